@@ -1,0 +1,238 @@
+"""From a file of any format, or rows in memory, to examples."""
+
+from __future__ import annotations
+
+import functools
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from plugat.data.binary_files import parquet_table, workbook_table
+from plugat.data.columns import Columns, find, missing, missing_text
+from plugat.data.labels import cell_text, class_labels, read_flags, read_labels, spelling
+from plugat.data.table import Row, RowError, Table
+from plugat.data.text_files import NOT_UTF8, text_table
+from plugat.errors import DataError
+from plugat.example import Example
+from plugat.limits import MAX_TEXT_CHARS
+
+if TYPE_CHECKING:
+    from plugat.task import Task
+
+_COLUMNS = Columns()
+_MAX_SUMMARY_NAMES = 1000
+_OTHER_FORMATS = {
+    b"\x1f\x8b": "It is compressed with gzip. Unpack it first.",
+    b"\xd0\xcf\x11\xe0": "It is an .xls workbook, or has a password. Save it as .xlsx, with none.",
+}
+
+
+def read_examples(
+    path: str | Path,
+    task: Task | None,
+    *,
+    columns: Columns = _COLUMNS,
+    keep: Sequence[str] = (),
+    max_text_chars: int = MAX_TEXT_CHARS,
+) -> Iterator[Example]:
+    """Stream a file's examples, with the columns named in `keep`. With no task, labels are ignored.
+
+    Raises DataError, on reaching the row at fault.
+    """
+    others = (*keep, *(task.labels if task and task.multi_label else ()))
+    with _open(Path(path), columns, others, max_text_chars) as table:
+        reader = _RowReader(task, columns, keep, max_text_chars, table)
+        yield from map(reader.example, table.rows)
+
+
+def examples_from_rows(
+    rows: Iterable[Mapping[str, object]],
+    task: Task | None,
+    *,
+    columns: Columns = _COLUMNS,
+    keep: Sequence[str] = (),
+    max_text_chars: int = MAX_TEXT_CHARS,
+) -> Iterator[Example]:
+    """`read_examples` for rows that are already in memory. They are numbered from 1."""
+
+    def numbered() -> Iterator[Row]:
+        for number, row in enumerate(rows, 1):
+            if not isinstance(row, Mapping):
+                raise RowError(number, 'It is not an object such as {"text": "…"}.')
+            yield number, tuple(map(str, row)), list(row.values())
+
+    table = Table("rows", (), numbered())
+    return map(_RowReader(task, columns, keep, max_text_chars, table).example, table.rows)
+
+
+@dataclass(frozen=True)
+class Summary:
+    format: str  # csv, tsv, jsonl, parquet or xlsx
+    columns: tuple[str, ...]
+    rows: int
+    label_counts: dict[str, int]  # as the file spells them, commonest first
+
+
+def describe(
+    path: str | Path, *, columns: Columns = _COLUMNS, max_text_chars: int = MAX_TEXT_CHARS
+) -> Summary:
+    """Read a whole file with no model, making every check but that of its labels."""
+    counts: Counter[str] = Counter()
+    rows = 0
+    with _open(Path(path), columns, (), max_text_chars) as table:
+        reader = _RowReader(None, columns, (), max_text_chars, table)
+        names = dict.fromkeys(table.header)
+        for row in table.rows:
+            reader.example(row)
+            rows += 1
+            if len(names) < _MAX_SUMMARY_NAMES:
+                names.update(dict.fromkeys(row[1]))
+            for label in reader.written_labels(row):
+                # A column of ids or texts, named by mistake, must not fill the memory.
+                counts[label if label in counts or len(counts) < _MAX_SUMMARY_NAMES else "(other)"] += 1
+    return Summary(
+        table.format, tuple(n.strip() for n in names if n.strip()), rows, dict(counts.most_common())
+    )
+
+
+@contextmanager
+def _open(path: Path, columns: Columns, others: Sequence[str], max_text_chars: int) -> Iterator[Table]:
+    """Tell the format from the content, and put the file's name in front of every error."""
+    try:
+        with path.open("rb") as file:
+            if not file.seekable():
+                raise DataError("It is a pipe. Save its content as a file first.")
+            magic = file.read(4)
+            file.seek(0)
+            for start, cause in _OTHER_FORMATS.items():
+                if magic.startswith(start):
+                    raise DataError(cause)
+            if magic == b"PAR1":
+                table = parquet_table(file, (*columns.names, *others))
+            elif magic == b"PK\x03\x04":
+                table = workbook_table(file, columns)
+            else:
+                # Room for two texts in JSON's longest escapes, 12 characters each, and for other columns.
+                limit = 32 * max(max_text_chars, MAX_TEXT_CHARS)
+                table = text_table(io.TextIOWrapper(file, "utf-8-sig"), columns, max_row_chars=limit)
+            yield Table(table.format, table.header, _at_least_one(table.rows), table.classes)
+    except UnicodeDecodeError:
+        raise DataError(f"{path.name}: {NOT_UTF8}") from None
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
+    except DataError as error:
+        raise DataError(f"{path.name}{',' if isinstance(error, RowError) else ':'} {error}") from None
+
+
+def _at_least_one(rows: Iterator[Row]) -> Iterator[Row]:
+    if (first := next(rows, None)) is None:
+        raise DataError("It has no rows below its header.")
+    yield first
+    yield from rows
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """The position of each wanted column under one header."""
+
+    text: int
+    text_pair: int | None
+    label: int | None
+    classes: Sequence[str]
+    flags: Sequence[int]  # in place of `label`: a 0/1 column for each of a multi-label model's labels
+    keep: Mapping[str, int | None]
+
+
+class _RowReader:
+    def __init__(
+        self, task: Task | None, columns: Columns, keep: Sequence[str], max_text_chars: int, table: Table
+    ) -> None:
+        self._task, self._columns, self._keep, self._table = task, columns, keep, table
+        self._max_text_chars = max_text_chars
+        self._layout = functools.lru_cache(64)(self._lay_out)
+        # JSON objects may leave out what they have no value for, so there the first row stands for a header.
+        self._checked = False
+        if table.header:
+            self._check(table.header)
+
+    def example(self, row: Row) -> Example:
+        number, header, cells = row
+        try:
+            if not self._checked:
+                self._check(header)
+            at = self._layout(header)
+            paired = at.text_pair is not None and cell_text(cells[at.text_pair])
+            return Example(
+                text=self._text(cells[at.text], self._columns.text),
+                labels=self._labels(cells, at),
+                text_pair=self._text(cells[at.text_pair or 0], self._columns.text_pair) if paired else None,
+                row=number,
+                columns={k: "" if i is None else cell_text(cells[i]).strip() for k, i in at.keep.items()},
+            )
+        except DataError as error:
+            raise RowError(number, error) from None
+
+    def written_labels(self, row: Row) -> list[str]:
+        _, header, cells = row
+        at = self._layout(header)
+        cell = None if at.label is None else cells[at.label]
+        names = dict(enumerate(at.classes))
+        parts = cell if isinstance(cell, list) else [cell]
+        written = [names.get(p, "") if names and isinstance(p, int) else spelling(p) for p in parts]
+        return [label[:80] for label in written if label]
+
+    def _check(self, header: tuple[str, ...]) -> None:
+        self._layout(header)
+        renamed = [name for name in self._columns.names[1:] if name not in _COLUMNS.names]
+        for name in (*renamed, *self._keep):
+            if find(name, header) is None:
+                raise missing(name, header)
+        self._checked = True
+
+    def _lay_out(self, header: tuple[str, ...]) -> _Layout:
+        task, columns = self._task, self._columns
+        if (text := find(columns.text, header)) is None:
+            raise missing_text(columns.text, header)
+        pair = find(columns.text_pair, header)
+        label = next((i for name in columns.label_names if (i := find(name, header)) is not None), None)
+        classes = () if label is None else self._table.classes.get(header[label], ())
+        flags: dict[str, int] = {}
+        if task and task.multi_label and label is None:
+            flags = {name: i for name in task.labels if (i := find(name, header)) not in (None, text)}
+            if flags and (absent := [name for name in task.labels if name not in flags]):
+                raise DataError(f"Some of the model's labels have a column, but not {', '.join(absent)}.")
+        return _Layout(
+            text=text,
+            text_pair=None if pair == text else pair,
+            label=label,
+            classes=class_labels(classes, task) if task else classes,
+            flags=list(flags.values()),
+            keep={name: find(name, header) for name in self._keep},
+        )
+
+    def _labels(self, cells: Sequence[object], at: _Layout) -> tuple[int, ...] | None:
+        if self._task and at.flags:
+            return read_flags([cells[i] for i in at.flags], self._task)
+        if self._task and at.label is not None:
+            return read_labels(cells[at.label], self._task, at.classes)
+        return None
+
+    def _text(self, cell: object, column: str) -> str:
+        if not cell_text(cell) and cell != "":
+            raise DataError(f"Its {column!r} is empty.")
+        if isinstance(cell, bool) or not isinstance(cell, str | int | float):
+            raise DataError(f"Its {column!r} is not stored as text. In a spreadsheet, format it as Text.")
+        text = str(cell)
+        if len(text) > self._max_text_chars:
+            raise DataError(
+                f"Its {column!r} has {len(text):,} characters; the limit is {self._max_text_chars:,}."
+            )
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise DataError(f"Its {column!r} holds half of a character (a lone surrogate escape).") from None
+        return text
