@@ -56,7 +56,7 @@ def parquet_table(file: BinaryIO, wanted: Collection[str]) -> Table:
 
 def _class_names(metadata: bytes) -> dict[str, Sequence[str]]:
     """The `datasets` library stores a ClassLabel, alone or in a list, as numbers, with their names here."""
-    classes = {}
+    classes: dict[str, Sequence[str]] = {}
     for column, feature in json.loads(metadata).get("info", {}).get("features", {}).items():
         feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
         if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":

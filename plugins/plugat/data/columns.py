@@ -47,7 +47,7 @@ def find(name: str, header: Sequence[str]) -> int | None:
 
 def quotable(value: str) -> bool:
     """Whether a cell looks like a name. Anything else may be a user's text, and stays out of messages."""
-    return re.fullmatch(r"[\w.:/-]{1,30}( [\w.-]{1,15})?", value) is not None
+    return re.fullmatch(r"[\w.:/#+-]{1,30}( [\w.-]{1,15})?", value) is not None
 
 
 def missing(name: str, header: Sequence[str], *, advice: str = "") -> DataError:

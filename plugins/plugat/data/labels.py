@@ -23,8 +23,8 @@ def cell_text(cell: object) -> str:
 
 
 def spelling(cell: object) -> str:
-    """A label as written, but 1.0 is 1: pandas and spreadsheets make floats of whole numbers."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", cell_text(cell).strip())
+    """A label as written, but 1.0 and 1.00e+00 are 1: spreadsheets, pandas and NumPy write them so."""
+    return re.sub(r"^(\d+)(?:[.,]0+)?(?:[eE]\+?0+)?$", r"\1", cell_text(cell).strip())
 
 
 def read_labels(cell: object, task: Task, classes: Sequence[str] = ()) -> tuple[int, ...] | None:
@@ -49,7 +49,7 @@ def read_flags(cells: Sequence[object], task: Task) -> tuple[int, ...]:
 
 
 def class_labels(classes: Sequence[str], task: Task) -> Sequence[str]:
-    """What a file's class numbers stand for: names if the model knows any (`neg` is NEGATIVE), else indices."""
+    """A file's class numbers as names if the model knows any (`neg` is NEGATIVE), or else as indices."""
     names = []
     for name in classes:
         longer = [label for label in task.labels if label.casefold().startswith(name.casefold())]

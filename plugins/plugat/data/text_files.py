@@ -17,6 +17,7 @@ NOT_UTF8 = "It is not UTF-8 text. Save it as UTF-8 (in Excel: 'CSV UTF-8', or as
 _SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
 _NO_SEPARATOR = "\uffff"  # not a character, so a file of one column is never split
 _WELL_QUOTED = re.compile(r'"(?:[^"]|"")*+"|[^"]*')
+_PART_OF_QUOTED = re.compile(r'"?(?:[^"]|"")*+"?')
 
 
 def text_table(file: TextIO, columns: Columns, *, max_row_chars: int) -> Table:
@@ -28,7 +29,7 @@ def text_table(file: TextIO, columns: Columns, *, max_row_chars: int) -> Table:
     if re.match(r"\[\s*[\[{\]\"]", start):
         raise DataError("It is one JSON array. Save it as JSON Lines: one object on each line.")
     lines = _Lines(file, max_row_chars)
-    if start.startswith("{"):
+    if re.match(r"(?:(?:#|//|```).*\n\s*)*\{", start):  # after a comment too, so that its row is named
         return Table("jsonl", (), _json_rows(lines))
     # The csv module's limit is one for the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), max_row_chars))
@@ -112,14 +113,31 @@ def _quotes_are_text(lines: _Lines, header: _Header) -> bool:
     """
     if header.separator != "\t":
         return False
-    stray = False
+    stray = certain = False
     for line in lines.read(skip=header.line - 1):
         if '"' in line:
             cells = line.rstrip("\n").split("\t")
             if len(cells) != len(header.names):
                 return False
             stray = stray or not all(_WELL_QUOTED.fullmatch(cell) for cell in cells)
+            certain = certain or not all(_PART_OF_QUOTED.fullmatch(cell) for cell in cells)
+    if stray and not certain:
+        _refuse_if_also_quoted(lines, header)
     return stray
+
+
+def _refuse_if_also_quoted(lines: _Lines, header: _Header) -> None:
+    """A quote that opens one text and another that ends a later one look just like one cell of many lines."""
+    spanning = None
+    try:
+        for number, cells in enumerate(csv.reader(lines.read(), delimiter="\t", strict=True), 1):
+            if spanning is None and any("\n" in cell for cell in cells):
+                spanning = number
+    except csv.Error:
+        return
+    if spanning:
+        cause = "Its quote may be part of the text, or open a cell of several lines. Save the file as CSV."
+        raise RowError(spanning, cause)
 
 
 def _delimited_rows(lines: _Lines, header: _Header, columns: Columns, *, quoted: bool) -> Iterator[Row]:
