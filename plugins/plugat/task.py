@@ -43,6 +43,10 @@ class Task:
     def multi_label(self) -> bool:
         return self.kind == "multi_label"
 
+    @property
+    def outputs(self) -> int:
+        return 1 if self.kind == "single_logit" else len(self.labels)
+
     def index(self, label: str | int) -> int:
         """Find a label by its name in any letter case, or else by its index."""
         name = str(label).strip()

@@ -1,0 +1,29 @@
+"""`plugat inspect`"""
+
+import json
+from pathlib import Path
+
+import click
+
+from plugat_cli.options import FILE
+
+
+@click.command()
+@click.argument("plugin", type=FILE)
+def inspect(plugin: Path) -> None:
+    """Verify a plugin file and print its manifest, as JSON."""
+    from plugat import Plugin
+
+    loaded = Plugin.load(plugin)
+    contents: dict[str, object] = {}
+    if guard := loaded.guard:
+        contents["guard"] = {"version": guard.version, "repairs": list(guard.repairs)}
+    if lexicon := loaded.lexicon:
+        contents["lexicon"] = {"words": len(lexicon.words)}
+    if module := loaded.module:
+        contents["module"] = {"tokens": len(module.tokens), "prefixes": module.prefixes.shape[1]}
+    click.echo(
+        json.dumps(
+            loaded.manifest.to_dict() | {"contents": contents, "bytes": plugin.stat().st_size}, indent=2
+        )
+    )

@@ -1,0 +1,76 @@
+"""`plugat predict`"""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import click
+
+from plugat.data import Columns, read_examples
+from plugat.example import Example
+from plugat.source import ModelSource
+from plugat_cli.options import FILE, column_options, model_options, option
+
+# Texts are read, sorted and answered this many characters at a time, so memory does not grow with the file.
+CHUNK_CHARS = 200_000
+
+
+@click.command()
+@click.argument("texts", metavar="[TEXT]...", nargs=-1)
+@model_options()
+@option("--plugin", type=FILE, help="A plugin file.")
+@option("--data", type=FILE, help="A data file, in place of TEXT.")
+@click.option(
+    "--text-pair", "text_pairs", multiple=True, help="The second text of a pair, once for each TEXT."
+)
+@option("--watch", metavar="LABEL", help="In a long text, the window that scores this label highest decides.")
+@option("--truncate", is_flag=True, help="Read only the first window of a long text.")
+@option("--transfer", is_flag=True, help="Accept a plugin made for another fine-tune of the same model.")
+@column_options
+def predict(
+    *,
+    texts: tuple[str, ...],
+    source: ModelSource,
+    plugin: Path | None,
+    data: Path | None,
+    text_pairs: tuple[str, ...],
+    watch: str | None,
+    truncate: bool,
+    transfer: bool,
+    columns: Columns,
+) -> None:
+    """Classify texts, and print one JSON line for each, in order."""
+    if bool(texts) == bool(data):
+        raise click.UsageError("Give either TEXT or --data FILE.")
+    if text_pairs and len(text_pairs) != len(texts):
+        raise click.UsageError("Give --text-pair once for each TEXT.")
+    from plugat import Plugin
+
+    loaded = Plugin.load(plugin) if plugin else None
+    model = source.load()
+    if loaded and transfer:
+        loaded = model.transfer(loaded)
+    typed = (Example(text, text_pair=pair) for text, pair in itertools.zip_longest(texts, text_pairs))
+    for chunk in _chunks(read_examples(data, None, columns=columns) if data else typed):
+        predictions = model.predict(
+            [example.text for example in chunk],
+            text_pairs=[example.text_pair for example in chunk],
+            plugin=loaded,
+            watch=watch,
+            truncate=truncate,
+        )
+        rows = ({"row": example.row} if data else {} for example in chunk)
+        click.echo("\n".join(json.dumps(row | p.to_dict()) for row, p in zip(rows, predictions, strict=True)))
+
+
+def _chunks(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    chunk, size = [], 0
+    for example in examples:
+        chunk.append(example)
+        size += 50 + len(example.text) + len(example.text_pair or "")  # an empty text costs something too
+        if size >= CHUNK_CHARS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,1 @@
+"""Our own forward pass over weights that `transformers` loads."""

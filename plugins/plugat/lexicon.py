@@ -1,0 +1,33 @@
+"""The lexicon: each of its words is read as one embedding that it shares with its synonyms."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+# Whole words only: not the "don" of "don't", nor the "mp" of "mp3".
+WORD = re.compile(r"(?<![\w'’])[^\W\d_]+(?![\w'’])")
+
+
+@dataclass(frozen=True, eq=False)
+class Lexicon:
+    """Word i stands for Σⱼ weights[i, j] · embedding(tokens[i, j]). Unused slots have weight 0.
+
+    Weights in place of vectors keep the file some fifty times smaller, and fit any fine-tune
+    with the same vocabulary.
+    """
+
+    words: tuple[str, ...]
+    tokens: Tensor  # [words, slots], int32
+    weights: Tensor  # [words, slots]
+
+    @cached_property
+    def entries(self) -> dict[str, int]:
+        return {word: entry for entry, word in enumerate(self.words)}
+
+    def embed(self, entries: Tensor, embeddings: Tensor) -> Tensor:
+        """The vectors of `entries`, [entries, dim], from the model's [vocabulary, dim] table."""
+        tokens, weights = (part[entries].to(embeddings.device) for part in (self.tokens, self.weights))
+        return torch.nn.functional.embedding_bag(tokens, embeddings, per_sample_weights=weights, mode="sum")

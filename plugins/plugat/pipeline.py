@@ -1,0 +1,76 @@
+"""A stand-in for a `transformers` text-classification pipeline."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from plugat.classifier import Classifier
+from plugat.errors import InputError
+from plugat.plugin import Plugin
+from plugat.prediction import Prediction
+from plugat.task import Task
+
+
+class Pipeline:
+    """Takes and returns what `transformers.pipeline("text-classification")` does.
+
+    Options (`top_k`, `function_to_apply`, `truncation`) go to the constructor or to a call. A long text is
+    read whole unless `truncation` is set, where `transformers` would raise an error.
+    """
+
+    def __init__(self, model: Classifier, *, plugin: Plugin | None = None, **options: Any) -> None:
+        self.model, self.plugin, self.options = model, plugin, options
+        self._task = model.task_for(plugin)
+
+    def __call__(self, inputs: str | Mapping[str, str] | Iterable[Any], **options: Any) -> Any:
+        flat = "top_k" in options  # given to a call, it takes the outer list off a single text's answer
+        options = self.options | options
+        if unknown := set(options) - {"top_k", "function_to_apply", "truncation", "batch_size", "padding"}:
+            raise InputError(f"The pipeline has no option {min(unknown)!r}.")
+        pairs = [_pair(each) for each in ([inputs] if isinstance(inputs, str | Mapping) else inputs)]
+        predictions = self.model.predict(
+            [text for text, _ in pairs],
+            text_pairs=[pair for _, pair in pairs],
+            plugin=self.plugin,
+            truncate=options.get("truncation") not in (None, False, "do_not_truncate"),
+        )
+        answers = [self._answer(prediction, options) for prediction in predictions]
+        return answers[0] if isinstance(inputs, Mapping) or (isinstance(inputs, str) and flat) else answers
+
+    def _answer(self, prediction: Prediction, options: Mapping[str, Any]) -> Any:
+        function = options.get("function_to_apply") or ("none" if self.model.regression else None)
+        ranking = ranked_scores(prediction, self._task, function=function)
+        return ranking[: options["top_k"]] if "top_k" in options else ranking[0]
+
+
+def ranked_scores(prediction: Prediction, task: Task, *, function: str | None = None) -> list[dict[str, Any]]:
+    """A `{"label", "score"}` for each output of the head, best first.
+
+    `function` is "softmax", "sigmoid" or "none" (the logits); by default, the prediction's scores.
+    The label that a plugin's threshold gives comes first even if another scores higher, since
+    clients take the first as the answer.
+    """
+    labels = task.labels[-task.outputs :]
+    z = np.array(prediction.logits) / task.temperature
+    functions = {
+        None: np.array([prediction.scores[label] for label in labels]),
+        "softmax": np.exp(z - np.logaddexp.reduce(z)),
+        "sigmoid": np.exp(-np.logaddexp(0, -z)),
+        "none": np.array(prediction.logits),
+    }
+    if (key := function and function.lower()) not in functions:
+        raise InputError(f"Unknown function_to_apply {function!r}. Use softmax, sigmoid or none.")
+    given = None if task.multi_label else prediction.label
+    scored = sorted(zip(labels, functions[key].tolist(), strict=True), key=lambda s: (s[0] != given, -s[1]))
+    return [{"label": label, "score": score} for label, score in scored]
+
+
+def _pair(item: Any) -> tuple[str, str | None]:
+    if isinstance(item, str):
+        return item, None
+    if isinstance(item, Mapping) and "text" in item:
+        return item["text"], item.get("text_pair")
+    if isinstance(item, Sequence) and len(item) == 1 and isinstance(item[0], list) and len(item[0]) == 2:
+        return item[0][0], item[0][1]
+    raise InputError('An input must be a string, or {"text": ..., "text_pair": ...}.')

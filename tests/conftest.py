@@ -1,0 +1,35 @@
+import json
+import os
+
+import pytest
+from hypothesis import settings
+
+# Tiny models gain nothing from threads, and tests run in several processes at once.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model_dir(tmp_path_factory):
+    """A tiny BERT that tells the toy reviews apart."""
+    from tests.tiny import build_model
+
+    return build_model(tmp_path_factory.mktemp("models") / "tiny-reviews", fit=True)
+
+
+@pytest.fixture(scope="session")
+def model(model_dir):
+    from plugat import Classifier
+
+    return Classifier.load(model_dir, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def reviews(tmp_path_factory):
+    from tests.tiny import review_rows
+
+    path = tmp_path_factory.mktemp("data") / "reviews.jsonl"
+    path.write_text("".join(json.dumps(row) + "\n" for row in review_rows(200)))
+    return path

@@ -1,0 +1,139 @@
+"""Tiny real models and toy reviews, built on the spot."""
+
+import random
+
+import tokenizers
+import torch
+import transformers
+
+from plugat import Plugin
+from plugat.guard import Guard
+from plugat.manifest import Manifest
+from plugat.module import Module
+
+GOOD = ["great", "wonderful", "excellent", "lovely", "superb", "charming"]
+BAD = ["terrible", "awful", "boring", "dreadful", "horrible", "dull"]
+THINGS = ["film", "movie", "story", "acting", "music", "ending"]
+FRAMES = ["the {} was {}", "this {} is really {} today", "we thought the {} was {} .", "what a {} , so {}"]
+# In the vocabulary but in no review, so that an attack can use them and training can learn them.
+SYNONYMS = {
+    **{word: ["splendid", "marvelous"] for word in GOOD},
+    **{word: ["lousy", "dismal"] for word in BAD},
+}
+
+SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
+FAMILIES = {
+    "bert": SHAPE,
+    "distilbert": {"dim": 32, "n_layers": 2, "n_heads": 4, "hidden_dim": 64},
+    "roberta": SHAPE,
+    "xlm-roberta": SHAPE,
+    "electra": SHAPE | {"embedding_size": 16},
+    "deberta-v2": SHAPE
+    | {
+        "pooler_hidden_size": 32,
+        "relative_attention": True,
+        "position_biased_input": False,
+        "position_buckets": 16,
+        "pos_att_type": ["p2c", "c2p"],
+        "share_att_key": True,
+        "norm_rel_ebd": "layer_norm",
+    },
+    "modernbert": SHAPE
+    | {"num_hidden_layers": 3, "local_attention": 8, "global_attn_every_n_layers": 2}
+    | {"cls_token_id": 2, "sep_token_id": 3, "bos_token_id": 2, "eos_token_id": 3},
+}
+
+
+def review_rows(n, seed=0):
+    rng = random.Random(seed)
+    return [
+        {
+            "text": rng.choice(FRAMES).format(rng.choice(THINGS), rng.choice(GOOD if row % 2 else BAD)),
+            "label": "POSITIVE" if row % 2 else "NEGATIVE",
+        }
+        for row in range(n)
+    ]
+
+
+def build_tokenizer(*, types=True, lowercase=True):
+    letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+    words = [*GOOD, *BAD, *THINGS, *" ".join(FRAMES).split(), *(w for ws in SYNONYMS.values() for w in ws)]
+    tokens = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        *words,
+        *letters,
+        *(f"##{c}" for c in letters),
+        "!",
+    ]
+    vocabulary = {token: index for index, token in enumerate(dict.fromkeys(tokens))}
+    backend = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocabulary, unk_token="[UNK]"))
+    backend.normalizer = tokenizers.normalizers.BertNormalizer(lowercase=lowercase)
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+    backend.decoder = tokenizers.decoders.WordPiece()
+    backend.post_processor = tokenizers.processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        model_input_names=["input_ids", *(["token_type_ids"] if types else []), "attention_mask"],
+        **{f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep", "mask")},
+    )
+
+
+def build_model(
+    folder, *, family="bert", labels=("NEGATIVE", "POSITIVE"), problem_type=None, seed=0, fit=False, **config
+):
+    """Save a classifier with a 64-token window. With `fit`, it learns the toy reviews; else it is random.
+
+    Fitted, output 0 means a bad review and the last output a good one.
+    """
+    tokenizer = build_tokenizer(types=family in ("bert", "electra", "deberta-v2"))
+    settings = FAMILIES[family] | {"max_position_embeddings": 65 if "roberta" in family else 64} | config
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        model = transformers.AutoModelForSequenceClassification.from_config(
+            transformers.AutoConfig.for_model(
+                family,
+                vocab_size=len(tokenizer),
+                pad_token_id=0,
+                id2label=dict(enumerate(labels)),
+                label2id={label: index for index, label in enumerate(labels)},
+                problem_type=problem_type,
+                **settings,
+            )
+        )
+        if fit:
+            _fit(model, tokenizer)
+        else:
+            # As initialised, every text gets nearly the same logits, and a wrong encoder would match them.
+            for weight in model.parameters():
+                weight.data += 0.15 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def _fit(model, tokenizer):
+    optimiser = torch.optim.AdamW(model.parameters(), lr=3e-3)
+    for step in range(120):
+        rows = review_rows(16, seed=1000 + step)
+        logits = model(**tokenizer([row["text"] for row in rows], padding=True, return_tensors="pt")).logits
+        good = torch.tensor([row["label"] == "POSITIVE" for row in rows], dtype=torch.float32)
+        targets = torch.zeros_like(logits)
+        targets[:, 0] = 1 - good
+        targets[:, -1] = good
+        torch.nn.functional.binary_cross_entropy_with_logits(logits, targets).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+
+def random_plugin(model, *, seed=0, tokens=2, prefixes=3, guard=True):
+    """A plugin whose module is noise, so that each seed gives its own logits."""
+    generator, base = torch.Generator().manual_seed(seed), model.base
+    module = Module(
+        torch.randn(tokens, base.embedding_size, generator=generator),
+        torch.randn(base.layers, prefixes, 2, base.hidden_size, generator=generator),
+    )
+    return Plugin(Manifest(base, model.labels), guard=Guard.build() if guard else None, module=module)
