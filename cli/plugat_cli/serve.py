@@ -1,0 +1,79 @@
+"""`plugat serve` and `plugat worker`."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+import click
+
+from plugat.source import ModelSource
+from plugat_cli.options import FILE, FOLDER, Command, Decorator, model_options, option
+from plugat_service.config import Config, Limits, Running
+
+REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
+
+
+def _options_of(settings: type[Any], parameter: str) -> Decorator:
+    """An option for each field of a dataclass. The command gets them as one value."""
+    fields = dataclasses.fields(settings)
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            value = settings(**{field.name: given.pop(field.name) for field in fields})
+            command(**given, **{parameter: value})
+
+        decorated: Command = run
+        for field in reversed(fields):
+            number = click.FloatRange if field.type is float else click.IntRange
+            decorated = option(
+                "--" + field.name.replace("_", "-"),
+                type=number(field.metadata["least"], field.metadata["most"]),
+                metavar="N",
+                default=field.default,
+                help=field.metadata["help"],
+            )(decorated)
+        return decorated
+
+    return decorate
+
+
+@click.command()
+@model_options()
+@option("--plugin", "plugins", type=FILE, multiple=True, help="Served under its file's name. Repeatable.")
+@option("--force", is_flag=True, help="Serve a --plugin that failed its clean-accuracy gate.")
+@option("--default-plugin", metavar="NAME", help="For callers that send no plugin_id.")
+@option("--store", type=FOLDER, help="Keeps plugins, data sets and jobs.  [default: a temporary folder]")
+@option("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in.")
+@option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes any free one.")
+@option("--redis-url", metavar="URL", help=f"Leave jobs to `plugat worker`s. {REDIS_HELP}")
+@option("--admin-key", metavar="KEY", help="Best set as PLUGAT_ADMIN_KEY.  [default: admin-key in the store]")
+@option("--predict-key", metavar="KEY", help="Closes /predict too. Best set as PLUGAT_PREDICT_KEY.")
+@option("--hide-scores", is_flag=True, help="Without the admin key, callers get labels only.")
+@_options_of(Limits, "limits")
+@_options_of(Running, "running")
+def serve(*, host: str, port: int, **config: Any) -> None:
+    """Serve a model and its plugins over HTTP."""
+    from plugat_service import server
+
+    server.serve(Config(**config), host=host, port=port)
+
+
+@click.command()
+@model_options()
+@option("--store", type=FOLDER, required=True, help="The one that `plugat serve` has.")
+@option("--redis-url", metavar="URL", required=True, help=REDIS_HELP)
+@option(
+    "--alive-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Touched every few seconds while the worker can work, for a health check.",
+)
+@_options_of(Running, "running")
+def worker(
+    *, source: ModelSource, store: Path, redis_url: str, alive_file: Path | None, running: Running
+) -> None:
+    """Run the service's training and evaluation jobs, one at a time."""
+    from plugat_service.jobs.queue import work
+
+    work(source, store, redis_url, running, alive_file=alive_file)

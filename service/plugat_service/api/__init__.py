@@ -1,0 +1,1 @@
+"""The HTTP routes. docs/http.md describes them."""

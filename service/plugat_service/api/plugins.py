@@ -1,0 +1,200 @@
+"""/plugins: versions, rollouts and their history."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from anyio import to_thread
+from fastapi import Path, Query, Request
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, Field
+
+from plugat.errors import InputError, PluginError
+from plugat.manifest import read_manifest
+from plugat_service.api.gate import admin_router, service_of
+from plugat_service.api.uploads import FILE_BODY, receive_file
+from plugat_service.errors import NotFoundError, UnavailableError
+from plugat_service.history import History, Revision
+from plugat_service.logs import log
+from plugat_service.metrics import Traffic
+from plugat_service.rollout import BASE, NAME, PLUGIN_ID, Rollout, check_name, split_id
+from plugat_service.service import Service
+
+router = admin_router("plugins")
+
+MAX_NOTE = 1000
+Note = Annotated[str | None, Field(max_length=MAX_NOTE, description="Kept in the history.")]
+QueryNote = Annotated[str, Query(max_length=MAX_NOTE, description="Kept in the history.")]
+# The four routes at /plugins/{id} share one path, and so one parameter name.
+Name = Annotated[str, Path(alias="id", pattern=NAME, description="A name, such as `reviews`.")]
+Id = Annotated[str, Path(alias="id", pattern=PLUGIN_ID, description="`reviews`, or `reviews@3`.")]
+
+
+class VersionView(BaseModel):
+    plugin_id: str
+    version: int
+    created_at: datetime
+    note: str | None
+    bytes: int
+    sha256: str
+    job_id: str | None = Field(description="The job of this service that trained it.")
+    failed: bool = Field(description="It failed its clean-accuracy gate.")
+    roles: list[Literal["live", "canary", "shadow"]]
+    manifest: dict[str, Any] | None = Field(
+        description="Its parts, recipe and `metrics`. Null if unreadable."
+    )
+    traffic: Traffic
+
+
+class PluginView(BaseModel):
+    name: str
+    revision: int
+    rollout: Rollout | None = Field(description="Null while no version has passed its gate.")
+    versions: list[VersionView]
+    base_traffic: Traffic = Field(description="Where this name's rollout chose the base model.")
+
+
+class PluginList(BaseModel):
+    plugins: list[PluginView]
+
+
+class HistoryView(BaseModel):
+    revisions: list[Revision]
+
+
+class RolloutRequest(Rollout, extra="forbid"):
+    """The whole rollout: a canary or a shadow that is left out ends."""
+
+    force: bool = Field(
+        False, description="Let a version that failed its clean-accuracy gate answer callers."
+    )
+    note: Note = None
+
+
+class RollbackRequest(BaseModel, extra="forbid"):
+    note: Note = None
+
+
+@router.get("/plugins")
+def list_plugins(request: Request) -> PluginList:
+    service = service_of(request)
+    histories = map(service.registry.read, service.registry.names())
+    return PluginList(plugins=[_plugin(service, history) for history in histories if history.revisions])
+
+
+@router.get("/plugins/{id}")
+def get_plugin(plugin_id: Id, request: Request) -> PluginView | VersionView:
+    """A name with its rollout and versions, or one version."""
+    service = service_of(request)
+    name, number = split_id(plugin_id)
+    history = service.registry.read(name).require()
+    return _version(service, history, number) if number else _plugin(service, history)
+
+
+@router.post("/plugins/{id}", status_code=201, openapi_extra=FILE_BODY)
+async def upload_plugin(
+    name: Name,
+    request: Request,
+    transfer: Annotated[
+        bool, Query(description="Accept a plugin for another fine-tune of this model.")
+    ] = False,
+    note: QueryNote = "",
+) -> VersionView:
+    """Add a version. A new name's first goes live, and later ones wait for a rollout."""
+    service = service_of(request)
+    check_name(name)
+
+    def publish() -> VersionView:
+        version, _ = service.publish(name, folder / "upload", transfer=transfer, note=note or None)
+        log("published", plugin_id=f"{name}@{version.number}")
+        return _version(service, service.registry.read(name), version.number)
+
+    with service.store.scratch() as folder:
+        await receive_file(request, folder / "upload", limit="max_plugin_mb")
+        return await to_thread.run_sync(publish)
+
+
+@router.delete("/plugins/{id}", status_code=204)
+def delete_version(plugin_id: Id, request: Request, note: QueryNote = "") -> None:
+    """Delete a version that is not in the rollout. Its number is never used again."""
+    name, number = split_id(plugin_id)
+    if number is None:
+        raise InputError(f"Name the version to delete, such as {name}@1.")
+    service_of(request).registry.delete(name, number, note=note or None)
+    log("deleted", plugin_id=plugin_id)
+
+
+@router.get(
+    "/plugins/{id}/file",
+    response_class=FileResponse,
+    responses={200: {"content": {"application/octet-stream": {}}}},
+)
+def download_plugin(plugin_id: Id, request: Request) -> FileResponse:
+    """A version's file, or for a name, that of its live version."""
+    service = service_of(request)
+    name, version = service.version(plugin_id)
+    if version is None:
+        raise NotFoundError(f"{name} stands for the base model, which has no plugin file.")
+    if not (path := service.registry.path(name, version)).exists():
+        raise UnavailableError(f"The file of {name}@{version.number} is missing from the store.")
+    return FileResponse(path, filename=f"{name}.safetensors", media_type="application/octet-stream")
+
+
+@router.put("/plugins/{id}/rollout")
+def roll_out(name: Name, body: RolloutRequest, request: Request) -> PluginView:
+    """Say which versions are live, canary and shadow. `"base"` can be any of them."""
+    service = service_of(request)
+    rollout = Rollout(live=body.live, canary=body.canary, shadow=body.shadow)
+    history = service.roll_out(name, rollout, force=body.force, note=body.note)
+    log("rolled out", name=name, rollout=rollout.model_dump())
+    return _plugin(service, history)
+
+
+@router.post("/plugins/{id}/rollback")
+def roll_back(name: Name, request: Request, body: RollbackRequest | None = None) -> PluginView:
+    """Go back to the rollout before this one."""
+    service = service_of(request)
+    view = _plugin(service, service.roll_back(name, note=body and body.note))
+    log("rolled back", name=name, rollout=view.rollout and view.rollout.model_dump())
+    return view
+
+
+@router.get("/plugins/{id}/history")
+def get_history(name: Name, request: Request) -> HistoryView:
+    """Every change to a name, oldest first."""
+    return HistoryView(revisions=list(service_of(request).registry.read(name).require().revisions))
+
+
+def _plugin(service: Service, history: History) -> PluginView:
+    return PluginView(
+        name=history.name,
+        revision=len(history.revisions),
+        rollout=history.rollout,
+        versions=[_version(service, history, n) for n in history.published if n not in history.deleted],
+        base_traffic=service.metrics.traffic_of(f"{history.name}@{BASE}"),
+    )
+
+
+def _version(service: Service, history: History, number: int) -> VersionView:
+    version, revision, rollout = history.version(number), history.published[number], history.rollout
+    manifest = None
+    with suppress(PluginError):
+        manifest = read_manifest(service.registry.path(history.name, version)).to_dict()
+    roles = (
+        {"live": rollout.live, "canary": rollout.canary and rollout.canary.version, "shadow": rollout.shadow}
+        if rollout
+        else {}
+    )
+    plugin_id = f"{history.name}@{number}"
+    return VersionView.model_validate(
+        {
+            **version.model_dump(),
+            "plugin_id": plugin_id,
+            "version": number,
+            "created_at": revision.at,
+            "note": revision.note,
+            "roles": [role for role, target in roles.items() if target == number],
+            "manifest": manifest,
+            "traffic": service.metrics.traffic_of(plugin_id),
+        }
+    )

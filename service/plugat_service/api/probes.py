@@ -1,0 +1,87 @@
+"""/health, /ready, /info and /metrics."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Literal
+
+from fastapi import APIRouter, Request
+from fastapi.responses import PlainTextResponse
+from pydantic import BaseModel, Field
+
+from plugat.task import Kind
+from plugat_service.api import problems
+from plugat_service.api.gate import PREDICT_SECURITY, OpenRoute, PredictRoute, service_of
+from plugat_service.errors import UnavailableError
+
+router = APIRouter(route_class=OpenRoute, tags=["probes"], responses=problems.RESPONSES)
+_keyed = APIRouter(route_class=PredictRoute)
+
+
+class Ok(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Info(BaseModel):
+    version: str
+    model: str
+    fingerprint: str
+    labels: list[str]
+    task: Kind
+    window_tokens: int
+    device: str
+    precision: str
+    threads: int
+    default_plugin: str | None
+    hide_scores: bool
+    jobs: Literal["local", "redis"]
+    redis_up: bool | None = Field(description="Null without Redis. Predictions never depend on it.")
+    limits: dict[str, int | float]
+
+
+@router.get("/health")
+async def health(request: Request) -> Ok:
+    """200 unless the process needs a restart."""
+    if not service_of(request).batcher.alive:
+        raise UnavailableError("The model's thread has died. Restart the service.")
+    return Ok()
+
+
+@router.get("/ready")
+async def ready(request: Request) -> Ok:
+    """200 if a request that names no plugin can be answered. Redis has no say in it."""
+    await service_of(request).predictor.prepare(None)
+    return await health(request)
+
+
+@_keyed.get("/info", openapi_extra=PREDICT_SECURITY)
+async def info(request: Request) -> Info:
+    import torch
+
+    service = service_of(request)
+    model, config = service.model, service.config
+    return Info(
+        version=version("plugat"),
+        model=model.name,
+        fingerprint=model.fingerprint,
+        labels=list(model.labels),
+        task=model.task.kind,
+        window_tokens=model.max_tokens,
+        device=str(model.device),
+        precision=model.precision,
+        threads=torch.get_num_threads(),
+        default_plugin=config.default_plugin,
+        hide_scores=config.hide_scores,
+        jobs="redis" if service.dispatcher else "local",
+        redis_up=service.dispatcher and bool(service.dispatcher.connected),
+        limits=asdict(config.limits) | {"max_batch_tokens": service.max_batch_tokens},
+    )
+
+
+@_keyed.get("/metrics", response_class=PlainTextResponse, openapi_extra=PREDICT_SECURITY)
+def metrics(request: Request) -> PlainTextResponse:
+    """For Prometheus."""
+    exposition = service_of(request).metrics.exposition()
+    return PlainTextResponse(exposition, media_type="text/plain; version=0.0.4")
+
+
+router.include_router(_keyed)

@@ -1,0 +1,217 @@
+"""Batching across requests.
+
+One thread runs the model. It never waits for a batch to fill: it takes what has arrived, one window
+from each request in turn, up to a budget of tokens. So a lone request is not delayed, and a small one
+gets into the next batch however large the others are.
+"""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from plugat_service.errors import OverloadedError
+from plugat_service.logs import log
+from plugat_service.metrics import Metrics
+
+if TYPE_CHECKING:
+    from plugat import Classifier, Plugin, Prediction
+
+_CHARS_PER_TOKEN = 4  # a guess that stands until the texts are tokenised
+_TOKENS_PER_REQUEST = 16  # so that the bound on tokens also bounds a flood of empty texts
+_TEXTS_PER_READ = 32  # between two looks at whether the client is still there
+
+
+@dataclass(frozen=True)
+class Query:
+    texts: Sequence[str]
+    text_pairs: Sequence[str | None] | None = None
+    watch: str | None = None
+    truncate: bool = False
+
+    @property
+    def lengths(self) -> list[int]:
+        return [len(text) for text in (*self.texts, *(self.text_pairs or ())) if text]
+
+
+@dataclass
+class _Lane:
+    """A class of work, with its own reader and its own bound, so that no class can shut out another."""
+
+    limit: int
+    tokens: int = 0
+    reader: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "reader"))
+
+
+@dataclass(eq=False)
+class _Work:
+    lane: _Lane
+    tokens: int  # its present claim on the lane
+    answer: "Future[list[Prediction]]" = field(default_factory=Future)
+    readings: list[Any] = field(default_factory=list)
+    waiting: deque[Any] = field(default_factory=deque)  # windows
+    logits: list[Any] = field(default_factory=list)  # a row for each window scored, in order
+
+
+class Batcher:
+    def __init__(
+        self, model: "Classifier", metrics: Metrics, *, max_batch_tokens: int, max_queue_tokens: int
+    ) -> None:
+        self._model, self._metrics, self._budget = model, metrics, max_batch_tokens
+        self._small, self._large = _Lane(max_queue_tokens), _Lane(max_queue_tokens)
+        self._shadow = _Lane(max_queue_tokens // 4)
+        self._turns: deque[_Work] = deque()
+        self._shadow_turns: deque[_Work] = deque()
+        self._changed = threading.Condition()
+        self._closed = False
+        self._thread = threading.Thread(target=self._run, name="model", daemon=True)
+        self._thread.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive()
+
+    @property
+    def waiting_tokens(self) -> int:
+        return self._small.tokens + self._large.tokens
+
+    def submit(
+        self, query: Query, plugin: "Plugin | None", *, shadow: bool = False
+    ) -> "Future[list[Prediction]]":
+        """Returns at once, or raises OverloadedError. Cancel the future to drop what is left of the work.
+
+        Shadow work runs only while nothing else is ready, and is refused while callers are queueing.
+        """
+        tokens = sum(query.lengths) // _CHARS_PER_TOKEN + 2 * len(query.texts) + _TOKENS_PER_REQUEST
+        large = tokens > self._small.limit // 4
+        lane = self._shadow if shadow else self._large if large else self._small
+        with self._changed:
+            # What is already there is judged, not the newcomer: any request within the limits can get in.
+            if lane.tokens >= lane.limit or (shadow and (large or self.waiting_tokens > self._budget)):
+                raise OverloadedError(
+                    f"The queue is full: {lane.limit:,} tokens are waiting (--max-queue-tokens). Try again."
+                )
+            lane.tokens += tokens
+        work = _Work(lane, tokens)
+        work.answer.add_done_callback(lambda _: self._release(work))
+        lane.reader.submit(self._read, work, query, plugin)
+        return work.answer
+
+    def close(self) -> None:
+        for lane in (self._small, self._large, self._shadow):
+            lane.reader.shutdown(cancel_futures=True)
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _read(self, work: _Work, query: Query, plugin: "Plugin | None") -> None:
+        try:
+            for start in range(0, len(query.texts), _TEXTS_PER_READ):
+                if work.answer.done():
+                    return
+                part = slice(start, start + _TEXTS_PER_READ)
+                work.readings += self._model.read(
+                    query.texts[part],
+                    plugin=plugin,
+                    text_pairs=query.text_pairs and query.text_pairs[part],
+                    watch=query.watch,
+                    truncate=query.truncate,
+                )
+        except Exception as error:
+            _fail(work, error)
+            return
+        work.waiting.extend(window for reading in work.readings for window in reading.windows)
+        tokens = sum(map(len, work.waiting)) + _TOKENS_PER_REQUEST
+        with self._changed:
+            if not work.answer.done():
+                self._claim(work, tokens)
+                (self._shadow_turns if work.lane is self._shadow else self._turns).append(work)
+                self._changed.notify()
+
+    def _claim(self, work: _Work, tokens: int) -> None:
+        work.lane.tokens += tokens - work.tokens
+        work.tokens = tokens
+
+    def _release(self, work: _Work) -> None:
+        with self._changed:
+            self._claim(work, 0)
+            work.waiting.clear()
+
+    def _run(self) -> None:
+        while self._step():
+            pass
+
+    def _step(self) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: self._turns or self._shadow_turns or self._closed)
+            if self._closed:
+                return False
+            # A caller who arrives during a shadow batch waits for it, so those are kept short.
+            batch = self._take(self._turns, self._budget) or self._take(self._shadow_turns, self._budget // 4)
+        if batch:
+            self._score(batch)
+        for work in batch:
+            if not work.waiting and not work.answer.done():
+                self._conclude(work)
+        return True
+
+    def _take(self, turns: deque[_Work], budget: int) -> dict[_Work, list[Any]]:
+        batch: dict[_Work, list[Any]] = {}
+        while turns:
+            work = turns[0]
+            if work.waiting:
+                if batch and len(work.waiting[0]) > budget:
+                    break
+                window = work.waiting.popleft()
+                batch.setdefault(work, []).append(window)
+                budget -= len(window)
+                self._claim(work, work.tokens - len(window))
+            turns.popleft()
+            if work.waiting:
+                turns.append(work)
+        return batch
+
+    def _score(self, batch: dict[_Work, list[Any]]) -> None:
+        windows = [window for part in batch.values() for window in part]
+        try:
+            with self._metrics.batch_seconds.time():
+                rows = iter(self._model.score(windows))
+        except Exception as error:
+            if len(batch) == 1:
+                _fail(next(iter(batch)), error)
+                return
+            log("batch failed; running its requests one by one", level=logging.WARNING, error=error)
+            for work, part in batch.items():
+                self._score({work: part})
+            return
+        self._metrics.batch_windows.observe(len(windows))
+        self._metrics.batch_tokens.observe(sum(map(len, windows)))
+        for work, part in batch.items():
+            work.logits += [next(rows) for _ in part]
+
+    def _conclude(self, work: _Work) -> None:
+        try:
+            logits = np.stack(work.logits)
+            spans = pairwise(accumulate((len(reading.windows) for reading in work.readings), initial=0))
+            predictions = [
+                self._model.conclude(reading, logits[start:end])
+                for reading, (start, end) in zip(work.readings, spans, strict=True)
+            ]
+        except Exception as error:
+            _fail(work, error)
+            return
+        with suppress(InvalidStateError):  # cancelled meanwhile
+            work.answer.set_result(predictions)
+
+
+def _fail(work: _Work, error: Exception) -> None:
+    with suppress(InvalidStateError):
+        work.answer.set_exception(error)

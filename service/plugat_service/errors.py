@@ -1,0 +1,53 @@
+"""The ways in which the service refuses a request, each with its HTTP status."""
+
+import errno
+
+from plugat.errors import PlugatError
+
+
+class ServiceError(PlugatError):
+    status: int
+
+
+class UnauthorizedError(ServiceError):
+    status = 401
+
+
+class NotFoundError(ServiceError):
+    status = 404
+
+
+class StalledError(ServiceError):
+    status = 408
+
+
+class ConflictError(ServiceError):
+    """The request is sound, but not in the present state of the store."""
+
+    status = 409
+
+
+class TooLargeError(ServiceError):
+    status = 413
+
+
+class OverloadedError(ServiceError):
+    status = 429
+
+
+class UnavailableError(ServiceError):
+    """Something in the store is damaged, or was made for another model or release."""
+
+    status = 503
+
+
+DISK_FULL = "There is no room left on the store's disk. Free some, and try again."
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Whether an error, or one that it was raised from, says that a write found no room."""
+    while error is not None:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

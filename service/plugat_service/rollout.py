@@ -1,0 +1,72 @@
+"""Plugin ids, and the rule by which a name's traffic is shared among its versions."""
+
+import hashlib
+import random
+import re
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from plugat.errors import InputError
+
+BASE: Literal["base"] = "base"
+_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+NAME = rf"^{_NAME}$"
+PLUGIN_ID = rf"^{_NAME}(@[1-9][0-9]{{0,8}})?$"
+
+Target = Annotated[int, Field(ge=1, lt=10**9)] | Literal["base"]
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(NAME, name):
+        raise InputError(
+            f"{name[:80]!r} cannot name a plugin. Use up to 64 of A-Z, a-z, 0-9, '.', '_' and '-', "
+            "starting with a letter or a digit."
+        )
+    if name.lower() == BASE:
+        raise InputError(f"{name!r} stands for the base model. Give the plugin another name.")
+
+
+def split_id(plugin_id: str) -> tuple[str, int | None]:
+    """`reviews@3` is ("reviews", 3), and `reviews` is ("reviews", None)."""
+    if not re.fullmatch(PLUGIN_ID, plugin_id):
+        raise InputError("A plugin id is a name such as reviews, or a version such as reviews@3.")
+    name, _, number = plugin_id.partition("@")
+    return name, int(number) if number else None
+
+
+class Canary(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid")
+
+    version: Target
+    percent: float = Field(ge=0, le=100)
+
+
+class Rollout(BaseModel):
+    """`live` answers, but for the canary's share. `shadow` sees the same texts, and answers nobody."""
+
+    model_config = ConfigDict(frozen=True, strict=True)
+
+    live: Target
+    canary: Canary | None = None
+    shadow: Target | None = None
+
+    @property
+    def answering(self) -> set[Target]:
+        return {self.live, self.canary.version} if self.canary else {self.live}
+
+    @property
+    def versions(self) -> set[int]:
+        return {target for target in (*self.answering, self.shadow) if isinstance(target, int)}
+
+    def choose(self, name: str, routing_key: str | None) -> Target:
+        """A key gets the same answer on every replica, and stays with a canary whose share grows."""
+        if self.canary is None:
+            return self.live
+        if routing_key is None:
+            draw = random.random()
+        else:
+            # With the version in the hash, it is not the same callers who try out every canary.
+            digest = hashlib.sha256(f"{name}@{self.canary.version}:{routing_key}".encode()).digest()
+            draw = int.from_bytes(digest[:6]) / 2**48
+        return self.canary.version if draw < self.canary.percent / 100 else self.live

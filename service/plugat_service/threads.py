@@ -1,0 +1,49 @@
+"""Thread counts and background loops."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from plugat.cpus import available_cpus
+from plugat_service.logs import log
+
+
+def limit_threads(threads: int | None) -> None:
+    """Call this before torch is imported: left alone, it and the tokenizers count the host's cores.
+
+    It goes through the environment, so that jobs' processes inherit it.
+    """
+    count = str(threads or os.environ.get("OMP_NUM_THREADS") or available_cpus())
+    os.environ["OMP_NUM_THREADS"] = count
+    for variable in ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
+        os.environ.setdefault(variable, count)
+
+
+@contextmanager
+def repeating(
+    step: Callable[[], None], *, every_s: float, stop: threading.Event | None = None
+) -> Iterator[None]:
+    """Call `step` in a thread until the block ends. A run of failures is logged once, and ends nothing."""
+    stopped = stop or threading.Event()
+
+    def loop() -> None:
+        failing = False
+        while not stopped.is_set():
+            try:
+                step()
+                failing = False
+            except Exception as error:
+                if not failing:
+                    log("background step failed", level=logging.ERROR, error=error, step=step.__qualname__)
+                failing = True
+            stopped.wait(every_s)
+
+    thread = threading.Thread(target=loop, name=step.__qualname__, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join(timeout=5)  # a hung mount or Redis must not hold up the exit
