@@ -1,0 +1,144 @@
+"""Repairs to single characters: those that carry hidden text, cannot be seen, or only decorate.
+
+Patterns match on `Tables.shape(text)`, whose characters line up with the text's.
+"""
+
+import re
+from collections.abc import Callable
+
+from plugat.guard.direction import BIDI, TURNED_LETTERS, englishness
+from plugat.guard.tables import Tables
+
+_CONTROLS = "\0-\x08\x0e-\x1f\x7f"
+_SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
+_TAGS = "\U000e0000-\U000e007f"
+_UNSEEN = f"{_CONTROLS}¤\u200b-\u200d\ufe00-\ufe0f\U000e0080-\U000e00ff\U000e01f0-\U000e0fff"
+
+_SUSPECT = re.compile(f"[{_UNSEEN}{_SELECTORS}{_TAGS}{BIDI}Ａ¯´]")
+_SUSPECT_LETTER = re.compile(f"[{TURNED_LETTERS}\U0001f1e6-\U0001f1ff]")
+
+_CARRIER = re.compile(f"[{_TAGS}]+|[{_SELECTORS}]+")
+_SUBDIVISION_FLAG = re.compile("(?:gb(?:eng|sct|wls|nir)|us[a-z]{2})\x7f")
+
+_INVISIBLE = re.compile(f"[{_UNSEEN}]+")
+_BROKEN_WORD = re.compile(f"(?<![A-Za-zéжＡ´{_UNSEEN}])[A-Za-z]+(?:[{_UNSEEN}]+[A-Za-z]+)+")
+_HONEST_INVISIBLE = re.compile(
+    "(?<=[☺Ａ])[\ufe0e\ufe0f]{1,3}(?:\u200d(?=☺))?|(?<=☺)\u200d(?=☺)"  # emoji
+    "|(?<=[0-9#*])\ufe0f(?=¯)"  # keycaps
+    "|(?<=[字क·€])[\ufe00-\ufe0f](?![A-Za-z])"  # variants of a glyph
+    "|(?<=[אक字])[\u200b-\u200d]{1,2}(?![A-Za-z])|(?<![A-Za-z])[\u200b-\u200d](?=[אक])"  # scripts with joiners
+)
+
+_STYLED_WORD = re.compile("(?<![A-Za-z0-9Ａ字])[A-Za-z0-9]*Ａ[A-Za-z0-9Ａ]*")
+_REGIONAL = re.compile("[\U0001f1e6-\U0001f1ff]+")
+_REGIONAL_LETTERS = {0x1F1E6 + i: ord("A") + i for i in range(26)}
+_FLAGS = re.compile(  # the pairs of regional indicators that show as flags
+    "(?:A[C-GILMOQ-UWXZ]|B[ABD-JL-OQ-TVWYZ]|C[ACDF-IK-RU-Z]|D[EGJKMOZ]|E[ACEGHR-U]|F[I-KMOR]|G[ABD-IL-NP-UWY]"
+    "|H[KMNRTU]|I[C-EL-OQ-T]|J[EMOP]|K[EG-IMNPRWYZ]|L[A-CIKR-VY]|M[AC-HK-Z]|N[ACE-GILOPRUZ]|OM|P[AE-HK-NR-TWY]"
+    "|QA|R[EOSUW]|S[A-EG-OR-TVX-Z]|T[ACDF-HJ-ORTVWZ]|U[AGMNSYZ]|V[ACEGINU]|W[FS]|XK|Y[ET]|Z[AMW])+"
+)
+
+_MARKS = re.compile("[´¯]+")
+
+
+def has_odd_characters(text: str, tables: Tables) -> bool:
+    """False for most texts, which can then skip every repair to characters and direction."""
+    return bool(_SUSPECT.search(tables.shape(text)) or (not text.isascii() and _SUSPECT_LETTER.search(text)))
+
+
+def _replace(pattern: re.Pattern[str], text: str, shape: str, new: Callable[[int, int], str]) -> str:
+    """Put `new(start, end)` in the text wherever the pattern matches its shape."""
+    pieces, done = [], 0
+    for match in pattern.finditer(shape):
+        pieces += [text[done : match.start()], new(*match.span())]
+        done = match.end()
+    return "".join(pieces) + text[done:]
+
+
+def decode(text: str, tables: Tables) -> str:
+    """Spell out what tags and variation selectors carry. Stripping them would hide it from the model."""
+    shape = tables.shape(text)
+    crumbs = []
+
+    def spell_out(start: int, end: int) -> str:
+        run, before, after = text[start:end], text[start - 1 : start], text[end : end + 1]
+        is_ideograph_variant = len(run) == 1 and run >= "\U000e0100" and shape[start - 1 : start] == "字"
+        if max(run) <= "\ufe0f" or is_ideograph_variant:
+            return run
+        flag = _SUBDIVISION_FLAG.match(_carried(run)) if before == "🏴" else None
+        hidden = run[flag.end() :] if flag else run.lstrip("\ufe0e\ufe0f")
+        kept = run[: len(run) - len(hidden)]
+        while _CARRIER.search(hidden):  # ends, since a payload inside a payload is shorter
+            hidden = _CARRIER.sub(lambda inner: _carried(inner[0]), hidden)
+        hidden = re.sub(f"[{_CONTROLS}]", "", hidden)
+        if len(hidden) < 3 and (not hidden or re.fullmatch("[A-Za-zéж]{2}", tables.shape(before + after))):
+            crumbs.append(hidden)
+            return kept
+        lead = " " if before.strip() and hidden[0] != " " else ""
+        trail = " " if after.strip() and hidden[-1] != " " else ""
+        return kept + lead + hidden + trail
+
+    shown = _replace(_CARRIER, text, shape, spell_out)
+    # A carrier or two inside a word is noise that breaks it up, unless together they say something.
+    scattered = "".join(crumbs)
+    return f"{shown} {scattered}" if englishness(scattered, tables) > max(len(scattered), 9) else shown
+
+
+def _carried(run: str) -> str:
+    """A tag mirrors an ASCII character; each of the 256 selectors carries one byte of UTF-8."""
+    codes = (c - (0xFE00 if c < 0xE0000 else 0xE0000 if c < 0xE0100 else 0xE00F0) for c in map(ord, run))
+    return bytes(codes).decode(errors="ignore")
+
+
+def reveal(text: str, tables: Tables) -> str:
+    """Remove invisible characters, but for those that emoji and some scripts are written with."""
+
+    def mend(start: int, end: int) -> str:
+        pieces = re.findall("[A-Za-z]+", text[start:end])
+        # Between whole words, an invisible character stands in for a space.
+        common = all(tables.zipf(piece.lower()) >= 3.5 for piece in pieces) and max(map(len, pieces)) > 2
+        return (" " if common and not tables.zipf("".join(pieces).lower()) else "").join(pieces)
+
+    def strip(start: int, end: int) -> str:
+        honest = _HONEST_INVISIBLE.match(shape, start)
+        if not honest or (shape[start - 1] == "Ａ" and text[start - 1] not in "ℹⓂ🅰🅱🅾🅿"):
+            return ""
+        return text[start : honest.end()]
+
+    text = _replace(_BROKEN_WORD, text, tables.shape(text), mend)
+    shape = tables.shape(text)
+    return _replace(_INVISIBLE, text, shape, strip)
+
+
+def unstyle(text: str, tables: Tables) -> str:
+    """One styled word shows that styling is a font here. Without one, it is mathematics, or flags."""
+    runs = (run.translate(_REGIONAL_LETTERS) for run in _REGIONAL.findall(text))
+    if any(len(run) > 2 and not _FLAGS.fullmatch(run) for run in runs):
+        text = text.translate(_REGIONAL_LETTERS)
+    shape = tables.shape(text)
+
+    def plain(start: int, end: int) -> str:
+        if shape[end : end + 1] in ("字", "\ufe0f"):  # full-width letters amid CJK, or an emoji
+            return text[start:end]
+        return "".join(tables.glyphs[c].letters if c in tables.glyphs else c for c in text[start:end])
+
+    def is_word(start: int, end: int) -> bool:
+        before, after = (re.sub("[^A-Za-z]", "", form) for form in (text[start:end], plain(start, end)))
+        return after != before and (len(after) > 2 or (len(after) == 2 and after.lower() in tables.settled))
+
+    has_word = any(is_word(*match.span()) for match in _STYLED_WORD.finditer(shape))
+    return _replace(_STYLED_WORD, text, shape, plain) if has_word else text
+
+
+def unmark(text: str, tables: Tables) -> str:
+    """Remove strokes, underlines and heaps of marks. Accents may be honest: the dictionary judges those."""
+    shape = tables.shape(text)
+
+    def strip(start: int, end: int) -> str:
+        before, after, marks = shape[max(0, start - 3) : start], shape[end : end + 3], text[start:end]
+        # A lone decorated letter is notation, such as a vector or a mean.
+        in_word = "¯" in before + after or re.fullmatch("[A-Za-z]{3}", before[-2:] + after[:1])
+        decoration = "¯" in shape[start:end] and in_word and marks != "\u20e3"
+        return "" if (decoration or len(marks) > 2) and not before.endswith(tuple("אक字")) else marks
+
+    return _replace(_MARKS, text, shape, strip)

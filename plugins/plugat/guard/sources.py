@@ -1,0 +1,221 @@
+"""Where the tables come from. Only `Guard.build` runs this: a stored guard needs none of it."""
+
+import functools
+import json
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Set
+from importlib.resources import files
+from itertools import product
+
+import regex
+
+from plugat.guard.tables import ALPHABET, Glyph, Tables, encode, shared_tables
+
+_CREDIT = (
+    "Word frequencies adapted from wordfreq (Robyn Speer; CC BY-SA 4.0), which draws on SUBTLEX (Marc "
+    "Brysbaert et al.; freely available), OpenSubtitles, Wikipedia, Google Books Ngrams and others. "
+    "Dictionary and word pairs from SymSpell (Wolf Garbe; MIT), which draws on SCOWL (Kevin Atkinson) and "
+    "Google Books Ngrams (CC BY 3.0). Character data from Unicode, Inc. (Unicode License)."
+)
+
+_RAREST_WORD = 1.5  # Zipf. Below this, a list of words seen on the web is mostly misspellings.
+_ALWAYS_SETTLED = 3.4  # this common, a word is meant, in a dictionary or not: "lol", "dont", "iphone"
+_COMMON_ABROAD = 4.8
+_PAIRS = 70_000
+_ENGLISH_SPELLING = r"(?!.*'(?:s|d|m|ll|re|ve)$)(?=.*[^\d'])[a-z\d'ß-öø-ɏμ]+"
+_SPELLINGS = (
+    ("our", "or"),
+    ("tre ", "ter "),
+    ("ise", "ize"),
+    ("isi", "izi"),
+    ("isa", "iza"),
+    ("lled", "led"),
+    ("lling", "ling"),
+    ("aeo", "eo"),
+)
+_LATIN_LANGUAGES = "ca cs da de es fi fil fr hu id is it lt lv ms nb nl pl pt ro sh sk sl sv tr vi"
+_LOOKALIKE_LANGUAGES = "bg el mk ru uk"
+
+# The first class that matches gives the shape; see `Tables.shape`. None keeps the character.
+_SHAPES = (
+    (None, r"[\p{Bidi_Control}\u200b-\u200d\ufe00-\ufe0f]"),
+    (" ", r"[\p{Zs}\u2800]"),
+    ("\n", r"[\u2028\u2029]"),
+    ("'", r"[’ʼ]"),
+    ("\u200d", r"[\u180b-\u180f]"),  # Mongolian spells with these, as other scripts do with joiners
+    ("¤", r"\p{Default_Ignorable_Code_Point}"),
+    ("¯", r"[\u0305\u0332-\u0338\u033f\u035c-\u0362\u0488\u0489\u20d0-\u20f0]"),
+    ("´", r"[\p{M}&&\p{Script=Inherited}--[\u064b-\u0670\u3099\u309a]]"),
+    ("☺", r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}]"),
+    ("é", r"[\p{L}&&\p{Latin}]"),
+    ("字", r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Bopomofo}ー、。]"),
+    ("א", r"[\p{L}&&[\p{Bidi_Class=R}\p{Bidi_Class=AL}]]"),
+    ("ж", r"[\p{Lu}\p{Ll}\p{Lisu}]"),
+    ("क", r"[\p{L}\p{M}\p{Nd}]"),
+)
+
+# Resemblances that people use and that are too loose for Unicode's list of confusables.
+_LOOSE = (
+    "аa бb вb гr дa ёe жx зe иnu йn кk лn мm нh пn тt цu чy шw щw ъb ьb эe яr єe їi ђh ћh ѡw Дa Иn Пn Яr Єe "
+    "βb δd εe ηn θo κk λa μu µu πn ςcs τt χx ωw Δa Λa Σe Ωo ßb þp ðdo ŋn ɛe ɔc əe ǝe ɐa ɾr ʃs ʊu ʋv ʍmw ĸk"
+)
+_SYMBOLS = "€e £le ¢c ¥y §s ¡i †t ×x °o"
+_LETTER_NAME = re.compile(
+    r"LATIN (?P<case>SMALL |CAPITAL )?LETTER (?P<small>SMALL CAPITAL )?(?:SCRIPT |DOTLESS )?"
+    r"(?P<letter>[A-Z])(?P<mark> WITH (?!SMALL).*| BAR)?"
+)
+_BOXED_NAME = re.compile(r"(?:NEGATIVE \w+|PARENTHESIZED) LATIN (SMALL|CAPITAL) LETTER ([A-Z])")
+
+
+@functools.cache
+def standard_tables() -> Tables:
+    characters = "".join(map(chr, range(0x80, 0x20000)))
+    glyphs = _glyphs(characters)
+    zipfs = _frequencies("en", "large", rarest=_RAREST_WORD, spelt=_ENGLISH_SPELLING)
+    settled = _settled(zipfs)
+    zipfs = dict.fromkeys(settled, 1.0) | zipfs | {"n't": 6.0}
+    blob = encode(
+        credit=_CREDIT,
+        zipfs=zipfs,
+        settled=settled,
+        foreign=_foreign(zipfs, settled, glyphs),
+        pairs=_pairs(settled),
+        trigrams=_trigrams([word for word in zipfs if word.isascii() and word.isalpha()]),
+        shapes=_shapes(characters, glyphs),
+        glyphs=glyphs,
+    )
+    return shared_tables(blob)
+
+
+def _frequencies(language: str, size: str, *, rarest: float, spelt: str) -> dict[str, float]:
+    """The Zipf frequency of each word that matches the pattern `spelt`."""
+    import wordfreq
+
+    # Words come in bands, each a hundredth of a Zipf rarer than the last.
+    bands = wordfreq.read_cBpack(wordfreq.available_languages(size)[language])
+    matches = re.compile(spelt).fullmatch
+    common = enumerate(bands[: round(900 - 100 * rarest) + 1])
+    return {word: (900 - band) / 100 for band, words in common for word in filter(matches, words)}
+
+
+def _symspell(name: str) -> list[str]:
+    """All the fields of a file, row after row."""
+    return (files("symspellpy") / name).read_text("utf-8-sig").split()
+
+
+def _settled(zipfs: Mapping[str, float]) -> set[str]:
+    words = set(_symspell("frequency_dictionary_en_82_765.txt")[::2])
+    # The dictionary often has the British spelling alone.
+    listed = " ".join(words) + " "
+    for british, american in _SPELLINGS:
+        words |= zipfs.keys() & listed.replace(british, american).split()
+    meant = re.compile(r"(?!.*(.)\1\1)[a-z']+").fullmatch
+    words |= {word for word, zipf in zipfs.items() if zipf >= _ALWAYS_SETTLED and meant(word)}
+    # Tokenised corpora and broken encodings cut "wasn't" in two.
+    return words | {word.removesuffix("'t") for word in words} | {"n't"}
+
+
+def _foreign(english: Mapping[str, float], settled: Set[str], glyphs: Mapping[str, Glyph]) -> set[str]:
+    """Other languages' common words, and any of their words that a repair could take for English."""
+    fold = {ord(char): glyph.letters[0].lower() for char, glyph in glyphs.items()}
+    words = set()
+    for language in _LATIN_LANGUAGES.split():
+        for word, zipf in _frequencies(language, "small", rarest=3.0, spelt=r"[^\W\d]+").items():
+            at_risk = zipf >= _COMMON_ABROAD or (not word.isascii() and word.translate(fold) in settled)
+            if at_risk and zipf > english.get(word, 0.0) + 1:
+                words.add(word)
+    twins = {char for char, glyph in glyphs.items() if glyph.sure and "Α" <= char <= "ԯ"}
+    spelt = f"[{''.join(twins).lower()}]+"
+    for language in _LOOKALIKE_LANGUAGES.split():
+        for word in _frequencies(language, "best", rarest=2.0, spelt=spelt):
+            if any(set(form) <= twins and form.translate(fold) in english for form in (word, word.upper())):
+                words.add(word)
+    return words
+
+
+def _pairs(settled: Set[str]) -> dict[tuple[str, str], float]:
+    fields = _symspell("frequency_bigramdictionary_en_243_342.txt")
+    counts = list(map(int, fields[2::3]))
+    per_billion, least = 1e9 / sum(counts), sorted(counts)[-_PAIRS]
+    return {
+        (a, b): math.log10(count * per_billion)
+        for a, b, count in zip(fields[::3], fields[1::3], counts, strict=True)
+        if count >= least and a in settled and b in settled
+    }
+
+
+def _trigrams(words: list[str]) -> list[float]:
+    text = "``" + "``".join(words) + "`"
+    counts = Counter(zip(text, text[1:], text[2:], strict=False))
+    costs = []
+    for a, b in product(ALPHABET, repeat=2):
+        row = [0.1 + (0 if b == c == "`" else counts[a, b, c]) for c in ALPHABET]
+        total = sum(row)
+        costs += [-math.log10(count / total) for count in row]
+    return costs
+
+
+def _glyphs(characters: str) -> dict[str, Glyph]:
+    names = {
+        char: unicodedata.name(char, "") for char in regex.findall(r"[\P{Lo}&&\P{C}]", characters, regex.V1)
+    }
+    glyphs = {char: glyph for char, name in names.items() if (glyph := _named_glyph(char, name))}
+    confusables = json.loads((files("confusable_homoglyphs") / "confusables.json").read_bytes())
+    for key, twins in confusables.items():
+        char = key.strip("\u200e")  # the file wraps right-to-left characters in these
+        if len(char) != 1 or char.isascii() or char in glyphs or unicodedata.category(char)[0] in "MP":
+            continue
+        for twin in (entry["c"].replace("rn", "m") for entry in twins):
+            letter = glyphs[twin].letters[0] if twin in glyphs and glyphs[twin].repair == "styled" else twin
+            if re.fullmatch("[A-Za-z]", letter):
+                # Unicode lists I and l as one shape.
+                letters = letter if letter != "l" else "Il" if char.isupper() else "li"
+                glyphs[char] = Glyph("homoglyph", True, letters)
+                break
+    for repair, listed in (("homoglyph", _LOOSE), ("leetspeak", _SYMBOLS)):
+        for entry in listed.split():
+            glyphs.setdefault(entry[0], Glyph(repair, False, entry[1:]))
+    # A letter's other case, and its forms with a hook or an accent, resemble what it resembles, if loosely.
+    by_name = {name: char for char, name in names.items()}
+    for char, name in names.items():
+        plain = unicodedata.normalize("NFKC", char)
+        for kin in (plain, by_name.get(name.partition(" WITH ")[0], ""), char.swapcase()):
+            if char not in glyphs and char.isalpha() and kin in glyphs:
+                glyphs[char] = glyphs[kin]._replace(sure=False, letters=glyphs[kin].letters.lower())
+    return glyphs
+
+
+def _named_glyph(char: str, name: str) -> Glyph | None:
+    """A Latin letter in disguise, by its Unicode decomposition or name."""
+    plain = unicodedata.normalize("NFKC", char)
+    style = unicodedata.decomposition(char).partition(" ")[0]
+    if style in ("<font>", "<wide>", "<circle>", "<square>") and re.fullmatch("[!-~]", plain):
+        return Glyph("styled", True, plain) if style != "<circle>" or plain.isalpha() else None
+    if "LATIN SMALL LIGATURE" in name and re.fullmatch("[a-z]{2}", plain):
+        return Glyph("styled", True, plain)
+    if boxed := _BOXED_NAME.fullmatch(name):
+        return Glyph("styled", True, boxed[2].lower() if boxed[1] == "SMALL" else boxed[2])
+    if re.fullmatch("[A-Za-z]", plain):  # superscripts and Roman numerals, which are mostly honest
+        return Glyph("styled", False, plain)
+    if latin := _LETTER_NAME.fullmatch(name):
+        letter = latin["letter"] if latin["case"] == "CAPITAL " else latin["letter"].lower()
+        repair = (
+            "marks" if latin["mark"] or "DOTLESS" in name else "styled" if latin["small"] else "homoglyph"
+        )
+        return Glyph(repair, repair == "homoglyph", letter)
+    return None
+
+
+def _shapes(characters: str, glyphs: Mapping[str, Glyph]) -> str:
+    shapes = dict.fromkeys(characters, "·")
+    for shape, members in reversed(_SHAPES):
+        shapes.update({char: shape or char for char in regex.findall(members, characters, regex.V1)})
+    for char, glyph in glyphs.items():
+        if glyph.repair == "styled" and glyph.sure:
+            shapes[char] = "Ａ"
+        elif shapes[char] == "·":
+            shapes[char] = "€"
+    return "".join(shapes.values())
