@@ -1,0 +1,39 @@
+"""Limits on what may replace a word."""
+
+from plugat_attacks import wordnet
+from plugat_attacks.encoder import SentenceEncoder
+from plugat_attacks.search import Constraint
+from plugat_attacks.text import Text, edit_distance
+
+# A sentence is compared whole. In a long text one word would move the embedding too little to notice.
+COMPARED_WORDS = 40
+
+
+def max_edit_distance(limit: int) -> Constraint:
+    def allowed(original: Text, current: Text, index: int, words: list[str]) -> list[str]:
+        spent = sum(edit_distance(a, b) for a, b in zip(original.words, current.words, strict=True) if a != b)
+        return [word for word in words if spent + edit_distance(original.words[index], word) <= limit]
+
+    return allowed
+
+
+def same_part_of_speech(original: Text, current: Text, index: int, words: list[str]) -> list[str]:
+    """WordNet stands in for a tagger. As in TextFooler, nouns and verbs may swap; unknown words pass."""
+
+    def parts(word: str) -> set[str]:
+        return {"noun" if part == "verb" else part for part in wordnet.parts_of_speech(word.lower())}
+
+    wanted = parts(original.words[index])
+    return [word for word in words if not wanted or not (found := parts(word)) or found & wanted]
+
+
+def min_similarity(encoder: SentenceEncoder, cosine: float) -> Constraint:
+    """Against the original, not the text so far, so that small drifts cannot add up."""
+
+    def allowed(original: Text, current: Text, index: int, words: list[str]) -> list[str]:
+        span = original.around(index, COMPARED_WORDS)
+        edited = [str(current.replace(index, word)[span]) for word in words]
+        cosines = encoder.similarity(str(original[span]), edited)
+        return [word for word, found in zip(words, cosines, strict=True) if found >= cosine]
+
+    return allowed

@@ -1,0 +1,35 @@
+"""Loading the `transformers` models that attacks lean on, or attack."""
+
+from typing import Any
+
+from plugat.errors import ModelError
+
+
+def load_pretrained(
+    auto_class: str, name: str, *, device: str = "auto", revision: str | None = None
+) -> tuple[Any, Any]:
+    """A tokenizer and a frozen float32 model. A repository's own code is never run."""
+    import transformers
+
+    from plugat.encoder.precision import choose_device
+    from plugat.pretrained import _loading
+
+    options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+    with _loading(name):
+        model, loaded = getattr(transformers, auto_class).from_pretrained(
+            name, dtype="float32", output_loading_info=True, **options
+        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+    missing = sorted(
+        key for key in loaded["missing_keys"] if auto_class != "AutoModel" or "pooler" not in key
+    )
+    if missing:
+        raise ModelError(f"{name} was not trained for this: it has no weights for {missing[0]}.")
+    return tokenizer, model.to(choose_device(device)).eval().requires_grad_(False)
+
+
+def max_tokens(tokenizer: Any, model: Any) -> int:
+    """A tokenizer with no stated limit reports a huge one; RoBERTa's positions start at 2."""
+    positions = getattr(model.config, "max_position_embeddings", 512)
+    stated = tokenizer.model_max_length
+    return int(stated if stated <= positions else positions - 2)

@@ -1,0 +1,85 @@
+"""Rates, paired differences, recall and calibration. Every interval is at 95%."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plugat.task import Floats
+
+Z = 1.959964
+CALIBRATION_BINS = 10
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A share from 0 to 1, with Wilson's interval."""
+
+    value: float
+    low: float
+    high: float
+    hits: int
+    total: int
+
+    @classmethod
+    def of(cls, outcomes: Iterable[bool]) -> Self:
+        flags = [bool(flag) for flag in outcomes]
+        hits, n = sum(flags), len(flags)
+        centre = (hits + Z**2 / 2) / (n + Z**2)
+        half = Z * math.sqrt(hits * (n - hits) / n + Z**2 / 4) / (n + Z**2)
+        return cls(hits / n, centre - half if hits else 0.0, centre + half if hits < n else 1.0, hits, n)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Between two victims on the same texts, with the interval of Agresti and Min (2005)."""
+
+    value: float
+    low: float
+    high: float
+    gained: int
+    lost: int
+
+    @classmethod
+    def of(cls, before: Sequence[bool], after: Sequence[bool]) -> Self:
+        changes = [int(new) - int(old) for old, new in zip(before, after, strict=True)]
+        gained, lost = changes.count(1), changes.count(-1)
+        n = len(changes) + 2  # half a text in each of the four cells
+        centre = (gained - lost) / n
+        half = Z * math.sqrt(gained + lost + 1 - (gained - lost) ** 2 / n) / n
+        return cls(
+            (gained - lost) / len(changes), max(-1, centre - half), min(1, centre + half), gained, lost
+        )
+
+
+@dataclass(frozen=True)
+class Bin:
+    confidence: float
+    accuracy: float
+    total: int
+
+
+@dataclass(frozen=True)
+class Calibration:
+    error: float  # expected calibration error: the mean gap between confidence and accuracy
+    bins: tuple[Bin, ...]
+
+    @classmethod
+    def of(cls, confidence: Floats, right: NDArray[np.bool_]) -> Self:
+        index = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+        bins = tuple(
+            Bin(
+                float(confidence[index == i].mean()), float(right[index == i].mean()), int((index == i).sum())
+            )
+            for i in np.unique(index)
+        )
+        return cls(sum(abs(b.confidence - b.accuracy) * b.total for b in bins) / index.size, bins)
+
+
+def cut_at_fpr(negatives: Floats, fpr: float) -> float:
+    """The lowest value that no more than a share `fpr` of the negatives are above."""
+    allowed = math.floor(fpr * len(negatives) + 1e-9)
+    return float(np.sort(negatives)[::-1][min(allowed, len(negatives) - 1)])

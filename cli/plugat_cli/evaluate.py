@@ -1,0 +1,143 @@
+"""`plugat evaluate`"""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import click
+
+from plugat.data import Columns
+from plugat.source import ModelSource
+from plugat_attacks.settings import DEFAULT_ATTACKS, ENCODER, MASKED_LM, SIMILARITIES, Settings
+from plugat_cli.options import FILE, FOLDER, Decorator, column_options, model_options, option, seed_option
+from plugat_cli.progress import progress_bar
+
+_FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
+
+
+def _setting(flag: str, name: str | None = None, **how: Any) -> Decorator:
+    """An option that takes its default and its help from a field of Settings."""
+    field = _FIELDS[name or flag.removeprefix("--").replace("-", "_")]
+    default = () if field.default is dataclasses.MISSING else field.default
+    return option(flag, field.name, **{"default": default, "help": field.metadata["help"], **how})
+
+
+def _split(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for value in values for name in value.split(",") if name.strip())
+
+
+def _thresholds(
+    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
+) -> dict[str, float]:
+    pairs = (value.rpartition("=") for value in values)
+    thresholds = {label: click.FLOAT(score, parameter, context) for label, _, score in pairs}
+    if "" in thresholds:
+        raise click.BadParameter("name the label too, as in spam=0.9.")
+    return thresholds
+
+
+def _percent(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
+    if value is None:
+        return None
+    percent: float = click.FLOAT(value.removesuffix("%"), parameter, context)
+    # Someone who writes 0.8 means 80, and must not get a gate that always passes.
+    if not 0 <= percent <= 100 or (0 < percent <= 1 and not value.endswith("%")):
+        raise click.BadParameter("give a percentage, such as 80 or 0.5%.")
+    return percent
+
+
+@click.command()
+@model_options(required=False)
+@option("--plugin", type=FILE, help="A plugin file, to set beside the base model.")
+@option("--data", type=FILE, required=True, help="Texts that training did not see, labelled or not.")
+@option("--out", type=FOLDER, required=True, help="A folder for the report. A stopped run resumes from it.")
+@_setting(
+    "--attack", "attacks", multiple=True, metavar="NAME", callback=_split,
+    show_default=", ".join(DEFAULT_ATTACKS["plugat"]),
+)  # fmt: skip
+@_setting("--samples")
+@_setting("--clean-samples")
+@_setting("--query-budget")
+@_setting("--max-words-changed", type=float)
+@_setting("--from", "from_label", metavar="LABEL")
+@_setting("--to", "to_label", metavar="LABEL")
+@_setting("--threshold", "thresholds", multiple=True, metavar="LABEL=SCORE", callback=_thresholds)
+@_setting("--fpr")
+@_setting("--at-fpr", is_flag=True)
+@_setting("--watch", metavar="LABEL")
+@_setting("--slice-by", multiple=True, metavar="COLUMN")
+@_setting("--ablate", is_flag=True)
+@_setting("--transfer", is_flag=True)
+@_setting("--engine", type=click.Choice(list(DEFAULT_ATTACKS), case_sensitive=False))
+@_setting("--similarity", type=click.Choice(SIMILARITIES, case_sensitive=False))
+@option("--synonyms", default="wordnet", help="wordnet, masked-lm, or a file of neighbours or of vectors.")
+@option("--masked-lm", default=MASKED_LM, metavar="NAME|DIR", help="For bert-attack and gbda.")
+@option("--sentence-encoder", default=ENCODER, metavar="NAME|DIR", help="For --similarity.")
+@option("--fail-under", metavar="PERCENT", callback=_percent, help="Exit 1 if the worst case is below it.")
+@option("--with-transformers", is_flag=True, help="Run --model in transformers: any architecture, no plugin.")
+@option("--url", help="Attack a running plugat of yours, in place of --model.")
+@option("--plugin-id", help="With --url: the plugin to set beside its base model.")
+@option(
+    "--key",
+    envvar=["PLUGAT_ADMIN_KEY", "PLUGAT_PREDICT_KEY"],
+    help="With --url. Best set as PLUGAT_ADMIN_KEY.",
+)
+@seed_option
+@column_options
+def evaluate(
+    *,
+    source: ModelSource | None,
+    plugin: Path | None,
+    data: Path,
+    out: Path,
+    synonyms: str,
+    masked_lm: str,
+    sentence_encoder: str,
+    fail_under: float | None,
+    with_transformers: bool,
+    url: str | None,
+    plugin_id: str | None,
+    key: str | None,
+    columns: Columns,
+    **options: Any,
+) -> None:
+    """Attack a model, with and without a plugin, and report what gets through."""
+    if (source is None) == (url is None):
+        raise click.UsageError("Give either --model or --url.")
+    if plugin_id and not url:
+        raise click.UsageError("--plugin-id goes with --url. With --model, give --plugin FILE.")
+    settings = Settings(**options)
+    import plugat
+    import plugat_attacks
+    from plugat_attacks.encoder import SentenceEncoder
+    from plugat_attacks.foreign import remote_victims, transformers_victim
+    from plugat_attacks.masked_lm import MaskedLM
+
+    device = source.device if source else "auto"
+    lm = MaskedLM(masked_lm, device=device)
+    words = lm if synonyms.lower() == "masked-lm" else plugat_attacks.load_synonyms(synonyms)
+    loaded = plugat.Plugin.load(plugin) if plugin else None
+    model: Any
+    if source is None:
+        model = remote_victims(str(url), plugin_id=plugin_id, key=key)
+    else:
+        model = {"base": transformers_victim(source)} if with_transformers else source.load()
+    with progress_bar() as progress:
+        report = plugat_attacks.evaluate(
+            model,
+            data,
+            plugin=loaded,
+            settings=settings,
+            columns=columns,
+            synonyms=words,
+            masked_lm=lm,
+            encoder=SentenceEncoder(sentence_encoder, device=device),
+            out=out,
+            progress=progress,
+        )
+    click.echo(report.table())
+    click.echo(f"\nThe full report, with the texts: {click.format_filename(out / 'report.html')}", err=True)
+    if fail_under is not None and not report.passes(fail_under / 100):
+        raise click.ClickException(
+            f"Failed: {report.subject} is under {fail_under:g}%, or collapsed."
+        )  # exit 1
