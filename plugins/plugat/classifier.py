@@ -274,10 +274,7 @@ class Classifier:
             else cover(first, second, room=room)
         )
         windows = [
-            Window(
-                *self.tokenizer.assemble(*(ids[part] for ids, part in zip(tokens, span, strict=False))),
-                plugin,
-            )
+            self.tokenizer.assemble([ids[part] for ids, part in zip(tokens, span, strict=False)], plugin)
             for span in spans
         ]
         return windows, truncate and first + second > room

@@ -5,13 +5,17 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
 from plugat.lexicon import WORD, Lexicon
+from plugat.window import Window
+
+if TYPE_CHECKING:
+    from plugat.plugin import Plugin
 
 Ids = NDArray[np.int64]
 
@@ -45,45 +49,61 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str], lexicons: Sequence[Lexicon | None]) -> list[Ids]:
         """Each text's tokens, with no special ones. A word of its lexicon becomes a single id."""
-        texts = [_SURROGATE.sub("\ufffd", text) for text in texts]  # not encodable as UTF-8
-        encodings = self.backend.encode_batch(texts, add_special_tokens=False)
+        encodings = self.backend.encode_batch([_encodable(text) for text in texts], add_special_tokens=False)
         return [
-            np.array(
-                encoding.ids if lexicon is None else self._look_up(text, encoding, lexicon), dtype=np.int64
-            )
+            np.array(encoding.ids, dtype=np.int64)
+            if lexicon is None
+            else self._merge(text, encoding, lexicon)[:, 0]
             for text, encoding, lexicon in zip(texts, encodings, lexicons, strict=True)
+        ]
+
+    def token_ends(self, text: str, lexicon: Lexicon | None) -> Ids:
+        """The character at which each of `encode`'s tokens ends."""
+        return self._merge(text, self.backend.encode(_encodable(text), add_special_tokens=False), lexicon)[
+            :, 1
         ]
 
     def special_count(self, *, pair: bool) -> int:
         return sum(slot.text is None for slot in self._templates[pair])
 
-    def assemble(self, *texts: Ids) -> tuple[Ids, Ids]:
-        """One text or a pair → a window's ids and token types."""
+    def assemble(self, texts: Sequence[Ids], plugin: "Plugin | None") -> Window:
+        """The tokens of one text or a pair, with the special tokens around them."""
         template = self._templates[len(texts) == 2]
         parts = [np.array([slot.token]) if slot.text is None else texts[slot.text] for slot in template]
-        return np.concatenate(parts), np.repeat(
-            [slot.type for slot in template], [len(part) for part in parts]
-        )
+        sizes = [len(part) for part in parts]
+        start = sum(sizes[: [slot.text for slot in template].index(len(texts) - 1)])
+        types = np.repeat([slot.type for slot in template], sizes)
+        return Window(np.concatenate(parts), types, plugin, slice(start, start + len(texts[-1])))
 
     def _ids(self, text: str) -> list[int]:
         ids: list[int] = self.backend.encode(text, add_special_tokens=False).ids
         return ids
 
-    def _look_up(self, text: str, encoding: tokenizers.Encoding, lexicon: Lexicon) -> list[int]:
-        ids, offsets = encoding.ids, encoding.offsets
-        # Some tokenizers count the space before a word as part of its first token.
-        starts = {
-            start + text[start : start + 1].isspace(): i
-            for i, (start, _) in reversed(list(enumerate(offsets)))
-        }
-        ends = {end: i + 1 for i, (_, end) in enumerate(offsets)}
+    def _merge(self, text: str, encoding: tokenizers.Encoding, lexicon: Lexicon | None) -> Ids:
+        """Each token's id and end, [tokens, 2], with the pieces of a lexicon word made one."""
+        offsets = encoding.offsets
+        tokens = [(token, end) for token, (_, end) in zip(encoding.ids, offsets, strict=True)]
         merged, done = [], 0
-        for word in WORD.finditer(text):
-            entry = lexicon.entries.get(word[0].lower() if self.uncased else word[0])
-            if entry is not None and word.start() in starts and word.end() in ends:
-                merged += [*ids[done : starts[word.start()]], self.vocabulary_size + entry]
-                done = ends[word.end()]
-        return merged + list(ids[done:])
+        if lexicon is not None:
+            # Some tokenizers count the space before a word as part of its first token.
+            starts = {
+                at + text[at : at + 1].isspace(): i for i, (at, _) in reversed(list(enumerate(offsets)))
+            }
+            ends = {end: i + 1 for i, (_, end) in enumerate(offsets)}
+            for word in WORD.finditer(text):
+                entry = lexicon.entries.get(word[0].lower() if self.uncased else word[0])
+                if entry is not None and word.start() in starts and word.end() in ends:
+                    merged += [
+                        *tokens[done : starts[word.start()]],
+                        (self.vocabulary_size + entry, word.end()),
+                    ]
+                    done = ends[word.end()]
+        return np.array(merged + tokens[done:], dtype=np.int64).reshape(-1, 2)
+
+
+def _encodable(text: str) -> str:
+    """A lone surrogate has no UTF-8 form, and would fail its whole batch."""
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def _template(sample: Any) -> list[_Slot]:

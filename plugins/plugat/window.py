@@ -1,7 +1,7 @@
 """A window is as much of a text as the model reads at once. Longer texts are cut into several."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +20,7 @@ class Window:
     ids: NDArray[np.int64]
     types: NDArray[np.int64]
     plugin: "Plugin | None" = None
+    last: slice = field(default_factory=lambda: slice(0, 0))  # where its only or second text lies
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -1,0 +1,144 @@
+"""`plugat train`"""
+
+import dataclasses
+import os
+import shutil
+import sys
+from pathlib import Path
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+import click
+
+from plugat.data import Columns
+from plugat.manifest import Manifest
+from plugat.source import ModelSource
+from plugat_cli.options import FILE, Command, column_options, model_options, option
+from plugat_cli.progress import progress_bar
+from plugat_trainer import Recipe
+
+FAILED_GATE = 1
+
+
+def recipe_options(command: Command) -> Command:
+    """One option for each field of `Recipe`."""
+    for field in reversed(dataclasses.fields(Recipe)):
+        flag, kind = "--" + field.name.replace("_", "-"), field.type
+        kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
+        settings: dict[str, Any] = {"type": kind, "default": field.default, "help": field.metadata["help"]}
+        if kind is bool:
+            flag += f"/--no-{flag[2:]}"
+        elif get_origin(kind) is tuple:
+            settings |= {
+                "type": str,
+                "default": (),
+                "multiple": True,
+                "callback": _commas,
+                "metavar": "A,B,…",
+            }
+        command = option(flag, **settings)(command)
+    return command
+
+
+def _commas(
+    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
+) -> tuple[str, ...] | None:
+    return tuple(word.strip() for value in values for word in value.split(",") if word.strip()) or None
+
+
+@click.command()
+@model_options(precision="auto")
+@option("--data", type=FILE, required=True, help="Texts, with labels or without.")
+@option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The plugin file to write."
+)
+@option(
+    "--synonyms", metavar="FILE|wordnet", help="For the lexicon and for edit, which otherwise uses WordNet."
+)
+@option("--evasions", type=FILE, help="Texts that got past the model, with their true labels.")
+@option("--start-from", type=FILE, help="An earlier plugin to continue.")
+@option("--transfer", is_flag=True, help="Accept an earlier plugin made for another fine-tune of the model.")
+@recipe_options
+@column_options
+def train(
+    *,
+    source: ModelSource,
+    data: Path,
+    out: Path,
+    synonyms: str | None,
+    evasions: Path | None,
+    start_from: Path | None,
+    transfer: bool,
+    columns: Columns,
+    **settings: Any,
+) -> None:
+    """Train a plugin, and measure it on held-out rows.
+
+    If a run is stopped, the same command resumes it. The exit code is 1 if the plugin lost too much
+    clean accuracy; its file is still written, marked as failed.
+    """
+    recipe = Recipe(**{name: value for name, value in settings.items() if value is not None})
+    if out.exists() and any(given and out.samefile(given) for given in (data, evasions)):
+        raise click.UsageError(f"--out {out} would overwrite the data.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise click.UsageError(f"The folder {out.parent} is not writable.")
+    import plugat_trainer
+    from plugat import Plugin
+    from plugat_attacks.synonyms import load_synonyms
+
+    table = load_synonyms(synonyms) if synonyms else None
+    earlier = Plugin.load(start_from) if start_from else None
+    model, checkpoints = source.load(), out.with_name(f"{out.name}.checkpoints")
+    try:
+        with progress_bar() as progress:
+            plugin = plugat_trainer.train(
+                model,
+                data,
+                recipe=recipe,
+                columns=columns,
+                synonyms=table,
+                evasions=evasions,
+                start_from=model.transfer(earlier) if earlier and transfer else earlier,
+                checkpoints=checkpoints,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        click.echo("Run the same command again to resume from the last checkpoint.", err=True)
+        raise
+    plugin.save(out)
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    click.echo(summary(plugin.manifest))
+    click.echo(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB: {', '.join(plugin.parts) or 'no parts'}).")
+    if plugin.manifest.failed:
+        click.secho(
+            f"FAILED: the plugin loses more than {recipe.max_clean_drop:g} points of clean accuracy. Do not trust "
+            "its figures under attack: a model that gives every text one label looks robust.",
+            fg="red",
+            bold=True,
+            err=True,
+        )
+        sys.exit(FAILED_GATE)
+
+
+def summary(manifest: Manifest) -> str:
+    metrics = manifest.metrics
+    rows = {
+        "clean": metrics["clean"],
+        "clean, classes equal": metrics["balanced"],
+        **metrics.get("attacks", {}),
+    }
+    if "evasions" in metrics:
+        rows["your evasions"] = metrics["evasions"]
+    lines = [f"{'Held-out accuracy, %':22}{'texts':>7}{'base':>8}{'plugin':>8}"]
+    lines += [
+        f"{name:22}{row['texts']:7}{100 * row['before']:8.1f}{100 * row['after']:8.1f}"
+        for name, row in rows.items()
+    ]
+    if (restricted := metrics.get("training", {}).get("restricted")) is not None:
+        lines.append(f"The forgetting restriction stopped the ascent on {restricted:.1%} of texts.")
+    if manifest.watch is not None:
+        lines.append(f"Watches {manifest.watch} in windows of {manifest.window_tokens} tokens.")
+    lines.append(f"Temperature {manifest.temperature:g}.")
+    lines += [f"Gives {label} from a score of {cut:.6g}." for label, cut in manifest.thresholds.items()]
+    return "\n".join(lines)

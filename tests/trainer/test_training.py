@@ -1,0 +1,209 @@
+import dataclasses
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from plugat import Classifier, DataError, Example, InputError, Plugin
+from plugat_attacks.synonyms import Synonyms
+from plugat_trainer import Recipe, train
+from tests.tiny import BAD, FAMILIES, GOOD, SYNONYMS, build_model, review_rows
+
+QUICK = Recipe(epochs=1, tokens=2, prefixes=3, attack_samples=0, repairs=())
+TABLE = Synonyms.from_table(SYNONYMS)
+
+
+def quick(**changes):
+    return dataclasses.replace(QUICK, **changes)
+
+
+def toy(n=120):
+    return [Example(row["text"], (int(row["label"] == "POSITIVE"),)) for row in review_rows(n)]
+
+
+@pytest.mark.parametrize("method", ["edit", "frat", "fat"])
+def test_training_moves_the_module_and_not_a_bit_of_the_base(model, reviews, method):
+    weights = {name: tensor.clone() for name, tensor in model.encoder.state_dict().items()}
+    logits = model.logits(["the film was great"])
+
+    short, longer = (train(model, reviews, recipe=quick(method=method, epochs=n)) for n in (0.1, 1))
+
+    assert not torch.equal(short.module.tokens, longer.module.tokens)
+    assert not torch.equal(short.module.prefixes, longer.module.prefixes)
+    assert all(torch.equal(weights[name], tensor) for name, tensor in model.encoder.state_dict().items())
+    np.testing.assert_array_equal(model.logits(["the film was great"]), logits)
+    assert not longer.manifest.failed
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_learns(tmp_path, family):
+    model = Classifier.load(build_model(tmp_path, family=family))
+    ones = [dataclasses.replace(example, labels=(1,)) for example in toy(60)]
+
+    for method in ("edit", "frat", "fat"):
+        losses = []
+        recipe = quick(method=method, epochs=3, learning_rate=0.02)
+        train(model, ones, recipe=recipe, progress=lambda p, losses=losses: p.loss and losses.append(p.loss))
+        assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize(("tokens", "prefixes"), [(0, 3), (2, 0)])
+@pytest.mark.parametrize("method", ["edit", "frat"])
+def test_either_half_of_the_module_trains_alone(model, method, tokens, prefixes):
+    module = train(model, toy(), recipe=quick(method=method, tokens=tokens, prefixes=prefixes)).module
+
+    assert (len(module.tokens), module.prefixes.shape[1]) == (tokens, prefixes)
+
+
+def test_the_plugin_stores_clean_and_attacked_accuracy_before_and_after(model, reviews):
+    plugin = train(model, reviews, recipe=Recipe(method="none", attack_samples=20), synonyms=TABLE)
+
+    metrics = Plugin.from_bytes(plugin.to_bytes()).manifest.metrics
+    assert plugin.parts == ("guard", "lexicon")
+    assert (metrics["clean"]["before"], metrics["clean"]["after"]) == (1, 1)
+    assert metrics["attacks"]["deepwordbug"]["after"] > metrics["attacks"]["deepwordbug"]["before"]
+    assert metrics["attacks"]["synonym"]["texts"] == 20
+
+
+def test_a_seed_reproduces_the_file(model):
+    files = [train(model, toy(), recipe=quick(seed=seed, dropout=0.1)).to_bytes() for seed in (1, 1)]
+
+    assert files[0] == files[1]
+    other = train(model, toy(), recipe=quick(seed=2, dropout=0.1))
+    assert not torch.equal(other.module.tokens, Plugin.from_bytes(files[0]).module.tokens)
+
+
+@pytest.mark.parametrize(
+    "changes", [{"method": "edit"}, {"method": "frat"}, {"method": "fat"}, {"method": "fat", "interval": 2}]
+)
+def test_a_resumed_run_ends_as_an_unbroken_one_does(model, tmp_path, changes):
+    recipe, stages = quick(epochs=3, dropout=0.1, **changes), []
+
+    def interrupt(progress):
+        if progress.loss and progress.fraction > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(model, toy(), recipe=recipe, checkpoints=tmp_path, checkpoint_every_s=0, progress=interrupt)
+    [checkpoint] = tmp_path.glob("*.safetensors")
+    checkpoint.with_stem(checkpoint.stem + "-cut").write_bytes(checkpoint.read_bytes()[:-10])
+    resumed = train(
+        model, toy(), recipe=recipe, checkpoints=tmp_path, progress=lambda p: stages.append(p.stage)
+    )
+
+    assert any("resumed at step" in stage for stage in stages)
+    assert resumed.to_bytes() == train(model, toy(), recipe=recipe).to_bytes()
+
+
+def test_another_runs_checkpoint_is_not_resumed(model, tmp_path):
+    train(model, toy(100), recipe=QUICK, checkpoints=tmp_path)
+
+    assert (
+        train(model, toy(), recipe=QUICK, checkpoints=tmp_path).to_bytes()
+        == train(model, toy(), recipe=QUICK).to_bytes()
+    )
+
+
+def test_minutes_end_a_run_that_epochs_would_not(model):
+    reports = []
+    train(model, toy(), recipe=quick(epochs=1e5, minutes=0.005), progress=reports.append)
+
+    last = [report for report in reports if report.loss][-1]
+    assert (last.fraction, last.seconds_left) == (1, 0)
+
+
+def test_a_collapsed_plugin_is_marked_failed(model):
+    recipe = quick(method="fat", epsilon=50, epochs=8, learning_rate=0.3)
+
+    manifest = train(model, toy(300), recipe=recipe).manifest
+
+    assert manifest.metrics["clean"]["after"] < 0.75
+    assert manifest.failed
+
+
+def test_unlabelled_rows_get_the_base_models_answers_and_a_warning(model):
+    with pytest.warns(UserWarning, match="learns its misses too"):
+        manifest = train(model, [Example(example.text) for example in toy()], recipe=QUICK).manifest
+
+    assert manifest.metrics["clean"]["before"] == manifest.metrics["clean"]["after"] == 1
+    assert "120 rows have no label" in manifest.metrics["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("head", "good", "bad"),
+    [
+        ({"labels": "abc"}, (2,), (0,)),
+        ({"labels": "abc", "problem_type": "multi_label_classification"}, (2,), (0,)),
+        ({"labels": ["good"]}, (1,), (0,)),
+    ],
+    ids=["classes", "multi-label", "single-logit"],
+)
+def test_each_kind_of_head_trains_on_pairs_and_fits_a_threshold(tmp_path, head, good, bad):
+    model = Classifier.load(build_model(tmp_path, fit=True, **head))
+    pairs = [Example("film", good if e.labels == (1,) else bad, text_pair=e.text) for e in toy(400)]
+    watch = model.labels[-1]
+
+    plugin = train(model, pairs, recipe=quick(epochs=0.3, watch=watch, target_fpr=0.1, attack_samples=2))
+
+    assert set(plugin.manifest.thresholds) == (set(model.labels) if model.task.multi_label else {watch})
+    [answer] = model.predict(["film"], text_pairs=["the story was superb"], plugin=plugin)
+    assert watch in answer.labels
+
+
+def test_a_rate_that_the_data_cannot_show_is_refused_before_training(model):
+    with pytest.raises(DataError, match="needs 999 held-out texts that are not NEGATIVE"):
+        train(model, toy(), recipe=quick(epochs=1e5, watch="negative", target_fpr=0.001))
+
+
+def test_caught_evasions_are_learned_and_some_held_out(model):
+    rng = random.Random(0)
+    names = ["".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=6)) for _ in range(24)]
+    caught = [Example(f"{name} !") for name in names]
+    wrong = model.labels[1 - model.task.index(model.predict([caught[0].text])[0].label)]
+
+    recipe = quick(method="fat", epsilon=0.01, epochs=15, learning_rate=0.01, watch=wrong)
+    figures = train(model, toy(), recipe=recipe, evasions=caught).manifest.metrics["evasions"]
+
+    assert (figures["texts"], figures["trained_on"]) == (6, 18)
+    assert figures["after"] > figures["before"]
+
+
+def test_training_continues_from_an_earlier_plugin(model):
+    earlier = train(model, toy(), recipe=quick(watch="negative", repairs=("homoglyph",)), synonyms=TABLE)
+
+    later = train(
+        model, toy(), recipe=Recipe(epochs=0.1, learning_rate=1e-9, attack_samples=0), start_from=earlier
+    )
+
+    torch.testing.assert_close(later.module.prefixes, earlier.module.prefixes)
+    assert (later.lexicon, later.guard.repairs, later.manifest.watch) == (
+        earlier.lexicon,
+        ("homoglyph",),
+        "NEGATIVE",
+    )
+
+
+def test_a_word_in_under_five_rows_leaves_no_trace_in_the_guard(model):
+    def guard(rows):
+        data = toy() + [Example(f"{word} zyxwvq", (1,)) for word in (GOOD + BAD)[:rows]]
+        return train(model, data, recipe=quick(method="none", repairs=None)).guard.to_bytes()
+
+    assert guard(4) == guard(0) != guard(12)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"method": "magic"}, "Choose from: edit, frat, fat, none"),
+        ({"epochs": 0}, "epochs must be from"),
+        ({"minutes": float("nan")}, "minutes must be from"),
+        ({"repairs": ("spelling",)}, "no repair 'spelling'"),
+        ({"tokens": 0, "prefixes": 0}, "nothing to train"),
+        ({"watch": "spam"}, "labels are NEGATIVE, POSITIVE"),
+        ({"target_fpr": 0.1}, "needs a label to watch"),
+    ],
+)
+def test_a_wrong_recipe_is_named(model, changes, message):
+    with pytest.raises(InputError, match=message):
+        train(model, toy(), recipe=quick(**changes))

@@ -1,0 +1,67 @@
+"""Saving a run's state, and finding it again after Ctrl-C or a kill."""
+
+import dataclasses
+import json
+import uuid
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from plugat.files import write_atomically
+
+
+@dataclass
+class Position:
+    """How far a run has come. Every random draw follows from the step, so no generator is saved."""
+
+    step: int = 0
+    seconds: float = 0.0
+    loss: float | None = None  # a running mean
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+class Checkpoints:
+    """The files in `folder` that belong to `run`, a digest of everything that decides the result.
+
+    Each process writes a file of its own, since a worker that was thought dead may still write one.
+    """
+
+    def __init__(self, folder: Path, run: str) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder, self._run = folder, run
+        self._own = folder / f"{run}-{uuid.uuid4().hex[:8]}.safetensors"
+        self.history = folder / f"{run}-history.sqlite"
+
+    def save(self, position: Position, parameters: torch.nn.Module, optimiser: torch.optim.Optimizer) -> None:
+        tensors = dict(parameters.state_dict())
+        for index, state in optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
+        write_atomically(self._own, safetensors.torch.save(tensors, {"position": json.dumps(vars(position))}))
+
+    def restore(self, parameters: torch.nn.Module, optimiser: torch.optim.Optimizer) -> Position:
+        """Load the furthest checkpoint that is whole, if there is one."""
+        found = [
+            (p, path) for path in self._folder.glob(f"{self._run}-*.safetensors") if (p := _position(path))
+        ]
+        if not found:
+            return Position()
+        position, path = max(found, key=lambda each: each[0].step)
+        tensors = safetensors.torch.load(path.read_bytes())
+        parameters.load_state_dict({name: tensors.pop(name) for name in parameters.state_dict()})
+        state: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
+        for key, value in tensors.items():
+            _, index, name = key.split("/")
+            state[int(index)][name] = value
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+        return dataclasses.replace(position, counts=Counter(position.counts))
+
+
+def _position(path: Path) -> Position | None:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return Position(**json.loads(file.metadata()["position"]))
+    except safetensors.SafetensorError:
+        return None

@@ -1,0 +1,117 @@
+"""What is trained on and what is held out, and the order of each epoch."""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plugat.classifier import Classifier
+from plugat.errors import DataError
+from plugat.example import Example
+from plugat.task import Floats
+
+Rows = NDArray[np.int64]
+
+MIN_TEXTS = 10
+MAX_HELD_OUT_SHARE = 0.2
+# A class is repeated until it is a third the size of the largest, but no row more than this many times.
+MAX_REPEATS = 20
+
+UNLABELLED, NO_LABELS = -1, -2  # classes besides the model's own
+
+
+class Dataset:
+    """Splits `examples` by class. It keeps a few numbers a row, and reads the rows only when asked.
+
+    Copies of a held-out text, or of one in `banned`, are never trained on. `evasions` are trained on
+    as a class of their own, and follow the examples in the numbering of rows.
+    """
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        *,
+        holdout: int,
+        seed: int,
+        evasions: Sequence[Example] = (),
+        banned: Sequence[Example] = (),
+        held_per_class: int = 0,
+    ) -> None:
+        self._examples, self._evasions, self._seed = examples, evasions, seed
+        keys, classes = np.empty(len(examples), np.int64), np.empty(len(examples), np.int64)
+        for row, example in enumerate(examples):
+            keys[row], classes[row] = _key(example), class_of(example)
+        self.unlabelled = int((classes == UNLABELLED).sum())
+
+        distinct = np.unique(keys, return_index=True)[1]
+        if len(distinct) < MIN_TEXTS:
+            raise DataError(
+                f"Training needs at least {MIN_TEXTS} different texts, but the data has {len(distinct)}."
+            )
+        shuffled = np.random.default_rng(seed).permutation(np.sort(distinct))
+        names, sizes = np.unique(classes, return_counts=True)
+        quota = max(holdout // len(names), held_per_class, 1)
+        members = [shuffled[classes[shuffled] == name] for name in names]
+        chosen = [rows[: min(quota, round(MAX_HELD_OUT_SHARE * len(rows)))] for rows in members]
+        held = np.concatenate(chosen)
+        if not len(held):
+            raise DataError("No class has the three different texts that are needed to hold one out.")
+        self.held_out = [examples[row] for row in held.tolist()]
+        # Rare classes are over-represented: each held-out row stands for this many rows of the data.
+        self.weights = np.concatenate(
+            [np.full(len(c), n / max(len(c), 1)) for c, n in zip(chosen, sizes, strict=True)]
+        )
+
+        kept = ~np.isin(keys, np.concatenate([keys[held], np.array([_key(e) for e in banned], np.int64)]))
+        self.rows: Rows = np.flatnonzero(kept)  # of the examples that are trained on
+        groups = [
+            *(np.flatnonzero(kept & (classes == name)) for name in names),
+            len(keys) + np.arange(len(evasions)),
+        ]
+        self._classes = [rows for rows in groups if len(rows)]
+
+    def __len__(self) -> int:
+        return len(self.rows) + len(self._evasions)
+
+    def __getitem__(self, row: int) -> Example:
+        return self._examples[row] if row < len(self._examples) else self._evasions[row - len(self._examples)]
+
+    def order(self, epoch: int) -> Rows:
+        """An epoch's rows: each once, unless the classes are unbalanced and rare ones take common ones' places."""
+        rng = np.random.default_rng([self._seed, epoch])
+        largest = max(map(len, self._classes))
+        draws = [
+            np.resize(rng.permutation(rows), np.clip(largest // 3, len(rows), MAX_REPEATS * len(rows)))
+            for rows in self._classes
+        ]
+        return rng.permutation(np.concatenate(draws))[: len(self)]
+
+
+def class_of(example: Example) -> int:
+    """A multi-label row counts under its last label."""
+    return UNLABELLED if example.labels is None else max(example.labels, default=NO_LABELS)
+
+
+def labelled(
+    model: Classifier, examples: Sequence[Example], *, logits: Floats | None = None
+) -> list[Example]:
+    """The examples, with the base model's answer wherever a label is missing. Give its `logits` if known."""
+    rows = [row for row, example in enumerate(examples) if example.labels is None]
+    if logits is None:
+        logits = model.logits(
+            [examples[r].text for r in rows], text_pairs=[examples[r].text_pair for r in rows]
+        )
+    else:
+        logits = logits[rows]
+    answers = dict(zip(rows, model.task.decide(logits), strict=True))
+    return [dataclasses.replace(e, labels=answers.get(row, e.labels)) for row, e in enumerate(examples)]
+
+
+def _key(example: Example) -> int:
+    """Equal for texts that differ only in letter case, spaces and punctuation."""
+    whole = f"{example.text} {example.text_pair or ''}".casefold()
+    letters = re.sub(r"\W", "", whole) or whole
+    return int.from_bytes(hashlib.sha256(letters.encode(errors="replace")).digest()[:8], signed=True)

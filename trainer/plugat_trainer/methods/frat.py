@@ -1,0 +1,79 @@
+"""FRAT, forgetting-restricted adversarial training (Zheng et al., COLING 2022)."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from plugat.module import Module
+from plugat_trainer.batch import Batch
+from plugat_trainer.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What one forward and backward pass at x + δ gives. The module's gradients are kept for each text."""
+
+    losses: Tensor  # [texts]
+    g: Tensor  # ∇_δ L, [tokens, dim]
+    tokens: Tensor  # [texts, tokens, dim]
+    prefixes: Tensor  # [texts, layers, prefixes, 2, hidden]
+
+
+def frat(batch: Batch, *, recipe: Recipe, counts: Counter[str]) -> Tensor:
+    """
+    δ ← uniform(−σ, σ) / √(tokens · dim)
+    repeat K times:
+        g  = ∇_δ L(x + δ)                                   keep the module's gradient from this pass
+        δ' = project_ε(δ + η · g / ‖g‖)
+        if ⟨∇_w L(x), ∇_w L(x + δ')⟩ < 0: keep δ and stop    training on δ' would hurt the clean text
+        δ = δ'
+    keep the gradient at the last accepted δ too, and step on the mean of those kept
+
+    Each text stops by itself. The pass that tests δ' is reused as the next round's first line.
+    """
+    clean = run(batch, torch.zeros_like(batch.x))
+    delta = batch.uniform(-recipe.noise, recipe.noise)
+    passes = [run(batch, delta)]
+    accepted = [torch.ones_like(clean.losses, dtype=torch.bool)]
+    for _ in range(recipe.ascent_steps):
+        g = passes[-1].g
+        delta = delta + recipe.ascent_rate * g / batch.norms(g)
+        delta = delta / (batch.norms(delta) / recipe.epsilon).clamp_min(1)
+        passes.append(run(batch, delta))
+        accepted.append(accepted[-1] & (agreement(clean, passes[-1], batch.features) >= 0))
+
+    # A text that stopped at δₖ keeps δ₀ … δₖ from the rounds, and δₖ again as the last accepted.
+    kept = torch.stack(accepted).float()
+    kept[:-1] += kept[:-1] - kept[1:]
+    weights = kept / kept.sum(dim=0) / len(batch.examples)  # [passes, texts]
+    for part in ("tokens", "prefixes"):
+        means = (torch.tensordot(w, getattr(each, part), 1) for w, each in zip(weights, passes, strict=True))
+        getattr(batch.module, part).grad = sum(means)
+    counts.update(texts=len(batch.examples), restricted=int((~accepted[-1]).sum()))
+    return (weights * torch.stack([each.losses for each in passes])).sum()
+
+
+def run(batch: Batch, delta: Tensor) -> Pass:
+    """Give each text its own view of the module, so that one backward pass yields every text's gradient."""
+    delta = delta.detach().requires_grad_()
+    tokens, prefixes = (
+        part.detach().expand(len(batch.examples), *part.shape).requires_grad_()
+        for part in (batch.module.tokens, batch.module.prefixes)
+    )
+    losses = batch.losses(batch.x + delta, modules=list(map(Module, tokens.unbind(), prefixes.unbind())))
+    return Pass(losses.detach(), *torch.autograd.grad(losses.sum(), [delta, tokens, prefixes]))
+
+
+def agreement(a: Pass, b: Pass, features: Tensor) -> Tensor:
+    """⟨∇_w L, ∇_w L'⟩ for each text, where w is the MLP's output layer.
+
+    That layer is prefixes = H·Wᵀ + c. With G a text's gradient on the prefixes, ∇_W = GᵀH and ∇_c = Gᵀ1,
+    so the product is Σ (H·Hᵀ + 1) ⊙ (G·G'ᵀ), and no gradient of W's size is made. With no prefixes
+    there is no MLP, and w is the virtual tokens.
+    """
+    if len(features) == 0:
+        return (a.tokens * b.tokens).sum(dim=(1, 2))
+    overlaps = torch.einsum("tlpkh,tlqkh->tpq", a.prefixes, b.prefixes)
+    return (overlaps * (features @ features.T + 1)).sum(dim=(1, 2))

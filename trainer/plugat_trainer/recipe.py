@@ -1,0 +1,123 @@
+"""How a plugin is trained, as plain values that a command line, a request or a manifest can carry."""
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from plugat.errors import InputError
+from plugat.guard import REPAIRS
+
+if TYPE_CHECKING:
+    from plugat.task import Task
+
+T = TypeVar("T")
+
+METHODS = ("edit", "frat", "fat", "none")
+DEFAULT_EPOCHS = 3
+DEFAULT_MAX_STEPS = 1000
+
+
+def _option(default: T, text: str, low: float | None = None, high: float = math.inf) -> T:
+    return field(default=default, metadata={"help": text, "range": None if low is None else (low, high)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Each field is also an option of `plugat train` and a key of `POST /train-plugin`."""
+
+    method: str = _option("edit", "edit, frat, fat, or none for a plugin with no trained module.")
+    epochs: float | None = _option(
+        None,
+        f"Passes over the data. With no limit given: {DEFAULT_EPOCHS}, or {DEFAULT_MAX_STEPS:,} steps if fewer.",
+        1e-6,
+        1e6,
+    )
+    minutes: float | None = _option(
+        None, "Time for training steps. Measuring the result comes on top.", 1e-4, 1e6
+    )
+    seed: int = _option(0, "Fixes every random draw.", 0, 2**32 - 1)
+    batch_size: int = _option(16, "Texts in each step.", 1, 4096)
+    learning_rate: float = _option(1e-3, "AdamW's peak rate.", 1e-9, 10)
+    dropout: float = _option(0.0, "In the frozen model, while training.", 0, 0.9)
+
+    tokens: int = _option(5, "Virtual input tokens in the module.", 0, 128)
+    prefixes: int = _option(35, "Attention prefixes in each layer.", 0, 512)
+    repairs: tuple[str, ...] | None = _option(
+        None, f"The guard's repairs: none, or some of {', '.join(REPAIRS)}."
+    )
+    protect: tuple[str, ...] = _option((), "Words that the guard must leave alone.")
+    lexicon: bool = _option(True, "Build a lexicon from the synonyms, if any are given.")
+
+    edit_share: float = _option(0.25, "edit: the largest share of a text's words to replace.", 1e-3, 1)
+    epsilon: float = _option(0.1, "frat and fat: ε, the norm of a text's perturbation.", 1e-9, 1e6)
+    noise: float = _option(0.05, "frat and fat: σ or ε₀, the size of its random start.", 0, 1e6)
+    ascent_steps: int = _option(2, "frat: K, the ascent steps.", 1, 100)
+    ascent_rate: float = _option(0.03, "frat: η, the length of each.", 1e-9, 1e6)
+    history: bool = _option(True, "fat: start from the direction that the text took last time.")
+    interval: int = _option(1, "fat: I, the epochs between new perturbations (FAT-I).", 1, 1000)
+
+    watch: str | None = _option(None, "A label that padding must not hide: its highest window decides.")
+    window_tokens: int | None = _option(
+        None, "The window for long texts. With watch, it is fitted to the data's lengths.", 16, 2**20
+    )
+    target_fpr: float | None = _option(
+        None,
+        "Fit a threshold with this false-positive rate for the watched label, or each of many.",
+        1e-6,
+        0.5,
+    )
+
+    holdout: int = _option(
+        1000, "Rows kept from training, for measuring: at most a fifth of each class.", 2, 100_000
+    )
+    attack_samples: int | None = _option(
+        None,
+        "Held-out texts to attack before and after: 100, or fewer under a short time budget.",
+        0,
+        100_000,
+    )
+    max_clean_drop: float = _option(
+        1.5, "Points of clean accuracy beyond which the plugin is marked failed.", 0, 100
+    )
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "method", self.method.strip().lower())
+        if self.method not in METHODS:
+            raise InputError(f"There is no method {self.method[:40]!r}. Choose from: {', '.join(METHODS)}.")
+        for option in dataclasses.fields(self):
+            value, limits = getattr(self, option.name), option.metadata["range"]
+            if value is not None and limits and not limits[0] <= value <= limits[1]:
+                raise InputError(
+                    f"{option.name} must be from {limits[0]:,.10g} to {limits[1]:,.10g}, not {value}."
+                )
+        object.__setattr__(self, "protect", _strings(self.protect))
+        if self.repairs is not None:
+            repairs = [name.strip().lower() for name in _strings(self.repairs)]
+            if unknown := set(repairs) - {*REPAIRS, "none"}:
+                raise InputError(
+                    f"There is no repair {min(unknown)[:40]!r}. Choose from: {', '.join(REPAIRS)}."
+                )
+            object.__setattr__(self, "repairs", tuple(name for name in REPAIRS if name in repairs))
+        if self.method != "none" and self.tokens == self.prefixes == 0:
+            raise InputError("With no tokens and no prefixes there is nothing to train. Use the method none.")
+        if self.interval > 1 and not self.history:
+            raise InputError("An interval reuses earlier perturbations, so it needs the history.")
+
+    def check(self, task: "Task") -> None:
+        """Refuse what does not fit a model's labels."""
+        if self.watch is not None:
+            task.index(self.watch)
+        elif self.target_fpr is not None and task.kind == "single_label":
+            raise InputError(
+                f"A target false-positive rate needs a label to watch: one of {', '.join(task.labels)}."
+            )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()
+        }
+
+
+def _strings(value: tuple[str, ...] | str) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)
