@@ -20,7 +20,7 @@ MAX_WAIT_S = 30
 
 def transformers_victim(source: ModelSource) -> Victim:
     """A classifier of any architecture, as it is usually deployed: in float32, cut at its window."""
-    from plugat.pretrained import _task
+    from plugat.pretrained import task_of
 
     tokenizer, model = load_pretrained(
         "AutoModelForSequenceClassification", source.model, device=source.device, revision=source.revision
@@ -42,7 +42,7 @@ def transformers_victim(source: ModelSource) -> Victim:
     identity = digest([source.model, [weight.double().sum().item() for weight in model.parameters()]])
     description = f"{source.model} in transformers, cut at {window} tokens"
     return Victim(
-        _task(model.config, source.labels), remembered(score, key=digest), description, identity, window
+        task_of(model.config, source.labels), remembered(score, key=digest), description, identity, window
     )
 
 

@@ -12,10 +12,10 @@ def load_pretrained(
     import transformers
 
     from plugat.encoder.precision import choose_device
-    from plugat.pretrained import _loading
+    from plugat.pretrained import loading
 
     options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
-    with _loading(name):
+    with loading(name):
         model, loaded = getattr(transformers, auto_class).from_pretrained(
             name, dtype="float32", output_loading_info=True, **options
         )

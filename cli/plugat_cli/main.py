@@ -7,7 +7,7 @@ from typing import NoReturn
 import click
 
 from plugat.errors import PlugatError
-from plugat_cli import inspect, predict
+from plugat_cli import demo, evaluate, guard, inspect, predict, remote, serve, train
 
 USER_ERROR = 2
 INTERRUPTED = 130
@@ -22,16 +22,18 @@ def cli() -> None:
     """
 
 
-for command in (predict.predict, inspect.inspect):
+for command in (
+    demo.demo,
+    train.train,
+    evaluate.evaluate,
+    predict.predict,
+    guard.guard,
+    inspect.inspect,
+    serve.serve,
+    serve.worker,
+    *remote.COMMANDS,
+):
     cli.add_command(command)
-
-import importlib, importlib.util  # noqa: E401, E402, I001
-for _name, _attributes in {"demo": ["demo"], "train": ["train"], "evaluate": ["evaluate"], "guard": ["guard"], "serve": ["serve", "worker"], "remote": ["COMMANDS"]}.items():  # noqa: E501
-    if importlib.util.find_spec(f"plugat_cli.{_name}"):
-        for _attribute in _attributes:
-            _found = getattr(importlib.import_module(f"plugat_cli.{_name}"), _attribute, [])
-            for command in [_found] if isinstance(_found, click.Command) else _found:
-                cli.add_command(command)
 
 
 def main() -> NoReturn:

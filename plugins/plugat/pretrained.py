@@ -36,7 +36,7 @@ def load_pretrained(name: str, *, revision: str | None, labels: Sequence[str] | 
     if not folder.is_dir() and (folder.is_absolute() or folder.exists() or name.startswith(".")):
         raise ModelError(f"There is no model folder at {name}.")
     options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
-    with _loading(name):
+    with loading(name):
         _check_config(name, transformers.PretrainedConfig.get_config_dict(name, revision=revision)[0])
         model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
             name, dtype=torch.float32, output_loading_info=True, **options
@@ -74,7 +74,7 @@ def load_pretrained(name: str, *, revision: str | None, labels: Sequence[str] | 
     )
     max_tokens = int(min(positions, pretrained.model_max_length))
     return Pretrained(
-        encoder, tokenizer, _task(config, labels), base, max_tokens, config.problem_type == "regression"
+        encoder, tokenizer, task_of(config, labels), base, max_tokens, config.problem_type == "regression"
     )
 
 
@@ -93,7 +93,7 @@ def _check_config(name: str, config: dict[str, Any]) -> None:
         raise ModelError(f"{name} sets is_decoder or position_embedding_type, which plugat does not run.")
 
 
-def _task(config: Any, names: Sequence[str] | None) -> Task:
+def task_of(config: Any, names: Sequence[str] | None) -> Task:
     labels = tuple(str(config.id2label[index]) for index in range(config.num_labels))
     kind: Kind = "multi_label" if config.problem_type == "multi_label_classification" else "single_label"
     if len(labels) == 1:
@@ -123,7 +123,7 @@ def _fingerprint(model: torch.nn.Module, tokenizer_digest: str) -> str:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def loading(name: str) -> Iterator[None]:
     """Silence `transformers`' reports, which we check ourselves, and make its errors one line."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
