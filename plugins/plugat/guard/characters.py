@@ -17,7 +17,7 @@ _UNSEEN = f"{_CONTROLS}¤\u200b-\u200d\ufe00-\ufe0f\U000e0080-\U000e00ff\U000e01
 _SUSPECT = re.compile(f"[{_UNSEEN}{_SELECTORS}{_TAGS}{BIDI}Ａ¯´]")
 _SUSPECT_LETTER = re.compile(f"[{TURNED_LETTERS}\U0001f1e6-\U0001f1ff]")
 
-_CARRIER = re.compile(f"[{_TAGS}]+|[{_SELECTORS}]+")
+_CARRIER = re.compile(f"[{_TAGS}{_SELECTORS}]+")
 _SUBDIVISION_FLAG = re.compile("(?:gb(?:eng|sct|wls|nir)|us[a-z]{2})\x7f")
 
 _INVISIBLE = re.compile(f"[{_UNSEEN}]+")
@@ -26,7 +26,7 @@ _HONEST_INVISIBLE = re.compile(
     "(?<=[☺Ａ])[\ufe0e\ufe0f]{1,3}(?:\u200d(?=☺))?|(?<=☺)\u200d(?=☺)"  # emoji
     "|(?<=[0-9#*])\ufe0f(?=¯)"  # keycaps
     "|(?<=[字क·€])[\ufe00-\ufe0f](?![A-Za-z])"  # variants of a glyph
-    "|(?<=[אक字])[\u200b-\u200d]{1,2}(?![A-Za-z])|(?<![A-Za-z])[\u200b-\u200d](?=[אक])"  # scripts with joiners
+    "|(?<=[אक字])[\u200b-\u200d]{1,2}(?![A-Za-z])|(?<![A-Za-z])[\u200b-\u200d](?=[אक])"  # joining scripts
 )
 
 _STYLED_WORD = re.compile("(?<![A-Za-z0-9Ａ字])[A-Za-z0-9]*Ａ[A-Za-z0-9Ａ]*")
@@ -112,8 +112,7 @@ def reveal(text: str, tables: Tables) -> str:
 
 def unstyle(text: str, tables: Tables) -> str:
     """One styled word shows that styling is a font here. Without one, it is mathematics, or flags."""
-    runs = (run.translate(_REGIONAL_LETTERS) for run in _REGIONAL.findall(text))
-    if any(len(run) > 2 and not _FLAGS.fullmatch(run) for run in runs):
+    if not all(_FLAGS.fullmatch(run.translate(_REGIONAL_LETTERS)) for run in _REGIONAL.findall(text)):
         text = text.translate(_REGIONAL_LETTERS)
     shape = tables.shape(text)
 

@@ -9,8 +9,7 @@ from typing import Self
 from plugat.errors import InputError, PluginError
 from plugat.guard.characters import decode, has_odd_characters, reveal, unmark, unstyle
 from plugat.guard.direction import reorder, turn_upright, unreverse
-from plugat.guard.spelling import lookup_form
-from plugat.guard.tables import Tables, pack, shared_tables, unpack
+from plugat.guard.tables import Tables, lookup_form, pack, shared_tables, unpack
 from plugat.guard.tokens import tokens
 from plugat.guard.words import Switches, repair_words
 
@@ -93,7 +92,7 @@ class Guard:
         return cls(Switches(frozenset(chosen), _words(protect, tables), unsettled), tables)
 
     def repair(self, text: str) -> Repaired:
-        """Deterministic and idempotent, in linear time. The result is at most twice as long."""
+        """Deterministic and idempotent, in linear time. The result is at most three times as long."""
         made: set[str] = set()
         for _ in range(_MAX_ROUNDS):
             text, repairs = self._round(text)

@@ -62,12 +62,12 @@ _LOOSE = (
     "аa бb вb гr дa ёe жx зe иnu йn кk лn мm нh пn тt цu чy шw щw ъb ьb эe яr єe їi ђh ћh ѡw Дa Иn Пn Яr Єe "
     "βb δd εe ηn θo κk λa μu µu πn ςcs τt χx ωw Δa Λa Σe Ωo ßb þp ðdo ŋn ɛe ɔc əe ǝe ɐa ɾr ʃs ʊu ʋv ʍmw ĸk"
 )
-_SYMBOLS = "€e £le ¢c ¥y §s ¡i †t ×x °o"
+_SYMBOLS = "€e £le ¢c ¥y §s ¡i †t ×x °o ©c ®r"
 _LETTER_NAME = re.compile(
     r"LATIN (?P<case>SMALL |CAPITAL )?LETTER (?P<small>SMALL CAPITAL )?(?:SCRIPT |DOTLESS )?"
     r"(?P<letter>[A-Z])(?P<mark> WITH (?!SMALL).*| BAR)?"
 )
-_BOXED_NAME = re.compile(r"(?:NEGATIVE \w+|PARENTHESIZED) LATIN (SMALL|CAPITAL) LETTER ([A-Z])")
+_BOXED_NAME = re.compile(r"(?:NEGATIVE \w+|PARENTHESIZED|SQUARED) LATIN (SMALL|CAPITAL) LETTER ([A-Z])")
 
 
 @functools.cache
@@ -169,7 +169,9 @@ def _glyphs(characters: str) -> dict[str, Glyph]:
         if len(char) != 1 or char.isascii() or char in glyphs or unicodedata.category(char)[0] in "MP":
             continue
         for twin in (entry["c"].replace("rn", "m") for entry in twins):
-            letter = glyphs[twin].letters[0] if twin in glyphs and glyphs[twin].repair == "styled" else twin
+            letter = (
+                glyphs[twin].letters[0] if twin in glyphs and glyphs[twin][:2] == ("styled", False) else twin
+            )
             if re.fullmatch("[A-Za-z]", letter):
                 # Unicode lists I and l as one shape.
                 letters = letter if letter != "l" else "Il" if char.isupper() else "li"
@@ -216,6 +218,6 @@ def _shapes(characters: str, glyphs: Mapping[str, Glyph]) -> str:
     for char, glyph in glyphs.items():
         if glyph.repair == "styled" and glyph.sure:
             shapes[char] = "Ａ"
-        elif shapes[char] == "·":
+        elif shapes[char] == "·" or glyph.repair == "leetspeak":
             shapes[char] = "€"
     return "".join(shapes.values())

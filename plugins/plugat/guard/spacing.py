@@ -1,36 +1,52 @@
-"""Finding the words in a run of spaced letters."""
+"""Spaced letters, as in "h o r r i b l e" or "f.r.e.e"."""
 
 import re
 from string import ascii_lowercase
+from typing import NamedTuple
 
+from plugat.guard.cursor import Cursor
 from plugat.guard.lettering import glyph
-from plugat.guard.spelling import LONGEST_WORD
-from plugat.guard.tables import ZIPF_ONE, Tables
+from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, Tables
 
 _LONE_LETTER = -2.3  # log10 of the chance of a letter that belongs to no word
 
 
-def read_run(run: str, *, gap: str, after: str, tables: Tables) -> tuple[list[str], set[str]] | None:
-    """The words of characters that `gap` parted, and the repairs that took; None if they may be honest."""
+class Run(NamedTuple):
+    written: str
+    length: int  # in letters
+    words: list[str]
+    repairs: set[str]
+
+
+def spaced_words(cursor: Cursor) -> Run | None:
+    """What the run of evenly spaced characters that starts here spells; None if it may be honest."""
+    tables, gap, count = cursor.tables, cursor.gap(1), 2
+    if len(gap) > 3 or (cursor.gap(0) == gap and len(cursor.word(-1)) == 1):
+        return None
+    while len(cursor.word(count)) == 1 and cursor.gap(count) == gap:
+        count += 1
+    run = "".join(map(cursor.word, range(count)))
     glyphs = [glyph(char, tables) for char in run]
     letters = "".join(g.letters[0] if g else char for char, g in zip(run, glyphs, strict=True))
     key = letters.lower()
     disguised = len(re.findall("[^A-Za-zＡ]", tables.shape(run)))
-    is_initialism = gap == "." and (after.startswith(".") or letters.isupper()) and len(run) < 7
+    is_dotted = gap == "." and count < 7 and cursor.gap(count).startswith(".")
     if (
         not re.fullmatch("[a-z]{3,}", key)
-        or disguised > (len(run) - 1) // 2 - (len(run) < 5)  # numbers, or another alphabet
+        or disguised > (count - 1) // 2 - (count < 5)  # numbers, or another alphabet
         or key in ascii_lowercase
         or len(set(key)) == 1
-        or (is_initialism and (len(run) < 4 or (after.startswith(".") and tables.zipf(key) < 4.9)))
-        or (gap.strip() and len(gap) > 1 and len(run) < 5)  # a list or a formula
+        or (gap == "." and count == 3 and (is_dotted or letters.isupper()))  # "U.S.A"
+        or (is_dotted and tables.zipf(key) < 4.9)  # "N.A.T.O.", but not "F.R.E.E."
+        or (gap.strip() and len(gap) > 1 and count < 5)  # a list or a formula
+        or (count < 6 and cursor.is_abroad(count))
     ):
         return None
     words = _segment(letters, tables)
     lone = sum(len(word) == 1 and word not in "aAiI" for word in words)
-    if max(map(len, words)) < 3 or 5 * lone > len(run):
+    if max(map(len, words)) < 3 or 5 * lone > count:
         return None
-    return words, {"spacing", *(g.repair for g in glyphs if g)}
+    return Run(gap.join(run), count, words, {"spacing", *(g.repair for g in glyphs if g)})
 
 
 def _segment(letters: str, tables: Tables) -> list[str]:

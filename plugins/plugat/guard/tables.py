@@ -4,15 +4,17 @@ import hashlib
 import re
 import struct
 import threading
+import unicodedata
 import weakref
 import zlib
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence, Set
-from itertools import accumulate, compress, pairwise
+from itertools import accumulate, compress, pairwise, product
 from typing import NamedTuple
 
 # Frequencies are on the Zipf scale: log10 of uses in a billion words. So ZIPF_ONE is certainty.
 ZIPF_ONE = 9.0
+LONGEST_WORD = 28
 ALPHABET = "`abcdefghijklmnopqrstuvwxyz"  # "`" stands for the edge of a word
 
 _SETTLED, _FOREIGN = 1, 2
@@ -27,6 +29,13 @@ class Glyph(NamedTuple):
     repair: str
     sure: bool  # it can hardly be told from its letter, so it is evidence with no dictionary
     letters: str  # alternatives, likeliest first; a sure styled glyph spells them all, as "ﬁ" does
+
+
+def lookup_form(word: str) -> str:
+    """A word as the lists hold it. Normalising can take quadratic time, and no listed word is long."""
+    if word.isascii() or len(word) > 2 * LONGEST_WORD:
+        return word.lower()
+    return unicodedata.normalize("NFC", word.lower()).replace("’", "'")
 
 
 def pack(sections: Sequence[bytes]) -> bytes:
@@ -93,15 +102,13 @@ class Tables:
             raise ValueError("tables that do not fit together")
         self._rarest_pair = min(pair_zipfs) / 10
         # Only settled words are hashed: hashing the rest too would double the time to load.
-        chosen = list(
-            compress(range(len(zipfs)), statuses.translate(bytes(b & _SETTLED for b in range(256))))
-        )
-        self.settled = dict(zip(map(self._words.__getitem__, chosen), chosen, strict=True))
-        # Most strings of one or two letters are common enough to be settled, but few are words.
-        self.whole = {w for w, i in self.settled.items() if len(w) > 2 or zipfs[i] > 55 and len(w) > 1} | {
-            "a",
-            "i",
-        }
+        is_settled = statuses.translate(bytes(status & _SETTLED for status in range(256)))
+        places = list(compress(range(len(zipfs)), is_settled))
+        self.settled = dict(zip(map(self._words.__getitem__, places), places, strict=True))
+        # Most strings of one or two letters are common enough to be settled, but few are whole words.
+        rare_pairs = (a + b for a, b in product(ALPHABET, repeat=2) if self.zipf(a + b) <= 5.5)
+        self.whole = set(self.settled)
+        self.whole.difference_update(rare_pairs, set(ALPHABET) - {"a", "i"})
         rows = (line.split(" ") for line in lines)
         self.glyphs = {char: Glyph(repair, sure == "1", letters) for char, repair, sure, letters in rows}
 

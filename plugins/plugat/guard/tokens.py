@@ -2,15 +2,17 @@
 
 import re
 
-from plugat.guard.spelling import LONGEST_WORD, spell
-from plugat.guard.tables import ZIPF_ONE, Tables
+from plugat.guard.spelling import spell
+from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, Tables
 
 Token = tuple[str, str]  # all that parts a word from the last one, and the word
 
-# Patterns match on `Tables.shape(text)`.
+# Patterns match on `Tables.shape(text)`, in which these two then mark what has been decided.
+_BLANK, _FUSED = "\0", "\1"
+
 _CODE = re.compile(r"```[^`]+```|`[^`\s](?:[^`\n]*[^`\s])?`")
 _LITERAL = re.compile(
-    r"'(?i:s|d|m|ll|re|ve)(?![\w'éж])"  # the end of "film's"
+    r"'(?<!'\w')(?i:s|d|m|ll|re|ve)(?![\w'éж])"  # the end of "film's"
     r"|(?<!\S)(?:"
     r"[(\[<\"']?(?:www\.|[/~#&]\S|\.\.?/|--[a-z]+[-=]|-[A-Za-z]\b)"  # paths, hashtags, entities, options
     r"|\S*?(?:://|\\|::|=|\(\)"  # addresses and code
@@ -18,8 +20,8 @@ _LITERAL = re.compile(
     r")\S*",
     re.ASCII,
 )
-_MAY_BE_LITERAL = re.compile(r"['/~#&\\:=(]|\.\w|-(?<!\w-)[A-Za-z-]")
-_LETTER = "A-Za-z0-9éжאकＡ€´¯@$\1"
+_MAY_BE_LITERAL = re.compile(r"['/~#&\\:=(]|\.\w|-(?<!\w-)[A-Za-z-]")  # quicker to rule out
+_LETTER = f"A-Za-z0-9éжאकＡ€´¯@${_FUSED}"
 _TOKEN = re.compile(
     rf"((?:[^{_LETTER}!|+]+|(?<=\S)[!|+]|[!|+](?![A-Za-z]))*)"
     rf"((?:[!|+]?[{_LETTER}]+(?:(?:[!|+]{{1,3}}|['*])[{_LETTER}]+)*[|+]{{0,2}})?)"
@@ -29,12 +31,12 @@ _TOKEN = re.compile(
 _STROKE = re.compile(r"[/\\()\[\]<>{#^&!|+]")
 _STROKED = re.compile(r"(?<![^\s\0])[\"'`]?([^\s\0.,;:?\"]+)")
 _NOT_DRAWN = re.compile(r"[^A-Za-z|\\]*|\W*[A-Za-z]&[A-Za-z]\W*")  # sums, and "R&D"
-_DRAWING_COST = 1.0
+_ODD_STROKE = re.compile(r"[\\|^]|.[<>\[(#&].|\(\)")  # where ordinary punctuation would not be
 
 
 def tokens(text: str, tables: Tables) -> list[Token]:
     """The whole text, in order. The last token has no word."""
-    shape = tables.shape(text).replace("\1", "\0")
+    shape = tables.shape(text).replace(_FUSED, _BLANK)
     if "`" in shape:
         shape = _CODE.sub(_blank, shape)
     if _STROKE.search(shape):
@@ -47,32 +49,19 @@ def tokens(text: str, tables: Tables) -> list[Token]:
 
 
 def _blank(match: re.Match[str]) -> str:
-    return "\0" * len(match[0])
+    return _BLANK * len(match[0])
 
 
 def _fuse_drawing(match: re.Match[str], text: str, tables: Tables) -> str:
     """Make one word of the match if it reads far better as one than as pieces and punctuation."""
-    start, end = match.span(1)
-    if not _STROKE.search(match[1]) or end - start > 2 * LONGEST_WORD:
+    shape, chunk = match[1], text[match.start(1) : match.end(1)]
+    if not _STROKE.search(shape) or len(shape) > 2 * LONGEST_WORD or _NOT_DRAWN.fullmatch(shape):
         return match[0]
-    pieces = [text[start + m.start(2) : start + m.end()] for m in _TOKEN.finditer(match[1]) if m[2]]
-    if _NOT_DRAWN.fullmatch(match[1]):
-        return match[0]
-    spellings = [spell(piece, tables) for piece in pieces]
-    apart = sum(max([s.score, *(r.score for r in s.readings[:1])]) - ZIPF_ONE for s in spellings) + ZIPF_ONE
-    # Strokes that could be ordinary punctuation cost nothing where they are; others are evidence.
-    apart -= 3.0 * len(re.findall(r"[\\|^]|.[<>\[(].|\(\)", match[1])) + ZIPF_ONE * (not pieces)
-    for word in dict.fromkeys((text[start:end], text[start:end].rstrip("!)"))):
-        best = (
-            next((r for r in spell(word, tables).readings if "leetspeak" in r.repairs), None)
-            if word
-            else None
-        )
-        if (
-            best
-            and len(best.text) > 2
-            and "repeats" not in best.repairs
-            and best.score - _DRAWING_COST > apart
-        ):
-            return match[0][: start - match.start()] + "\1" * len(word) + match[1][len(word) :]
+    pieces = [spell(chunk[m.start(2) : m.end()], tables) for m in _TOKEN.finditer(shape) if m[2]]
+    scores = [max([piece.score, *(c.score for c in piece.candidates[:1])]) for piece in pieces] or [0.0]
+    apart = sum(scores) - ZIPF_ONE * (len(scores) - 1) - 3.0 * len(_ODD_STROKE.findall(shape))
+    for word in filter(None, (chunk, chunk.rstrip("!)"))):
+        for plain, score, repairs in spell(word, tables).candidates[:1]:
+            if "leetspeak" in repairs and "repeats" not in repairs and len(plain) > 2 and score > apart + 1:
+                return match[0].removesuffix(shape) + _FUSED * len(word) + shape[len(word) :]
     return match[0]

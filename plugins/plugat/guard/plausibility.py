@@ -1,0 +1,88 @@
+"""How likely it is that someone meant a word just as it is spelt, as a Zipf frequency, known or estimated."""
+
+import re
+from collections.abc import Iterator
+
+from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, Tables, lookup_form
+
+_NEW_WORDS = 6.8  # all unlisted words together
+_UNLISTED = -1.0  # one that letter statistics say nothing about
+
+_PREFIXES = ("un", "non", "re", "de", "pre", "mis", "anti", "over", "under", "semi", "sub", "super", "ultra")
+_SUFFIXES = "s es ed ing er ers ly ish ness less ful able ably ism ist ists esque like ize ized y"
+_QUANTITY = re.compile("[1-9]([0-9]*)(?:[bdghklmpsvwx]|[ap]m|in|st|mb|gb|lb|oz|ft)")
+
+
+def plausibility(word: str, tables: Tables) -> float:
+    key = lookup_form(word)
+    if key in tables.settled:
+        return tables.zipf(key)
+    if len(key) > LONGEST_WORD:
+        return -ZIPF_ONE
+    if not key.isascii():
+        return _of_other_letters(key, tables)
+    estimates = _as_plain_word if key.replace("'", "").isalpha() else _as_code
+    return max(estimates(word, key, tables))
+
+
+def _of_other_letters(key: str, tables: Tables) -> float:
+    is_latin = re.search("[a-zé]", tables.shape(key))
+    if len(key) == 1:
+        return 4.0
+    if tables.zipf(key):  # "résumé", "μm"
+        return ZIPF_ONE
+    if tables.is_foreign(key):
+        return 4.8 if is_latin else ZIPF_ONE
+    # A Greek letter before a word is notation, as in "Δt" and "αhelix", unless it is a perfect twin.
+    if beside := re.fullmatch("(?![ιονρ])[α-ωµ]([a-z]+)", key):
+        return tables.zipf(beside[1]) - (0.0 if len(key) == 2 else 2.0)
+    if key[-1] in "®©°":
+        return tables.zipf(key[:-1])
+    return 1.5 if re.fullmatch("[жאक]+", tables.shape(key)) else _UNLISTED
+
+
+def _as_plain_word(word: str, key: str, tables: Tables) -> Iterator[float]:
+    def zipf(part: str) -> float:
+        return tables.zipf(part) if part in tables.settled else -ZIPF_ONE
+
+    if listed := tables.zipf(key):
+        # The longer it is, the less likely that it lies so close to another word by chance.
+        yield listed - 0.3 * max(0, len(key) - 5)
+    else:
+        yield min(1.0, _NEW_WORDS - tables.surprise(key))
+    if tables.is_foreign(key):
+        yield 1.5
+    if word[0].isupper():  # names and acronyms need not look English
+        yield 0.0 if word.isupper() and len(word) < 6 else -1.5
+    # People coin words from others. A common word's forms are all listed, so only a rarer one's are missing.
+    for stem in _stems(key):
+        if len(stem) > 3 and zipf(stem) >= 2:
+            yield 1.2 if zipf(stem) < 4.2 else -0.5
+    for cut in range(3, len(key) - 2):
+        yield zipf(key[:cut]) + zipf(key[cut:]) - ZIPF_ONE - 2.0
+    if len(parts := re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", word)) > 1:  # camelCase
+        yield min(zipf(part.lower()) for part in parts) - 3.5
+
+
+def _stems(key: str) -> Iterator[str]:
+    yield from (key.removeprefix(prefix) for prefix in filter(key.startswith, _PREFIXES))
+    for suffix in filter(key.endswith, _SUFFIXES.split()):
+        stem = key.removesuffix(suffix)
+        yield stem[:-1] + "y" if stem.endswith("i") else stem
+        if suffix[0] in "aeiy":
+            yield stem[:-1] if stem[-1:] == stem[-2:-1] else stem + "e"
+
+
+def _as_code(word: str, key: str, tables: Tables) -> Iterator[float]:
+    """ASCII letters with digits or symbols."""
+    yield tables.zipf(key) or _UNLISTED
+    # The list has each number of several digits as zeros: "00s" stands for "80s", "90s" and the rest.
+    numbered = re.sub("[0-9]{2,}", lambda number: "0" * len(number[0]), key)
+    if zipf := tables.zipf(numbered):
+        yield zipf - 0.6 * numbered.count("0")
+    if quantity := _QUANTITY.fullmatch(key):
+        yield 5.5 if quantity[1] else 4.6
+    if re.fullmatch("[A-Z]+[0-9]+[A-Z]?|[0-9]+[A-Z]+", word):  # a product
+        yield 5.5 - 0.5 * len(word)
+    if beside := re.fullmatch("[^a-z]*([a-z]+)[^a-z]*", key):  # "top10", "US$", "@home"
+        yield tables.zipf(beside[1]) - (3.5 if re.search("[0-9]", key) else 1.5)

@@ -1,0 +1,74 @@
+"""Words cut into pieces, as in "ter rible" or "ter.ri.ble"."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from plugat.guard.cursor import Cursor
+from plugat.guard.spelling import spell
+from plugat.guard.tables import ZIPF_ONE, Tables
+
+_MOST_PIECES = 8
+_SPLIT = 3.0  # the cost, on the Zipf scale, of supposing that a word was cut in two
+
+
+class _Join(NamedTuple):
+    gain: float
+    pieces: list[str]
+
+
+_NO_JOIN = _Join(0.0, [])
+
+
+def split_word(cursor: Cursor) -> list[str]:
+    """The words from the current one on that are pieces of a single word, if any are."""
+    gain, pieces = max(_joins(cursor, 0), default=_NO_JOIN)
+    if gain <= 0 or cursor.is_abroad(len(pieces)):
+        return []
+    # A piece between two others goes with the one that it suits better.
+    return [] if max(_joins(cursor, len(pieces) - 1), default=_NO_JOIN).gain > gain else pieces
+
+
+def _joins(cursor: Cursor, start: int) -> Iterator[_Join]:
+    tables, gap, pieces = cursor.tables, cursor.gap(start + 1), [cursor.word(start)]
+    if not re.fullmatch(r"\s\s|[^()\[\]]", gap):
+        return
+    for at in range(start + 1, start + _MOST_PIECES):
+        pieces = [*pieces, cursor.word(at)]
+        word = "".join(pieces)
+        key = word.lower()
+        if not (pieces[-1] and cursor.gap(at) == gap and tables.starts_word(key)):
+            return
+        if pieces[0].lower() in tables.whole and _starts_spaced_run(cursor, at):
+            return
+        is_word = key in tables.settled or (len(key) > 5 and tables.zipf(key))
+        if is_word and re.fullmatch("[A-Za-z][a-z']+|[A-Z']+", word) and not _is_usual(pieces, gap, tables):
+            fit = cursor.fit([word], len(pieces)) - cursor.fit(pieces, len(pieces)) if start == 0 else 0.0
+            yield _Join(_gain([piece.lower() for piece in pieces], gap, tables) + fit, pieces)
+
+
+def _starts_spaced_run(cursor: Cursor, at: int) -> bool:
+    return all(len(cursor.word(i)) == 1 and cursor.gap(i) == cursor.gap(at) for i in range(at, at + 3))
+
+
+def _is_usual(pieces: list[str], gap: str, tables: Tables) -> bool:
+    """Whether this is how people write, even though the pieces would also make a word."""
+    word = "".join(pieces)
+    if len(word) == len(pieces):  # lone letters: only the likes of "o f" are joined here
+        return len(word) > 2 or pieces[1].isupper() or gap in ".&/" or tables.zipf(word.lower()) < 5.5
+    if gap in '‘`;"\x92':  # a stand-in for an apostrophe
+        return pieces[-1].lower() in ("s", "t")
+    if gap in "-_/":  # "co-star"
+        return len(pieces) == 2 and tables.whole.issuperset(map(str.lower, pieces))
+    return pieces[-1].lower() == "n't"  # as tokenised corpora write it
+
+
+def _gain(keys: list[str], gap: str, tables: Tables) -> float:
+    apart = sum(spell(key, tables).score - ZIPF_ONE for key in keys) + ZIPF_ONE
+    apart += sum(map(tables.affinity, keys, keys[1:]))
+    cost = _SPLIT + 1.5 * (len(keys) - 2)
+    if tables.whole.issuperset(keys):  # "film maker"
+        cost += 1.5
+    if gap == "-" and len(keys[-1]) > 3 and keys[-1] in tables.whole:  # "e-mail"
+        cost += 3.0
+    return tables.zipf("".join(keys)) - cost - apart
