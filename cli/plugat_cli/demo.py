@@ -70,9 +70,8 @@ def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str
     with progress_bar() as progress:
         plugin = train(model, data, recipe=recipe, progress=progress)
     plugin.save(file)
-    _say(
-        f"Wrote {file}: {file.stat().st_size / 1e6:.1f} MB, after {plugin.manifest.metrics['training']['steps']} steps."
-    )
+    steps = plugin.manifest.metrics["training"]["steps"]
+    _say(f"Wrote {file}: {file.stat().st_size / 1e6:.1f} MB, after {steps} steps.")
 
     _heading("4. Attack the plugin, and each of its parts, with a fresh search")
     with progress_bar() as progress:
@@ -82,9 +81,9 @@ def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str
     click.echo(f"{report.table()}\n")
     _say(credit(report, plugin.parts))
     _say(
-        f"The worst attack still beats the plugin on {1 - report.accuracy('plugin', WORST):.0%} of these reviews. "
-        "The model saw many of them in its own training, and they are few and short, so these figures are not "
-        "the benchmark's."
+        f"The worst attack still beats the plugin on {1 - report.accuracy('plugin', WORST):.0%} of these "
+        "reviews. The model saw many of them in its own training, and they are few and short, so these "
+        "figures are not the benchmark's."
     )
     stopped = _stopped(model, plugin, report)
     _show(stopped)

@@ -58,6 +58,7 @@ def _commas(
 @option("--evasions", type=FILE, help="Texts that got past the model, with their true labels.")
 @option("--start-from", type=FILE, help="An earlier plugin to continue.")
 @option("--transfer", is_flag=True, help="Accept an earlier plugin made for another fine-tune of the model.")
+@option("--checkpoint-seconds", type=click.FloatRange(0), default=15, help="Time between checkpoints.")
 @recipe_options
 @column_options
 def train(
@@ -69,6 +70,7 @@ def train(
     evasions: Path | None,
     start_from: Path | None,
     transfer: bool,
+    checkpoint_seconds: float,
     columns: Columns,
     **settings: Any,
 ) -> None:
@@ -101,6 +103,7 @@ def train(
                 evasions=evasions,
                 start_from=model.transfer(earlier) if earlier and transfer else earlier,
                 checkpoints=checkpoints,
+                checkpoint_every_s=checkpoint_seconds,
                 progress=progress,
             )
     except KeyboardInterrupt:
@@ -112,8 +115,8 @@ def train(
     click.echo(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB: {', '.join(plugin.parts) or 'no parts'}).")
     if plugin.manifest.failed:
         click.secho(
-            f"FAILED: the plugin loses more than {recipe.max_clean_drop:g} points of clean accuracy. Do not trust "
-            "its figures under attack: a model that gives every text one label looks robust.",
+            f"FAILED: the plugin loses more than {recipe.max_clean_drop:g} points of clean accuracy. "
+            "Do not trust its figures under attack: a model that gives every text one label looks robust.",
             fg="red",
             bold=True,
             err=True,

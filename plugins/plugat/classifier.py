@@ -119,10 +119,10 @@ class Classifier:
         """Raise IncompatiblePluginError unless the plugin was made for this model."""
         theirs = plugin.manifest.base
         if theirs.fingerprint != self.fingerprint or not theirs.same_shape(self.base):
-            hint = ", or ask for a transfer" if theirs.same_shape(self.base) else ""
+            hint = "ask for a transfer" if theirs.same_shape(self.base) else "train a plugin for this one"
             raise IncompatiblePluginError(
                 f"The plugin was made for {theirs.name!r} ({theirs.fingerprint[:12]!r}), but {self.name!r} "
-                f"({self.fingerprint[:12]!r}) is loaded. Load that model, train a plugin for this one{hint}."
+                f"({self.fingerprint[:12]!r}) is loaded. Load that model, or {hint}."
             )
         if len(plugin.manifest.labels) != len(self.labels):
             raise IncompatiblePluginError(
@@ -130,7 +130,7 @@ class Classifier:
             )
 
     def transfer(self, plugin: Plugin) -> Plugin:
-        """Put a plugin on this model, another fine-tune of its base. What was fitted or measured is dropped."""
+        """Put a plugin on this other fine-tune of its base. What was fitted or measured is dropped."""
         old = plugin.manifest
         if not old.base.same_shape(self.base):
             raise IncompatiblePluginError(
@@ -150,7 +150,7 @@ class Classifier:
         return dataclasses.replace(plugin, manifest=manifest)
 
     def task_for(self, plugin: Plugin | None) -> Task:
-        """The decision rule under a plugin. Labels keep this model's names, whatever the plugin calls them."""
+        """The decision rule under a plugin. Labels keep this model's names, not the plugin's."""
         if plugin is None:
             return self.task
         self.check(plugin)
@@ -188,7 +188,9 @@ class Classifier:
             (text, each) for own, each in zip(versions, plugins, strict=True) for pair in own for text in pair
         ]
         tokens = iter(
-            self.tokenizer.encode([text for text, _ in owned], [each and each.lexicon for _, each in owned])
+            self.tokenizer.encode(
+                [text for text, _ in owned], [each.lexicon if each else None for _, each in owned]
+            )
         )
         readings = []
         for own, each, kinds in zip(versions, plugins, repairs, strict=True):
@@ -231,7 +233,7 @@ class Classifier:
         table = self.encoder.words.weight
         ids = torch.from_numpy(np.concatenate([window.ids for window in windows]))
         embeddings = table[ids.clamp_max(len(table) - 1).to(self.device)]
-        lexicons = [window.plugin and window.plugin.lexicon for window in windows]
+        lexicons = [window.plugin.lexicon if window.plugin else None for window in windows]
         for lexicon in filter(None, set(lexicons)):
             own = np.repeat([each is lexicon for each in lexicons], [len(window) for window in windows])
             [rows] = torch.where(torch.from_numpy(own) & (ids >= len(table)))
@@ -248,7 +250,7 @@ class Classifier:
     ) -> Tensor:
         """Logits, [windows, outputs]. `modules` stand in for those of the windows' plugins."""
         if modules is None:
-            modules = [window.plugin and window.plugin.module for window in windows]
+            modules = [window.plugin.module if window.plugin else None for window in windows]
         logits: Tensor = self.encoder(windows, embeddings, modules, dropout=dropout)
         return logits
 
@@ -293,7 +295,9 @@ def _inputs(texts: Sequence[str], text_pairs: Pairs) -> list[tuple[str, ...]]:
     pairs = [None] * len(texts) if text_pairs is None else text_pairs
     if len(pairs) != len(texts):
         raise InputError(f"There are {len(texts)} texts but {len(pairs)} second texts.")
-    inputs = [(text,) if pair is None else (text, pair) for text, pair in zip(texts, pairs, strict=True)]
+    inputs: list[tuple[str, ...]] = [
+        (text,) if pair is None else (text, pair) for text, pair in zip(texts, pairs, strict=True)
+    ]
     for number, each in enumerate(inputs):
         for text in each:
             if not isinstance(text, str):

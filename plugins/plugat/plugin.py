@@ -102,7 +102,8 @@ class Plugin:
         )
 
     def _arrays(self) -> Arrays:
-        arrays, tensors = {}, {}
+        arrays: dict[str, NDArray[Any]] = {}
+        tensors: dict[str, torch.Tensor] = {}
         if self.guard is not None:
             arrays["guard"] = np.frombuffer(self.guard.to_bytes(), np.uint8)
         if self.lexicon is not None:

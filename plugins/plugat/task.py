@@ -83,7 +83,7 @@ class Task:
         """How far each label is from being given, in logits, [texts, labels]. Positive means given."""
         if self.multi_label:
             cuts = [_logit(self.thresholds.get(i, 0.5)) for i in range(len(self.labels))]
-            return self.log_odds(logits) - np.array(cuts)
+            return np.array(self.log_odds(logits) - cuts)
         z = self._scaled(logits)
         if not self.thresholds:
             return _lead(z)

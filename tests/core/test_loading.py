@@ -98,7 +98,11 @@ def test_a_filled_cache_works_offline_at_a_pinned_revision(tmp_path):
     ]
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text(new)
-    code = f"import plugat\nfor r in ({old!r}, None): print(plugat.Classifier.load('team/reviews', revision=r).fingerprint)"
+    code = f"""
+import plugat
+for revision in ({old!r}, None):
+    print(plugat.Classifier.load("team/reviews", revision=revision).fingerprint)
+"""
 
     printed = subprocess.check_output(
         [sys.executable, "-c", code],

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 import torch
 
-from plugat import Example, Plugin
+from plugat import Classifier, Example, Plugin
 from plugat.manifest import Manifest
 from plugat.module import Module
 from plugat_attacks.synonyms import Synonyms
@@ -17,6 +17,7 @@ from plugat_trainer.methods import frat
 from plugat_trainer.methods.edit import edit
 from plugat_trainer.methods.fat import fat
 from plugat_trainer.parameters import ModuleParameters
+from tests.tiny import build_model
 
 EXAMPLES = [
     Example("the film was great", (1,)),
@@ -25,15 +26,21 @@ EXAMPLES = [
 ]
 
 
+@pytest.fixture(scope="module")
+def unsure(tmp_path_factory):
+    """A random model: a fitted one is so sure that a small step changes its loss by less than rounding."""
+    return Classifier.load(build_model(tmp_path_factory.mktemp("unsure")), device="cpu")
+
+
 @pytest.fixture
-def parameters(model):
+def parameters(unsure):
     torch.manual_seed(0)
-    return ModuleParameters(model, tokens=2, prefixes=3, earlier=None)
+    return ModuleParameters(unsure, tokens=2, prefixes=3, earlier=None)
 
 
 @pytest.fixture
-def make_batch(model, parameters):
-    def make(examples=EXAMPLES, *, rows=None, epoch=0, seed=0):
+def make_batch(unsure, parameters):
+    def make(examples=EXAMPLES, *, rows=None, epoch=0, seed=0, model=unsure):
         module = parameters()
         torch.manual_seed(seed)
         return Batch(
@@ -181,7 +188,7 @@ def test_edit_picks_the_word_and_the_candidate_that_hurt_most(model, make_batch,
     table = Synonyms.from_table({"great": ["superb", "awful", "lovely"], "film": ["movie"]})
     examples = [Example("the film was great", (1,)), Example("great", (1,), text_pair="the film was great")]
 
-    edit(make_batch(examples), recipe=Recipe(edit_share=0.1), synonyms=table)
+    edit(make_batch(examples, model=model), recipe=Recipe(edit_share=0.1), synonyms=table)
 
     assert [
         model.tokenizer.backend.decode(window.ids, skip_special_tokens=False) for window in inputs[1][1]

@@ -1,5 +1,6 @@
 import dataclasses
 import random
+import string
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from plugat import Classifier, DataError, Example, InputError, Plugin
 from plugat_attacks.synonyms import Synonyms
 from plugat_trainer import Recipe, train
+from plugat_trainer.batch import Batch
 from tests.tiny import BAD, FAMILIES, GOOD, SYNONYMS, build_model, review_rows
 
 QUICK = Recipe(epochs=1, tokens=2, prefixes=3, attack_samples=0, repairs=())
@@ -156,17 +158,23 @@ def test_a_rate_that_the_data_cannot_show_is_refused_before_training(model):
         train(model, toy(), recipe=quick(epochs=1e5, watch="negative", target_fpr=0.001))
 
 
-def test_caught_evasions_are_learned_and_some_held_out(model):
-    rng = random.Random(0)
-    names = ["".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=6)) for _ in range(24)]
-    caught = [Example(f"{name} !") for name in names]
-    wrong = model.labels[1 - model.task.index(model.predict([caught[0].text])[0].label)]
+def test_caught_evasions_are_trained_on_except_those_held_out_to_report(model, monkeypatch):
+    rng, trained_on, read = random.Random(0), set(), Batch.read
+    texts = [f"{''.join(rng.choices(string.ascii_lowercase, k=12))} dull" for _ in range(24)]
+    monkeypatch.setattr(
+        Batch, "read", lambda batch, rows: trained_on.update(e.text for e in rows) or read(batch, rows)
+    )
+    data = toy() + [Example(text.upper(), (1,)) for text in texts]
 
-    recipe = quick(method="fat", epsilon=0.01, epochs=15, learning_rate=0.01, watch=wrong)
-    figures = train(model, toy(), recipe=recipe, evasions=caught).manifest.metrics["evasions"]
+    plugin = train(
+        model, data, recipe=quick(method="fat", epochs=3, watch="positive"), evasions=map(Example, texts)
+    )
 
-    assert (figures["texts"], figures["trained_on"]) == (6, 18)
-    assert figures["after"] > figures["before"]
+    figures, held = plugin.manifest.metrics["evasions"], [text for text in texts if text not in trained_on]
+    assert (figures["texts"], figures["trained_on"], len(held)) == (6, 18, 6)
+    assert not trained_on & {text.upper() for text in held}
+    for name, each in (("before", None), ("after", plugin)):
+        assert figures[name] == np.mean([p.label == "POSITIVE" for p in model.predict(held, plugin=each)])
 
 
 def test_training_continues_from_an_earlier_plugin(model):

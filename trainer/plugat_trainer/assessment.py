@@ -107,5 +107,15 @@ def attacked_figures(
     return {"attacks": figures, "attack_settings": method}
 
 
+def evasion_figures(
+    model: Classifier, plugin: Plugin, examples: Sequence[Example], progress: OnProgress
+) -> dict[str, float]:
+    def accuracy(each: Plugin | None) -> float:
+        logits = score(model, each, examples, "held-out evasions", progress)
+        return float(np.mean(correct(model.task_for(each), logits, examples)))
+
+    return {"texts": len(examples), "before": accuracy(None), "after": accuracy(plugin)}
+
+
 def _start(text: str) -> str:
     return "".join(re.findall(r"\s*\S+", text[: 10 * ATTACKED_WORDS])[:ATTACKED_WORDS])

@@ -2,14 +2,49 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plugat.classifier import Classifier
 from plugat.errors import DataError
+from plugat.example import Example
+from plugat.plugin import Plugin
 from plugat.task import Floats, Task
+from plugat_trainer.dataset import Dataset, labelled
+from plugat_trainer.recipe import Recipe
 
 TEMPERATURES = np.geomspace(1 / 8, 8, 241)
+# Enough texts that five of them pass a threshold, and so fix it.
+FALSE_POSITIVES_HELD_OUT = 5
+
+
+def calibrate(
+    model: Classifier,
+    plugin: Plugin,
+    dataset: Dataset,
+    *,
+    base_logits: Floats,
+    logits: Floats,
+    recipe: Recipe,
+) -> Plugin:
+    """The plugin with its temperature and thresholds. Both logits are those of the held-out texts."""
+    held_out, labels = labelled(model, dataset.held_out, logits=base_logits), range(len(model.labels))
+    given = np.array([[label in (example.labels or ()) for label in labels] for example in held_out])
+    if plugin.module or plugin.lexicon:  # a guard alone leaves the scores of clean texts as they were
+        # With no label to be right about, the scale to keep is the base model's.
+        unlabelled = np.array([[example.labels is None] for example in dataset.held_out])
+        targets = np.where(unlabelled, model.task.scores(base_logits), given)
+        plugin = plugin.replace(temperature=fit_temperature(model.task, logits, targets, dataset.weights))
+    if recipe.target_fpr is None:
+        return plugin
+    task = model.task_for(plugin)
+    thresholds = {
+        model.labels[i]: fit_threshold(task, logits, label=i, negative=~given[:, i], fpr=recipe.target_fpr)
+        for i in _thresholded(task, recipe)
+    }
+    return plugin.replace(thresholds=thresholds)
 
 
 def fit_temperature(task: Task, logits: Floats, targets: Floats, weights: Floats) -> float:
@@ -25,7 +60,7 @@ def fit_temperature(task: Task, logits: Floats, targets: Floats, weights: Floats
             losses += (1 - targets) * np.logaddexp(0, odds)
         return float(weights @ losses.sum(axis=1))
 
-    return round(min(TEMPERATURES.tolist(), key=loss), 4)
+    return round(float(min(TEMPERATURES, key=loss)), 4)
 
 
 def fit_threshold(
@@ -35,17 +70,31 @@ def fit_threshold(
 
     A new text beats the k-th highest of n like it with probability k / (n + 1).
     """
-    require_negatives(int(negative.sum()), label=task.labels[label], fpr=fpr)
     odds = np.sort(task.log_odds(logits[negative])[:, label])
-    cut = (
-        odds[-math.floor(fpr * (len(odds) + 1) + 1e-9)] + 1e-3
-    )  # clear of that text, whatever its batch rounds to
+    k = math.floor(fpr * (len(odds) + 1) + 1e-9)
+    cut = odds[-k] + 1e-3  # clear of that text, whatever its batch rounds to
     return float(1 / (1 + np.exp(-np.clip(cut, -30, 30))))
 
 
-def require_negatives(count: int, *, label: str, fpr: float) -> None:
-    if count < (needed := math.ceil(1 / fpr - 1 - 1e-9)):
-        raise DataError(
-            f"A false-positive rate of {fpr:g} needs {needed:,} held-out texts that are not {label}, but there "
-            f"are {count:,} (at most a fifth of the data is held out). Add data, or raise the rate."
-        )
+def negatives_wanted(recipe: Recipe) -> int:
+    """How many texts of each class to hold out for a threshold, if there are that many."""
+    return math.ceil(FALSE_POSITIVES_HELD_OUT / recipe.target_fpr) if recipe.target_fpr else 0
+
+
+def require_negatives(task: Task, held_out: Sequence[Example], recipe: Recipe) -> None:
+    """Refuse a rate that the held-out texts cannot show, before any time is spent on training."""
+    if (fpr := recipe.target_fpr) is None:
+        return
+    for label in _thresholded(task, recipe):
+        count = sum(label not in (example.labels or ()) for example in held_out)
+        if count < (needed := math.ceil(1 / fpr - 1 - 1e-9)):
+            raise DataError(
+                f"A false-positive rate of {fpr:g} needs {needed:,} held-out texts that are not "
+                f"{task.labels[label]}, but there are {count:,} (at most a fifth of the data is held out). "
+                "Add data, or raise the rate."
+            )
+
+
+def _thresholded(task: Task, recipe: Recipe) -> Sequence[int]:
+    watched = recipe.watched(task)
+    return range(len(task.labels)) if task.multi_label else [1 if watched is None else watched]

@@ -80,7 +80,7 @@ class Dataset:
         return self._examples[row] if row < len(self._examples) else self._evasions[row - len(self._examples)]
 
     def order(self, epoch: int) -> Rows:
-        """An epoch's rows: each once, unless the classes are unbalanced and rare ones take common ones' places."""
+        """An epoch's rows: each once, unless rare classes take some of the common ones' places."""
         rng = np.random.default_rng([self._seed, epoch])
         largest = max(map(len, self._classes))
         draws = [

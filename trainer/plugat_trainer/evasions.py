@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from plugat.classifier import Classifier
 from plugat.errors import DataError
 from plugat.example import Example
 from plugat.guard import Guard
@@ -29,18 +30,27 @@ def split_evasions(
         raise DataError(
             f"There are more than {MAX_EVASIONS:,} evasions. Put the older ones in the training data."
         )
+    if not examples:
+        return [], []
     for number, example in enumerate(examples):
         if example.labels is None:
             if default_label is None:
                 raise DataError(
-                    f"Evasion in row {example.row or number + 1} has no label, and the model's own answer is the "
-                    "wrong one. Add a label column, or name their true label as the one to watch."
+                    f"Evasion in row {example.row or number + 1} has no label, and the model's own answer "
+                    "is the wrong one. Add a label column, or name their true label as the one to watch."
                 )
             examples[number] = dataclasses.replace(example, labels=(default_label,))
     groups = near_duplicates([f"{e.text} {e.text_pair or ''}" for e in examples])
     names = np.random.default_rng(seed).permutation(np.unique(groups))
     held = np.isin(groups, names[: max(round(HELD_OUT_SHARE * len(names)), len(names) > 1)])
     return list(itertools.compress(examples, ~held)), list(itertools.compress(examples, held))
+
+
+def within_one_window(model: Classifier, examples: Sequence[Example]) -> list[Example]:
+    """Training reads one window. That of a padded evasion would teach that harmless prose is an evasion."""
+    return [
+        e for e in examples if not model.read([e.text], text_pairs=[e.text_pair], truncate=True)[0].truncated
+    ]
 
 
 def near_duplicates(texts: Sequence[str]) -> NDArray[np.int64]:

@@ -21,7 +21,8 @@ class History:
         self._database = sqlite3.connect(path, timeout=60)
         self._database.execute("PRAGMA synchronous = OFF")  # safe against a kill, and many times quicker
         self._database.execute(
-            "CREATE TABLE IF NOT EXISTS deltas (row INT, epoch INT, scale REAL, data BLOB, PRIMARY KEY (row, epoch))"
+            "CREATE TABLE IF NOT EXISTS deltas "
+            "(row INT, epoch INT, scale REAL, data BLOB, PRIMARY KEY (row, epoch))"
         )
 
     def record(self, rows: Sequence[int], deltas: Sequence[Tensor], *, epoch: int) -> None:

@@ -17,7 +17,7 @@ from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
 from plugat_attacks.synonyms import Synonyms
 from plugat_trainer.batch import Batch
-from plugat_trainer.checkpoints import Checkpoints, Position
+from plugat_trainer.checkpoints import Checkpoints
 from plugat_trainer.dataset import Dataset, labelled
 from plugat_trainer.history import History
 from plugat_trainer.methods.edit import edit
@@ -36,11 +36,11 @@ def fit_module(
     data: Dataset,
     *,
     recipe: Recipe,
-    synonyms: Synonyms | None,
+    synonyms: Synonyms,
     checkpoints: Checkpoints,
     checkpoint_every_s: float,
     progress: OnProgress,
-) -> tuple[Module, Position]:
+) -> tuple[Module, dict[str, float | None]]:
     """Train a module on top of the plugin's guard and lexicon, starting from its own module if it has one."""
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng([model.device] if model.device.type == "cuda" else []))
@@ -115,8 +115,11 @@ def fit_module(
                     history.forget(before_epoch=epoch)
             progress(Progress(stage, share, at.seconds * (1 - share) / share, at.loss))
 
-        module = parameters()
-        return Module(module.tokens.detach().cpu(), module.prefixes.detach().cpu()), at
+    figures = {"steps": at.step, "loss": at.loss}
+    if at.counts["texts"]:
+        figures["restricted"] = at.counts["restricted"] / at.counts["texts"]
+    module = parameters()
+    return Module(module.tokens.detach().cpu(), module.prefixes.detach().cpu()), figures
 
 
 def _share_done(step: float, seconds: float, *, recipe: Recipe, steps_per_epoch: int) -> float:

@@ -29,7 +29,7 @@ class Recipe:
     method: str = _option("edit", "edit, frat, fat, or none for a plugin with no trained module.")
     epochs: float | None = _option(
         None,
-        f"Passes over the data. With no limit given: {DEFAULT_EPOCHS}, or {DEFAULT_MAX_STEPS:,} steps if fewer.",
+        f"Passes over the data. With no limit given: {DEFAULT_EPOCHS}, or at most {DEFAULT_MAX_STEPS:,} steps.",
         1e-6,
         1e6,
     )
@@ -106,12 +106,13 @@ class Recipe:
 
     def check(self, task: "Task") -> None:
         """Refuse what does not fit a model's labels."""
-        if self.watch is not None:
-            task.index(self.watch)
-        elif self.target_fpr is not None and task.kind == "single_label":
+        if self.watched(task) is None and self.target_fpr is not None and task.kind == "single_label":
             raise InputError(
                 f"A target false-positive rate needs a label to watch: one of {', '.join(task.labels)}."
             )
+
+    def watched(self, task: "Task") -> int | None:
+        return None if self.watch is None else task.index(self.watch)
 
     def to_dict(self) -> dict[str, Any]:
         return {

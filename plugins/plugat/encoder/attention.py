@@ -36,14 +36,12 @@ class Attention(nn.Module):
             batch.keys(batch.positions),
             strict=True,
         )
-        mixed = torch.cat(
-            [
-                self._attend(q.transpose(1, 2), *kv.permute(2, 0, 3, 1, 4), q_at, k_at, batch.key_mask)
-                .transpose(1, 2)
-                .reshape(-1, qkv.shape[-1])
-                for q, kv, q_at, k_at in groups
-            ]
-        )
+        outputs = []
+        for q, kv, q_at, k_at in groups:
+            k, v = kv.permute(2, 0, 3, 1, 4)
+            heads = self._attend(q.transpose(1, 2), k, v, q_at, k_at, batch.key_mask)
+            outputs.append(heads.transpose(1, 2).reshape(-1, qkv.shape[-1]))
+        mixed = torch.cat(outputs)
         return mixed if queries.real is None else mixed.index_select(0, queries.real)
 
     def _attend(

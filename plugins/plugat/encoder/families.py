@@ -169,7 +169,7 @@ def _disentangled(own: Any, relative: Tensor | None, config: Any) -> Disentangle
         if relative is None or term not in own.pos_att_type:
             return None
         projected: Tensor = getattr(own, shared if own.share_att_key else f"pos_{shared}")(relative)
-        return projected.unflatten(1, (config.num_attention_heads, -1)).transpose(0, 1).contiguous()
+        return torch.unflatten(projected, 1, (config.num_attention_heads, -1)).transpose(0, 1).contiguous()
 
     distance = torch.arange(-config.max_position_embeddings, config.max_position_embeddings + 1)
     if relative is not None:

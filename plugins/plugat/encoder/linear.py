@@ -30,7 +30,9 @@ class Linear(nn.Module):
         return make_kernel(self.weight.T, None, gradient_precision(self.precision))
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = _ThroughKernels.apply(x, self) if x.requires_grad else self.kernel(x)
+        if not x.requires_grad:
+            return self.kernel(x)
+        y: Tensor = _ThroughKernels.apply(x, self)  # type: ignore[no-untyped-call]
         return y
 
 

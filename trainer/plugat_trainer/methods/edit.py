@@ -18,6 +18,7 @@ from plugat_trainer.batch import Batch
 from plugat_trainer.recipe import Recipe
 
 SYNONYMS_PER_WORD = 12
+SYNONYM_RATE = 0.75  # of texts; the rest get typos, most of which a guard repairs
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Word:
     tokens: slice  # in its window
 
 
-def edit(batch: Batch, *, recipe: Recipe, synonyms: Synonyms | None) -> Tensor:
+def edit(batch: Batch, *, recipe: Recipe, synonyms: Synonyms) -> Tensor:
     """
     g = ∇_x L(x)
     gain(word → candidate) = ⟨Σ of g over the word's tokens, mean e(candidate) − mean e(word)⟩
@@ -59,7 +60,7 @@ def worst_edit(
     g: Tensor,
     *,
     share: float,
-    synonyms: Synonyms | None,
+    synonyms: Synonyms,
 ) -> Example:
     """The example with up to `share` of its words replaced. Of a pair, only the second text is edited."""
     text, words = _locate_words(batch, example, window)
@@ -70,11 +71,13 @@ def worst_edit(
     words = sorted(words, key=lambda word: -sum(salience[word.tokens]))[: 3 * count + 3]
 
     # Typos move an embedding further and would always win, so each text gets one kind of edit.
-    source = synonyms if batch.rng.random() < SYNONYM_RATE else None
+    use_synonyms = batch.rng.random() < SYNONYM_RATE
     best = []
     for word in words:
         spelling = text.words[word.index]
-        candidates = source(spelling)[:SYNONYMS_PER_WORD] if source else random_typos(spelling, batch.rng)
+        candidates = (
+            synonyms(spelling)[:SYNONYMS_PER_WORD] if use_synonyms else random_typos(spelling, batch.rng)
+        )
         if candidates:
             gains = (_embed(batch, candidates) - x[word.tokens].mean(dim=0)) @ g[word.tokens].sum(dim=0)
             best.append((float(gains.max()), word.index, candidates[int(gains.argmax())]))
@@ -83,9 +86,6 @@ def worst_edit(
     if example.text_pair is None:
         return dataclasses.replace(example, text=str(text))
     return dataclasses.replace(example, text_pair=str(text))
-
-
-SYNONYM_RATE = 0.75
 
 
 def _locate_words(batch: Batch, example: Example, window: Window) -> tuple[Text, list[Word]]:

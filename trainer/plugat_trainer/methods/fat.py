@@ -18,7 +18,7 @@ def fat(batch: Batch, *, recipe: Recipe, history: History | None) -> Tensor:
     FAT-I makes a new δ only every I-th epoch, and reuses the last in between. Without a history,
     every visit is a first.
     """
-    last = [history and history.recall(row, before_epoch=batch.epoch) for row in batch.rows]
+    last = [history.recall(row, before_epoch=batch.epoch) if history else None for row in batch.rows]
     known = [delta for delta in last if delta is not None]
     if batch.epoch % recipe.interval and len(known) == len(last):
         delta = torch.cat(known).to(batch.x.device)
