@@ -184,14 +184,9 @@ class Classifier:
             # A repair can erase evidence, so a watched label is also looked for in the text as it came.
             versions.append([repaired, raw] if repaired != raw and rules[each][1] is not None else [repaired])
 
-        owned = [
-            (text, each) for own, each in zip(versions, plugins, strict=True) for pair in own for text in pair
-        ]
-        tokens = iter(
-            self.tokenizer.encode(
-                [text for text, _ in owned], [each.lexicon if each else None for _, each in owned]
-            )
-        )
+        lexicons = [each.lexicon if each else None for each in plugins]
+        flat = [(text, row) for row, own in enumerate(versions) for pair in own for text in pair]
+        tokens = iter(self.tokenizer.encode([text for text, _ in flat], [lexicons[row] for _, row in flat]))
         readings = []
         for own, each, kinds in zip(versions, plugins, repairs, strict=True):
             cuts = [self._cut([next(tokens) for _ in pair], each, truncate=truncate) for pair in own]

@@ -29,7 +29,7 @@ class Recipe:
     method: str = _option("edit", "edit, frat, fat, or none for a plugin with no trained module.")
     epochs: float | None = _option(
         None,
-        f"Passes over the data. With no limit given: {DEFAULT_EPOCHS}, or at most {DEFAULT_MAX_STEPS:,} steps.",
+        f"Passes over the data. With no limit: {DEFAULT_EPOCHS}, or at most {DEFAULT_MAX_STEPS:,} steps.",
         1e-6,
         1e6,
     )
