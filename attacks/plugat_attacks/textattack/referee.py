@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from importlib import metadata
 from queue import Empty
 from typing import Any, Self
@@ -18,7 +18,7 @@ import numpy as np
 from plugat.errors import InputError, PlugatError
 from plugat.example import Example
 from plugat.task import Floats, Task
-from plugat_attacks.engine import Proposal, word_limit
+from plugat_attacks.engine import Description, Proposal, word_limit
 from plugat_attacks.goal import Goal
 from plugat_attacks.recipes import STRICT_COSINE, build_recipe
 from plugat_attacks.settings import PAPERS, Settings
@@ -37,16 +37,6 @@ RECIPES = {
 }
 _WITH_EMBEDDINGS = ("textfooler", "textbugger")
 _WITH_ENCODER = (*_WITH_EMBEDDINGS, "bert-attack")
-
-
-@dataclass(frozen=True)
-class Description:
-    """What a report says of a recipe."""
-
-    about: str
-    kinds: tuple[str, ...]
-    stand_ins: tuple[str, ...]
-    measures_similarity: bool
 
 
 class Referee:
@@ -72,7 +62,7 @@ class Referee:
     def attack(
         self, victim: Victim, examples: Sequence[Example], name: str, settings: Settings, sources: Sources
     ) -> Iterator[Proposal | None]:
-        """An `Engine`."""
+        """As `Engine.attack`, but one text at a time, which is how TextAttack works."""
         plan = _plan(name, settings, sources)
         for index, example in enumerate(examples):
             try:

@@ -8,7 +8,6 @@ from plugat.classifier import Classifier
 from plugat.errors import InputError
 from plugat.plugin import Plugin
 from plugat.task import Floats, Task
-from plugat_attacks.victim import served
 
 
 class PlugatModelWrapper(ModelWrapper):  # type: ignore[misc]
@@ -21,12 +20,16 @@ class PlugatModelWrapper(ModelWrapper):  # type: ignore[misc]
                 "`plugat evaluate --engine textattack`."
             )
         self.model = model  # TextAttack looks at its type
-        self._victim = served(model, plugin, watch=watch)
+        self._plugin, self._watch, self._task = plugin, watch, model.task_for(plugin)
 
     def __call__(self, text_input_list: Sequence[str | tuple[str, str]]) -> Floats:
         """Each label's probability, [texts, labels], for texts or pairs."""
         queries = [(text, None) if isinstance(text, str) else (text[0], text[1]) for text in text_input_list]
-        task, logits = self._victim.task, self._victim.logits(queries)
+        texts, pairs = zip(*queries, strict=True)
+        task, logits = (
+            self._task,
+            self.model.logits(texts, plugin=self._plugin, text_pairs=pairs, watch=self._watch),
+        )
         if not task.thresholds:
             return task.scores(logits)
         # TextAttack takes the argmax for the answer, so the scores are shifted to cross at the threshold.
