@@ -67,13 +67,13 @@ def serve(*, host: str, port: int, **config: Any) -> None:
 @option(
     "--alive-file",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Touched every few seconds while the worker can work, for a health check.",
+    help="Touched every second while the worker can work, for a health check.",
 )
 @_options_of(Running, "running")
 def worker(
     *, source: ModelSource, store: Path, redis_url: str, alive_file: Path | None, running: Running
 ) -> None:
     """Run the service's training and evaluation jobs, one at a time."""
-    from plugat_service.jobs.queue import work
+    from plugat_service.jobs.worker import work
 
     work(source, store, redis_url, running, alive_file=alive_file)

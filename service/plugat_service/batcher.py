@@ -143,7 +143,9 @@ class Batcher:
     def _release(self, work: _Work) -> None:
         with self._changed:
             self._claim(work, 0)
+            # The future refers back to its work, which would keep all this until a full collection.
             work.waiting.clear()
+            work.readings, work.logits = [], []
 
     def _run(self) -> None:
         while self._step():

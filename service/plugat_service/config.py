@@ -35,6 +35,7 @@ class Running:
     threads: int | None = _setting(None, "For the model.  [default: OMP_NUM_THREADS, or the CPU limit]")
     job_nice: int = _setting(10, "How far a job's priority is lowered.", least=0, most=19)
     job_lease_s: float = _setting(15.0, "A job whose worker is silent this long is taken over.")
+    job_checkpoint_s: float = _setting(15.0, "How often a training job saves its state.", least=0)
 
     @property
     def beat_s(self) -> float:

@@ -48,9 +48,9 @@ def inspect_upload(path: Path, kind: Kind, filename: str | None, columns: Column
     return Dataset.model_validate({**given, "bytes": path.stat().st_size, **found})
 
 
-def check_examples(path: Path, task: "Task", columns: Columns) -> None:
+def check_examples(path: Path, task: "Task", columns: Columns, keep: tuple[str, ...]) -> None:
     """Raise the error that a job would meet in this file."""
-    for _ in read_examples(path, task, columns=columns):
+    for _ in read_examples(path, task, columns=columns, keep=keep):
         pass
 
 

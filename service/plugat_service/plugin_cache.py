@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 class PluginCache:
     def __init__(self, model: "Classifier", registry: Registry, *, max_bytes: int) -> None:
         self._model, self._registry, self._max_bytes = model, registry, max_bytes
-        self._loaded: OrderedDict[str, tuple[Plugin, int]] = OrderedDict()
-        self._loading: dict[str, Future[Plugin]] = {}
+        self._loaded: OrderedDict[tuple[str, Version], Plugin] = OrderedDict()
+        self._loading: dict[tuple[str, Version], Future[Plugin]] = {}
         self._loader = ThreadPoolExecutor(2, "loader")
         self._lock = threading.Lock()
         self.bytes = 0
@@ -30,15 +30,22 @@ class PluginCache:
 
     def get(self, name: str, version: Version) -> "Future[Plugin]":
         """Returns at once. Callers share one load, so none of them may cancel it."""
+        key = (name, version)
         with self._lock:
-            if version.file in self._loaded:
-                self._loaded.move_to_end(version.file)
+            if key in self._loaded:
+                self._loaded.move_to_end(key)
                 ready: Future[Plugin] = Future()
-                ready.set_result(self._loaded[version.file][0])
+                ready.set_result(self._loaded[key])
                 return ready
-            if version.file not in self._loading:
-                self._loading[version.file] = self._loader.submit(self._admit, name, version)
-            return self._loading[version.file]
+            if key not in self._loading:
+                self._loading[key] = self._loader.submit(self._admit, name, version)
+            return self._loading[key]
+
+    def drop_deleted(self) -> None:
+        with self._lock:
+            for name, version in list(self._loaded):
+                if version.number in self._registry.known(name).deleted:
+                    self._drop(name, version)
 
     def load(self, name: str, version: Version) -> "Plugin":
         """From the store, whatever is in memory: this is what another replica would meet."""
@@ -56,14 +63,18 @@ class PluginCache:
             plugin = self.load(name, version)
         except BaseException:
             with self._lock:
-                del self._loading[version.file]
+                del self._loading[name, version]
             raise
         with self._lock:
-            del self._loading[version.file]
-            self._loaded[version.file] = (plugin, version.bytes)
+            del self._loading[name, version]
+            self._loaded[name, version] = plugin
             self.bytes += version.bytes
             # A request in progress holds its own reference, so eviction never pulls a plugin from under it.
             while self.bytes > self._max_bytes and len(self._loaded) > 1:
-                self.bytes -= self._loaded.popitem(last=False)[1][1]
+                self._drop(*next(iter(self._loaded)))
         log("plugin loaded", plugin_id=f"{name}@{version.number}")
         return plugin
+
+    def _drop(self, name: str, version: Version) -> None:
+        del self._loaded[name, version]
+        self.bytes -= version.bytes

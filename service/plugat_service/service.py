@@ -28,7 +28,7 @@ from plugat_service.threads import repeating
 
 if TYPE_CHECKING:
     from plugat import Classifier
-    from plugat_service.jobs.queue import Dispatcher
+    from plugat_service.jobs.queue import Tickets
 
 _FOLLOW_EVERY_S = 0.5
 
@@ -40,7 +40,7 @@ class Service:
         self.registry = Registry(store)
         self.datasets = Datasets(store)
         self.jobs = Jobs(store, self.registry)
-        self.dispatcher: Dispatcher | None = None
+        self.tickets: Tickets | None = None
         self.metrics = Metrics()
         self.cache = PluginCache(model, self.registry, max_bytes=config.limits.plugin_cache_mb * MB)
         self.max_batch_tokens = config.limits.max_batch_tokens or (
@@ -142,7 +142,10 @@ def open_service(config: Config) -> Iterator[Service]:
             raise InputError(f"Two files would both be served as {name}. Rename one.")
     if config.redis_url and not config.store:
         raise InputError("--redis-url needs a --store that the workers share.")
-    if config.admin_key and config.admin_key == config.predict_key:
+    keys = [key.strip() for key in (config.admin_key, config.predict_key) if key]
+    if not all(keys):
+        raise InputError("A key cannot be only white space.")
+    if len(set(keys)) < len(keys):
         raise InputError("The predict key must differ from the admin key, or every caller could roll out.")
 
     with ExitStack() as stack:
@@ -155,13 +158,14 @@ def open_service(config: Config) -> Iterator[Service]:
         stack.callback(service.batcher.close)
         service.warm_up()
         stack.enter_context(repeating(service.registry.follow, every_s=_FOLLOW_EVERY_S))
+        stack.enter_context(repeating(service.cache.drop_deleted, every_s=1))
         stack.enter_context(repeating(store.tidy, every_s=3600))
         if config.redis_url:
-            from plugat_service.jobs.queue import Dispatcher
+            from plugat_service.jobs.queue import Tickets
 
-            dispatcher = service.dispatcher = Dispatcher(config.redis_url, store, service.jobs)
-            service.metrics.gauge("redis_up", "1 if Redis answers.", lambda: bool(dispatcher.connected))
-            stack.enter_context(dispatcher.dispatching(config.running))
+            tickets = service.tickets = Tickets(config.redis_url, store, service.jobs)
+            service.metrics.gauge("redis_up", "1 if Redis answers.", lambda: bool(tickets.connected))
+            stack.enter_context(tickets.issuing(every_s=config.running.beat_s))
         else:
             stack.enter_context(Supervisor(store, config.source, config.running).taking_turns(service.jobs))
         yield service

@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from plugat_service.api import clients, datasets, plugins, predict, probes, problems
+from plugat_service.api import clients, datasets, jobs, plugins, predict, probes, problems
 from plugat_service.logs import log, request_id
 from plugat_service.metrics import Metrics
 from plugat_service.service import Service
@@ -30,7 +30,7 @@ def create_app(service: Service) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.body_bytes = service, 0
-    for module in (predict, clients, plugins, datasets, probes):
+    for module in (predict, clients, plugins, datasets, jobs, probes):
         app.include_router(module.router)
 
     @app.exception_handler(HTTPException)

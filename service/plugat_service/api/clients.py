@@ -92,7 +92,7 @@ class HfPair(BaseModel, strict=True):
 
 
 class HfParameters(BaseModel, strict=True):
-    top_k: int | None = Field(None, ge=1)
+    top_k: int | None = Field(default=None, ge=1)
     function_to_apply: Literal["softmax", "sigmoid", "none"] | None = None
     truncation: bool = False
 

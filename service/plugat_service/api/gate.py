@@ -37,7 +37,8 @@ def is_admin(request: Request) -> bool:
 
 def _holds(request: Request, key: str) -> bool:
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), key.encode())
+    expected = key.strip().encode()  # a secret that was made from a file often ends in a newline
+    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), expected)
 
 
 def limited(request: Request, setting: str, *, on_bytes: Callable[[int], None] | None = None) -> Request:

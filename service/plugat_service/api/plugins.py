@@ -154,7 +154,7 @@ def roll_out(name: Name, body: RolloutRequest, request: Request) -> PluginView:
 def roll_back(name: Name, request: Request, body: RollbackRequest | None = None) -> PluginView:
     """Go back to the rollout before this one."""
     service = service_of(request)
-    view = _plugin(service, service.roll_back(name, note=body and body.note))
+    view = _plugin(service, service.roll_back(name, note=body.note if body else None))
     log("rolled back", name=name, rollout=view.rollout and view.rollout.model_dump())
     return view
 

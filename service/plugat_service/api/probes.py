@@ -71,8 +71,8 @@ async def info(request: Request) -> Info:
         threads=torch.get_num_threads(),
         default_plugin=config.default_plugin,
         hide_scores=config.hide_scores,
-        jobs="redis" if service.dispatcher else "local",
-        redis_up=service.dispatcher and bool(service.dispatcher.connected),
+        jobs="redis" if service.tickets else "local",
+        redis_up=bool(service.tickets.connected) if service.tickets else None,
         limits=asdict(config.limits) | {"max_batch_tokens": service.max_batch_tokens},
     )
 

@@ -19,6 +19,7 @@ import plugat.progress
 from plugat.data import read_examples
 from plugat.errors import ModelError, PlugatError
 from plugat.source import ModelSource
+from plugat_service.config import Running
 from plugat_service.errors import DISK_FULL, ConflictError, is_disk_full
 from plugat_service.jobs.records import Attempt, Job, Progress
 from plugat_service.logs import log, start_logging
@@ -40,19 +41,19 @@ class Assignment:
     job_id: str
     attempt: Attempt
     source: ModelSource
-    nice: int
+    running: Running
 
 
 def main() -> None:
     assignment = TypeAdapter(Assignment).validate_json(sys.stdin.readline())
-    os.nice(assignment.nice)  # before any thread starts: on Linux, each has its own priority
+    os.nice(assignment.running.job_nice)  # before any thread starts: on Linux each has its own priority
     threading.Thread(target=_exit_with_supervisor, daemon=True).start()
     start_logging()
     store = Store(assignment.store)
     registry = Registry(store)
     job, attempt = Job(store, registry, assignment.job_id), assignment.attempt
     try:
-        _run(job, attempt, assignment.source, store, registry)
+        _run(job, assignment, store, registry)
         job.finish("succeeded")
     except Exception as error:
         if not job.wanted(attempt.number):
@@ -72,13 +73,13 @@ def _exit_with_supervisor() -> None:
     os._exit(1)
 
 
-def _run(job: Job, attempt: Attempt, source: ModelSource, store: Store, registry: Registry) -> None:
+def _run(job: Job, assignment: Assignment, store: Store, registry: Registry) -> None:
     from plugat_attacks.synonyms import load_synonyms
 
-    order, inputs = job.order, job.inputs
+    order, inputs, attempt = job.order, job.inputs, assignment.attempt
     progress = _Reporter(job, attempt)
     progress(plugat.progress.Progress("loading the model", 0))
-    model = source.load()
+    model = assignment.source.load()
     if model.fingerprint != order.fingerprint:
         raise ConflictError("The worker has another base model than the API. Give both the same --model.")
     plugin = plugat.Plugin.load(inputs / "plugin") if order.plugin_id else None
@@ -102,9 +103,8 @@ def _run(job: Job, attempt: Attempt, source: ModelSource, store: Store, registry
         )
         return
 
-    from plugat_trainer.recipe import Recipe
-
     from plugat_trainer import train
+    from plugat_trainer.recipe import Recipe
 
     columns = order.columns.get("evasions")
     trained = train(
@@ -116,6 +116,7 @@ def _run(job: Job, attempt: Attempt, source: ModelSource, store: Store, registry
         evasions=read_examples(inputs / "evasions", model.task, columns=columns) if columns else None,
         start_from=plugin,
         checkpoints=job.checkpoints,
+        checkpoint_every_s=assignment.running.job_checkpoint_s,
         progress=progress,
     ).replace(job_id=job.id)
     progress(plugat.progress.Progress("publishing", 1))

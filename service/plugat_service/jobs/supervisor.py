@@ -31,9 +31,9 @@ class Supervisor:
 
     def run(self, job: Job) -> None:
         """Make one attempt, if the job needs one."""
-        if (attempt := job.start(lease_s=self._running.job_lease_s)) is None:
+        if self.stopping.is_set() or (attempt := job.start(lease_s=self._running.job_lease_s)) is None:
             return
-        assignment = Assignment(self._store.root, job.id, attempt, self._source, self._running.job_nice)
+        assignment = Assignment(self._store.root, job.id, attempt, self._source, self._running)
         # Its own process group: Ctrl-C is for the supervisor, and a kill takes the job's helpers too.
         with subprocess.Popen(_COMMAND, stdin=subprocess.PIPE, bufsize=0, process_group=0) as child:
             log("job started", job_id=job.id, attempt=attempt.number, pid=child.pid)

@@ -1,0 +1,144 @@
+"""`plugat jobs`: train and evaluate on a running service."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from plugat.errors import InputError
+from plugat.files import write_atomically
+from plugat.progress import Progress
+from plugat_cli.options import Command
+from plugat_cli.remote_client import Remote, remote_options, show
+
+
+@click.group()
+def jobs() -> None:
+    """Train and evaluate on a running service."""
+
+
+def _job_options(command: Command) -> Command:
+    for decorate in (
+        remote_options,
+        click.option("--wait", is_flag=True, help="Show progress until it ends. Exits 1 unless it succeeds."),
+        click.option("--idempotency-key", help="Makes it safe to run this command again."),
+        click.option(
+            "--set",
+            "fields",
+            metavar="FIELD=VALUE",
+            multiple=True,
+            help="Any other field of the request, such as seed=1 or 'attacks=[\"pwws\"]'. Repeatable.",
+        ),
+        click.option("--dataset", "dataset_id", required=True, help="An id from `plugat datasets upload`."),
+    ):
+        command = decorate(command)
+    return command
+
+
+@jobs.command()
+@click.argument("name")
+@_job_options
+def train(**given: Any) -> None:
+    """Train the next version of a name."""
+    _submit("train-plugin", **given)
+
+
+@jobs.command()
+@click.argument("plugin_id", required=False)
+@_job_options
+def evaluate(**given: Any) -> None:
+    """Attack the base model and a plugin."""
+    _submit("evaluate", **given)
+
+
+@jobs.command("list")
+@click.option("--status", help="queued, running, succeeded, failed or cancelled.")
+@click.option("--limit", type=int, help="[default: 100]")
+@remote_options
+def list_jobs(*, remote: Remote, **params: object) -> None:
+    """Newest first."""
+    show(remote.call("GET", "jobs", params=params))
+
+
+@jobs.command("show")
+@click.argument("job_id")
+@click.option("--wait", is_flag=True, help="Show progress until it ends. Exits 1 unless it succeeds.")
+@remote_options
+def show_job(*, remote: Remote, job_id: str, wait: bool) -> None:
+    """A job's status, progress and error."""
+    _follow(remote, remote.call("GET", "jobs", job_id), wait=wait)
+
+
+@jobs.command()
+@click.argument("job_id")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .json, .html or .jsonl (the successful attacks) file.  [default: JSON on stdout]",
+)
+@remote_options
+def report(*, remote: Remote, job_id: str, out: Path | None) -> None:
+    """What a job measured."""
+    if out is None:
+        show(remote.call("GET", "jobs", job_id, "report"))
+    else:
+        params = {"format": out.suffix.lower().removeprefix(".")}
+        write_atomically(out, remote.send("GET", "jobs", job_id, "report", params=params).content)
+
+
+@jobs.command()
+@click.argument("job_id")
+@remote_options
+def cancel(*, remote: Remote, job_id: str) -> None:
+    """Stop a queued or running job."""
+    show(remote.call("POST", "jobs", job_id, "cancel"))
+
+
+@jobs.command()
+@click.argument("job_id")
+@remote_options
+def delete(*, remote: Remote, job_id: str) -> None:
+    """Delete a finished job and its report."""
+    remote.send("DELETE", "jobs", job_id)
+
+
+def _submit(
+    route: str,
+    *,
+    remote: Remote,
+    fields: tuple[str, ...],
+    idempotency_key: str | None,
+    wait: bool,
+    **body: Any,
+) -> None:
+    for field in fields:
+        name, equals, value = field.partition("=")
+        if not equals:
+            raise InputError(f"--set takes FIELD=VALUE, not {field!r}.")
+        try:
+            body[name.replace("-", "_")] = json.loads(value, parse_constant=str)
+        except ValueError:
+            body[name.replace("-", "_")] = value
+    headers = {b"Idempotency-Key": idempotency_key.encode()} if idempotency_key else {}
+    _follow(remote, remote.call("POST", route, json=body, headers=headers), wait=wait)
+
+
+def _follow(remote: Remote, job: dict[str, Any], *, wait: bool) -> None:
+    if wait:
+        from plugat_cli.progress import progress_bar
+
+        click.echo(f"Waiting for job {job['job_id']}. Ctrl-C leaves it running.", err=True)
+        with progress_bar() as advance:
+            while job["status"] in ("queued", "running"):
+                told = job["progress"] if job["status"] == "running" else None
+                advance(Progress(told["stage"], told["fraction"], told["seconds_left"]) if told else _WAITING)
+                time.sleep(0.5)
+                job = remote.call("GET", "jobs", job["job_id"])
+    show(job)
+    if wait and job["status"] != "succeeded":
+        raise click.exceptions.Exit(1)
+
+
+_WAITING = Progress("waiting for a worker", 0)

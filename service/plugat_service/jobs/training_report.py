@@ -1,0 +1,57 @@
+"""A training job's report as one page that needs nothing else."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jinja2
+
+_PAGE = """\
+{% macro show(value) -%}
+  {% if value is mapping -%}
+    <table>{% for key, item in value.items() %}
+      <tr><th scope="row">{{ key | replace("_", " ") }}<td>{{ show(item) }}{% endfor %}
+    </table>
+  {%- elif value is float %}{{ "%.4g" | format(value) }}
+  {%- elif value is none %}–
+  {%- elif value is iterable and value is not string -%}
+    {% for item in value %}{{ show(item) }}{{ ", " if not loop.last and item is not mapping }}{% endfor %}
+  {%- else %}{{ value }}{% endif %}
+{%- endmacro -%}
+<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Training of {{ plugin_id }}</title>
+<style>
+  body { font: 16px/1.5 system-ui, sans-serif; max-width: 46rem; margin: 2rem auto; padding: 0 1rem }
+  table { border-collapse: collapse }
+  th, td { text-align: left; vertical-align: top; padding: .15rem 1rem .15rem 0; overflow-wrap: anywhere }
+  th { font-weight: 500; color: #555; overflow-wrap: normal }
+  svg { width: 100%; border: 1px solid #ccc }
+  .failed { padding: .75rem 1rem; background: #fde8e8; color: #8b1010 }
+</style>
+<h1>Training of {{ plugin_id }}</h1>
+<p>For {{ base.name }}. Parts: {{ parts | join(", ") or "none" }}.</p>
+{% if failed %}
+<p class="failed">It lost more clean accuracy than its recipe allows, so it goes live only by force.</p>
+{% endif %}
+<h2>Measured on held-out examples</h2>
+{{ show(metrics) }}
+{% if losses | length > 1 %}{% set top = losses | map("last") | max %}
+<h2>Loss</h2>
+<p>From 0 to {{ show(top) }}, over the whole training.</p>
+<svg viewBox="0 0 600 200" role="img" aria-label="The loss curve">
+  <polyline fill="none" stroke="#1f5fbf" stroke-width="2" points="
+    {% for x, loss in losses %}{{ (600 * x) | round(1) }},{{ (198 - 196 * loss / (top or 1)) | round(1) }}
+    {% endfor %}"/>
+</svg>
+{% endif %}
+<h2>Decision rule</h2>
+{{ show({"temperature": temperature, "thresholds": thresholds or none, "watch": watch}) }}
+<h2>Recipe</h2>
+{{ show(recipe) }}
+"""
+
+
+def render(report: Mapping[str, Any]) -> str:
+    return jinja2.Environment(autoescape=True).from_string(_PAGE).render(report)
