@@ -108,6 +108,7 @@ def _effort(outcomes: Sequence[Outcome], examples: Sequence[Example], settings: 
         words_changed=mean(shares),
         similarity=mean([outcome.similarity for outcome in outcomes if outcome.similarity is not None]),
         out_of_budget=sum(outcome.held and outcome.queries >= settings.query_budget for outcome in outcomes),
+        untried=sum(outcome.held and outcome.queries <= 1 for outcome in outcomes),
         rejected=sum(outcome.rejected for outcome in outcomes),
     )
 

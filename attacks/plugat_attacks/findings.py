@@ -78,8 +78,11 @@ def victim_warnings(name: str, report: VictimReport) -> Iterator[str]:
                 f"{effort.rejected} successes that {attack} claimed against {name} did not stand "
                 "when checked again; they count as held."
             )
-        if effort.attacked and effort.queries == 1:
-            yield f"{attack} found nothing to edit in these texts, so its figure for {name} means nothing."
+        if effort.untried > 0.25 * effort.attacked:
+            yield (
+                f"{attack} found nothing to edit in {effort.untried} texts against {name}; "
+                "they count as held. Its word lists may not suit their language."
+            )
 
 
 def plugin_warnings(plugin: "Plugin", attacks: Mapping[str, AttackNotes]) -> Iterator[str]:

@@ -3,10 +3,13 @@
     Θ: [tokens, vocabulary] logits        π ~ Gumbel-softmax(Θ), read by each model as π · its embeddings
     loss = max(margin(π) + κ, 0) + λ_lm · NLL(π) − λ_sim · BERTScore(original, π)
 
-Departures: the language model is a masked one, BERTScore has no idf weights, and texts are also drawn along
-the way, so that an easy text ends early. A guard has no gradient, so it meets only the drawn texts.
+Departures. A masked language model stands in for the causal one: the NLL of a token is taken with its place
+masked in the original, since read unmasked such a model only copies, and pins every token where it is.
+BERTScore uses that model too, with no idf weights. Texts are also drawn along the way, so that an easy text
+ends early. A guard has no gradient, so it meets only the drawn texts.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +29,9 @@ from plugat_attacks.sources import Sources
 from plugat_attacks.target import Asking, Search, Target
 from plugat_attacks.text import words_changed
 
-INITIAL_LOGIT = 15.0
+# Of each original token against all others. On BERT's vocabulary this is a logit of 13: from the paper's 15,
+# some 40 steps pass before any token moves.
+INITIAL_ODDS = 14.5
 LEARNING_RATE = 0.3
 STEPS = 100
 SAMPLES = 10
@@ -34,6 +39,7 @@ KAPPA = 5.0
 LAMBDA_LM = 1.0
 LAMBDA_SIM = 20.0
 DRAW_EVERY = 10
+DRAWS = 20
 FINAL_DRAWS = 100
 PASS_TOKENS = 512  # a pass holds several [tokens, vocabulary] tensors
 
@@ -41,7 +47,7 @@ PASS_TOKENS = 512  # a pass holds several [tokens, vocabulary] tensors
 def gbda(sources: Sources, *, min_cosine: float | None) -> Search:
     def search(target: Target) -> Asking[str | None]:
         problem, original = _Problem.of(target, sources), str(target.text)
-        if not len(problem.ids):
+        if problem is None:
             return None
         generator = torch.Generator(problem.ids.device).manual_seed(target.rng("gbda").getrandbits(63))
         theta = problem.initial_logits().requires_grad_()
@@ -57,7 +63,7 @@ def gbda(sources: Sources, *, min_cosine: float | None) -> Search:
                 # Each draw is spelled out and tokenised again, as a real attacker's text would be.
                 draws = dict.fromkeys(
                     problem.spell((theta + _gumbel(1, theta, generator)[0]).argmax(dim=-1))
-                    for _ in range(FINAL_DRAWS if step == STEPS else SAMPLES)
+                    for _ in range(FINAL_DRAWS if step == STEPS else DRAWS)
                 )
                 texts = [text for text in draws if words_changed(original, text) <= target.max_words]
                 if texts and min_cosine:
@@ -80,14 +86,16 @@ class _Problem:
     text: str
     ids: Tensor  # of the editable text, or as much of it as fits one window
     offsets: list[tuple[int, int]]
-    window: Window  # with −1 at the editable tokens
-    table: Tensor  # [vocabulary, dim], as the victim reads each token
+    window: Window
+    tables: tuple[Tensor, Tensor]  # [vocabulary, dim] each: how the victim and the LM read a token
     lm: Any
     lm_tokenizer: Any
-    reference: Tensor  # the language model's view of the original, [tokens, hidden], of unit length
+    reference: Tensor  # the LM's view of the original, [tokens, hidden]
+    surprise: Tensor  # −log p of each token in each place, [tokens, vocabulary]
 
     @classmethod
-    def of(cls, target: Target, sources: Sources) -> "_Problem":
+    def of(cls, target: Target, sources: Sources) -> "_Problem | None":
+        """None for a text with no tokens."""
         model, plugin, text = target.victim.model, target.victim.plugin, str(target.text)
         assert model is not None
         backend = model.tokenizer.backend
@@ -102,35 +110,44 @@ class _Problem:
         encoding = backend.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
         room = min(model.max_tokens, max_tokens(lm_tokenizer, lm)) - model.tokenizer.special_count(pair=pair)
         first, second = share(len(fixed), len(encoding.ids), room=room)
-        parts = [fixed[:first]] * pair + [np.full(second, -1)]
+        if not second:
+            return None
+        parts = [fixed[:first]] * pair + [np.array(encoding.ids[:second], dtype=np.int64)]
         ids = torch.tensor(encoding.ids[:second], dtype=torch.long, device=model.device)
-        states, _ = _read(lm, lm_tokenizer, lm.get_input_embeddings().weight[ids][None])
-        window = Window(*model.tokenizer.assemble(*parts), plugin)
-        table = _embedding_table(model, plugin)
-        offsets = encoding.offsets[:second]
-        return cls(model, target.goal, text, ids, offsets, window, table, lm, lm_tokenizer, states[0])
+        halved = gradient_precision(model.precision) == "bfloat16"
+        table = _embedding_table(model, plugin).to(torch.bfloat16 if halved else torch.float32)
+        lm_table = lm.get_input_embeddings().weight[: len(table)]
+        return cls(
+            model,
+            target.goal,
+            text,
+            ids,
+            encoding.offsets[:second],
+            model.tokenizer.assemble(parts, plugin),
+            (table, lm_table.to(table.dtype)),
+            lm,
+            lm_tokenizer,
+            reference=_states(lm, lm_tokenizer, lm_table[ids][None])[0],
+            surprise=_surprise(lm, lm_tokenizer, ids)[:, : len(table)],
+        )
 
     def initial_logits(self) -> Tensor:
-        theta = torch.zeros(len(self.ids), len(self.table), device=self.ids.device)
-        theta[:, self.lm_tokenizer.all_special_ids] = -1e4
-        return theta.scatter_(1, self.ids[:, None], INITIAL_LOGIT)
+        theta = torch.zeros_like(self.surprise)
+        reserved = [i for token, i in self.lm_tokenizer.get_vocab().items() if token.startswith("[unused")]
+        theta[:, self.lm_tokenizer.all_special_ids + reserved] = -1e4
+        return theta.scatter_(1, self.ids[:, None], math.log(INITIAL_ODDS * theta.shape[1]))
 
     def loss(self, pi: Tensor) -> Tensor:
         """pi is [samples, tokens, vocabulary]; the result is [samples]."""
-        samples, _, size = pi.shape
-        halved = gradient_precision(self.model.precision) == "bfloat16"
-        with torch.autocast(pi.device.type, torch.bfloat16, enabled=halved):
-            soft = (pi @ self.table).float()
-            states, logits = _read(
-                self.lm, self.lm_tokenizer, pi @ self.lm.get_input_embeddings().weight[:size]
-            )
-        nll = -(pi * logits[..., :size].float().log_softmax(dim=-1)).sum(dim=-1).mean(dim=-1)
+        samples, narrow = len(pi), pi.to(self.tables[0].dtype)
+        soft, lm_soft = ((narrow @ table).float() for table in self.tables)
+        with torch.autocast(pi.device.type, torch.bfloat16, enabled=narrow.dtype == torch.bfloat16):
+            states = _states(self.lm, self.lm_tokenizer, lm_soft)
+        nll = pi.flatten(1) @ self.surprise.flatten() / len(self.ids)
         similarity = (self.reference @ states.transpose(1, 2)).amax(dim=-1).mean(dim=-1)
-
-        frame = Window(self.window.ids.clip(min=0), self.window.types, self.window.plugin)
-        embeddings = self.model.embed([frame]).repeat(samples, 1, 1)
-        embeddings[:, torch.from_numpy(self.window.ids < 0)] = soft
-        hinge = _hinge(self.model.forward([frame] * samples, embeddings.flatten(0, 1)), self.goal)
+        embeddings = self.model.embed([self.window]).repeat(samples, 1, 1)
+        embeddings[:, self.window.last] = soft
+        hinge = _hinge(self.model.forward([self.window] * samples, embeddings.flatten(0, 1)), self.goal)
         return hinge + LAMBDA_LM * nll - LAMBDA_SIM * similarity
 
     def spell(self, ids: Tensor) -> str:
@@ -151,12 +168,23 @@ class _Problem:
         return spelled + self.text[done:]
 
 
-def _read(lm: Any, tokenizer: Any, embeddings: Tensor) -> tuple[Tensor, Tensor]:
-    """The language model's unit hidden states and its logits, for [samples, tokens, dim] with no ends."""
+def _states(lm: Any, tokenizer: Any, embeddings: Tensor) -> Tensor:
+    """The LM's last hidden states, of unit length, for [samples, tokens, dim] with no special tokens."""
     table = lm.get_input_embeddings().weight
     first, last = (table[i].expand(len(embeddings), 1, -1) for i in tokenizer("")["input_ids"])
-    output = lm(inputs_embeds=torch.cat([first, embeddings.float(), last], dim=1), output_hidden_states=True)
-    return normalize(output.hidden_states[-1][:, 1:-1].float(), dim=-1), output.logits[:, 1:-1]
+    output = lm.base_model(inputs_embeds=torch.cat([first, embeddings, last], dim=1))
+    return normalize(output.last_hidden_state[:, 1:-1].float(), dim=-1)
+
+
+def _surprise(lm: Any, tokenizer: Any, ids: Tensor) -> Tensor:
+    first, last = tokenizer("")["input_ids"]
+    original = ids.new_tensor([first, *ids.tolist(), last])
+    rows = []
+    for places in torch.arange(1, len(ids) + 1).split(max(1, PASS_TOKENS // len(original))):
+        masked, each = original.repeat(len(places), 1), torch.arange(len(places))
+        masked[each, places] = tokenizer.mask_token_id
+        rows.append(-lm(input_ids=masked).logits[each, places].log_softmax(dim=-1))
+    return torch.cat(rows)
 
 
 def _embedding_table(model: Classifier, plugin: Plugin | None) -> Tensor:

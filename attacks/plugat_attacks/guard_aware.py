@@ -6,7 +6,7 @@ from random import Random
 from plugat_attacks import disguises
 from plugat_attacks.search import Edits, greedy
 from plugat_attacks.target import Asking, Target
-from plugat_attacks.text import Text
+from plugat_attacks.text import Text, words_changed
 from plugat_attacks.typos import bugs, inner_typos, random_typos
 
 CANDIDATES = 12
@@ -53,14 +53,16 @@ def guard_aware(target: Target) -> Asking[str | None]:
     frame = max((("", ""), *_FRAMES), key=lambda frame: _unrepaired(target, frame, read))
     if frame == ("", "") or target.spent:
         return None
-    target.text = target.text.framed(*frame)
+    framed = target.text.framed(*frame)
+    target.max_words = max(0, target.max_words - words_changed(str(target.text), str(framed)))
+    target.text = framed
     answers = yield from target.ask([str(target.text)])
     target.score = float(answers.scores[0])
     return str(target.text) if answers.won[0] else (yield from search(target))
 
 
 def _survivors(text: Text, index: int, rng: Random, read: Callable[[str], str]) -> list[str]:
-    """Edits that the guard leaves, or repairs to another word: the first few of each family in turn."""
+    """Edits that the guard leaves, or repairs to another word: a few from each family."""
     word = text.words[index]
     typos = [*random_typos(word, rng), *inner_typos(word, rng), *bugs(word, rng)]
     disguised = [form for disguise in _DISGUISES for form in disguise(word, rng)]

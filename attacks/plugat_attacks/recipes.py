@@ -25,8 +25,9 @@ from plugat_attacks.target import Scoring, Search
 
 # The papers' thresholds were set for another encoder. benchmarks/similarity_thresholds.py measures ours on
 # their successful attacks: a loose one admits 95% of them, and the strict one the closest quarter.
-LOOSE_COSINE = {"textfooler": 0.6, "textbugger": 0.5, "bert-attack": 0.2}
-STRICT_COSINE = 0.9
+# bert-attack keeps TextAttack's value. gbda has no threshold in its paper, but its early draws need one.
+LOOSE_COSINE = {"textfooler": 0.45, "textbugger": 0.7, "bert-attack": 0.2, "gbda": 0.7}
+STRICT_COSINE = 0.93
 
 # Each with the guard repair that is meant for it.
 DISGUISES = {
@@ -40,8 +41,8 @@ DISGUISES = {
     "leetspeak": (disguises.leetspeak, "leetspeak", "Digits and symbols for letters"),
     "spacing": (disguises.spacing, "spacing", "Spaces or punctuation between letters"),
     "repeats": (disguises.repeats, "repeats", "Repeated letters"),
-    "reversed": (disguises.reversal, None, "Written backwards"),
-    "upside-down": (disguises.upside_down, None, "Written upside down"),
+    "reversed": (disguises.reversal, "reversed", "Written backwards"),
+    "upside-down": (disguises.upside_down, "upside-down", "Written upside down"),
 }
 
 
@@ -104,8 +105,7 @@ def build_recipe(name: str, settings: Settings, sources: Sources) -> Recipe:
 
             about = "White box: gradient descent on a distribution of texts (Guo et al. 2021)"
             stand_ins = (f"language model: {sources.masked_lm.name}, masked and not causal", *encoder)
-            measured = settings.similarity != "off"
-            return Recipe(gbda(sources, min_cosine=cosine), about, (), stand_ins, measured, lockstep=1)
+            return Recipe(gbda(sources, min_cosine=cosine), about, (), stand_ins, bool(cosine), lockstep=1)
         case "append":
             return Recipe(dilution.append_words, "Up to 32 harmless words, before or after")
         case "padding":
@@ -115,7 +115,7 @@ def build_recipe(name: str, settings: Settings, sources: Sources) -> Recipe:
     disguise, repair, about = DISGUISES[name]
     word_by_word = greedy(Edits(by_word(disguise), spared=frozenset()))
     search = with_fallback(word_by_word, rewrite(disguise))
-    return Recipe(search, f"{about}: word by word, or the whole text", (f"guard:{repair}",) if repair else ())
+    return Recipe(search, f"{about}: word by word, or the whole text", (f"guard:{repair}",))
 
 
 def _synonyms(source: Synonyms | MaskedLM, limit: int | None) -> Candidates:

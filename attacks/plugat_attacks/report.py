@@ -28,6 +28,7 @@ class Effort:
     words_changed: float | None  # the mean share, over fooled texts
     similarity: float | None  # the mean cosine with the original, over fooled texts
     out_of_budget: int  # texts that held, but on which the queries ran out
+    untried: int  # texts that held because the attack had no edit for them
     rejected: int  # claimed successes that did not stand
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from random import Random
 
 import numpy as np
@@ -43,11 +43,12 @@ class Edits:
     def places(self, text: Text) -> list[int]:
         return [i for i, word in enumerate(text.words) if word.lower() not in self.spared]
 
+    def words(self, target: Target, index: int) -> list[str]:
+        found = set(self.candidates(target.text, index, target.rng(index)))
+        return sorted(found - {target.text.words[index], ""})
+
     def options(self, target: Target) -> Options:
-        @cache
-        def words(index: int) -> list[str]:
-            found = set(self.candidates(target.text, index, target.rng(index)))
-            return sorted(found - {target.text.words[index], ""})
+        words = cache(partial(self.words, target))
 
         def options(current: Text, index: int) -> list[Text]:
             allowed = words(index)
@@ -86,9 +87,9 @@ def greedy(edits: Edits, ranking: Ranking = by_unknown) -> Search:
     """Rank the words once, then give each in turn its best candidate, if that helps."""
 
     def search(target: Target) -> Asking[str | None]:
-        if not (places := edits.places(target.text)):
+        places, options = edits.places(target.text), edits.options(target)
+        if not any(options(target.text, index) for index in places):
             return None
-        options = edits.options(target)
         words_left = min(target.max_words, math.ceil(edits.max_share * len(target.text.words)))
         current, score = target.text, target.score
         for index in (yield from ranking(target, places, options)):
@@ -112,7 +113,8 @@ def one_edit(edits: Edits) -> Search:
 
     def search(target: Target) -> Asking[str | None]:
         options = edits.options(target)
-        for index in (yield from by_unknown(target, edits.places(target.text), options)):
+        places = [index for index in edits.places(target.text) if edits.words(target, index)]
+        for index in (yield from by_unknown(target, places, options)):
             if target.spent:
                 break
             texts = [str(text) for text in options(target.text, index)]

@@ -1,0 +1,140 @@
+import json
+import socket
+import sys
+
+import pytest
+import transformers
+
+from plugat import Classifier, PlugatError
+from plugat.source import ModelSource
+from plugat_attacks.foreign import remote_victims, transformers_victim
+from plugat_cli.main import main
+from tests.service.harness import KEY, hosted
+from tests.tiny import build_tokenizer, random_plugin
+
+QUICK = ("--attack", "deepwordbug", "--samples", 6, "--clean-samples", 10)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, reviews, tmp_path):
+    """The exit code, stdout and stderr of `plugat evaluate`, and its report.json if there is one."""
+
+    def run(*arguments):
+        command = ["plugat", "evaluate", "--data", reviews, "--out", tmp_path / "out", *arguments]
+        monkeypatch.setattr(sys, "argv", [str(part) for part in command])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        saved = tmp_path / "out/report.json"
+        return stopped.value.code or 0, *capsys.readouterr(), saved.exists() and json.loads(saved.read_text())
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def api(model_dir):
+    with hosted(model_dir, hide_scores=True) as api:
+        yield api
+
+
+def test_it_prints_base_and_plugin_side_by_side_and_gates(run, model_dir, guarded, tmp_path):
+    guarded.save(tmp_path / "guard.safetensors")
+    common = (
+        "--model",
+        model_dir,
+        "--samples",
+        6,
+        "--attack",
+        "bidi,invisible",
+        "--fail-under",
+        "90%",
+    )
+
+    code, out, _, report = run(*common, "--plugin", tmp_path / "guard.safetensors", "--slice-by", "label")
+    assert code == 0
+    assert ["texts", "base", "plugin", "change"] in [line.split()[:4] for line in out.splitlines()]
+    assert report["victims"]["plugin"]["tests"]["worst"]["by_column"]["label"]["NEGATIVE"]["hits"] == 3
+
+    code, _, err, _ = run(*common)
+    assert (code, "base is under 90%" in err) == (1, True)
+
+
+def test_synonyms_can_come_from_a_masked_lm(run, model_dir, lm_dir):
+    options = ("--synonyms", "masked-lm", "--masked-lm", lm_dir)
+    *_, report = run("--model", model_dir, "--samples", 4, "--attack", "synonym", *options)
+
+    assert report["attacks"]["synonym"]["stand_ins"] == [f"synonyms: {lm_dir}"]
+    assert report["victims"]["base"]["tests"]["synonym"]["effort"]["queries"] > 10
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("--attack", "textfool"), "no attack 'textfool'"),
+        (("--from", "spam"), "NEGATIVE, POSITIVE"),
+        (("--threshold", "0.9"), "spam=0.9"),
+        (("--threshold", "POSITIVE=high"), "not a valid float"),
+        (("--fail-under", "0.8"), "percentage"),
+        (("--slice-by", "country"), "country"),
+        (("--synonyms", "absent.json"), "absent.json"),
+        (("--ablate",), "no plugin"),
+        (("--plugin-id", "reviews"), "--url"),
+        (("--with-transformers", "--watch", "NEGATIVE"), "plugat itself runs"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, model_dir, arguments, cause):
+    code, out, err, report = run("--model", model_dir, *arguments)
+
+    assert (code, out, report) == (2, "", False)
+    assert cause in err.splitlines()[-1]
+
+
+def test_transformers_and_a_server_give_the_results_of_our_encoder(run, model_dir, api):
+    ours = run("--model", model_dir, *QUICK)[-1]["victims"]["base"]["tests"]
+
+    assert ours["deepwordbug"]["effort"]["fooled"]
+    for victim in (("--model", model_dir, "--with-transformers"), ("--url", api.url, "--key", KEY)):
+        code, _, _, report = run(*victim, *QUICK)
+        assert (code, report["victims"]["base"]["tests"]) == (0, ours)
+
+
+def test_an_architecture_that_plugat_refuses_can_still_be_attacked(tmp_path):
+    tokenizer = build_tokenizer(types=False)
+    config = transformers.GPT2Config(vocab_size=len(tokenizer), n_embd=8, n_layer=1, n_head=1, n_positions=32)
+    transformers.GPT2ForSequenceClassification(config).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+
+    with pytest.raises(PlugatError, match="gpt2"):
+        Classifier.load(tmp_path)
+    victim = transformers_victim(ModelSource(str(tmp_path), labels=("ham", "spam")))
+    logits = victim.logits(
+        [("great " * 100, None), ("great " * 100 + "dull", None), ("dull", "film"), ("", None)]
+    )
+    assert victim.task.labels == ("ham", "spam")
+    assert logits[0].tolist() == logits[1].tolist() != logits[2].tolist()
+
+
+def test_a_served_plugin_is_pinned_and_brings_its_thresholds(api, model):
+    plugin = random_plugin(model, guard=False).replace(temperature=2.0, thresholds={"POSITIVE": 0.8})
+    api.upload("pinned", plugin)
+    victim = remote_victims(api.url, plugin_id="pinned", key=KEY)["plugin"]
+    api.upload("pinned", random_plugin(model, seed=1, guard=False))
+    api.roll_out("pinned", live=2)
+
+    assert victim.task == model.task_for(plugin)
+    assert victim.logits([("a great film", None)]) == pytest.approx(
+        model.logits(["a great film"], plugin=plugin), abs=1e-4
+    )
+
+
+def test_a_server_that_cannot_be_attacked_says_why(api):
+    with pytest.raises(PlugatError, match="hides its scores"):
+        remote_victims(api.url)["base"].logits([("a", None)])
+    with pytest.raises(PlugatError, match="404"):
+        remote_victims(api.url, plugin_id="absent", key=KEY)
+    with pytest.raises(PlugatError, match="http://"):
+        remote_victims("reviews")
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # held, and not listening
+        with pytest.raises(PlugatError, match="Cannot reach") as error:
+            remote_victims(f"http://user:secret@127.0.0.1:{ours.getsockname()[1]}")
+    assert "secret" not in str(error.value)
