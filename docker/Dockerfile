@@ -4,6 +4,8 @@ FROM python:3.11-slim-bookworm AS build
 
 # This index has torch without CUDA, which is gigabytes smaller. Set it to nothing for a GPU.
 ARG PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu
+# Such as [textattack], with the brackets.
+ARG EXTRAS=
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY plugins plugins
@@ -11,7 +13,8 @@ COPY attacks attacks
 COPY trainer trainer
 COPY service service
 COPY cli cli
-RUN --mount=type=cache,target=/root/.cache/pip python -m venv /opt/plugat && /opt/plugat/bin/pip install .
+RUN --mount=type=cache,target=/root/.cache/pip \
+    python -m venv /opt/plugat && /opt/plugat/bin/pip install ".${EXTRAS}"
 
 FROM python:3.11-slim-bookworm
 

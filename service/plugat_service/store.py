@@ -23,6 +23,7 @@ from plugat_service.errors import UnavailableError
 
 FORMAT = 1
 ID = r"^[0-9a-f]{24}$"  # of a job or a data set
+_DRAFT = "draft-"  # so that a folder of someone's own that is named scratch loses nothing
 _ABANDONED_S = 24 * 3600
 
 Record = TypeVar("Record", bound=BaseModel)
@@ -112,7 +113,7 @@ class Store:
 
     def remove_folder(self, path: Path) -> None:
         """Readers see all of it or none. It needs no free space."""
-        aside = self._scratch / new_id()
+        aside = self._scratch / f"{_DRAFT}{new_id()}"
         with suppress(FileNotFoundError):
             path.rename(aside)
         shutil.rmtree(aside, ignore_errors=True)
@@ -120,12 +121,14 @@ class Store:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """An empty folder on the store's disk, removed afterwards."""
-        with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
+        with tempfile.TemporaryDirectory(
+            prefix=_DRAFT, dir=self._scratch, ignore_cleanup_errors=True
+        ) as folder:
             yield Path(folder)
 
     def tidy(self) -> None:
         """Remove what killed processes left half written."""
-        for folder in self._scratch.iterdir():
+        for folder in self._scratch.glob(f"{_DRAFT}*"):
             with suppress(FileNotFoundError):
                 if time.time() - folder.stat().st_mtime > _ABANDONED_S:
                     shutil.rmtree(folder, ignore_errors=True)

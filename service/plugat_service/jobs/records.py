@@ -163,7 +163,12 @@ class Job:
         shutil.rmtree(self.checkpoints, ignore_errors=True)  # first: on a full disk, it makes room
         outcome = Outcome(status=status, at=now(), error=error, plugin_id=plugin_id)
         self._store.claim(self.folder / "outcome.json", outcome)
-        shutil.rmtree(self.inputs, ignore_errors=True)
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Remove what only an unfinished job needs."""
+        for folder in (self.inputs, self.checkpoints):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _published(self) -> str | None:
         name = self.order.name

@@ -45,7 +45,9 @@ class Supervisor:
             finally:
                 if stopped := child.poll() is None:
                     os.killpg(child.pid, signal.SIGKILL)
-        if job.folder.exists() and not job.outcome() and not job.attempts()[attempt.number - 1].ended:
+        if job.outcome():
+            job.tidy()  # the child may have been stopped before it could
+        elif job.folder.exists() and not job.attempts()[attempt.number - 1].ended:
             if self.stopping.is_set() or (stopped and job.cancel_requested()):
                 job.end(attempt, "interrupted")
             else:

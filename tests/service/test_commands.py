@@ -1,0 +1,113 @@
+"""The commands that start a service, and those that manage a running one."""
+
+import json
+import socket
+
+import pytest
+from click.testing import CliRunner
+
+from plugat.errors import PlugatError
+from plugat_cli.main import cli
+from tests.service.harness import KEY, free_port
+
+
+@pytest.fixture
+def plugat(api):
+    def run(*arguments, **variables):
+        env = {"PLUGAT_URL": api.url, "PLUGAT_ADMIN_KEY": KEY, "no_proxy": "*", **variables}
+        result = CliRunner().invoke(cli, list(map(str, arguments)), env=env, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        assert result.stdout.isascii()
+        return json.loads(result.stdout or "null")
+
+    return run
+
+
+def test_a_plugin_goes_from_a_file_to_live_and_back(plugat, api, name, plugins, tmp_path):
+    file = tmp_path / f"{name}.safetensors"
+    for number in (1, 2):
+        plugins[number].save(file)
+        assert plugat("plugins", "upload", file)["plugin_id"] == f"{name}@{number}"
+
+    assert plugat("plugins", "rollout", name, "--shadow", 2) == {"live": 1, "canary": None, "shadow": 2}
+    canary = plugat("plugins", "rollout", name, "--canary", f"{name}@2", "--percent", 5)
+    assert canary == {"live": 1, "canary": {"version": 2, "percent": 5}, "shadow": None}
+    plugat("plugins", "rollout", name, "--live", 2, "--note", "\x9b2J")
+    assert api.answers(name) == f"{name}@2"
+    plugat("plugins", "download", name, "--out", tmp_path / "copy")
+    assert (tmp_path / "copy").read_bytes() == file.read_bytes()
+    assert plugat("plugins", "rollback", name) == canary
+    assert plugat("plugins", "history", name)["revisions"][-2]["note"] == "\x9b2J"
+
+    plugat("plugins", "rollout", name, "--live", "base")
+    plugat("plugins", "delete", f"{name}@1")
+    assert [version["version"] for version in plugat("plugins", "show", name)["versions"]] == [2]
+    assert plugat("plugins", "show", name) in plugat("plugins", "list")["plugins"]
+
+
+def test_a_job_goes_from_a_file_to_its_report(plugat, reviews, name, tmp_path):
+    dataset = plugat("datasets", "upload", reviews)
+    assert (dataset["filename"], dataset["rows"]) == ("reviews.jsonl", 200)
+    given = ("--dataset", dataset["dataset_id"])
+
+    train = (
+        "jobs",
+        "train",
+        name,
+        *given,
+        "--idempotency-key",
+        name,
+        "--set",
+        "method=fat",
+        "--set",
+        "seed=3",
+    )
+    queued = plugat(*train)
+    assert (queued["options"]["method"], queued["options"]["seed"]) == ("fat", 3)
+    assert plugat(*train)["job_id"] == queued["job_id"]
+    assert plugat("jobs", "cancel", queued["job_id"])["cancel_requested"]
+
+    job = plugat("jobs", "evaluate", *given, "--set", 'attacks=["homoglyph"]', "--set", "samples=4", "--wait")
+    assert job == plugat("jobs", "show", job["job_id"])
+    assert list(plugat("jobs", "report", job["job_id"])["attacks"]) == ["homoglyph"]
+    plugat("jobs", "report", job["job_id"], "--out", tmp_path / "report.HTML")
+    assert "<html" in (tmp_path / "report.HTML").read_text()
+
+    plugat("jobs", "delete", job["job_id"])
+    plugat("datasets", "delete", dataset["dataset_id"])
+    assert [each["status"] for each in plugat("jobs", "list")["jobs"]] == ["cancelled"]
+    assert plugat("datasets", "list") == {"datasets": []}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "cause"),
+    [
+        ("plugins show absent", {}, "There is no plugin named absent"),
+        ("plugins show ..", {}, "pattern"),
+        ("plugins rollout p --canary 2", {}, "go together"),
+        ("plugins rollout p --live two", {}, "a number or base"),
+        ("plugins list", {"PLUGAT_ADMIN_KEY": "wrong"}, "admin key"),
+        ("plugins list", {"PLUGAT_ADMIN_KEY": ""}, "Set PLUGAT_ADMIN_KEY"),
+        ("plugins list", {"PLUGAT_URL": "127.0.0.1:{port}"}, "Cannot reach"),
+        ("jobs evaluate --dataset x --set seed", {}, "FIELD=VALUE"),
+    ],
+)
+def test_a_refusal_is_one_line_with_its_cause(plugat, arguments, variables, cause):
+    with pytest.raises(PlugatError, match=cause):
+        plugat(
+            *arguments.split(), **{name: value.format(port=free_port()) for name, value in variables.items()}
+        )
+
+
+def test_a_start_that_cannot_work_ends_with_one_line(cluster):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for flags, cause in (
+            (("serve", "--port", taken.getsockname()[1]), "Cannot listen on 127.0.0.1"),
+            (("worker", "--redis-url", "hunter2@localhost"), "The Redis URL must look like"),
+        ):
+            process = cluster.plugat(*flags)
+
+            assert process.ended() == 2
+            [line] = process.lines
+            assert line.startswith(f"plugat: {cause}")
+            assert "hunter2" not in line
