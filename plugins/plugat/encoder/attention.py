@@ -25,6 +25,8 @@ class Attention(nn.Module):
 
     def forward(self, qkv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Lookup) -> Tensor:
         """qkv is [rows, 3 · hidden], each prefix [prefixes, 2, hidden]. Returns [queries, hidden]."""
+        if qkv.is_cpu:  # where attention's backward pass is many times slower in bfloat16
+            qkv = qkv.float()
         qkv = qkv.unflatten(1, (3, -1))
         q, kv = qkv[:, 0], qkv[:, 1:]
         if prefixes:

@@ -75,11 +75,15 @@ def worst_edit(
     best = []
     for word in words:
         spelling = text.words[word.index]
-        candidates = (
-            synonyms(spelling)[:SYNONYMS_PER_WORD] if use_synonyms else random_typos(spelling, batch.rng)
-        )
+        if use_synonyms:
+            candidates = as_read = synonyms(spelling)[:SYNONYMS_PER_WORD]
+        else:
+            candidates = random_typos(spelling, batch.rng)
+            as_read = [
+                _repaired(batch, typo) for typo in candidates
+            ]  # one that the guard undoes gains nothing
         if candidates:
-            gains = (_embed(batch, candidates) - x[word.tokens].mean(dim=0)) @ g[word.tokens].sum(dim=0)
+            gains = (_embed(batch, as_read) - x[word.tokens].mean(dim=0)) @ g[word.tokens].sum(dim=0)
             best.append((float(gains.max()), word.index, candidates[int(gains.argmax())]))
     for _, index, candidate in sorted(best, reverse=True)[:count]:
         text = text.replace(index, candidate)
@@ -91,7 +95,7 @@ def worst_edit(
 def _locate_words(batch: Batch, example: Example, window: Window) -> tuple[Text, list[Word]]:
     """The editable text as the guard leaves it, and those of its words that the window holds."""
     raw = example.text if example.text_pair is None else example.text_pair
-    repaired = batch.plugin.guard.repair(raw).text if batch.plugin.guard else raw
+    repaired = _repaired(batch, raw)
     ends = batch.model.tokenizer.token_ends(repaired, batch.plugin.lexicon)[
         : window.last.stop - window.last.start
     ]
@@ -106,12 +110,14 @@ def _locate_words(batch: Batch, example: Example, window: Window) -> tuple[Text,
     ]
 
 
-def _embed(batch: Batch, candidates: list[str]) -> Tensor:
-    """The mean embedding of each candidate as the model would receive it, [candidates, dim]."""
-    guard, plugin = batch.plugin.guard, batch.plugin
-    spellings = [f" {guard.repair(each).text if guard else each}" for each in candidates]
-    tokens = batch.model.tokenizer.encode(spellings, [plugin.lexicon] * len(spellings))
-    pieces = batch.model.embed([Window(ids, ids, plugin) for ids in tokens]).split(
-        [len(ids) for ids in tokens]
+def _repaired(batch: Batch, text: str) -> str:
+    return batch.plugin.guard.repair(text).text if batch.plugin.guard else text
+
+
+def _embed(batch: Batch, words: list[str]) -> Tensor:
+    """The mean embedding of each word's tokens, [words, dim]."""
+    tokens = batch.model.tokenizer.encode([f" {word}" for word in words], [batch.plugin.lexicon] * len(words))
+    pieces = batch.model.embed([Window(ids, ids, batch.plugin) for ids in tokens]).split(
+        list(map(len, tokens))
     )
     return torch.stack([piece.sum(dim=0) / max(len(piece), 1) for piece in pieces])
