@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.guard.cases import DISGUISED, HONEST, selectors, tags
 
 from plugat.guard import REPAIRS, Guard
+from tests.guard.cases import DISGUISED, HONEST, selectors, tags
 
 TEXTS = [text for cases in DISGUISED.values() for text, _ in cases if len(text) < 100]
 TEXTS += [text for texts in HONEST.values() for text in texts]

@@ -1,8 +1,8 @@
 import pytest
-from tests.guard.cases import DISGUISED, HONEST, MIXED
 
 from plugat.errors import InputError
 from plugat.guard import REPAIRS, Guard, Repaired
+from tests.guard.cases import DISGUISED, HONEST, MIXED
 
 CASES = [(repair, *case) for repair, cases in DISGUISED.items() for case in cases]
 IDS = [f"{repair}-{index}" for repair, cases in DISGUISED.items() for index in range(len(cases))]

@@ -9,10 +9,10 @@ import zlib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.guard.cases import DISGUISED
 
 from plugat.errors import PluginError
 from plugat.guard import Guard
+from tests.guard.cases import DISGUISED
 
 
 def test_a_stored_guard_keeps_its_switches_and_words():
@@ -56,6 +56,15 @@ assert Guard.build().to_bytes() == blob
 
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == [guard.repair(text).text for text in texts]
+
+
+def test_building_without_the_dictionaries_names_them():
+    script = "import sys, plugat.guard; sys.modules['wordfreq'] = None; plugat.guard.Guard.build()"
+
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+    assert "PlugatError: Building a guard needs these packages: pip install wordfreq." in done.stderr
+    assert "--repairs none" in done.stderr
 
 
 def test_many_guards_share_one_copy_of_the_tables():

@@ -96,7 +96,7 @@ def reveal(text: str, tables: Tables) -> str:
     def mend(start: int, end: int) -> str:
         pieces = re.findall("[A-Za-z]+", text[start:end])
         # Between whole words, an invisible character stands in for a space.
-        common = all(tables.zipf(piece.lower()) >= 3.5 for piece in pieces) and max(map(len, pieces)) > 2
+        common = all(tables.zipf(piece.lower()) >= 4 for piece in pieces) and max(map(len, pieces)) > 2
         return (" " if common and not tables.zipf("".join(pieces).lower()) else "").join(pieces)
 
     def strip(start: int, end: int) -> str:

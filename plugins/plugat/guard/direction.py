@@ -35,7 +35,8 @@ def reorder(text: str, tables: Tables) -> str:
         if "א" in tables.shape(line):
             return _CONTROL_IN_WORD.sub("", line)
         # A person reads the displayed order and a program the stored one: either may be the message.
-        return max(_displayed(line), _CONTROL.sub("", line), key=lambda order: englishness(order, tables))
+        shown, stored = _displayed(line), _CONTROL.sub("", line)
+        return stored if englishness(stored, tables) > englishness(shown, tables) + 2 else shown
 
     return _by_line(mend, text) if _CONTROL.search(text) else text
 

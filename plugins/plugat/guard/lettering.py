@@ -1,6 +1,7 @@
 """Reading a word letter by letter, where each character or little drawing stands for one of a few letters."""
 
 import re
+from itertools import product
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -13,9 +14,12 @@ _ASCII_GLYPHS["*"] = Glyph("leetspeak", False, ascii_lowercase)
 _UNLISTED = Glyph("homoglyph", False, "")
 
 # No table of look-alikes is complete. So a rare character may also be a letter of the same build as one that
-# it is listed for, or any letter at all, each at a cost on the Zipf scale.
+# it is listed for, or any letter at all, at a cost on the Zipf scale that is higher the surer the listing.
 _BUILDS = ("aeoc", "uvy", "iljt", "nrh", "mw", "gq", "bpd", "sz")
-_SAME_BUILD, _ANY_LETTER = 0.5, 1.5
+_SAME_BUILD_IF_LOOSE, _SAME_BUILD = 0.5, 1.5
+_ANY_LETTER = 2.0
+_UNLISTED_LETTER = 1.0
+_BEAM = 120
 
 # Each is a letter and one way to draw it. Those made of letters count only beside other leetspeak.
 _DRAWINGS = (
@@ -24,11 +28,24 @@ _DRAWINGS = (
 )
 _DRAWN = {entry[1:]: entry[0] for entry in _DRAWINGS.split()}
 
-_NUMBER = re.compile("[$€#(+]*[0-9]*(?:[$€)!+]*|€[A-Z])|[$€][0-9]{2}.*")  # on shapes: "+44", "5°C", "£20off"
+_SCATTERED_SCRIPTS = {
+    "Greek": re.compile("[\u0370-\u03ff\u1f00-\u1fff]"),
+    "Cyrillic": re.compile("[\u0400-\u052f]"),
+    "Armenian": re.compile("[\u0530-\u058f]"),
+    "Arabic": re.compile("[\u0600-\u06ff\u0750-\u077f\ufb50-\ufeff]"),
+    "Ethiopic": re.compile("[\u1200-\u139f]"),
+    "Canadian": re.compile("[\u1400-\u167f]"),
+}
+
+# On shapes: "+44", "5$", "5°C", "£20off".
+_NUMBER = re.compile("[$€#(+]?[0-9]+(?:[$€)+]?!*|€[A-Z])|€[A-Z]|[$€][0-9]{2}.*")
+
+_Steps = dict[tuple[str, int], float]  # a letter and how many characters spell it → its cost
+_Paths = dict[tuple[str, bool], float]  # letters so far and whether repeats were cut → their cost
 
 
 class Lettering(NamedTuple):
-    words: dict[tuple[str, bool], float]  # each listed word, whether repeats were cut, and the guesses' cost
+    words: _Paths  # the listed words that it can be
     repairs: frozenset[str]
     likeliest: str  # each character's first choice
 
@@ -38,64 +55,72 @@ def glyph(char: str, tables: Tables) -> Glyph | None:
 
 
 def could_be_latin(word: str, tables: Tables) -> bool:
-    """False for numbers and prices, masks such as "f**", and words that are plainly of another script."""
-    shape = tables.shape(word)
-    if word.count("*") > 1 or "*" in (word[0], word[-1]) or _NUMBER.fullmatch(shape):
+    """False for numbers, masks such as "f**", phonetics, and words that are plainly of another script."""
+    if re.search(r"^\*|\*$|\*.*\*|[ˈˌː]", word) or _NUMBER.fullmatch(tables.shape(word)):
         return False
-    glyphs = [tables.glyphs.get(char, _UNLISTED) for char in word]
-    if len(word) == 1:  # notation, unless it passes for "a" or "I"
-        return shape == "ж" and not "Α" <= word <= "ω" and glyphs[0].sure and glyphs[0].letters[0] in "aAI"
     # Loose resemblances abound within another script, so they count only where scripts are mixed.
-    one_script = re.fullmatch("[жאक]+", shape) and len({ord(char) >> 7 for char in word}) == 1
-    return not one_script or all(found.sure for found in glyphs)
+    return not is_one_script(word, tables) or all(tables.glyphs.get(char, _UNLISTED).sure for char in word)
+
+
+def is_one_script(word: str, tables: Tables) -> bool:
+    """Whether it is all letters of one script other than Latin."""
+    return bool(re.fullmatch("[жאक]+", tables.shape(word))) and len(set(map(_script, word))) == 1
+
+
+def _script(char: str) -> str | int:
+    for name, block in _SCATTERED_SCRIPTS.items():
+        if block.match(char):
+            return name
+    return ord(char) >> 7  # most scripts keep to one block of 128
+
+
+def is_rare(char: str) -> bool:
+    """False for the letters of everyday Latin alphabets, such as "ß" and "ế"."""
+    return char >= "\u0180" and not ("\u1e00" <= char <= "\u1eff" or char in "șțȘȚơưƠƯ’")
 
 
 def read_letters(word: str, tables: Tables) -> Lettering:
-    """Walk the sorted word list as a trie, so that the work is bounded however many choices there are."""
     word = word.replace("’", "'")
     glyphs = [glyph(char, tables) or (None if char.isascii() else _UNLISTED) for char in word]
     for capital in re.finditer("(?<=[a-z])I", word):
         glyphs[capital.start()] = Glyph("homoglyph", True, "li")
     repairs = {g.repair for g in glyphs if g} | ({"leetspeak"} if re.search(r"[/\\\])>]", word) else set())
-    likeliest = "".join(
-        g.letters[0] if g and g.letters else char for char, g in zip(word, glyphs, strict=True)
-    )
+    likeliest = "".join(g.letters[0] if g and g.letters else c for c, g in zip(word, glyphs, strict=True))
 
-    budget = min(0.5 * len(word), 3.5)
-    reached: list[dict[tuple[str, bool], float]] = [{("", False): 0.0}, *({} for _ in word)]
-    for at, (char, found) in enumerate(zip(word, glyphs, strict=True)):
-        steps = [(letter, 1, cost) for letter, cost in _choices(char, found).items()]
-        if "leetspeak" in repairs:
-            drawn = _DRAWN.keys() & {word[at : at + width] for width in (1, 2, 3, 4)}
-            steps += [(_DRAWN[strokes], len(strokes), 0.0) for strokes in sorted(drawn)]
-        for (prefix, cut), spent in reached[at].items():
-            # A second wild guess waits until a few letters have narrowed the list down.
-            limit = budget if len(prefix) > 3 else min(budget, _ANY_LETTER + _SAME_BUILD)
-            for letter, width, cost in steps:
-                if spent + cost > limit:
+    steps = [_choices(char, found) for char, found in zip(word, glyphs, strict=True)]
+    for at, width in product(range(len(word) * ("leetspeak" in repairs)), (1, 2, 3, 4)):
+        if at + width <= len(word) and (letter := _DRAWN.get(word[at : at + width])):
+            steps[at][letter, width] = 0.0
+    budget = 0.0 if is_one_script(word, tables) else min(1.0 + 0.5 * len(word), 6.0)
+    # Wild guesses are slow, so they are made only if nothing else gives a word.
+    words = _walk(steps, tables, budget=budget, dearest=_ANY_LETTER - 0.1)
+    if budget and tables.settled.keys().isdisjoint(plain for plain, _ in words) and any(map(is_rare, word)):
+        words = _walk(steps, tables, budget=budget, dearest=_ANY_LETTER)
+    return Lettering(words, frozenset(repairs), likeliest)
+
+
+def _choices(char: str, found: Glyph | None) -> _Steps:
+    if found is None:
+        return {(char.lower(), 1): 0.0}
+    costs = dict.fromkeys(found.letters.lower(), 0.0 if char != "*" else _UNLISTED_LETTER)
+    if found is _UNLISTED and is_rare(char):
+        costs = dict.fromkeys(ascii_lowercase, _UNLISTED_LETTER)
+    elif is_rare(char):
+        alike = "".join(build for build in _BUILDS if not costs.keys().isdisjoint(build))
+        cost = _SAME_BUILD_IF_LOOSE if found.repair == "homoglyph" and not found.sure else _SAME_BUILD
+        costs = dict.fromkeys(ascii_lowercase, _ANY_LETTER) | dict.fromkeys(alike, cost) | costs
+    return {(letter, 1): cost for letter, cost in costs.items()}
+
+
+def _walk(steps: list[_Steps], tables: Tables, *, budget: float, dearest: float) -> _Paths:
+    """A beam search of the sorted word list as a trie, so that the work is bounded whatever the choices."""
+    reached: list[_Paths] = [{("", False): 0.0}, *({} for _ in steps)]
+    for at, choices in enumerate(steps):
+        for (prefix, cut), spent in sorted(reached[at].items(), key=lambda path: path[1])[:_BEAM]:
+            for (letter, width), cost in choices.items():
+                if cost > dearest or spent + cost > budget:
                     continue
                 ends = [(prefix + letter, cut)] if tables.starts_word(prefix + letter) else []
                 for end in ends + [(prefix, True)] * (not cost and prefix.endswith(letter)):
                     reached[at + width][end] = min(spent + cost, reached[at + width].get(end, budget))
-    words = {end: cost for end, cost in reached[-1].items() if tables.zipf(end[0])}
-    if any(not cost and plain in tables.settled for (plain, _), cost in words.items()):
-        words = {end: cost for end, cost in words.items() if not cost}
-    return Lettering(words, frozenset(repairs), likeliest)
-
-
-def _choices(char: str, found: Glyph | None) -> dict[str, float]:
-    """The letters that a character can be, each with its cost."""
-    if found is None:
-        return {char.lower(): 0.0}
-    if char == "*":
-        return dict.fromkeys(ascii_lowercase, _ANY_LETTER)
-    listed = found.letters.lower()
-    # The letters of everyday Latin alphabets, such as "ß" and "ế", are never guessed at.
-    if char < "\u0180" or "\u1e00" <= char <= "\u1eff" or (found.repair == "styled" and found.sure):
-        return dict.fromkeys(listed, 0.0)
-    alike = "".join(build for build in _BUILDS if not set(build).isdisjoint(listed))
-    return (
-        dict.fromkeys(ascii_lowercase, _ANY_LETTER)
-        | dict.fromkeys(alike, _SAME_BUILD)
-        | dict.fromkeys(listed, 0.0)
-    )
+    return {end: cost for end, cost in reached[-1].items() if tables.zipf(end[0])}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from plugat.guard.lettering import is_one_script, is_rare
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, Tables, lookup_form
 
 _NEW_WORDS = 6.8  # all unlisted words together
@@ -21,8 +22,15 @@ def plausibility(word: str, tables: Tables) -> float:
         return -ZIPF_ONE
     if not key.isascii():
         return _of_other_letters(key, tables)
-    estimates = _as_plain_word if key.replace("'", "").isalpha() else _as_code
-    return max(estimates(word, key, tables))
+    if not key.replace("'", "").isalpha():
+        return max(_as_code(word, key, tables))
+    score = max(_as_plain_word(word, key, tables))
+    if not re.match("[a-z]+[A-Z]", word):
+        return score
+    # A capital inside a word is a slip, unless it parts words.
+    parts = [part.lower() for part in re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", word)]
+    is_camel_case = tables.whole.issuperset(parts)
+    return max(score, min(map(tables.zipf, parts)) - 2.5) if is_camel_case else score - 1.5
 
 
 def _of_other_letters(key: str, tables: Tables) -> float:
@@ -37,8 +45,8 @@ def _of_other_letters(key: str, tables: Tables) -> float:
     if beside := re.fullmatch("(?![ιονρ])[α-ωµ]([a-z]+)", key):
         return tables.zipf(beside[1]) - (0.0 if len(key) == 2 else 2.0)
     if key[-1] in "®©°":
-        return tables.zipf(key[:-1])
-    return 1.5 if re.fullmatch("[жאक]+", tables.shape(key)) else _UNLISTED
+        return tables.zipf(key[:-1]) - 3.0 * (len(key) < 4) or _UNLISTED
+    return 1.5 if is_one_script(key, tables) else _UNLISTED - sum(map(is_rare, key))
 
 
 def _as_plain_word(word: str, key: str, tables: Tables) -> Iterator[float]:
@@ -60,8 +68,6 @@ def _as_plain_word(word: str, key: str, tables: Tables) -> Iterator[float]:
             yield 1.2 if zipf(stem) < 4.2 else -0.5
     for cut in range(3, len(key) - 2):
         yield zipf(key[:cut]) + zipf(key[cut:]) - ZIPF_ONE - 2.0
-    if len(parts := re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", word)) > 1:  # camelCase
-        yield min(zipf(part.lower()) for part in parts) - 3.5
 
 
 def _stems(key: str) -> Iterator[str]:
@@ -84,5 +90,8 @@ def _as_code(word: str, key: str, tables: Tables) -> Iterator[float]:
         yield 5.5 if quantity[1] else 4.6
     if re.fullmatch("[A-Z]+[0-9]+[A-Z]?|[0-9]+[A-Z]+", word):  # a product
         yield 5.5 - 0.5 * len(word)
-    if beside := re.fullmatch("[^a-z]*([a-z]+)[^a-z]*", key):  # "top10", "US$", "@home"
-        yield tables.zipf(beside[1]) - (3.5 if re.search("[0-9]", key) else 1.5)
+    if re.fullmatch("[a-z]{1,2}[0-9]", key):
+        yield 2.0
+    if beside := re.fullmatch("[^a-z]*([a-z]+)[^a-z]*", key):  # a word with something beside it
+        is_usual = re.fullmatch(r"[@$][A-Za-z]{3,}|[A-Z]+[$+]+|[a-z]{2,}\++", word)  # "@home", "US$", "C++"
+        yield tables.zipf(beside[1]) - (1.5 if is_usual else 3.5)

@@ -8,12 +8,16 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Set
 from importlib.resources import files
+from importlib.util import find_spec
 from itertools import product
+from string import ascii_letters
 
 import regex
 
+from plugat.errors import PlugatError
 from plugat.guard.tables import ALPHABET, Glyph, Tables, encode, shared_tables
 
+_PACKAGES = ("wordfreq", "symspellpy", "confusable_homoglyphs")
 _CREDIT = (
     "Word frequencies adapted from wordfreq (Robyn Speer; CC BY-SA 4.0), which draws on SUBTLEX (Marc "
     "Brysbaert et al.; freely available), OpenSubtitles, Wikipedia, Google Books Ngrams and others. "
@@ -35,6 +39,7 @@ _SPELLINGS = (
     ("lled", "led"),
     ("lling", "ling"),
     ("aeo", "eo"),
+    ("oeuvre", "euver"),
 )
 _LATIN_LANGUAGES = "ca cs da de es fi fil fr hu id is it lt lv ms nb nl pl pt ro sh sk sl sv tr vi"
 _LOOKALIKE_LANGUAGES = "bg el mk ru uk"
@@ -67,11 +72,17 @@ _LETTER_NAME = re.compile(
     r"LATIN (?P<case>SMALL |CAPITAL )?LETTER (?P<small>SMALL CAPITAL )?(?:SCRIPT |DOTLESS )?"
     r"(?P<letter>[A-Z])(?P<mark> WITH (?!SMALL).*| BAR)?"
 )
+_VARIANT_NAME = re.compile(r" WITH .*|\b(?:DOTTED|BARRED|ARCHAIC|INSULAR|OPEN|CLOSED|BLACKLETTER) ")
 _BOXED_NAME = re.compile(r"(?:NEGATIVE \w+|PARENTHESIZED|SQUARED) LATIN (SMALL|CAPITAL) LETTER ([A-Z])")
 
 
 @functools.cache
 def standard_tables() -> Tables:
+    if missing := [name.replace("_", "-") for name in _PACKAGES if find_spec(name) is None]:
+        raise PlugatError(
+            f"Building a guard needs these packages: pip install {' '.join(missing)}. "
+            "To train without a guard, give --repairs none."
+        )
     characters = "".join(map(chr, range(0x80, 0x20000)))
     glyphs = _glyphs(characters)
     zipfs = _frequencies("en", "large", rarest=_RAREST_WORD, spelt=_ENGLISH_SPELLING)
@@ -159,35 +170,43 @@ def _trigrams(words: list[str]) -> list[float]:
 
 
 def _glyphs(characters: str) -> dict[str, Glyph]:
-    names = {
-        char: unicodedata.name(char, "") for char in regex.findall(r"[\P{Lo}&&\P{C}]", characters, regex.V1)
-    }
+    named = regex.findall(r"[\P{Lo}&&\P{C}]", characters, regex.V1)
+    names = {char: unicodedata.name(char, "") for char in named}
     glyphs = {char: glyph for char, name in names.items() if (glyph := _named_glyph(char, name))}
-    confusables = json.loads((files("confusable_homoglyphs") / "confusables.json").read_bytes())
-    for key, twins in confusables.items():
-        char = key.strip("\u200e")  # the file wraps right-to-left characters in these
-        if len(char) != 1 or char.isascii() or char in glyphs or unicodedata.category(char)[0] in "MP":
-            continue
-        for twin in (entry["c"].replace("rn", "m") for entry in twins):
-            letter = (
-                glyphs[twin].letters[0] if twin in glyphs and glyphs[twin][:2] == ("styled", False) else twin
-            )
-            if re.fullmatch("[A-Za-z]", letter):
+    small_capitals = {char: g.letters for char, g in glyphs.items() if g.repair == "styled" and not g.sure}
+    twins = _twins()
+    for char, others in twins.items():
+        for twin in others:
+            if re.fullmatch("[A-Za-z]", letter := small_capitals.get(twin, twin)):
                 # Unicode lists I and l as one shape.
                 letters = letter if letter != "l" else "Il" if char.isupper() else "li"
-                glyphs[char] = Glyph("homoglyph", True, letters)
-                break
+                glyphs.setdefault(char, Glyph("homoglyph", True, letters))
     for repair, listed in (("homoglyph", _LOOSE), ("leetspeak", _SYMBOLS)):
         for entry in listed.split():
             glyphs.setdefault(entry[0], Glyph(repair, False, entry[1:]))
-    # A letter's other case, and its forms with a hook or an accent, resemble what it resembles, if loosely.
+
+    # A letter loosely resembles what its kin do: its twins less their marks, its plain form, its other case.
     by_name = {name: char for char, name in names.items()}
-    for char, name in names.items():
-        plain = unicodedata.normalize("NFKC", char)
-        for kin in (plain, by_name.get(name.partition(" WITH ")[0], ""), char.swapcase()):
-            if char not in glyphs and char.isalpha() and kin in glyphs:
-                glyphs[char] = glyphs[kin]._replace(sure=False, letters=glyphs[kin].letters.lower())
-    return glyphs
+    glyphs |= {letter: Glyph("homoglyph", False, letter) for letter in ascii_letters}
+    for char in filter(str.isalpha, named):
+        plain = by_name.get(
+            _VARIANT_NAME.sub("", names[char]).replace("LETTER SMALL CAPITAL", "SMALL LETTER"), ""
+        )
+        kin = [*(twin[0] for twin in twins.get(char, ())), unicodedata.normalize("NFKC", char), plain]
+        for other in filter(glyphs.__contains__, [*kin, char.swapcase()]):
+            glyphs.setdefault(char, glyphs[other]._replace(sure=False, letters=glyphs[other].letters.lower()))
+    return {char: glyph for char, glyph in glyphs.items() if not char.isascii()}
+
+
+def _twins() -> dict[str, list[str]]:
+    """Unicode's confusables (UTS #39), for each character but marks and punctuation."""
+    listed = json.loads((files("confusable_homoglyphs") / "confusables.json").read_bytes())
+    twins = {}
+    for key, entries in listed.items():
+        char = key.strip("\u200e")  # the file wraps right-to-left characters in these
+        if len(char) == 1 and not char.isascii() and unicodedata.category(char)[0] not in "MP":
+            twins[char] = [entry["c"].replace("rn", "m") for entry in entries]
+    return twins
 
 
 def _named_glyph(char: str, name: str) -> Glyph | None:

@@ -18,13 +18,21 @@ class Run(NamedTuple):
     repairs: set[str]
 
 
+def width(gap: str) -> tuple[bool, int]:
+    """Orders gaps by how far apart they set two letters: "-", then " ", then "  "."""
+    return " " in gap, len(gap)
+
+
 def spaced_words(cursor: Cursor) -> Run | None:
     """What the run of evenly spaced characters that starts here spells; None if it may be honest."""
     tables, gap, count = cursor.tables, cursor.gap(1), 2
-    if len(gap) > 3 or (cursor.gap(0) == gap and len(cursor.word(-1)) == 1):
+    is_continued = len(cursor.word(-1)) == 1 and (cursor.gap(0) == gap or width(cursor.gap(0)) < width(gap))
+    if len(gap) > 3 or is_continued:
         return None
     while len(cursor.word(count)) == 1 and cursor.gap(count) == gap:
         count += 1
+    if len(cursor.word(count)) == 1 and width(cursor.gap(count)) < width(gap):
+        count -= 1  # the last letter begins a tighter run
     run = "".join(map(cursor.word, range(count)))
     glyphs = [glyph(char, tables) for char in run]
     letters = "".join(g.letters[0] if g else char for char, g in zip(run, glyphs, strict=True))
@@ -52,8 +60,6 @@ def spaced_words(cursor: Cursor) -> Run | None:
 def _segment(letters: str, tables: Tables) -> list[str]:
     """The likeliest words that the letters spell (Viterbi), with any letters left over."""
     key = letters.lower()
-    if key in tables.settled:
-        return [letters]
     best = [(0.0, 0)] + [(-float("inf"), 0)] * len(key)  # for each end: the score, and the last word's start
     for start in range(len(key)):
         so_far = best[start][0]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from plugat.guard.direction import TURNED_LETTERS, UPRIGHT
-from plugat.guard.lettering import could_be_latin, read_letters
+from plugat.guard.lettering import could_be_latin, is_one_script, read_letters
 from plugat.guard.plausibility import plausibility
 from plugat.guard.tables import LONGEST_WORD, Tables, lookup_form
 from plugat.guard.typos import corrections
@@ -18,7 +18,7 @@ from plugat.guard.typos import corrections
 _LONGEST_DISGUISE = 4 * LONGEST_WORD
 
 _COSTS = {"styled": 0.5, "homoglyph": 1.0, "marks": 1.5, "leetspeak": 2.0}
-_RAREST_LEET = {1: 9.0, 2: 5.0, 3: 3.0, 4: 2.5}  # by length, since short codes spell rare words by chance
+_RAREST_LEET = {1: 5.5, 2: 5.0, 3: 3.0, 4: 2.5}  # by length, since short codes spell rare words by chance
 
 
 class Candidate(NamedTuple):
@@ -50,12 +50,12 @@ def _spell(word: str, tables: Tables) -> Spelling:
     if len(key) == 1 and key.isascii():
         english = 0.0
     elif tables.is_foreign(key):
-        english = -1.6
+        english = -1.6 if len(key) > 2 else -1.1
     elif key in tables.settled:
         english = 1.0 if len(key) > 2 else 0.5
     elif found and found[0].score > score + 1:
         english = 0.5
-    elif re.search("[жאक]", shape):
+    elif is_one_script(word, tables):
         english = -1.0
     else:  # names and codes belong to no language
         english = -0.5 if re.fullmatch("[a-zé´]+", shape) else 0.0
@@ -77,8 +77,9 @@ def _undisguised(word: str, tables: Tables) -> list[Candidate]:
     lettering = read_letters(bare, tables)
     repairs = lettering.repairs | marked
     disguise = max((_COSTS[repair] for repair in repairs), default=0.0)
-    # One accent or one digit is weak evidence, and suffices only for a dictionary word.
-    is_faint = repairs <= {"marks", "leetspeak"} and not re.search(r"[^A-Za-z].*[^A-Za-z]|(.)\1\1", word)
+    # One accent, digit or doubled letter is weak evidence, and suffices only for a dictionary word.
+    oddities = len(re.findall(r"[^A-Za-z]|(.)(?=\1)", word))
+    is_faint = repairs <= {"marks", "leetspeak"} and oddities < 2
 
     found = []
     for (plain, cut), guesses in lettering.words.items():
@@ -86,7 +87,8 @@ def _undisguised(word: str, tables: Tables) -> list[Candidate]:
         if (
             (is_rare and (is_faint or len(plain) < 5))
             or ("leetspeak" in repairs and zipf < _RAREST_LEET.get(len(plain), 0))
-            or (len(set(plain)) == 1 if cut else not repairs)  # "xxxx", or nothing to undo
+            or not (cut or repairs)
+            or (len(set(plain)) == 1 and (cut or len(plain) > 1))  # "xxxx", "||"
         ):
             continue
         cost = disguise + guesses + is_rare + ("leetspeak" in repairs and len(plain) == 2)
@@ -131,12 +133,12 @@ def _rearranged(word: str, tables: Tables) -> Iterator[Candidate]:
     if any(char in TURNED_LETTERS for char in word):
         upright = word.translate(UPRIGHT)
         forms += [("upside-down", upright, 1.5), ("upside-down", upright[::-1], 1.5)]
-    if len(set(separators := re.findall("['*+|!]", word))) == 1:
+    if len(set(separators := re.findall("['*+|!]", word[1:-1]))) == 1:
         letters = word.replace(separators[0], "")
         is_spaced = len(separators) == len(letters) - 1
-        forms.append(("spacing", letters, 1.0) if is_spaced else ("split", letters, 3.5))
+        forms.append(("spacing", letters, 0.5) if is_spaced else ("split", letters, 3.5))
     for repair, form, cost in forms:
-        if len(plain := form.lower()) > 2 and plain in tables.settled:
+        if (plain := form.lower()) in tables.whole and (len(plain) > 2 or repair == "spacing"):
             yield Candidate(_recase(plain, word, word), tables.zipf(plain) - cost, frozenset({repair}))
 
 

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from plugat.guard.cursor import Cursor
+from plugat.guard.spacing import width
 from plugat.guard.spelling import spell
 from plugat.guard.tables import ZIPF_ONE, Tables
 
 _MOST_PIECES = 8
 _SPLIT = 3.0  # the cost, on the Zipf scale, of supposing that a word was cut in two
+_ABROAD = 8.0  # and of doing so among the words of another language
 
 
 class _Join(NamedTuple):
@@ -23,7 +25,7 @@ _NO_JOIN = _Join(0.0, [])
 def split_word(cursor: Cursor) -> list[str]:
     """The words from the current one on that are pieces of a single word, if any are."""
     gain, pieces = max(_joins(cursor, 0), default=_NO_JOIN)
-    if gain <= 0 or cursor.is_abroad(len(pieces)):
+    if gain <= 0 or (gain <= _ABROAD and cursor.is_abroad(len(pieces))):
         return []
     # A piece between two others goes with the one that it suits better.
     return [] if max(_joins(cursor, len(pieces) - 1), default=_NO_JOIN).gain > gain else pieces
@@ -33,6 +35,8 @@ def _joins(cursor: Cursor, start: int) -> Iterator[_Join]:
     tables, gap, pieces = cursor.tables, cursor.gap(start + 1), [cursor.word(start)]
     if not re.fullmatch(r"\s\s|[^()\[\]]", gap):
         return
+    if cursor.gap(start) == gap != " " and len(cursor.word(start - 1)) == 1 == len(pieces[0]):
+        return  # inside "m.i.t."
     for at in range(start + 1, start + _MOST_PIECES):
         pieces = [*pieces, cursor.word(at)]
         word = "".join(pieces)
@@ -41,23 +45,28 @@ def _joins(cursor: Cursor, start: int) -> Iterator[_Join]:
             return
         if pieces[0].lower() in tables.whole and _starts_spaced_run(cursor, at):
             return
-        is_word = key in tables.settled or (len(key) > 5 and tables.zipf(key))
+        # A word outside the dictionary needs a piece that is no word at all: "kung fu" stays.
+        has_scrap = any(len(piece) == 1 or tables.zipf(piece.lower()) < 2 for piece in pieces)
+        is_word = key in tables.settled or (len(key) > 5 and has_scrap and tables.zipf(key))
         if is_word and re.fullmatch("[A-Za-z][a-z']+|[A-Z']+", word) and not _is_usual(pieces, gap, tables):
             fit = cursor.fit([word], len(pieces)) - cursor.fit(pieces, len(pieces)) if start == 0 else 0.0
             yield _Join(_gain([piece.lower() for piece in pieces], gap, tables) + fit, pieces)
 
 
 def _starts_spaced_run(cursor: Cursor, at: int) -> bool:
-    return all(len(cursor.word(i)) == 1 and cursor.gap(i) == cursor.gap(at) for i in range(at, at + 3))
+    gap = cursor.gap(at + 1)
+    is_even = gap == cursor.gap(at + 2) and width(gap) <= width(cursor.gap(at))
+    return is_even and all(len(cursor.word(i)) == 1 for i in range(at, at + 3))
 
 
 def _is_usual(pieces: list[str], gap: str, tables: Tables) -> bool:
     """Whether this is how people write, even though the pieces would also make a word."""
     word = "".join(pieces)
     if len(word) == len(pieces):  # lone letters: only the likes of "o f" are joined here
-        return len(word) > 2 or pieces[1].isupper() or gap in ".&/" or tables.zipf(word.lower()) < 5.5
+        is_abbreviation = gap == "&" or (not gap.isspace() and word in ("am", "us", "so"))
+        return len(word) > 2 or pieces[1].isupper() or is_abbreviation or tables.zipf(word.lower()) < 5.5
     if gap in '‘`;"\x92':  # a stand-in for an apostrophe
-        return pieces[-1].lower() in ("s", "t")
+        return pieces[-1].lower() in ("s", "t", "d", "m", "ll", "re", "ve")
     if gap in "-_/":  # "co-star"
         return len(pieces) == 2 and tables.whole.issuperset(map(str.lower, pieces))
     return pieces[-1].lower() == "n't"  # as tokenised corpora write it

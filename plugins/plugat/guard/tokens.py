@@ -29,9 +29,11 @@ _TOKEN = re.compile(
 
 # Leetspeak also draws with punctuation, as in "|-|ate" and "ni(e", so a word may reach from space to space.
 _STROKE = re.compile(r"[/\\()\[\]<>{#^&!|+]")
-_STROKED = re.compile(r"(?<![^\s\0])[\"'`]?([^\s\0.,;:?\"]+)")
-_NOT_DRAWN = re.compile(r"[^A-Za-z|\\]*|\W*[A-Za-z]&[A-Za-z]\W*")  # sums, and "R&D"
-_ODD_STROKE = re.compile(r"[\\|^]|.[<>\[(#&].|\(\)")  # where ordinary punctuation would not be
+_STROKED = re.compile(r"(?<![^\s\0-])[\"'`]?((?:\|-\||/-\\|[^\s\0.,;:?\"-])+)")
+_NOT_DRAWN = re.compile(r"[^A-Za-z€|\\#_]*|#[0-9]+\W*|\W*[A-Za-z]&[A-Za-z]\W*")  # sums, and "R&D"
+_ODD_STROKE = re.compile(
+    r"[\\|^]|(?<=.)[<\[(#&]|\(\)|\(_|^[<&]|>."
+)  # where ordinary punctuation would not be
 
 
 def tokens(text: str, tables: Tables) -> list[Token]:
@@ -59,9 +61,11 @@ def _fuse_drawing(match: re.Match[str], text: str, tables: Tables) -> str:
         return match[0]
     pieces = [spell(chunk[m.start(2) : m.end()], tables) for m in _TOKEN.finditer(shape) if m[2]]
     scores = [max([piece.score, *(c.score for c in piece.candidates[:1])]) for piece in pieces] or [0.0]
-    apart = sum(scores) - ZIPF_ONE * (len(scores) - 1) - 3.0 * len(_ODD_STROKE.findall(shape))
+    oddness = len(_ODD_STROKE.findall(shape))
+    apart = sum(scores) - ZIPF_ONE * (len(scores) - 1) - 3.0 * oddness
     for word in filter(None, (chunk, chunk.rstrip("!)"))):
         for plain, score, repairs in spell(word, tables).candidates[:1]:
-            if "leetspeak" in repairs and "repeats" not in repairs and len(plain) > 2 and score > apart + 1:
+            is_drawn = "leetspeak" in repairs and "repeats" not in repairs and (oddness or len(plain) > 2)
+            if is_drawn and score > apart + 1:
                 return match[0].removesuffix(shape) + _FUSED * len(word) + shape[len(word) :]
     return match[0]

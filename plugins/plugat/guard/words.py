@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from operator import add
 
 from plugat.guard.cursor import Cursor
-from plugat.guard.lettering import read_letters
+from plugat.guard.lettering import is_rare, read_letters
 from plugat.guard.spacing import spaced_words
 from plugat.guard.spelling import Candidate, spell
 from plugat.guard.splits import split_word
@@ -50,7 +50,7 @@ class _Sweep:
     switches: Switches
     cased: bool  # the writer uses capitals, so they tell names apart
     made: set[str] = field(default_factory=set)
-    leet: set[str] = field(default_factory=set)  # words that were restored from leetspeak
+    restored: set[str] = field(default_factory=set)  # words that were in leetspeak or look-alikes
 
     def run(self) -> None:
         ahead, behind, whole = self.cursor.ahead, self.cursor.behind, self.tables.whole
@@ -99,10 +99,11 @@ class _Sweep:
                 score = candidate.score + self.cursor.fit([candidate.text], 1) - self._doubt(candidate)
                 if score - spelling.score > gain:
                     gain, best = score - spelling.score, candidate
-        if best is None or (gain <= _ABROAD and self.cursor.is_abroad(1)):
+        # A spelling that is unlikely in English may be ordinary abroad, so there it counts for less.
+        if best is None or (gain + min(0, spelling.score + 1) <= _ABROAD and self.cursor.is_abroad(1)):
             return False
-        if "leetspeak" in best.repairs:
-            self.leet.add(best.text)
+        if best.repairs & {"leetspeak", "homoglyph"}:
+            self.restored.add(best.text)
         return self._put(1, [best.text], best.repairs)
 
     def _doubt(self, candidate: Candidate) -> float:
@@ -111,10 +112,12 @@ class _Sweep:
         word, before, after = cursor.word(0), cursor.gap(0)[-3:], cursor.gap(1)[:3]
         if "styled" in candidate.repairs and "字" in self.tables.shape(before[-1:] + after[:1]):
             return _NEVER  # full-width letters are at home in CJK
+        if len(candidate.text) == 1:
+            return self._doubt_of_letter(candidate)
         if "leetspeak" in candidate.repairs:
             edges = (cursor.word(-1)[-1:] + before + word[0], word[-1] + after + cursor.word(1)[:1])
-            in_number = any(re.fullmatch("[0-9][.,:/][0-9]", edge) for edge in edges)
-            return _NEVER if in_number else -1.5 * self._leet_neighbours()
+            in_number = any(re.fullmatch("[0-9](?:[.,:][0-9]|/.)", edge) for edge in edges)
+            return _NEVER if in_number else -1.5 * self._restored_neighbours()
         if not candidate.repairs & {"typo", "repeats", "reversed", "marks"}:
             return 0.0
         if before in ("_", "(", "[") or after.startswith(("_", "(", "…")):  # part of code, or cut short
@@ -127,12 +130,22 @@ class _Sweep:
         name = _NAME * (0.25 if not self.cased else 0.5 if opens_sentence else 1.0)
         return name if "typo" in candidate.repairs else 0.7 * name
 
-    def _leet_neighbours(self) -> int:
-        return (self.cursor.word(-1) in self.leet) + (self.cursor.word(1) in self.leet)
+    def _doubt_of_letter(self, candidate: Candidate) -> float:
+        """A lone character is notation, unless it passes for "a", "I" or the end of "it's"."""
+        word = self.cursor.word(0)
+        if self.cursor.gap(0).endswith("'") and candidate.text in "sdm":
+            return -3.0
+        if candidate.text not in "aAI" or "styled" in candidate.repairs:
+            return _NEVER
+        is_plain_twin = is_rare(word[0]) and not "Α" <= word <= "ω"
+        return 0.0 if is_plain_twin or word == "/\\" or self._restored_neighbours() else _NEVER
+
+    def _restored_neighbours(self) -> int:
+        return (self.cursor.word(-1) in self.restored) + (self.cursor.word(1) in self.restored)
 
     def _read_number(self, number: str) -> bool:
-        """A number is taken for a word only between two words of leetspeak."""
-        if len(number) > LONGEST_WORD or self._leet_neighbours() < 2:
+        """A number is taken for a word only between two disguised words."""
+        if len(number) > LONGEST_WORD or self._restored_neighbours() < 2:
             return False
         spelt = sorted(word for word, cut in read_letters(number, self.tables).words if not cut)
         best = max(spelt, key=self.tables.zipf, default="")
