@@ -54,7 +54,8 @@ def evaluate(
     """
     settings = settings or Settings()
     victims, subject = _line_up(model, plugin, settings)
-    base, plugin = next(iter(victims.values())), victims[subject].plugin
+    base = next(iter(victims.values()))
+    plugin = victims["plugin"].plugin if "plugin" in victims else None  # as transferred
     sources = Sources(synonyms or load_synonyms(), masked_lm or MaskedLM(), encoder or SentenceEncoder())
     if isinstance(data, str | Path):
         data = read_examples(Path(data), base.task, columns=columns or Columns(), keep=settings.slice_by)
@@ -103,8 +104,7 @@ def _line_up(
             plugin = model.transfer(plugin) if settings.transfer else plugin
             victims["plugin"] = served(model, plugin)
         if settings.watch is not None:
-            watch = model.labels[model.task.index(settings.watch)]
-            victims |= {f"{name}+watch": served(model, v.plugin, watch=watch) for name, v in victims.items()}
+            victims |= {f"{name}+watch": _watching(model, v.plugin, settings) for name, v in victims.items()}
     subject = list(victims)[-1]
     if (settings.ablate or settings.transfer) and plugin is None:
         raise InputError("There is no plugin to ablate or transfer.")
@@ -120,6 +120,17 @@ def _line_up(
         if "gbda" in settings.attacks and victim.model is None:
             raise InputError("gbda needs gradients, so a model that plugat itself runs.")
     return {name: replace(v, task=settings.applied_to(v.task)) for name, v in victims.items()}, subject
+
+
+def _watching(model: "Classifier", plugin: "Plugin | None", settings: Settings) -> Victim:
+    from plugat.manifest import Manifest
+    from plugat.plugin import Plugin
+
+    assert settings.watch is not None
+    if settings.window_tokens is not None:  # only a plugin can carry it
+        plugin = plugin or Plugin(Manifest(model.base, model.labels))
+        plugin = plugin.replace(window_tokens=settings.window_tokens)
+    return served(model, plugin, watch=model.labels[model.task.index(settings.watch)])
 
 
 def _draw(

@@ -81,7 +81,7 @@ class _Server:
             manifest, content = stored["manifest"], stored["sha256"]
             cuts = {manifest["labels"].index(label): cut for label, cut in manifest["thresholds"].items()}
             task = Task(task.labels, task.kind, manifest["temperature"], cuts)
-        limit = info["limits"]["max_texts"]
+        limit = min(BATCH_TEXTS, info["limits"]["max_texts"])  # small requests let real traffic in between
 
         def score(queries: Sequence[Query]) -> Floats:
             predictions = []
@@ -108,7 +108,7 @@ class _Server:
             if response.status_code not in (429, 503):
                 break
             wait = response.headers.get("Retry-After", "")
-            time.sleep(min(int(wait) if wait.isdecimal() else 1, MAX_WAIT_S))  # real traffic comes first
+            time.sleep(min(int(wait) if wait.isdecimal() else 1, MAX_WAIT_S))
         try:
             document = dict(response.json())
         except (ValueError, TypeError):

@@ -105,8 +105,9 @@ class _Problem:
                 f"gbda needs a masked LM with the vocabulary of {model.name}, and {sources.masked_lm.name} "
                 "has another. Give --masked-lm the model that this one was fine-tuned from."
             )
-        pair = target.example.text_pair is not None
-        [fixed] = model.tokenizer.encode([target.example.text if pair else ""], [plugin and plugin.lexicon])
+        lm.to(model.device)
+        pair, lexicon = target.example.text_pair is not None, plugin.lexicon if plugin else None
+        [fixed] = model.tokenizer.encode([target.example.text if pair else ""], [lexicon])
         encoding = backend.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
         room = min(model.max_tokens, max_tokens(lm_tokenizer, lm)) - model.tokenizer.special_count(pair=pair)
         first, second = share(len(fixed), len(encoding.ids), room=room)

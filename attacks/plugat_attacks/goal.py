@@ -40,14 +40,12 @@ class Goal:
         return self.source in (None, *self.truth) and self.target not in self.truth
 
     def correct(self, logits: Floats) -> Marks:
-        right: Marks = self._agrees(logits)[:, self._judged].all(axis=1)
-        return right
+        return np.asarray(self._agrees(logits)[:, self._judged].all(axis=1))
 
     def reached(self, logits: Floats) -> Marks:
         if self.target is None:
             return ~self.correct(logits)
-        flipped: Marks = ~self._agrees(logits)[:, self._aimed].any(axis=1)
-        return flipped
+        return np.asarray(~self._agrees(logits)[:, self._aimed].any(axis=1))
 
     def margin(self, logits: Floats) -> Floats:
         """How far the attack still has to go, in logits. It passes zero as the goal is reached."""

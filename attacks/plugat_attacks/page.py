@@ -39,6 +39,7 @@ def render_page(report: Report) -> str:
             column: sorted({value for result in results for value in result.by_column[column]})
             for column in report.settings.slice_by
         },
+        goal=table.goal(report),
         shown=TEXTS_SHOWN,
         differences=markup.differences,
     )

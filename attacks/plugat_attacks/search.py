@@ -12,6 +12,9 @@ from plugat.task import Floats
 from plugat_attacks.target import Asking, Search, Target
 from plugat_attacks.text import STOPWORDS, Text, words_changed
 
+# A longer run of letters is no word, and listing its typos would take quadratic time.
+MAX_WORD_CHARS = 100
+
 # What may replace one word of the original text.
 Candidates = Callable[[Text, int, Random], Iterable[str]]
 # Given the original, the text so far, an index and replacements for it: those that are allowed.
@@ -41,7 +44,8 @@ class Edits:
     max_share: float = 1.0  # of the words
 
     def places(self, text: Text) -> list[int]:
-        return [i for i, word in enumerate(text.words) if word.lower() not in self.spared]
+        words = enumerate(text.words)
+        return [i for i, word in words if len(word) <= MAX_WORD_CHARS and word.lower() not in self.spared]
 
     def words(self, target: Target, index: int) -> list[str]:
         found = set(self.candidates(target.text, index, target.rng(index)))

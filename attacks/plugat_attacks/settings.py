@@ -55,6 +55,9 @@ class Settings:
         default=False, metadata=_about("Attack each victim at the threshold that gives it that rate.")
     )
     watch: str | None = field(default=None, metadata=_about("Add victims that watch this label."))
+    window_tokens: int | None = field(
+        default=None, metadata=_about("Let those victims read long texts in windows this small.")
+    )
     slice_by: tuple[str, ...] = field(default=(), metadata=_about("Columns to break the figures down by."))
     ablate: bool = field(default=False, metadata=_about("Add a victim for each part of the plugin."))
     transfer: bool = field(default=False, metadata=_about("Accept a plugin made for another fine-tune."))
@@ -80,6 +83,10 @@ class Settings:
         _count("clean_samples", self.clean_samples, 1, MAX_SAMPLES)
         _count("query_budget", self.query_budget, 10, 1_000_000)
         _count("seed", self.seed, 0, 2**32 - 1)
+        if self.window_tokens is not None:
+            _count("window_tokens", self.window_tokens, 16, 1_000_000)
+            if self.watch is None:
+                raise InputError("window_tokens is for the victims that watch a label: name the label too.")
         if self.max_words_changed is not None and not 0 < self.max_words_changed <= 1:
             raise InputError(
                 f"max_words_changed is a share above 0 and up to 1, not {self.max_words_changed}."

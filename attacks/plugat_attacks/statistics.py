@@ -50,9 +50,9 @@ class Difference:
         n = len(changes) + 2  # half a text in each of the four cells
         centre = (gained - lost) / n
         half = Z * math.sqrt(gained + lost + 1 - (gained - lost) ** 2 / n) / n
-        return cls(
-            (gained - lost) / len(changes), max(-1, centre - half), min(1, centre + half), gained, lost
-        )
+        value = (gained - lost) / len(changes)
+        low, high = max(-1, min(value, centre - half)), min(1, max(value, centre + half))
+        return cls(value, low, high, gained, lost)
 
 
 @dataclass(frozen=True)

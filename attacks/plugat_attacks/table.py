@@ -20,10 +20,16 @@ def change(value: Difference) -> str:
     return f"{100 * value.value:+.1f} ({100 * value.low:+.0f} to {100 * value.high:+.0f})"
 
 
+def goal(report: Report) -> str:
+    source, target = report.settings.from_label, report.settings.to_label
+    return f"Attacks go from {source or 'any label'} to {target or 'any wrong answer'}."
+
+
 def render_table(report: Report) -> str:
     first, *_ = report.victims
     main = list(dict.fromkeys([first, report.subject]))
-    blocks = ["Accuracy in %, with 95% intervals.", _side_by_side(report, main)]
+    heading = "Accuracy in %, with 95% intervals." + f" {visible(goal(report))}" * bool(report.attacks)
+    blocks = [heading, _side_by_side(report, main)]
     if len(report.victims) > len(main):
         rows = [
             [name, *(f"{100 * report.accuracy(name, t):.1f}" for t in report.tests)]

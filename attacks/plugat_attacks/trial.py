@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
 from plugat.example import Example
 from plugat.progress import OnProgress, Progress
@@ -14,6 +15,9 @@ from plugat_attacks.settings import Settings
 from plugat_attacks.sources import Sources
 from plugat_attacks.text import words_changed
 from plugat_attacks.victim import Victim, digest, editable, query
+
+if TYPE_CHECKING:
+    from plugat_attacks.textattack import Referee
 
 # Raise it when a change to an attack makes its earlier results unfit to resume from.
 ATTACKS_VERSION = 1
@@ -35,7 +39,7 @@ class Trials:
     """What all the trials of an evaluation share."""
 
     examples: Sequence[Example]
-    engine: Engine
+    engine: "Engine | Referee"
     settings: Settings
     sources: Sources
     journal: Journal

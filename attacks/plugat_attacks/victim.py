@@ -53,10 +53,12 @@ def served(model: "Classifier", plugin: "Plugin | None" = None, *, watch: str | 
         return np.stack([reading.combine(share) for reading, share in zip(readings, shares, strict=True)])
 
     description = f"{model.name} in {model.precision} on {model.device.type}"
-    if plugin is not None:
-        description += f", with {' + '.join(plugin.parts) or 'an empty plugin'}"
+    if plugin is not None and plugin.parts:
+        description += f", with {' + '.join(plugin.parts)}"
     if watched := watch or (plugin and plugin.manifest.watch):
         description += f", watching {watched}"
+    if plugin is not None and plugin.manifest.window_tokens:
+        description += f", in windows of {plugin.manifest.window_tokens} tokens"
     identity = digest([model.fingerprint, model.precision, plugin and _hash(plugin.to_bytes()), watch])
     return Victim(task, run, description, identity, model.max_tokens, model, plugin)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from plugat.data import Columns
 from plugat.source import ModelSource
@@ -65,6 +66,7 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
 @_setting("--fpr")
 @_setting("--at-fpr", is_flag=True)
 @_setting("--watch", metavar="LABEL")
+@_setting("--window-tokens", type=int)
 @_setting("--slice-by", multiple=True, metavar="COLUMN")
 @_setting("--ablate", is_flag=True)
 @_setting("--transfer", is_flag=True)
@@ -75,8 +77,9 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
 @option("--sentence-encoder", default=ENCODER, metavar="NAME|DIR", help="For --similarity.")
 @option("--fail-under", metavar="PERCENT", callback=_percent, help="Exit 1 if the worst case is below it.")
 @option("--with-transformers", is_flag=True, help="Run --model in transformers: any architecture, no plugin.")
-@option("--url", help="Attack a running plugat of yours, in place of --model.")
-@option("--plugin-id", help="With --url: the plugin to set beside its base model.")
+# Never from the environment: a PLUGAT_URL meant for other commands must not aim an attack at production.
+@click.option("--url", help="Attack a running plugat of yours, in place of --model.")
+@click.option("--plugin-id", help="With --url: the plugin to set beside its base model.")
 @option(
     "--key",
     envvar=["PLUGAT_ADMIN_KEY", "PLUGAT_PREDICT_KEY"],
@@ -102,6 +105,8 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Attack a model, with and without a plugin, and report what gets through."""
+    if url and click.get_current_context().get_parameter_source("model") is ParameterSource.ENVIRONMENT:
+        source = None
     if (source is None) == (url is None):
         raise click.UsageError("Give either --model or --url.")
     if plugin_id and not url:

@@ -97,6 +97,13 @@ def test_transformers_and_a_server_give_the_results_of_our_encoder(run, model_di
         assert (code, report["victims"]["base"]["tests"]) == (0, ours)
 
 
+def test_a_url_in_the_environment_is_never_attacked(run, api, monkeypatch):
+    monkeypatch.setenv("PLUGAT_URL", api.url)
+    code, _, err, _ = run(*QUICK)
+
+    assert (code, "Give either --model or --url" in err) == (2, True)
+
+
 def test_an_architecture_that_plugat_refuses_can_still_be_attacked(tmp_path):
     tokenizer = build_tokenizer(types=False)
     config = transformers.GPT2Config(vocab_size=len(tokenizer), n_embd=8, n_layer=1, n_head=1, n_positions=32)

@@ -66,7 +66,11 @@ def test_a_text_with_more_words_than_queries_is_still_attacked():
 
 def test_no_query_is_longer_than_a_server_takes():
     asked = []
-    attack(counting({}, bias=(0, 1), asked=asked), spam("a" * 99_990), ["spacing", "padding"])
+    attack(
+        counting({}, bias=(0, 1), asked=asked),
+        spam("a" * 99_990),
+        ["spacing", "padding", "pruthi", "deepwordbug"],
+    )
 
     assert max(len(text) for batch in asked for text, _ in batch) <= 100_000
 
