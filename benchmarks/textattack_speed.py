@@ -71,7 +71,7 @@ def compare(runs: dict[str, Callable[[Sequence[Example]], Outcomes]], examples: 
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--model", "name", default="distilbert/distilbert-base-uncased-finetuned-sst-2-english")
 @click.option("--texts", default=100, help="The first so many that the model gets right.")
-@click.option("--slow-texts", default=10, help="How many of them TextAttack attacks as it comes.")
+@click.option("--slow-texts", default=5, help="How many of them TextAttack attacks as it comes.")
 def main(data: Path, name: str, texts: int, slow_texts: int) -> None:
     import_textattack(nltk_stopwords=False)
     from textattack.models.wrappers import HuggingFaceModelWrapper

@@ -9,12 +9,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from tests.service.harness import hosted
-from tests.tiny import GOOD, random_plugin, review_rows
 
 from plugat import InputError, Plugin
 from plugat.manifest import Manifest
 from plugat_attacks.textattack import Referee
+from tests.service.harness import hosted
+from tests.tiny import GOOD, random_plugin, review_rows
 
 ROOT = Path(__file__).parents[2]
 needs_textattack = pytest.mark.skipif(not find_spec("textattack"), reason="needs plugat[textattack]")
