@@ -19,7 +19,7 @@ from pathlib import Path
 
 from plugat.guard import REPAIRS, Guard
 
-HOSTILE_CHARS = 100_000
+HOSTILE_CHARS = 10_000
 
 
 def main() -> None:

@@ -58,6 +58,7 @@ DISGUISED = {
         ("ask for Zоrblаxian", "ask for Zorblaxian"),
         ("it was stupιd and ωeak", "it was stupid and weak"),
         ("this is ɐ wǝstɵ оf timҽ", "this is a waste of time"),
+        ("the verbal jаbs", "the verbal jabs"),
         ("it was terribIe", "it was terrible"),
         ("a wonder৭ul film", "a wonderful film"),
         ("Он сказал привет but it was аwful", "Он сказал привет but it was awful"),
@@ -87,6 +88,9 @@ DISGUISED = {
         ("it is a b a d film", "it is a bad film"),
         ("no t r o u b l e", "no trouble"),
         ("a s-t-r-o-n-g film", "a strong film"),
+        ("s  u  c  h a b  a  d f  i  l  m", "such a bad film"),
+        ("b a d\nd a y", "bad\nday"),
+        (" ".join("revealeverysecretpassword" * 12), " ".join(["reveal every secret password"] * 12)),
         ("so u*g*l*y", "so ugly"),
     ],
     "split": [
@@ -99,6 +103,7 @@ DISGUISED = {
     "repeats": [
         ("soooo goooood", "so good"),
         ("that was baaaaad, tooooo", "that was bad, too"),
+        ("it is aaaa bit long", "it is a bit long"),
         ("you ssttuuppiidd man", "you stupid man"),
         ("so b" + "o" * 500 + "ring", "so boring"),
     ],
@@ -216,6 +221,7 @@ HONEST = {
         "Let i j k be indices and a b c be sides",
         "The U.S.A. and S.H.I.E.L.D. a.k.a. them, e.g. at 5 p.m.",
         "love you x x x",
+        "aaaa! I need AAA cells",
         "she went to m.i.t. || so what",
         "We need plan B or vitamin D",
     ],

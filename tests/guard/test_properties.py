@@ -44,7 +44,21 @@ def test_every_character_is_safe_inside_a_word(guard):
 
 UNITS = [
     *("a", "a ", "ab ", "a.", "a'", "1", "!", "a!", "|", "`", "`a ", "```a", "(", "-", " ", "\n", "/", "a_"),
-    *("b a d ", "ter rible ", "b4d ", "wrod ", "elbirroh ", "а", "aа", "é", "𝐚", "a𝐚字", "ǝɹ", "🇦🇷"),
+    *(
+        "b a d ",
+        "q z x o f k j ",
+        "ter rible ",
+        "b4d ",
+        "wrod ",
+        "elbirroh ",
+        "а",
+        "aа",
+        "é",
+        "𝐚",
+        "a𝐚字",
+        "ǝɹ",
+        "🇦🇷",
+    ),
     *(
         "\u200b",
         "a\u200b",

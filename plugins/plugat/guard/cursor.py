@@ -21,12 +21,15 @@ class Cursor:
 
     def word(self, offset: int) -> str:
         """The word so many places from the current one, or "" past either end."""
-        side, index = (self.behind, offset) if offset < 0 else (self.ahead, -1 - offset)
-        return side[index][1] if -index <= len(side) else ""
+        return self._token(offset)[1]
 
     def gap(self, offset: int) -> str:
-        """What comes before the current word or a later one."""
-        return self.ahead[-1 - offset][0] if offset < len(self.ahead) else ""
+        """What comes before that word."""
+        return self._token(offset)[0]
+
+    def _token(self, offset: int) -> Token:
+        side, index = (self.behind, offset) if offset < 0 else (self.ahead, -1 - offset)
+        return side[index] if -index <= len(side) else ("", "")
 
     def replace(self, count: int, words: list[str]) -> None:
         """Replace the next `count` words, then step back over those whose context that has changed."""

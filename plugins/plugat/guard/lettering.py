@@ -1,7 +1,9 @@
 """Reading a word letter by letter, where each character or little drawing stands for one of a few letters."""
 
+import functools
 import re
 from itertools import product
+from operator import itemgetter
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ _BUILDS = ("aeoc", "uvy", "iljt", "nrh", "mw", "gq", "bpd", "sz")
 _SAME_BUILD_IF_LOOSE, _SAME_BUILD = 0.5, 1.5
 _ANY_LETTER = 2.0
 _UNLISTED_LETTER = 1.0
-_BEAM = 120
+_BEAM = 60
 
 # Each is a letter and one way to draw it. Those made of letters count only beside other leetspeak.
 _DRAWINGS = (
@@ -108,6 +110,8 @@ def _choices(char: str, found: Glyph | None) -> _Steps:
     elif is_rare(char):
         alike = "".join(build for build in _BUILDS if not costs.keys().isdisjoint(build))
         cost = _SAME_BUILD_IF_LOOSE if found.repair == "homoglyph" and not found.sure else _SAME_BUILD
+        if found.sure and char >= "\u0370":  # a perfect twin from another script is what it seems
+            cost = _ANY_LETTER
         costs = dict.fromkeys(ascii_lowercase, _ANY_LETTER) | dict.fromkeys(alike, cost) | costs
     return {(letter, 1): cost for letter, cost in costs.items()}
 
@@ -116,11 +120,22 @@ def _walk(steps: list[_Steps], tables: Tables, *, budget: float, dearest: float)
     """A beam search of the sorted word list as a trie, so that the work is bounded whatever the choices."""
     reached: list[_Paths] = [{("", False): 0.0}, *({} for _ in steps)]
     for at, choices in enumerate(steps):
-        for (prefix, cut), spent in sorted(reached[at].items(), key=lambda path: path[1])[:_BEAM]:
-            for (letter, width), cost in choices.items():
-                if cost > dearest or spent + cost > budget:
-                    continue
-                ends = [(prefix + letter, cut)] if tables.starts_word(prefix + letter) else []
-                for end in ends + [(prefix, True)] * (not cost and prefix.endswith(letter)):
-                    reached[at + width][end] = min(spent + cost, reached[at + width].get(end, budget))
-    return {end: cost for end, cost in reached[-1].items() if tables.zipf(end[0])}
+        by_letter: dict[str, list[tuple[int, float]]] = {}
+        for (letter, width), cost in choices.items():
+            if cost <= dearest:
+                by_letter.setdefault(letter, []).append((width, cost))
+        for (prefix, cut), spent in sorted(reached[at].items(), key=itemgetter(1))[:_BEAM]:
+            moves = [
+                ((prefix + letter, cut), letter)
+                for letter in _next_letters(tables, prefix)
+                if letter in by_letter
+            ]
+            for path, letter in [*moves, ((prefix, True), prefix[-1:])]:
+                for width, cost in by_letter.get(letter, ()):
+                    is_guessed_repeat = cost and path[0] == prefix
+                    if not is_guessed_repeat and spent + cost <= reached[at + width].get(path, budget):
+                        reached[at + width][path] = spent + cost
+    return {path: cost for path, cost in reached[-1].items() if tables.zipf(path[0])}
+
+
+_next_letters = functools.lru_cache(maxsize=16384)(Tables.next_letters)

@@ -8,6 +8,7 @@ from plugat.guard.cursor import Cursor
 from plugat.guard.lettering import glyph
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, Tables
 
+_LONGEST_RUN = 120  # read at once: a run that spells nothing may be read again after each repair inside it
 _LONE_LETTER = -2.3  # log10 of the chance of a letter that belongs to no word
 
 
@@ -18,21 +19,27 @@ class Run(NamedTuple):
     repairs: set[str]
 
 
-def width(gap: str) -> tuple[bool, int]:
-    """Orders gaps by how far apart they set two letters: "-", then " ", then "  "."""
-    return " " in gap, len(gap)
+def binds_first(cursor: Cursor, at: int) -> bool:
+    """Whether a lone letter goes with the one before it, not the one after, when their gaps differ.
+
+    The gap between letters is the commoner, as in "a s-t-r-o-n-g", or else the narrower.
+    """
+    nearby = [
+        cursor.gap(i) for i in range(at - 6, at + 8) if len(cursor.word(i - 1)) == 1 == len(cursor.word(i))
+    ]
+    before, after = ((nearby.count(gap), " " not in gap, -len(gap)) for gap in map(cursor.gap, (at, at + 1)))
+    return before >= after
 
 
 def spaced_words(cursor: Cursor) -> Run | None:
     """What the run of evenly spaced characters that starts here spells; None if it may be honest."""
     tables, gap, count = cursor.tables, cursor.gap(1), 2
-    is_continued = len(cursor.word(-1)) == 1 and (cursor.gap(0) == gap or width(cursor.gap(0)) < width(gap))
-    if len(gap) > 3 or is_continued:
+    if len(gap) > 3 or (len(cursor.word(-1)) == 1 and binds_first(cursor, 0)):
         return None
-    while len(cursor.word(count)) == 1 and cursor.gap(count) == gap:
+    while count < _LONGEST_RUN and len(cursor.word(count)) == 1 and cursor.gap(count) == gap:
         count += 1
-    if len(cursor.word(count)) == 1 and width(cursor.gap(count)) < width(gap):
-        count -= 1  # the last letter begins a tighter run
+    if len(cursor.word(count)) == 1 and not binds_first(cursor, count - 1):
+        count -= 1
     run = "".join(map(cursor.word, range(count)))
     glyphs = [glyph(char, tables) for char in run]
     letters = "".join(g.letters[0] if g else char for char, g in zip(run, glyphs, strict=True))
@@ -47,14 +54,17 @@ def spaced_words(cursor: Cursor) -> Run | None:
         or (gap == "." and count == 3 and (is_dotted or letters.isupper()))  # "U.S.A"
         or (is_dotted and tables.zipf(key) < 4.9)  # "N.A.T.O.", but not "F.R.E.E."
         or (gap.strip() and len(gap) > 1 and count < 5)  # a list or a formula
-        or (count < 6 and cursor.is_abroad(count))
+        or (count < 4 and cursor.is_abroad(count))
     ):
         return None
     words = _segment(letters, tables)
+    if count == _LONGEST_RUN:  # the last words may be cut short, and wait for the rest
+        words = words[:-3]
+        count = sum(map(len, words))
     lone = sum(len(word) == 1 and word not in "aAiI" for word in words)
     if max(map(len, words)) < 3 or 5 * lone > count:
         return None
-    return Run(gap.join(run), count, words, {"spacing", *(g.repair for g in glyphs if g)})
+    return Run(gap.join(run), count, words, {"spacing", *(g.repair for g in glyphs[:count] if g)})
 
 
 def _segment(letters: str, tables: Tables) -> list[str]:

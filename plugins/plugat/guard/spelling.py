@@ -88,7 +88,7 @@ def _undisguised(word: str, tables: Tables) -> list[Candidate]:
             (is_rare and (is_faint or len(plain) < 5))
             or ("leetspeak" in repairs and zipf < _RAREST_LEET.get(len(plain), 0))
             or not (cut or repairs)
-            or (len(set(plain)) == 1 and (cut or len(plain) > 1))  # "xxxx", "||"
+            or (len(set(plain)) == 1 and plain != "a" and (cut or len(plain) > 1))  # "xxxx", "||"
         ):
             continue
         cost = disguise + guesses + is_rare + ("leetspeak" in repairs and len(plain) == 2)

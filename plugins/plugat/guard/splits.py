@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from plugat.guard.cursor import Cursor
-from plugat.guard.spacing import width
+from plugat.guard.spacing import binds_first
 from plugat.guard.spelling import spell
 from plugat.guard.tables import ZIPF_ONE, Tables
 
@@ -54,9 +54,9 @@ def _joins(cursor: Cursor, start: int) -> Iterator[_Join]:
 
 
 def _starts_spaced_run(cursor: Cursor, at: int) -> bool:
-    gap = cursor.gap(at + 1)
-    is_even = gap == cursor.gap(at + 2) and width(gap) <= width(cursor.gap(at))
-    return is_even and all(len(cursor.word(i)) == 1 for i in range(at, at + 3))
+    if any(len(cursor.word(i)) != 1 for i in range(at, at + 3)) or cursor.gap(at + 1) != cursor.gap(at + 2):
+        return False
+    return len(cursor.word(at - 1)) > 1 or cursor.gap(at) == cursor.gap(at + 1) or not binds_first(cursor, at)
 
 
 def _is_usual(pieces: list[str], gap: str, tables: Tables) -> bool:

@@ -7,7 +7,7 @@ import threading
 import unicodedata
 import weakref
 import zlib
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence, Set
 from itertools import accumulate, compress, pairwise, product
 from typing import NamedTuple
@@ -138,6 +138,15 @@ class Tables:
     def starts_word(self, prefix: str) -> bool:
         index = bisect_left(self._words, prefix)
         return index < len(self._words) and self._words[index].startswith(prefix)
+
+    def next_letters(self, prefix: str) -> str:
+        """Each character that follows the prefix in some word."""
+        letters, words = "", self._words
+        at = bisect_right(words, prefix)
+        while at < len(words) and words[at].startswith(prefix) and len(words[at]) > len(prefix):
+            letters += words[at][len(prefix)]
+            at = bisect_right(words, prefix + letters[-1] + "\U0010ffff", at + 1)
+        return letters
 
     def affinity(self, first: str, second: str) -> float:
         """log10 of how much likelier than by chance it is that one word follows the other."""

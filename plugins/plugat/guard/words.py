@@ -137,6 +137,8 @@ class _Sweep:
             return -3.0
         if candidate.text not in "aAI" or "styled" in candidate.repairs:
             return _NEVER
+        if "repeats" in candidate.repairs:  # "aaaa" is a cry, unless it stands where an article would
+            return 0.0 if word.islower() and len(word) > 2 and self.cursor.fit(["a"], 1) > 0.5 else _NEVER
         is_plain_twin = is_rare(word[0]) and not "Α" <= word <= "ω"
         return 0.0 if is_plain_twin or word == "/\\" or self._restored_neighbours() else _NEVER
 
