@@ -18,7 +18,7 @@ def train(api, name="p", *, steps=120):
 
 
 def checkpointed(cluster, job):
-    until(lambda: list((cluster.store / "jobs" / job).glob("checkpoints/*.safetensors")))
+    until(lambda: list((cluster.store / "jobs" / job).glob("checkpoints/1/*.safetensors")))
 
 
 def resumed(cluster, job):

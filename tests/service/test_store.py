@@ -2,8 +2,10 @@
 
 import json
 import os
+import sqlite3
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -93,6 +95,16 @@ def test_an_attempt_that_was_given_up_for_dead_is_told_to_stop(store):
 
     assert job.start(lease_s=60).number == 2
     assert (job.wanted(1), job.wanted(2)) == (False, True)
+
+
+def test_a_frozen_attempts_lock_does_not_hold_up_the_next(store):
+    job = add_job(store)
+    (first := job.take_checkpoints(1)).mkdir()
+    with closing(sqlite3.connect(first / "history")) as frozen:
+        frozen.executescript("CREATE TABLE t (n); INSERT INTO t VALUES (1); BEGIN EXCLUSIVE; DELETE FROM t")
+
+        with closing(sqlite3.connect(job.take_checkpoints(3) / "history", timeout=0)) as successor:
+            assert successor.execute("SELECT n FROM t").fetchall() == [(1,)]
 
 
 def test_a_job_killed_just_after_it_published_has_succeeded_even_if_cancelled(store):

@@ -115,7 +115,7 @@ def _run(job: Job, assignment: Assignment, store: Store, registry: Registry) -> 
         synonyms=synonyms,
         evasions=read_examples(inputs / "evasions", model.task, columns=columns) if columns else None,
         start_from=plugin,
-        checkpoints=job.checkpoints,
+        checkpoints=job.take_checkpoints(attempt.number),
         checkpoint_every_s=assignment.running.job_checkpoint_s,
         progress=progress,
     ).replace(job_id=job.id)

@@ -146,6 +146,20 @@ class Job:
         ended = self.cancel_requested() or self.outcome() or not self.folder.exists()
         return not (ended or self._attempt(number + 1).exists())
 
+    def take_checkpoints(self, number: int) -> Path:
+        """A folder of this attempt's own, which starts as a copy of the last one's.
+
+        That attempt may be frozen and not dead, with a lock on one of its files that it never gives up.
+        """
+        self.checkpoints.mkdir(exist_ok=True)
+        own = self.checkpoints / str(number)
+        earlier = [path for n in range(1, number) if (path := self.checkpoints / str(n)).exists()]
+        if earlier:
+            shutil.copytree(earlier[-1], own.with_suffix(".part")).rename(own)
+        for path in earlier:
+            shutil.rmtree(path, ignore_errors=True)
+        return own
+
     def tell(self, number: int, progress: Progress) -> None:
         self._store.replace(self._progress(number), progress)
 
