@@ -33,7 +33,7 @@ def main() -> None:
     print(f"Built in {time.process_time() - start:.1f} s, {len(blob):,} bytes.")
     guard = Guard.from_bytes(blob)
 
-    print("\nClean texts touched, and processor time for a text")
+    print("\nClean texts touched, and median processor time for a text")
     for path in sorted(arguments.data.glob("*/test.jsonl")):
         honest(guard, path, show=arguments.show)
     print("\nWords that other people changed, and the share of them restored")
@@ -57,11 +57,13 @@ def edits(before: str, after: str) -> Iterator[tuple[str, str]]:
 
 def honest(guard: Guard, path: Path, *, show: int) -> None:
     texts = [" ".join(filter(None, (row["text"], row.get("text_pair")))) for row in rows(path)]
-    results, seconds = [], []
+    results, first, again = [], [], []
     for text in texts:
-        start = time.process_time()
-        results.append(guard.repair(text))
-        seconds.append(time.process_time() - start)
+        for seconds in (first, again):  # the second time, as in an attack, its odd words are cached
+            start = time.process_time()
+            result = guard.repair(text)
+            seconds.append(time.process_time() - start)
+        results.append(result)
     counts = Counter(kind for result in results for kind in result.repairs)
     changes = [
         edit for text, r in zip(texts, results, strict=True) if r.repairs for edit in edits(text, r.text)
@@ -71,7 +73,7 @@ def honest(guard: Guard, path: Path, *, show: int) -> None:
     print(
         f"{path.parent.name:10} {len(texts):5} texts  any {touched / len(texts):5.1%}",
         f" words {len(changes) / words:.2%}",
-        f" median {statistics.median(seconds) * 1e6:4.0f} µs  mean {statistics.mean(seconds) * 1e6:4.0f} µs ",
+        f" {statistics.median(first) * 1e6:4.0f} µs, again {statistics.median(again) * 1e6:4.0f} ",
         ", ".join(f"{kind} {counts[kind] / len(texts):.1%}" for kind in REPAIRS if counts[kind]),
     )
     for before, after in changes[:show]:

@@ -40,7 +40,8 @@ class Cursor:
     def is_abroad(self, count: int) -> bool:
         """Whether the words around the next `count` are mostly not English."""
         around = map(self.word, (*range(-_REACH, 0), *range(count, count + _REACH)))
-        return sum(spell(word, self.tables).english for word in around if word) < 0
+        # One unknown word, which votes -0.5, is not yet another language.
+        return sum(spell(word, self.tables).english for word in around if word) < -0.5
 
     def fit(self, words: list[str], count: int) -> float:
         """How well these words would suit the place of the next `count`, on the Zipf scale."""

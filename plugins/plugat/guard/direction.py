@@ -65,7 +65,7 @@ def _backwards(line: str) -> list[str]:
 
 def _clearly_better(line: str, others: list[str], tables: Tables) -> str:
     best = max(others, key=lambda other: englishness(other, tables))
-    return best if englishness(best, tables) > max(1.5 * englishness(line, tables), len(line), 15) else line
+    return best if englishness(best, tables) > max(2.5 * englishness(line, tables), len(line), 15) else line
 
 
 def _displayed(line: str) -> str:

@@ -43,7 +43,7 @@ def _joins(cursor: Cursor, start: int) -> Iterator[_Join]:
         key = word.lower()
         if not (pieces[-1] and cursor.gap(at) == gap and tables.starts_word(key)):
             return
-        if pieces[0].lower() in tables.whole and _starts_spaced_run(cursor, at):
+        if (len(pieces[0]) == 1 or pieces[0].lower() in tables.whole) and _starts_spaced_run(cursor, at):
             return
         # A word outside the dictionary needs a piece that is no word at all: "kung fu" stays.
         has_scrap = any(len(piece) == 1 or tables.zipf(piece.lower()) < 2 for piece in pieces)

@@ -15,7 +15,7 @@ _LITERAL = re.compile(
     r"'(?<!'\w')(?i:s|d|m|ll|re|ve)(?![\w'éж])"  # the end of "film's"
     r"|(?<!\S)(?:"
     r"[(\[<\"']?(?:www\.|[/~#&]\S|\.\.?/|--[a-z]+[-=]|-[A-Za-z]\b)"  # paths, hashtags, entities, options
-    r"|\S*?(?:://|\\|::|=|\(\)"  # addresses and code
+    r"|\S*?(?:://|\\|::|=|\(\)|\w@[\w-]+\.\w"  # addresses and code
     r"|\w\.(?:com|org|net|edu|gov|info|biz|io|co|uk|de|ru|py|js|txt|html?|php|exe|pdf|jpg|png)\b)"
     r")\S*",
     re.ASCII,
