@@ -47,12 +47,8 @@ def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str
     started = time.monotonic()
     settings = Settings(attacks=ATTACKS, samples=samples, clean_samples=300, seed=seed, similarity="off")
     recipe = Recipe(minutes=minutes, seed=seed, holdout=300, attack_samples=0)
-    data, test, file, folder = (
-        out / "train.csv",
-        out / "test.csv",
-        out / "reviews.safetensors",
-        out / "report",
-    )
+    data, test = out / "demo-train.csv", out / "demo-test.csv"
+    file, folder = out / "reviews.safetensors", out / "report"
 
     _heading(f"1. Load {MODEL} and some film reviews")
     out.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,8 @@ from typing import Any, get_args, get_origin
 import click
 
 from plugat.data import Columns
-from plugat.manifest import Manifest
+from plugat.errors import PluginError
+from plugat.manifest import Manifest, read_manifest
 from plugat.source import ModelSource
 from plugat_cli.options import FILE, Command, column_options, model_options, option
 from plugat_cli.progress import progress_bar
@@ -77,11 +78,14 @@ def train(
     """Train a plugin, and measure it on held-out rows.
 
     If a run is stopped, the same command resumes it. The exit code is 1 if the plugin lost too much
-    clean accuracy; its file is still written, marked as failed.
+    clean accuracy; its file is still written, marked as failed, but never over a good one.
     """
     recipe = Recipe(**{name: value for name, value in settings.items() if value is not None})
-    if out.exists() and any(given and out.samefile(given) for given in (data, evasions)):
-        raise click.UsageError(f"--out {out} would overwrite the data.")
+    if occupied := out.exists() and out.stat().st_size > 0:
+        try:
+            read_manifest(out)
+        except PluginError:
+            raise click.UsageError(f"--out would overwrite {out}, which is not a plugin.") from None
     out.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(out.parent, os.W_OK):
         raise click.UsageError(f"The folder {out.parent} is not writable.")
@@ -109,6 +113,8 @@ def train(
     except KeyboardInterrupt:
         click.echo("Run the same command again to resume from the last checkpoint.", err=True)
         raise
+    if plugin.manifest.failed and occupied and not read_manifest(out).failed:
+        out = out.with_stem(f"{out.stem}.failed")
     plugin.save(out)
     shutil.rmtree(checkpoints, ignore_errors=True)
     click.echo(summary(plugin.manifest))

@@ -5,7 +5,6 @@ text → guard → tokens → windows → encoder(frozen weights, plugin) → lo
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,36 +18,14 @@ from plugat.module import Module
 from plugat.plugin import Plugin
 from plugat.prediction import Prediction
 from plugat.pretrained import Pretrained, load_pretrained
+from plugat.reading import Pairs, Reading, Rule, as_inputs, read
 from plugat.task import Floats, Task
-from plugat.window import Window, cover, share
+from plugat.window import MIN_WINDOW_TOKENS, Window
 
 Plugins = Plugin | Sequence[Plugin | None] | None
-Pairs = Sequence[str | None] | None
 
 # Tokens in one forward pass. On a CPU, more only pushes the activations out of the cache.
 BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """A text made ready for the encoder, and what is needed to turn its windows' logits into an answer."""
-
-    windows: list[Window]
-    task: Task
-    watch: int | None
-    repairs: tuple[str, ...]
-    truncated: bool
-
-    def combine(self, logits: Floats) -> Floats:
-        """[windows, outputs] → [outputs]: the mean, unless a label is watched."""
-        mean: Floats = logits.mean(axis=0)
-        if self.watch is None:
-            return mean
-        highest: Floats = logits[self.task.log_odds(logits)[:, self.watch].argmax()]
-        if not self.task.multi_label:
-            return highest
-        mean[self.watch] = highest[self.watch]  # the other labels are independent of it
-        return mean
 
 
 class Classifier:
@@ -57,11 +34,8 @@ class Classifier:
     def __init__(self, pretrained: Pretrained, *, device: torch.device, precision: str) -> None:
         self.encoder, self.tokenizer = pretrained.encoder, pretrained.tokenizer
         self.task, self.labels = pretrained.task, pretrained.task.labels
-        self.base, self.name, self.fingerprint = (
-            pretrained.base,
-            pretrained.base.name,
-            pretrained.base.fingerprint,
-        )
+        self.base = pretrained.base
+        self.name, self.fingerprint = self.base.name, self.base.fingerprint
         self.max_tokens, self.regression = pretrained.max_tokens, pretrained.regression
         self.device, self.precision = device, precision
         self.encoder.prepare(device, precision)
@@ -91,14 +65,17 @@ class Classifier:
         text_pairs: Pairs = None,
         watch: str | None = None,
         truncate: bool = False,
+        max_tokens: int | None = None,
     ) -> list[Prediction]:
         """Classify each text, with one plugin for all or a list with one (or None) for each.
 
         A long text is read in overlapping windows whose logits are averaged. With `watch`, or a plugin
         that names one, the window that scores that label highest decides. With `truncate`, only
-        the start is read.
+        the start is read. `max_tokens` makes the window smaller than the model's.
         """
-        readings = self.read(texts, plugin=plugin, text_pairs=text_pairs, watch=watch, truncate=truncate)
+        readings = self.read(
+            texts, plugin=plugin, text_pairs=text_pairs, watch=watch, truncate=truncate, max_tokens=max_tokens
+        )
         return [self.conclude(reading, logits) for reading, logits in self._score_each(readings)]
 
     def logits(
@@ -168,31 +145,20 @@ class Classifier:
         text_pairs: Pairs = None,
         watch: str | None = None,
         truncate: bool = False,
+        max_tokens: int | None = None,
     ) -> list[Reading]:
-        """Guard, tokenise and cut into windows."""
-        plugins = list(plugin) if isinstance(plugin, Sequence) else [plugin] * len(texts)
-        inputs = _inputs(texts, text_pairs)
+        """Guard, tokenise and cut into windows, of at most `max_tokens` if that is less than the model's."""
+        inputs = as_inputs(texts, text_pairs)
+        plugins = list(plugin) if isinstance(plugin, Sequence) else [plugin] * len(inputs)
+        if not all(each is None or isinstance(each, Plugin) for each in plugins):
+            raise InputError("A plugin must be a Plugin, such as Plugin.load(path), or None.")
         if len(plugins) != len(inputs):
             raise InputError(f"There are {len(inputs)} texts but {len(plugins)} plugins.")
-        rules = {each: (self.task_for(each), self._watched(each, watch)) for each in set(plugins)}
-
-        versions, repairs = [], []
-        for raw, each in zip(inputs, plugins, strict=True):
-            guarded = [each.guard.repair(text) for text in raw] if each and each.guard else []
-            repaired = tuple(result.text for result in guarded) or raw
-            repairs.append(tuple(dict.fromkeys(kind for result in guarded for kind in result.repairs)))
-            # A repair can erase evidence, so a watched label is also looked for in the text as it came.
-            versions.append([repaired, raw] if repaired != raw and rules[each][1] is not None else [repaired])
-
-        lexicons = [each.lexicon if each else None for each in plugins]
-        flat = [(text, row) for row, own in enumerate(versions) for pair in own for text in pair]
-        tokens = iter(self.tokenizer.encode([text for text, _ in flat], [lexicons[row] for _, row in flat]))
-        readings = []
-        for own, each, kinds in zip(versions, plugins, repairs, strict=True):
-            cuts = [self._cut([next(tokens) for _ in pair], each, truncate=truncate) for pair in own]
-            windows = [window for part, _ in cuts for window in part]
-            readings.append(Reading(windows, *rules[each], kinds, any(lost for _, lost in cuts)))
-        return readings
+        if max_tokens is not None and max_tokens < MIN_WINDOW_TOKENS:
+            raise InputError(f"A window needs at least {MIN_WINDOW_TOKENS} tokens, not {max_tokens}.")
+        size = min(self.max_tokens, max_tokens or self.max_tokens)
+        rules = {each: Rule(each, self.task_for(each), self._watched(each, watch)) for each in set(plugins)}
+        return read(self.tokenizer, inputs, [rules[each] for each in plugins], size=size, truncate=truncate)
 
     def score(self, windows: Sequence[Window]) -> Floats:
         """The logits of any windows, [windows, outputs], run in batches of similar length."""
@@ -256,48 +222,11 @@ class Classifier:
             return plugin.manifest.labels.index(plugin.manifest.watch)
         return None
 
-    def _cut(
-        self, tokens: list[np.ndarray], plugin: Plugin | None, *, truncate: bool
-    ) -> tuple[list[Window], bool]:
-        """One text's tokens, or a pair's → its windows, and whether any token was left out."""
-        size = self.max_tokens
-        if plugin is not None and plugin.manifest.window_tokens is not None and not truncate:
-            size = min(size, plugin.manifest.window_tokens)
-        room = size - self.tokenizer.special_count(pair=len(tokens) == 2)
-        first, second = len(tokens[0]), sum(map(len, tokens[1:]))
-        spans = (
-            [tuple(map(slice, share(first, second, room=room)))]
-            if truncate
-            else cover(first, second, room=room)
-        )
-        windows = [
-            self.tokenizer.assemble([ids[part] for ids, part in zip(tokens, span, strict=False)], plugin)
-            for span in spans
-        ]
-        return windows, truncate and first + second > room
-
     def _score_each(self, readings: list[Reading]) -> Iterator[tuple[Reading, Floats]]:
         logits = self.score([window for reading in readings for window in reading.windows])
         start = 0
         for reading in readings:
             yield reading, logits[start : (start := start + len(reading.windows))]
-
-
-def _inputs(texts: Sequence[str], text_pairs: Pairs) -> list[tuple[str, ...]]:
-    """Each input as (text,) or (text, pair)."""
-    if isinstance(texts, str) or isinstance(text_pairs, str):
-        raise InputError("Pass a list of texts, even for one: predict([text]).")
-    pairs = [None] * len(texts) if text_pairs is None else text_pairs
-    if len(pairs) != len(texts):
-        raise InputError(f"There are {len(texts)} texts but {len(pairs)} second texts.")
-    inputs: list[tuple[str, ...]] = [
-        (text,) if pair is None else (text, pair) for text, pair in zip(texts, pairs, strict=True)
-    ]
-    for number, each in enumerate(inputs):
-        for text in each:
-            if not isinstance(text, str):
-                raise InputError(f"Text {number} is a {type(text).__name__}, not a string.")
-    return inputs
 
 
 def _batches(lengths: list[int], budget: int) -> Iterator[list[int]]:

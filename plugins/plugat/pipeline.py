@@ -11,12 +11,15 @@ from plugat.plugin import Plugin
 from plugat.prediction import Prediction
 from plugat.task import Task
 
+# The last two change nothing here.
+OPTIONS = {"top_k", "function_to_apply", "truncation", "max_length", "batch_size", "padding"}
+
 
 class Pipeline:
     """Takes and returns what `transformers.pipeline("text-classification")` does.
 
-    Options (`top_k`, `function_to_apply`, `truncation`) go to the constructor or to a call. A long text is
-    read whole unless `truncation` is set, where `transformers` would raise an error.
+    Options go to the constructor or to a call. A long text is read whole
+    unless `truncation` is set, where `transformers` would raise an error.
     """
 
     def __init__(self, model: Classifier, *, plugin: Plugin | None = None, **options: Any) -> None:
@@ -26,7 +29,9 @@ class Pipeline:
     def __call__(self, inputs: str | Mapping[str, str] | Iterable[Any], **options: Any) -> Any:
         flat = "top_k" in options  # given to a call, it takes the outer list off a single text's answer
         options = self.options | options
-        if unknown := set(options) - {"top_k", "function_to_apply", "truncation", "batch_size", "padding"}:
+        if options.pop("return_all_scores", False):  # the older name, in transformers 4
+            options["top_k"] = None
+        if unknown := set(options) - OPTIONS:
             raise InputError(f"The pipeline has no option {min(unknown)!r}.")
         pairs = [_pair(each) for each in ([inputs] if isinstance(inputs, str | Mapping) else inputs)]
         predictions = self.model.predict(
@@ -34,6 +39,7 @@ class Pipeline:
             text_pairs=[pair for _, pair in pairs],
             plugin=self.plugin,
             truncate=options.get("truncation") not in (None, False, "do_not_truncate"),
+            max_tokens=options.get("max_length"),
         )
         answers = [self._answer(prediction, options) for prediction in predictions]
         return answers[0] if isinstance(inputs, Mapping) or (isinstance(inputs, str) and flat) else answers

@@ -54,7 +54,10 @@ class Plugin:
         """This plugin with just the named parts, to see what each contributes."""
         if unknown := set(parts) - set(PARTS):
             raise InputError(f"Unknown part {min(unknown)!r}. A plugin's parts are {', '.join(PARTS)}.")
-        return Plugin(self.manifest, **{part: getattr(self, part) for part in parts})
+        kept = Plugin(self.manifest, **{part: getattr(self, part) for part in parts})
+        if (kept.lexicon, kept.module) == (self.lexicon, self.module):
+            return kept
+        return kept.replace(temperature=1.0, thresholds={})  # they were fitted to the scores of what is gone
 
     def replace(self, **changes: Any) -> "Plugin":
         """This plugin with the given fields of its manifest changed."""

@@ -71,8 +71,9 @@ def test_predict_takes_pairs_names_truncation_and_a_transfer(plugat, model, tmp_
     assert (list(answer["scores"]), answer["truncated"]) == (["ham", "spam"], True)
 
 
-def test_a_failed_plugin_is_written_and_loud(plugat, model_dir, reviews, tmp_path):
+def test_a_failed_plugin_is_loud_and_written_beside_a_good_one(plugat, model, model_dir, reviews, tmp_path):
     out = tmp_path / "p.safetensors"
+    random_plugin(model, guard=False).save(out)
 
     code, _, errors = plugat(
         "train", "--model", model_dir, "--data", reviews, "--out", out, *SMALL, "--repairs", "none",
@@ -81,7 +82,8 @@ def test_a_failed_plugin_is_written_and_loud(plugat, model_dir, reviews, tmp_pat
 
     assert code == 1
     assert "FAILED: the plugin loses more than 1.5 points" in errors
-    assert Plugin.load(out).manifest.failed
+    assert Plugin.load(tmp_path / "p.failed.safetensors").manifest.failed
+    assert not Plugin.load(out).manifest.failed
 
 
 @pytest.mark.parametrize(
@@ -93,6 +95,7 @@ def test_a_failed_plugin_is_written_and_loud(plugat, model_dir, reviews, tmp_pat
         ("predict --model {model} --precision int3 a", "int3"),
         ("inspect {tmp}/nothing", "does not exist"),
         ("train --model {model} --data {data} --out {data}", "would overwrite"),
+        ("train --model {model} --data {data} --out {model}/model.safetensors", "would overwrite"),
         ("train --model {model} --data {data} --out {data}/p", "reviews.jsonl"),
         ("train --model {model} --data {data} --out {tmp}/p --method magic", "no method 'magic'"),
         ("train --model {model} --data {tmp}/bad.csv --out {tmp}/p", "NEGATIVE, POSITIVE"),
@@ -114,7 +117,7 @@ def test_a_mistake_gets_one_line_and_exit_code_2(plugat, model_dir, reviews, tmp
 def test_the_same_command_resumes_after_ctrl_c_or_a_kill(plugat, model_dir, reviews, tmp_path, stop):
     def command(out):
         return ["train", "--model", model_dir, "--data", reviews, "--out", out, *SMALL, "--repairs", "none",
-                "--method", "fat", "--epochs", 15, "--checkpoint-seconds", 0.05]  # fmt: skip
+                "--method", "fat", "--epochs", 5, "--checkpoint-seconds", 0.05]  # fmt: skip
 
     with subprocess.Popen(
         [sys.executable, "-m", "plugat_cli", *map(str, command(tmp_path / "a"))],

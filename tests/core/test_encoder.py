@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from plugat import Classifier, Plugin
 from plugat.encoder import attention
+from plugat.encoder.precision import choose_device
 from plugat.module import Module
+from plugat.pretrained import load_pretrained
 from tests.tiny import FAMILIES, build_model, random_plugin
 
 TEXTS = ["the film was great", "", "dull", "what a story , so awful ! " * 7, "the [PAD] was lovely", "zq9 ü"]
@@ -181,6 +183,21 @@ def test_reduced_precision_stays_close_and_has_gradients(folder, member, precisi
         reduced.logits(TEXTS, plugin=plugins), member.logits(TEXTS, plugin=plugins), atol=0.1
     )
     assert torch.cosine_similarity(*gradients, dim=0) > 0.98
+
+
+@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+def test_small_gradients_survive_float16(tmp_path, device):
+    folder, gradients = build_model(tmp_path), []
+    for precision in ("float32", "float16"):
+        # Directly, since `load` keeps float16 for CUDA.
+        pretrained = load_pretrained(str(folder), revision=None, labels=None)
+        model = Classifier(pretrained, device=choose_device(device), precision=precision)
+        windows = model.read(TEXTS[:1])[0].windows
+        embeddings = model.embed(windows).requires_grad_()
+        (1e-9 * model.forward(windows, embeddings)[0, 0]).backward()
+        gradients.append(1e9 * embeddings.grad.flatten())
+
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.99
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

@@ -36,7 +36,8 @@ def test_it_answers_as_the_transformers_pipeline_does(tmp_path, head):
             assert_same(Pipeline(model)(inputs, **options), theirs(inputs, **options))
             assert_same(Pipeline(model, **options)(inputs), configured(inputs))
     long = "so great " * 50 + "awful " * 50
-    assert_same(Pipeline(model)(long, truncation=True), theirs(long, truncation=True, max_length=64))
+    for cut in ({"truncation": True, "max_length": size} for size in (20, 64)):
+        assert_same(Pipeline(model)(long, **cut), theirs(long, **cut))
 
 
 def test_the_label_that_a_threshold_gives_comes_first(model):

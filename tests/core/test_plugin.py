@@ -48,6 +48,11 @@ def test_each_part_is_optional(plugin, parts):
     assert Plugin.from_bytes(plugin.only(*parts).to_bytes()).manifest.parts == parts
 
 
+def test_a_part_alone_is_not_judged_by_what_was_fitted_to_the_whole(model, plugin):
+    assert model.task_for(plugin.only("guard")) == model.task
+    assert model.task_for(plugin.only("lexicon", "module")) == model.task_for(plugin) != model.task
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

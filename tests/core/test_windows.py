@@ -86,12 +86,15 @@ def test_with_watch_a_repair_cannot_erase_evidence(model):
 def test_watching_one_of_many_labels_leaves_the_others_averaged(tmp_path):
     model = Classifier.load(build_model(tmp_path, labels="abc", problem_type="multi_label_classification"))
     windows = model.score(model.read([PADDED])[0].windows)
+    guarded = Plugin(Manifest(model.base, model.labels), guard=Guard.build())
 
     [logits] = model.logits([PADDED], watch="b")
+    [disguised] = model.logits(["so terriblе"], plugin=guarded, watch="b")
 
     np.testing.assert_allclose(
         logits, [windows[:, 0].mean(), windows[:, 1].max(), windows[:, 2].mean()], atol=1e-5
     )
+    np.testing.assert_allclose(disguised[::2], model.logits(["so terrible"])[0, ::2], atol=1e-5)
 
 
 @pytest.mark.parametrize("text", ["", " ", "\0", "a \ud800 b", "👩‍🔬" * 200])
@@ -108,6 +111,8 @@ def test_any_string_gets_an_answer(model, text):
         (["a", None], {}, "Text 1 is a NoneType"),
         (["a"], {"text_pairs": ["b", "c"]}, "1 texts but 2 second texts"),
         (["a"], {"plugin": [None, None]}, "1 texts but 2 plugins"),
+        (["a"], {"plugin": "p.safetensors"}, "Plugin.load"),
+        (["a"], {"max_tokens": 2}, "at least 16"),
         (["a"], {"watch": "spam"}, "labels are NEGATIVE, POSITIVE"),
     ],
 )

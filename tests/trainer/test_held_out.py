@@ -92,10 +92,41 @@ def test_a_fitted_threshold_keeps_its_rate_on_new_texts():
     rng, rates = np.random.default_rng(0), []
     for _ in range(200):
         seen, new = rng.normal(size=(199, 2)), rng.normal(size=(500, 2))
-        threshold = fit_threshold(TASK, seen, label=1, negative=np.ones(199, bool), fpr=0.02)
+        threshold = fit_threshold(TASK, seen, np.ones(199), label=1, fpr=0.02)
         rates.append(np.mean(Task(TASK.labels, thresholds={1: threshold}).decide(new)))
 
     assert np.mean(rates) == pytest.approx(0.02, abs=0.002)
+
+
+def test_a_threshold_weighs_negatives_as_they_occur():
+    common, rare = np.linspace(0, 10, 1000), np.linspace(-20, -10, 1000)
+    logits = np.stack([np.zeros(2000), np.concatenate([common, rare])], axis=1)
+
+    threshold = fit_threshold(TASK, logits, np.repeat([99.0, 1.0], 1000), label=1, fpr=0.1)
+
+    assert np.mean(TASK.scores(logits[:1000])[:, 1] >= threshold) == pytest.approx(0.1, abs=0.002)
+
+
+def test_a_grown_file_holds_out_nothing_that_was_trained_on():
+    earlier, later = (Dataset(rows(ham, 500), holdout=100, seed=ham) for ham in (500, 600))
+
+    assert not {earlier[row].text for row in earlier.rows} & {example.text for example in later.held_out}
+
+
+def test_an_evasion_that_is_trained_on_is_not_held_out_as_data():
+    examples = rows(50, 50)
+
+    data = Dataset(examples, holdout=20, seed=0, evasions=examples[:40])
+
+    assert not {example.text for example in examples[:40]} & {example.text for example in data.held_out}
+
+
+def test_a_short_run_on_a_large_file_still_meets_its_evasions():
+    data = Dataset(
+        rows(50_000, 14_000), holdout=20, seed=0, evasions=[Example(f"e{n}", (1,)) for n in range(75)]
+    )
+
+    assert len({row for row in data.order(0)[:3200] if row >= 64_000}) > 68
 
 
 def test_variants_of_one_message_are_near_duplicates():
@@ -105,9 +136,11 @@ def test_variants_of_one_message_are_near_duplicates():
     assert len(set(groups)) == 3
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_campaign_is_held_out_whole_or_not_at_all(seed):
-    trained, held = split_evasions(map(Example, CAMPAIGN + OTHERS), default_label=1, seed=seed)
+@pytest.mark.parametrize("first", range(3))
+def test_a_campaign_is_held_out_whole_or_not_at_all(first):
+    trained, held = split_evasions(
+        map(Example, CAMPAIGN[first:] + OTHERS + CAMPAIGN[:first]), default_label=1
+    )
 
     assert trained
     assert held
@@ -117,4 +150,4 @@ def test_a_campaign_is_held_out_whole_or_not_at_all(seed):
 
 def test_an_evasion_needs_its_true_label():
     with pytest.raises(DataError, match="row 7 has no label"):
-        split_evasions([Example("x", row=7)], default_label=None, seed=0)
+        split_evasions([Example("x", row=7)], default_label=None)

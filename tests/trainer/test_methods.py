@@ -110,6 +110,21 @@ def test_frat_follows_its_equations(make_batch, parameters, epsilon, rate):
     assert counts == Counter(texts=3, restricted=sum(stopped for _, stopped in slow))
 
 
+def test_agreement_is_the_product_of_the_gradients_on_the_last_layer(make_batch, parameters):
+    batch = make_batch(EXAMPLES[:1])
+    deltas = [torch.zeros_like(batch.x), batch.uniform(-9, 9)]
+    gradients = []
+    for delta in deltas:
+        loss = batch.losses(batch.x + delta, modules=[parameters()]).sum()
+        gradients.append(
+            torch.cat([g.flatten() for g in torch.autograd.grad(loss, [*parameters.output.parameters()])])
+        )
+
+    product = frat.agreement(*(frat.run(batch, delta) for delta in deltas), batch.features)
+
+    assert product.item() == pytest.approx((gradients[0] @ gradients[1]).item(), rel=1e-3)
+
+
 def test_the_restriction_must_fire_when_the_perturbed_text_pulls_the_other_way():
     """L = (w · (1 + δ) − 1)² at w = 0.9: the clean text wants w larger, and δ = 0.5 wants it smaller."""
 

@@ -154,8 +154,26 @@ def test_each_kind_of_head_trains_on_pairs_and_fits_a_threshold(tmp_path, head, 
 
 
 def test_a_rate_that_the_data_cannot_show_is_refused_before_training(model):
-    with pytest.raises(DataError, match="needs 999 held-out texts that are not NEGATIVE"):
+    with pytest.raises(DataError, match="needs 999 held-out texts labelled as not NEGATIVE"):
         train(model, toy(), recipe=quick(epochs=1e5, watch="negative", target_fpr=0.001))
+
+
+def test_a_rate_cannot_be_fitted_to_the_base_models_own_answers(model):
+    with pytest.warns(UserWarning, match="no label"), pytest.raises(DataError, match="but there are 0"):
+        train(model, [Example(e.text) for e in toy()], recipe=quick(watch="negative", target_fpr=0.3))
+
+
+def test_the_accuracy_that_a_threshold_trades_away_is_reported_and_not_failed(model):
+    manifest = train(model, toy(900), recipe=quick(method="none", watch="positive", target_fpr=0.5)).manifest
+
+    assert manifest.metrics["clean"]["least_drop"] < 0
+    assert not manifest.failed
+
+
+@pytest.mark.parametrize("labels", [(2,), (), (0, 1)])
+def test_labels_that_the_model_cannot_give_are_refused(model, labels):
+    with pytest.raises(DataError, match="do not fit NEGATIVE, POSITIVE"):
+        train(model, [*toy(), Example("odd", labels)], recipe=QUICK)
 
 
 def test_caught_evasions_are_trained_on_except_those_held_out_to_report(model, monkeypatch):
@@ -184,6 +202,7 @@ def test_training_continues_from_an_earlier_plugin(model):
         model, toy(), recipe=Recipe(epochs=0.1, learning_rate=1e-9, attack_samples=0), start_from=earlier
     )
 
+    assert later.guard is earlier.guard
     torch.testing.assert_close(later.module.prefixes, earlier.module.prefixes)
     assert (later.lexicon, later.guard.repairs, later.manifest.watch) == (
         earlier.lexicon,

@@ -9,6 +9,7 @@ import numpy as np
 from plugat.classifier import Classifier
 from plugat.example import Example
 from plugat.guard import Guard
+from plugat.lexicon import Lexicon
 from plugat.manifest import Manifest
 from plugat.plugin import Plugin
 from plugat_attacks.synonyms import Synonyms
@@ -51,13 +52,15 @@ def assemble(
         seen.add(f"synonyms:{synonyms.digest}")
 
     guard = None
-    if recipe.repairs != ():
+    if earlier and _keeps_guard(earlier, recipe, lexicon):
+        guard = earlier.guard  # with the words that it learned from its own data
+    elif recipe.repairs != ():
         known = [
             *counts,
             *(lexicon.words if lexicon else ()),
         ]  # or it would "repair" the lexicon's rare words
         guard = Guard.build(
-            repairs=recipe.repairs, protect=recipe.protect, known=known, multilingual=is_multilingual(model)
+            repairs=recipe.repairs, protect=recipe.protect, known=known, multilingual=_is_multilingual(model)
         )
 
     watch = None if (index := recipe.watched(model.task)) is None else model.labels[index]
@@ -72,7 +75,13 @@ def assemble(
     return Plugin(manifest, guard, lexicon, earlier.module if earlier else None)
 
 
-def is_multilingual(model: Classifier) -> bool:
+def _keeps_guard(earlier: Plugin, recipe: Recipe, lexicon: Lexicon | None) -> bool:
+    protected = set(earlier.manifest.recipe.get("protect", ()))
+    same_repairs = earlier.guard is not None and earlier.guard.repairs == recipe.repairs
+    return same_repairs and set(recipe.protect) == protected and lexicon in (earlier.lexicon, None)
+
+
+def _is_multilingual(model: Classifier) -> bool:
     vocabulary = model.tokenizer.backend.get_vocab()
     foreign = sum(any(c.isalpha() and ord(c) >= 0x370 for c in token) for token in vocabulary)
     return foreign > MULTILINGUAL_SHARE * len(vocabulary)

@@ -15,6 +15,9 @@ from plugat.module import Module
 from plugat.plugin import Plugin
 from plugat.window import Window
 
+# A backward pass keeps each text's attention scores, which at ModernBERT's 8,192 tokens take gigabytes.
+MAX_TOKENS = 512
+
 
 @dataclass(frozen=True, kw_only=True)
 class Batch:
@@ -45,9 +48,10 @@ class Batch:
     def read(self, examples: Sequence[Example]) -> list[Window]:
         """Through the served path, cut to one window each."""
         texts, pairs = [e.text for e in examples], [e.text_pair for e in examples]
-        return [
-            r.windows[0] for r in self.model.read(texts, text_pairs=pairs, plugin=self.plugin, truncate=True)
-        ]
+        readings = self.model.read(
+            texts, text_pairs=pairs, plugin=self.plugin, truncate=True, max_tokens=MAX_TOKENS
+        )
+        return [reading.windows[0] for reading in readings]
 
     def losses(
         self, x: Tensor, *, windows: Sequence[Window] | None = None, modules: Sequence[Module] | None = None

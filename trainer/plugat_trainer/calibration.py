@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from plugat.classifier import Classifier
 from plugat.errors import DataError
@@ -39,11 +38,12 @@ def calibrate(
         plugin = plugin.replace(temperature=fit_temperature(model.task, logits, targets, dataset.weights))
     if recipe.target_fpr is None:
         return plugin
-    task = model.task_for(plugin)
-    thresholds = {
-        model.labels[i]: fit_threshold(task, logits, label=i, negative=~given[:, i], fpr=recipe.target_fpr)
-        for i in _thresholded(task, recipe)
-    }
+    task, thresholds = model.task_for(plugin), {}
+    for label in _thresholded(task, recipe):
+        rows = _negatives(dataset.held_out, label)
+        thresholds[model.labels[label]] = fit_threshold(
+            task, logits[rows], dataset.weights[rows], label=label, fpr=recipe.target_fpr
+        )
     return plugin.replace(thresholds=thresholds)
 
 
@@ -63,16 +63,15 @@ def fit_temperature(task: Task, logits: Floats, targets: Floats, weights: Floats
     return round(float(min(TEMPERATURES, key=loss)), 4)
 
 
-def fit_threshold(
-    task: Task, logits: Floats, *, label: int, negative: NDArray[np.bool_], fpr: float
-) -> float:
-    """The score that a new text without the label passes with probability at most `fpr`.
+def fit_threshold(task: Task, negatives: Floats, weights: Floats, *, label: int, fpr: float) -> float:
+    """The score that a new text passes with probability at most `fpr`, from the logits of others like it.
 
-    A new text beats the k-th highest of n like it with probability k / (n + 1).
+    A new text beats the k-th highest of n with probability k / (n + 1). Each counts by its weight.
     """
-    odds = np.sort(task.log_odds(logits[negative])[:, label])
-    k = math.floor(fpr * (len(odds) + 1) + 1e-9)
-    cut = odds[-k] + 1e-3  # clear of that text, whatever its batch rounds to
+    odds = task.log_odds(negatives)[:, label]
+    order = np.argsort(-odds)
+    k = np.searchsorted(weights[order].cumsum(), fpr * (weights.sum() + weights.mean()) + 1e-9, side="right")
+    cut = odds[order[max(k, 1) - 1]] + 1e-3  # clear of that text, whatever its batch rounds to
     return float(1 / (1 + np.exp(-np.clip(cut, -30, 30))))
 
 
@@ -86,13 +85,18 @@ def require_negatives(task: Task, held_out: Sequence[Example], recipe: Recipe) -
     if (fpr := recipe.target_fpr) is None:
         return
     for label in _thresholded(task, recipe):
-        count = sum(label not in (example.labels or ()) for example in held_out)
+        count = len(_negatives(held_out, label))
         if count < (needed := math.ceil(1 / fpr - 1 - 1e-9)):
             raise DataError(
-                f"A false-positive rate of {fpr:g} needs {needed:,} held-out texts that are not "
-                f"{task.labels[label]}, but there are {count:,} (at most a fifth of the data is held out). "
-                "Add data, or raise the rate."
+                f"A false-positive rate of {fpr:g} needs {needed:,} held-out texts labelled as "
+                f"not {task.labels[label]}, but there are {count:,} (at most a fifth of the data is held "
+                "out). Add labelled data, or raise the rate."
             )
+
+
+def _negatives(examples: Sequence[Example], label: int) -> list[int]:
+    """Only labelled rows: under the base model's answers, its own false positives would never count."""
+    return [row for row, e in enumerate(examples) if e.labels is not None and label not in e.labels]
 
 
 def _thresholded(task: Task, recipe: Recipe) -> Sequence[int]:

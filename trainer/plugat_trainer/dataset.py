@@ -17,8 +17,9 @@ Rows = NDArray[np.int64]
 
 MIN_TEXTS = 10
 MAX_HELD_OUT_SHARE = 0.2
-# A class is repeated until it is a third the size of the largest, but no row more than this many times.
-MAX_REPEATS = 20
+# A class is repeated until it is a third the size of the largest, but no row more than this many times
+# an epoch, or in this many rows of a larger one, which a run seldom finishes.
+MAX_REPEATS, REPEAT_ROWS = 20, 16_000
 
 UNLABELLED, NO_LABELS = -1, -2  # classes besides the model's own
 
@@ -43,7 +44,7 @@ class Dataset:
         self._examples, self._evasions, self._seed = examples, evasions, seed
         keys, classes = np.empty(len(examples), np.int64), np.empty(len(examples), np.int64)
         for row, example in enumerate(examples):
-            keys[row], classes[row] = _key(example), class_of(example)
+            keys[row], classes[row] = text_key(example), class_of(example)
         self.unlabelled = int((classes == UNLABELLED).sum())
 
         distinct = np.unique(keys, return_index=True)[1]
@@ -51,7 +52,9 @@ class Dataset:
             raise DataError(
                 f"Training needs at least {MIN_TEXTS} different texts, but the data has {len(distinct)}."
             )
-        shuffled = np.random.default_rng(seed).permutation(np.sort(distinct))
+        # In the order of their keys, not a seed's: a file that has grown then holds out no row that an
+        # earlier plugin was trained on.
+        shuffled = distinct[~np.isin(keys[distinct], _keys(evasions))]
         names, sizes = np.unique(classes, return_counts=True)
         quota = max(holdout // len(names), held_per_class, 1)
         members = [shuffled[classes[shuffled] == name] for name in names]
@@ -65,7 +68,7 @@ class Dataset:
             [np.full(len(c), n / max(len(c), 1)) for c, n in zip(chosen, sizes, strict=True)]
         )
 
-        kept = ~np.isin(keys, np.concatenate([keys[held], np.array([_key(e) for e in banned], np.int64)]))
+        kept = ~np.isin(keys, np.concatenate([keys[held], _keys(banned)]))
         self.rows: Rows = np.flatnonzero(kept)  # of the examples that are trained on
         groups = [
             *(np.flatnonzero(kept & (classes == name)) for name in names),
@@ -83,8 +86,9 @@ class Dataset:
         """An epoch's rows: each once, unless rare classes take some of the common ones' places."""
         rng = np.random.default_rng([self._seed, epoch])
         largest = max(map(len, self._classes))
+        repeats = MAX_REPEATS * max(1, len(self) // REPEAT_ROWS)
         draws = [
-            np.resize(rng.permutation(rows), np.clip(largest // 3, len(rows), MAX_REPEATS * len(rows)))
+            np.resize(rng.permutation(rows), np.clip(largest // 3, len(rows), repeats * len(rows)))
             for rows in self._classes
         ]
         return rng.permutation(np.concatenate(draws))[: len(self)]
@@ -110,7 +114,11 @@ def labelled(
     return [dataclasses.replace(e, labels=answers.get(row, e.labels)) for row, e in enumerate(examples)]
 
 
-def _key(example: Example) -> int:
+def _keys(examples: Sequence[Example]) -> Rows:
+    return np.array([text_key(example) for example in examples], np.int64)
+
+
+def text_key(example: Example) -> int:
     """Equal for texts that differ only in letter case, spaces and punctuation."""
     whole = f"{example.text} {example.text_pair or ''}".casefold()
     letters = re.sub(r"\W", "", whole) or whole

@@ -13,6 +13,8 @@ from plugat.classifier import Classifier
 from plugat.errors import DataError
 from plugat.example import Example
 from plugat.guard import Guard
+from plugat_trainer.batch import MAX_TOKENS
+from plugat_trainer.dataset import text_key
 
 MAX_EVASIONS = 20_000
 HELD_OUT_SHARE = 0.25
@@ -22,7 +24,7 @@ MIN_OVERLAP = 0.5  # Jaccard's, of two texts' shingles
 
 
 def split_evasions(
-    evasions: Iterable[Example], *, default_label: int | None, seed: int
+    evasions: Iterable[Example], *, default_label: int | None
 ) -> tuple[list[Example], list[Example]]:
     """(trained on, held out). Near-duplicates stay together, or one campaign would be tested on itself."""
     examples = list(itertools.islice(evasions, MAX_EVASIONS + 1))
@@ -41,16 +43,19 @@ def split_evasions(
                 )
             examples[number] = dataclasses.replace(example, labels=(default_label,))
     groups = near_duplicates([f"{e.text} {e.text_pair or ''}" for e in examples])
-    names = np.random.default_rng(seed).permutation(np.unique(groups))
+    # By content and not by a seed, so that a file that has grown holds out what it held out before.
+    keys = {group: text_key(example) for example, group in zip(examples[::-1], groups[::-1], strict=True)}
+    names = sorted(keys, key=keys.__getitem__)  # each group goes by its first text
     held = np.isin(groups, names[: max(round(HELD_OUT_SHARE * len(names)), len(names) > 1)])
     return list(itertools.compress(examples, ~held)), list(itertools.compress(examples, held))
 
 
 def within_one_window(model: Classifier, examples: Sequence[Example]) -> list[Example]:
     """Training reads one window. That of a padded evasion would teach that harmless prose is an evasion."""
-    return [
-        e for e in examples if not model.read([e.text], text_pairs=[e.text_pair], truncate=True)[0].truncated
-    ]
+    readings = (
+        model.read([e.text], text_pairs=[e.text_pair], truncate=True, max_tokens=MAX_TOKENS) for e in examples
+    )
+    return [example for example, [reading] in zip(examples, readings, strict=True) if not reading.truncated]
 
 
 def near_duplicates(texts: Sequence[str]) -> NDArray[np.int64]:

@@ -12,9 +12,11 @@ from typing import Any
 
 from plugat.classifier import Classifier
 from plugat.data import Columns, ExampleSpool, read_examples
+from plugat.errors import DataError
 from plugat.example import Example
 from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress, ignore_progress
+from plugat.task import Task
 from plugat_attacks.synonyms import Synonyms, load_synonyms
 from plugat_trainer import assessment, calibration
 from plugat_trainer.assembly import assemble, inherit
@@ -44,7 +46,7 @@ def train(
 
     Check `plugin.manifest.failed`: a plugin that loses too much clean accuracy is returned, but marked.
     With `checkpoints`, a folder, the same call made again resumes. `start_from` is an earlier plugin to
-    continue: its parts and settings stay unless the recipe or `synonyms` give new ones.
+    continue: its guard, lexicon and watched label stay unless the recipe or `synonyms` give new ones.
     """
     recipe = recipe or Recipe()
     if start_from is not None:
@@ -55,7 +57,7 @@ def train(
     def read(source: Data) -> Iterable[Example]:
         if isinstance(source, str | Path):
             return read_examples(Path(source), model.task, columns=columns or Columns())
-        return source
+        return (_checked(example, model.task) for example in source)
 
     def warn(count: int, message: str) -> None:
         if count:
@@ -65,9 +67,7 @@ def train(
     with ExitStack() as stack:
         progress(Progress("reading the data", 0))
         offered, held_evasions = split_evasions(
-            () if evasions is None else read(evasions),
-            default_label=recipe.watched(model.task),
-            seed=recipe.seed,
+            () if evasions is None else read(evasions), default_label=recipe.watched(model.task)
         )
         caught = within_one_window(model, offered)
         examples = stack.enter_context(ExampleSpool(read(data)))
@@ -92,14 +92,17 @@ def train(
         )
         base_logits = assessment.score(model, None, dataset.held_out, "held-out texts on base", progress)
         held_out = labelled(model, dataset.held_out, logits=base_logits)
-        calibration.require_negatives(model.task, held_out, recipe)
+        calibration.require_negatives(model.task, dataset.held_out, recipe)
 
         progress(Progress("building the guard and lexicon", 0))
         plugin = assemble(model, dataset, recipe=recipe, synonyms=synonyms, earlier=start_from)
         synonyms = synonyms or load_synonyms("wordnet")
         if recipe.method != "none":
             folder = Path(checkpoints or stack.enter_context(tempfile.TemporaryDirectory()))
-            inputs = json.dumps([examples.digest, repr(caught), synonyms.digest]).encode() + plugin.to_bytes()
+            inputs = (
+                json.dumps([examples.digest, repr(caught), synonyms.digest, model.precision]).encode()
+                + plugin.to_bytes()
+            )
             module, metrics["training"] = fit_module(
                 model,
                 plugin,
@@ -122,6 +125,10 @@ def train(
     before = assessment.correct(model.task, base_logits, held_out)
     after = assessment.correct(model.task_for(plugin), logits, held_out)
     clean = assessment.clean_figures(held_out, dataset.weights, before, after)
+    # A threshold trades accuracy for the rate that the user asked for, so the gate judges without it.
+    unthresholded = assessment.correct(model.task, logits, held_out)
+    for name, gated in assessment.clean_figures(held_out, dataset.weights, before, unthresholded).items():
+        clean[name]["least_drop"] = gated["least_drop"]
     metrics |= clean | assessment.attacked_figures(
         model, plugin, held_out, recipe=recipe, synonyms=synonyms, progress=progress
     )
@@ -130,3 +137,12 @@ def train(
         metrics["evasions"] = figures | {"trained_on": len(caught) if "training" in metrics else 0}
     failed = any(100 * figures["least_drop"] > recipe.max_clean_drop for figures in clean.values())
     return plugin.replace(metrics=metrics, failed=failed)
+
+
+def _checked(example: Example, task: Task) -> Example:
+    labels = example.labels
+    if labels is not None and (
+        not set(labels) <= set(range(len(task.labels))) or not (task.multi_label or len(labels) == 1)
+    ):
+        raise DataError(f"An example has the labels {labels}, which do not fit {', '.join(task.labels)}.")
+    return example

@@ -95,7 +95,10 @@ def describe(
                 # A column of ids or texts, named by mistake, must not fill the memory.
                 counts[label if label in counts or len(counts) < _MAX_SUMMARY_NAMES else "(other)"] += 1
     return Summary(
-        table.format, tuple(n.strip() for n in names if n.strip()), rows, dict(counts.most_common())
+        table.format,
+        tuple(_encodable(n.strip()) for n in names if n.strip()),
+        rows,
+        dict(counts.most_common()),
     )
 
 
@@ -126,6 +129,11 @@ def _open(path: Path, columns: Columns, others: Sequence[str], max_text_chars: i
         raise DataError(f"Cannot read {path}: {error.strerror}.") from None
     except DataError as error:
         raise DataError(f"{path.name}{',' if isinstance(error, RowError) else ':'} {error}") from None
+
+
+def _encodable(name: str) -> str:
+    """JSON can hold a lone surrogate, which no answer or terminal can."""
+    return name.encode(errors="replace").decode()
 
 
 def _at_least_one(rows: Iterator[Row]) -> Iterator[Row]:
@@ -183,7 +191,7 @@ class _RowReader:
         names = dict(enumerate(at.classes))
         parts = cell if isinstance(cell, list) else [cell]
         written = [names.get(p, "") if names and isinstance(p, int) else spelling(p) for p in parts]
-        return [label[:80] for label in written if label]
+        return [_encodable(label[:80]) for label in written if label]
 
     def _check(self, header: tuple[str, ...]) -> None:
         self._layout(header)

@@ -27,7 +27,7 @@ class Linear(nn.Module):
 
     @cached_property
     def transposed_kernel(self) -> Kernel:
-        return make_kernel(self.weight.T, None, gradient_precision(self.precision))
+        return make_kernel(self.weight.T, None, gradient_precision(self.precision, self.weight.device))
 
     def forward(self, x: Tensor) -> Tensor:
         if not x.requires_grad:
@@ -42,7 +42,9 @@ class _ThroughKernels(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, layer: Linear) -> Tensor:
         ctx.layer, ctx.dtype = layer, x.dtype
-        return layer.kernel(x)
+        y = layer.kernel(x)
+        # A tensor's gradient has its type, and in float16 that of a confident model underflows to zero.
+        return y.float() if y.dtype == torch.float16 else y
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:

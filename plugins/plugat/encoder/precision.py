@@ -37,11 +37,14 @@ def choose_precision(name: str, device: torch.device) -> str:
     return name
 
 
-def gradient_precision(precision: str) -> str:
+def gradient_precision(precision: str, device: torch.device) -> str:
     """Gradients span too many orders of magnitude for int8 or float16."""
-    if precision == "int8":
-        return "bfloat16" if _has_bfloat16() else "float32"
-    return "bfloat16" if precision == "float16" else precision
+    if precision not in ("int8", "float16"):
+        return precision
+    quick = (
+        torch.cuda.is_bf16_supported(including_emulation=False) if device.type == "cuda" else _has_bfloat16()
+    )
+    return "bfloat16" if quick else "float32"
 
 
 def make_kernel(weight: Tensor, bias: Tensor | None, precision: str) -> Kernel:
@@ -50,7 +53,9 @@ def make_kernel(weight: Tensor, bias: Tensor | None, precision: str) -> Kernel:
         return _int8_kernel(weight, bias)
     dtype = getattr(torch, precision)
     weight, bias = weight.to(dtype).contiguous(), None if bias is None else bias.to(dtype)
-    if _has_onednn(weight.device) and (precision == "float32" or _has_bfloat16()):
+    if _has_onednn(weight.device) and (
+        precision == "float32" or (precision == "bfloat16" and _has_bfloat16())
+    ):
         # Up to twice as fast as functional.linear, which lays the weight out again on every call.
         packed = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
         return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(dtype), packed, bias, "none", [], "")
