@@ -7,6 +7,7 @@ import threading
 import unicodedata
 import weakref
 import zlib
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence, Set
 from itertools import accumulate, compress, pairwise, product
@@ -19,7 +20,7 @@ ALPHABET = "`abcdefghijklmnopqrstuvwxyz"  # "`" stands for the edge of a word
 
 _SETTLED, _FOREIGN = 1, 2
 _MAX_BYTES = 16 * 2**20
-_GLYPH = re.compile("[^\0-\x7f] (?:styled|homoglyph|marks|leetspeak) [01] [!-~]{1,2}")
+_GLYPH = re.compile("(?m)^([^\0-\x7f]) (styled|homoglyph|marks|leetspeak) ([01]) ([!-~]{1,2})$")
 _ASCII = "".join(map(chr, range(128)))
 
 
@@ -89,16 +90,14 @@ class Tables:
     def __init__(self, blob: bytes) -> None:
         _, words, zipfs, statuses, steps, pair_zipfs, trigrams, shapes, glyphs = unpack(blob, 9)
         self.blob = blob
+        # First, since making thousands of tuples sets the collector walking every large list that exists.
+        rows = _GLYPH.findall(glyphs.decode())
+        self.glyphs = {char: Glyph(repair, sure == "1", letters) for char, repair, sure, letters in rows}
         self._words = words.decode().split("\n")  # sorted
         self._zipfs, self._statuses, self._pair_zipfs, self._trigrams = zipfs, statuses, pair_zipfs, trigrams
-        self._pairs = list(accumulate(struct.unpack(f"<{len(pair_zipfs)}I", steps)))
+        self._pairs = array("q", accumulate(struct.unpack(f"<{len(pair_zipfs)}I", steps)))
         self._shapes = _ASCII + shapes.decode()
-        lines = glyphs.decode().split("\n")
-        if not (
-            len(self._words) == len(zipfs) == len(statuses)
-            and len(trigrams) == len(ALPHABET) ** 3
-            and all(map(_GLYPH.fullmatch, lines))
-        ):
+        if not len(self._words) == len(zipfs) == len(statuses) or len(trigrams) != len(ALPHABET) ** 3:
             raise ValueError("tables that do not fit together")
         self._rarest_pair = min(pair_zipfs) / 10
         # Only settled words are hashed: hashing the rest too would double the time to load.
@@ -109,8 +108,6 @@ class Tables:
         rare_pairs = (a + b for a, b in product(ALPHABET, repeat=2) if self.zipf(a + b) <= 5.5)
         self.whole = set(self.settled)
         self.whole.difference_update(rare_pairs, set(ALPHABET) - {"a", "i"})
-        rows = (line.split(" ") for line in lines)
-        self.glyphs = {char: Glyph(repair, sure == "1", letters) for char, repair, sure, letters in rows}
 
     def shape(self, text: str) -> str:
         """The text with each character replaced by a stand-in for its class, for patterns to match on.
