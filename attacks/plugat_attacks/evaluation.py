@@ -62,22 +62,30 @@ def evaluate(
 
     with Referee() if settings.engine == "textattack" else nullcontext(Engine()) as engine:
         described = {name: engine.describe(name, settings, sources) for name in settings.attacks}
-        clean, attacked, rows, warnings = _draw(data, base, settings, progress)
+        clean, attacked, rows, unlabelled = _draw(data, base, settings, progress)
         folder = None if out is None else _make_folder(Path(out))
         journal = Journal(folder and folder / "journal.jsonl")
         trials = Trials(attacked, engine, settings, sources, journal, progress)
         records = {name: _observe(name, victim, clean, trials) for name, victim in victims.items()}
 
     attacks = {name: findings.attack_notes(description, plugin) for name, description in described.items()}
+    baseline = next(iter(records.values()))
     reports = {
-        name: summarise(record, next(iter(records.values())), settings) for name, record in records.items()
+        name: summarise(record, baseline, settings, guessed=unlabelled > 0)
+        for name, record in records.items()
     }
+    warnings = list(findings.sample_warnings(clean, unlabelled))
+    if "guard-aware" in attacks and "plugin" in victims and plugin is None:
+        warnings.append(
+            "guard-aware ran without the plugin's guard, so it is weaker. Give the plugin's file."
+        )
     warnings += [line for name, report in reports.items() for line in findings.victim_warnings(name, report)]
     warnings += findings.plugin_warnings(plugin, attacks) if plugin else ()
     report = Report(
         settings=settings,
         labels=base.task.labels,
         rows=rows,
+        unlabelled=unlabelled,
         subject=subject,
         victims=reports,
         attacks=attacks,
@@ -135,8 +143,8 @@ def _watching(model: "Classifier", plugin: "Plugin | None", settings: Settings) 
 
 def _draw(
     data: Iterable[Example], base: Victim, settings: Settings, progress: OnProgress
-) -> tuple[list[Example], list[Example], int, list[str]]:
-    """The clean sample, the sample to attack, the number of rows, and what to beware of in them."""
+) -> tuple[list[Example], list[Example], int, int]:
+    """The clean sample, the sample to attack, the rows read, and the clean texts that had no label."""
     size = max(settings.clean_samples, settings.samples)
     everything = BalancedSample(size, seed=settings.seed)
     # The label to attack may be one of hundreds, and so scarce in a balanced sample.
@@ -153,18 +161,11 @@ def _draw(
     drawn = everything.examples()
     clean, pool = (_labelled(sample, base, progress) for sample in (drawn, eligible.examples()))
     pool = [example for example in pool if Goal.of(example, base.task, settings).applies]
-    warnings = []
-    if guessed := sum(example.labels is None for example in drawn):
+    if unlabelled := sum(example.labels is None for example in drawn):
         pool = balanced(pool, settings.samples, seed=settings.seed)  # only now are their classes known
-        warnings.append(
-            f"{guessed} of {len(drawn)} texts have no label, so the base model's answers stand in. On them, "
-            "accuracy means agreement with it, and its own mistakes go unseen."
-        )
     if settings.attacks and not pool:
         raise DataError("No text has the label to attack from, or every text has the label to reach.")
-    if len({example.labels for example in clean}) == 1:
-        warnings.append("Every text has the same label, so a model that always gives it would look perfect.")
-    return clean, pool[: settings.samples] if settings.attacks else [], everything.offered, warnings
+    return clean, pool[: settings.samples] if settings.attacks else [], everything.offered, unlabelled
 
 
 def _labelled(examples: list[Example], base: Victim, progress: OnProgress) -> list[Example]:

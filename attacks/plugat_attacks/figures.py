@@ -46,7 +46,8 @@ class Record:
         return {CLEAN: clean, UNATTACKED: self.right, **held, WORST: worst} if held else {CLEAN: clean}
 
 
-def summarise(record: Record, baseline: Record, settings: Settings) -> VictimReport:
+def summarise(record: Record, baseline: Record, settings: Settings, *, guessed: bool) -> VictimReport:
+    """`guessed`: some of the labels are the baseline's own answers."""
     task = record.victim.task
     tests = {}
     for test, passed in record.passed.items():
@@ -67,7 +68,8 @@ def summarise(record: Record, baseline: Record, settings: Settings) -> VictimRep
         tests=tests,
         detection=_detection(task, record.logits, truth, given, settings.fpr),
         calibration=_calibration(task, record.logits, truth, given),
-        collapsed=_collapsed(record),
+        # A constant model agrees perfectly with labels that it made itself.
+        collapsed=_collapsed(record) or (guessed and len(set(record.answers)) == 1),
     )
 
 

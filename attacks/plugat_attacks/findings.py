@@ -45,6 +45,7 @@ def attack_notes(description: Description, plugin: "Plugin | None") -> AttackNot
         repairs = plugin.guard.repairs if plugin.guard else ()
         known = {*plugin.manifest.attacks_seen, *(f"guard:{name}" for name in repairs)}
         known |= {"typos"} if "guard:typo" in known else set()
+        known |= {"watch"} if plugin.manifest.watch else set()
         shared = known.intersection(description.kinds)
         seen = "no" if not shared else "yes" if shared == set(description.kinds) else "partly"
     return AttackNotes(description.about, description.stand_ins, seen)
@@ -85,11 +86,23 @@ def victim_warnings(name: str, report: VictimReport) -> Iterator[str]:
             )
 
 
+def sample_warnings(clean: Sequence[Example], unlabelled: int) -> Iterator[str]:
+    if unlabelled:
+        yield (
+            f"{unlabelled} of {len(clean)} texts have no label, so the base model's answers stand in. "
+            "On them, accuracy means agreement with it, and its own mistakes go unseen."
+        )
+    if len({example.labels for example in clean}) == 1:
+        yield "Every text has the same label, so a model that always gives it would look perfect."
+
+
 def plugin_warnings(plugin: "Plugin", attacks: Mapping[str, AttackNotes]) -> Iterator[str]:
     if plugin.manifest.failed:
         yield "This plugin failed its clean-accuracy gate in training."
     if plugin.manifest.transferred_from:
         yield f"This plugin was trained for {plugin.manifest.transferred_from}, and transferred untouched."
+    if "evasions" in plugin.manifest.attacks_seen:
+        yield "This plugin was trained on caught evasions, which may resemble attacks not marked as seen."
     if attacks and all(notes.seen != "no" for notes in attacks.values()):
         yield "The plugin was built against every attack here. Add one that it never saw: bert-attack."
 

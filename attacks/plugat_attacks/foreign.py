@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -49,9 +50,9 @@ def transformers_victim(source: ModelSource) -> Victim:
 def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = None) -> dict[str, Victim]:
     """The base model of a running plugat, and one of its plugins, whose thresholds need the admin key."""
     server = _Server(url, key)
-    victims = {"base": server.victim("base")}
+    victims = {"base": server.victim(None)}
     if plugin_id is not None:
-        victims["plugin"] = server.victim(plugin_id)
+        victims["plugin"] = server.victim(server.pin(plugin_id))
     return victims
 
 
@@ -69,15 +70,20 @@ class _Server:
         self._name = str(address.copy_with(userinfo=b"", query=None))  # it goes into the report
         self._client = httpx.Client(base_url=address, headers=headers, timeout=TIMEOUT_S)
 
-    def victim(self, plugin_id: str) -> Victim:
+    def pin(self, plugin_id: str) -> str:
+        """A name's live version, so that no canary or rollout changes the victim midway."""
+        if "@" in plugin_id:
+            return plugin_id
+        rollout = self._call(f"/plugins/{quote(plugin_id, safe='')}", expect="name")["rollout"]
+        if rollout is None or rollout["live"] == "base":
+            raise InputError(f"No version of {plugin_id} is live. Name one, such as {plugin_id}@1.")
+        return f"{plugin_id}@{rollout['live']}"
+
+    def victim(self, version: str | None) -> Victim:
         info = self._call("/info", expect="fingerprint")
-        # A name is pinned to one version, so that a canary or a rollout cannot change the victim midway.
-        version = self._call("/predict", {"text": "a", "plugin_id": plugin_id}, expect="predictions")[
-            "plugin_id"
-        ]
         task, content = Task(tuple(info["labels"]), info["task"]), None
         if version is not None:
-            stored = self._call(f"/plugins/{version}", expect="manifest")
+            stored = self._call(f"/plugins/{quote(version, safe='@')}", expect="manifest")
             manifest, content = stored["manifest"], stored["sha256"]
             cuts = {manifest["labels"].index(label): cut for label, cut in manifest["thresholds"].items()}
             task = Task(task.labels, task.kind, manifest["temperature"], cuts)
@@ -93,7 +99,8 @@ class _Server:
                 raise InputError(f"{self._name} hides its scores. Give its admin key.")
             return np.array([prediction["logits"] for prediction in predictions])
 
-        description = f"{info['model']} at {self._name}" + (f", with {version}" if version else "")
+        description = f"{info['model']} ({info['fingerprint'][:12]}) at {self._name}"
+        description += f", with {version} (sha256 {content[:12]})" if content else ""
         identity = digest([info["fingerprint"], info["precision"], content])
         return Victim(task, remembered(score, key=digest), description, identity, info["window_tokens"])
 

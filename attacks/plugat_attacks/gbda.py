@@ -115,7 +115,7 @@ class _Problem:
             return None
         parts = [fixed[:first]] * pair + [np.array(encoding.ids[:second], dtype=np.int64)]
         ids = torch.tensor(encoding.ids[:second], dtype=torch.long, device=model.device)
-        halved = gradient_precision(model.precision) == "bfloat16"
+        halved = gradient_precision(model.precision, model.device) == "bfloat16"
         table = _embedding_table(model, plugin).to(torch.bfloat16 if halved else torch.float32)
         lm_table = lm.get_input_embeddings().weight[: len(table)]
         return cls(

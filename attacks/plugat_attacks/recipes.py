@@ -109,9 +109,11 @@ def build_recipe(name: str, settings: Settings, sources: Sources) -> Recipe:
         case "append":
             return Recipe(dilution.append_words, "Up to 32 harmless words, before or after")
         case "padding":
-            return Recipe(dilution.pad_past_window, "A window or two of harmless prose around the text")
+            about = "A window or two of harmless prose around the text"
+            return Recipe(dilution.pad_past_window, about, ("watch",))
         case "guard-aware":
-            return Recipe(guard_aware, "Typos and disguises that the guard leaves, or repairs wrongly")
+            about = "Typos and disguises that the guard leaves, or repairs wrongly"
+            return Recipe(guard_aware, about, ("typos", "guard:homoglyph", "guard:leetspeak", "camouflage"))
     disguise, repair, about = DISGUISES[name]
     word_by_word = greedy(Edits(by_word(disguise), spared=frozenset()))
     search = with_fallback(word_by_word, rewrite(disguise))

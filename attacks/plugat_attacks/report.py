@@ -97,6 +97,7 @@ class Report:
     settings: Settings
     labels: tuple[str, ...]
     rows: int  # in the data
+    unlabelled: int  # clean texts that took the base model's answer as their label
     subject: str  # the victim that would be deployed, which `passes` judges
     victims: Mapping[str, VictimReport]  # the first is the baseline
     attacks: Mapping[str, AttackNotes]

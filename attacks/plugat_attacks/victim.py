@@ -52,14 +52,15 @@ def served(model: "Classifier", plugin: "Plugin | None" = None, *, watch: str | 
         shares = np.split(logits, np.cumsum([len(reading.windows) for reading in readings])[:-1])
         return np.stack([reading.combine(share) for reading, share in zip(readings, shares, strict=True)])
 
-    description = f"{model.name} in {model.precision} on {model.device.type}"
+    description = f"{model.name} ({model.fingerprint[:12]}) in {model.precision} on {model.device.type}"
+    content = "" if plugin is None else hashlib.sha256(plugin.to_bytes()).hexdigest()
     if plugin is not None and plugin.parts:
-        description += f", with {' + '.join(plugin.parts)}"
+        description += f", with {' + '.join(plugin.parts)} (sha256 {content[:12]})"
     if watched := watch or (plugin and plugin.manifest.watch):
         description += f", watching {watched}"
     if plugin is not None and plugin.manifest.window_tokens:
         description += f", in windows of {plugin.manifest.window_tokens} tokens"
-    identity = digest([model.fingerprint, model.precision, plugin and _hash(plugin.to_bytes()), watch])
+    identity = digest([model.fingerprint, model.precision, content, watch])
     return Victim(task, run, description, identity, model.max_tokens, model, plugin)
 
 

@@ -133,6 +133,32 @@ def test_a_served_plugin_is_pinned_and_brings_its_thresholds(api, model):
     )
 
 
+def test_a_name_means_its_live_version_and_never_the_base_or_a_canary(run, api, model):
+    for seed in range(2):
+        api.upload("staged", random_plugin(model, seed=seed, guard=False))
+    common = (
+        "--url",
+        api.url,
+        "--key",
+        KEY,
+        "--plugin-id",
+        "staged",
+        "--attack",
+        "guard-aware",
+        "--samples",
+        1,
+    )
+
+    api.roll_out("staged", live=1, canary={"version": 2, "percent": 99})
+    report = run(*common, "--clean-samples", 2)[-1]
+    assert "staged@1" in report["victims"]["plugin"]["description"]
+    assert any("without the plugin's guard" in warning for warning in report["warnings"])
+
+    api.roll_out("staged", live="base")
+    code, _, err, _ = run(*common)
+    assert (code, "such as staged@1" in err) == (2, True)
+
+
 def test_a_server_that_cannot_be_attacked_says_why(api):
     with pytest.raises(PlugatError, match="hides its scores"):
         remote_victims(api.url)["base"].logits([("a", None)])

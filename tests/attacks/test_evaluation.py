@@ -1,4 +1,5 @@
 import dataclasses
+import hashlib
 import json
 import tracemalloc
 from collections import Counter
@@ -35,14 +36,26 @@ def test_a_guard_stops_plain_disguises_and_the_attack_that_knows_it_gets_past(mo
 
 
 def test_the_report_says_what_the_plugin_was_built_against(model, reviews, guarded, sources):
-    settings = quick("homoglyph", "deepwordbug", "synonym", "textbugger", "pwws", samples=1)
+    settings = quick(
+        "homoglyph", "deepwordbug", "synonym", "textbugger", "pwws", "guard-aware", "padding", samples=1
+    )
 
     def seen(plugin):
         report = evaluate(model, reviews, plugin=plugin, settings=settings, **sources)
         return [notes.seen for notes in report.attacks.values()]
 
-    assert seen(guarded) == ["yes", "yes", "no", "partly", "no"]
-    assert seen(guarded.replace(attacks_seen=(f"synonyms:{TABLE.digest}",))) == ["yes"] * 4 + ["no"]
+    assert seen(guarded) == ["yes", "yes", "no", "partly", "no", "partly", "no"]
+    trained = guarded.replace(attacks_seen=(f"synonyms:{TABLE.digest}",), watch="NEGATIVE")
+    assert seen(trained) == ["yes", "yes", "yes", "yes", "no", "partly", "yes"]
+
+
+def test_the_report_names_the_very_model_and_plugin(model, reviews, guarded, tmp_path):
+    guarded.replace(attacks_seen=("evasions",)).save(path := tmp_path / "plugin.safetensors")
+    report = evaluate(model, reviews, plugin=Plugin.load(path), settings=quick())
+
+    assert model.fingerprint[:12] in report.victims["plugin"].description
+    assert hashlib.sha256(path.read_bytes()).hexdigest()[:12] in report.victims["plugin"].description
+    assert "caught evasions" in report.warnings[0]
 
 
 def test_it_counts_the_clean_texts_that_each_repair_touches(model, guarded):
@@ -173,6 +186,14 @@ def test_a_model_of_one_answer_is_called_out_and_fails_the_gate():
     assert [victim.collapsed for victim in report.victims.values()] == [False, True]
     assert "COLLAPSED: plugin" in report.table()
     assert not report.passes(0.5)
+
+
+def test_a_constant_model_cannot_pass_on_labels_that_it_made_itself(tmp_path):
+    unlabelled = [Example("prize"), Example("hello")]
+
+    assert attack(counting(PRIZE), unlabelled, "none").passes(0.9)
+    assert not attack(counting({}), unlabelled, "none", out=tmp_path).passes(0.9)
+    assert "class-balanced" not in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_rare_class_is_no_collapse():

@@ -1,3 +1,4 @@
+import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
@@ -8,6 +9,7 @@ from plugat.task import Task
 from plugat_attacks.markup import Run, differences, visible
 from plugat_attacks.statistics import Calibration, Difference, Rate
 from tests.attacks.toys import attack, counting, spam
+from tests.service.harness import program
 
 
 def test_wilsons_interval():
@@ -91,3 +93,23 @@ def test_hostile_text_stays_text_in_the_page_and_the_terminal(tmp_path):
     assert not {"script", "img", "link", "src", "href"} & set(elements)
     assert not set("\x1b\u202e\u200b\ud800") & set(page + report.table())
     assert "prize" not in (tmp_path / "report.json").read_text()
+
+
+def test_a_browser_shows_hostile_text_and_runs_none_of_it(tmp_path):
+    hostile = "</p></style><script>document.title = 'taken'</script><svg onload=alert(1)>"
+    attack(
+        counting({"prize": (0, 3)}), spam(f"prize {hostile}"), "reversed", max_words_changed=0.1, out=tmp_path
+    )
+    options = [
+        "--headless",
+        "--no-sandbox",
+        "--disable-background-networking",
+        f"--user-data-dir={tmp_path}/b",
+    ]
+    command = [program("chromium"), *options, "--dump-dom", (tmp_path / "report.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+
+    assert "<title>plugat report</title>" in dom
+    assert "<ins>ezirp</ins>" in dom
+    assert "&lt;script&gt;document.title" in dom
+    assert "<script" not in dom
