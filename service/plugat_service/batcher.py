@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _CHARS_PER_TOKEN = 4  # a guess that stands until the texts are tokenised
 _TOKENS_PER_REQUEST = 16  # so that the bound on tokens also bounds a flood of empty texts
 _TEXTS_PER_READ = 32  # between two looks at whether the client is still there
+_SHORT_CHARS = 2000  # a guard can take 70 ms for each 1,000 characters of unknown words
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ class _Lane:
     tokens: int = 0
     reader: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "reader"))
 
+    def refusal(self) -> OverloadedError:
+        return OverloadedError(
+            f"The queue is full: {self.limit:,} tokens are waiting (--max-queue-tokens). Try again."
+        )
+
 
 @dataclass(eq=False)
 class _Work:
@@ -67,6 +73,7 @@ class Batcher:
         self._model, self._metrics, self._budget = model, metrics, max_batch_tokens
         self._small, self._large = _Lane(max_queue_tokens), _Lane(max_queue_tokens)
         self._shadow = _Lane(max_queue_tokens // 4)
+        self._short_reader = ThreadPoolExecutor(1, "reader")
         self._turns: deque[_Work] = deque()
         self._shadow_turns: deque[_Work] = deque()
         self._changed = threading.Condition()
@@ -87,30 +94,34 @@ class Batcher:
     ) -> "Future[list[Prediction]]":
         """Returns at once, or raises OverloadedError. Cancel the future to drop what is left of the work.
 
+        The future raises it too, if the texts prove large and there is no room for large ones.
         Shadow work runs only while nothing else is ready, and is refused while callers are queueing.
         """
-        tokens = sum(query.lengths) // _CHARS_PER_TOKEN + 2 * len(query.texts) + _TOKENS_PER_REQUEST
-        large = tokens > self._small.limit // 4
+        chars = sum(query.lengths)
+        tokens = chars // _CHARS_PER_TOKEN + 2 * len(query.texts) + _TOKENS_PER_REQUEST
+        large = self._is_large(tokens)
         lane = self._shadow if shadow else self._large if large else self._small
         with self._changed:
             # What is already there is judged, not the newcomer: any request within the limits can get in.
             if lane.tokens >= lane.limit or (shadow and (large or self.waiting_tokens > self._budget)):
-                raise OverloadedError(
-                    f"The queue is full: {lane.limit:,} tokens are waiting (--max-queue-tokens). Try again."
-                )
+                raise lane.refusal()
             lane.tokens += tokens
         work = _Work(lane, tokens)
         work.answer.add_done_callback(lambda _: self._release(work))
-        lane.reader.submit(self._read, work, query, plugin)
+        reader = self._short_reader if lane is self._small and chars <= _SHORT_CHARS else lane.reader
+        reader.submit(self._read, work, query, plugin)
         return work.answer
 
     def close(self) -> None:
-        for lane in (self._small, self._large, self._shadow):
-            lane.reader.shutdown(cancel_futures=True)
+        for reader in (self._short_reader, self._small.reader, self._large.reader, self._shadow.reader):
+            reader.shutdown(cancel_futures=True)
         with self._changed:
             self._closed = True
             self._changed.notify()
         self._thread.join()
+
+    def _is_large(self, tokens: int) -> bool:
+        return tokens > self._small.limit // 4
 
     def _read(self, work: _Work, query: Query, plugin: "Plugin | None") -> None:
         try:
@@ -125,16 +136,26 @@ class Batcher:
                     watch=query.watch,
                     truncate=query.truncate,
                 )
+            self._enqueue(work)
         except Exception as error:
             _fail(work, error)
-            return
-        work.waiting.extend(window for reading in work.readings for window in reading.windows)
-        tokens = sum(map(len, work.waiting)) + _TOKENS_PER_REQUEST
+
+    def _enqueue(self, work: _Work) -> None:
+        """Now that its tokens are counted, work that was taken for small must get into the large lane."""
+        windows = [window for reading in work.readings for window in reading.windows]
+        tokens = sum(map(len, windows)) + _TOKENS_PER_REQUEST
         with self._changed:
-            if not work.answer.done():
-                self._claim(work, tokens)
-                (self._shadow_turns if work.lane is self._shadow else self._turns).append(work)
-                self._changed.notify()
+            if work.answer.done():
+                return
+            if self._is_large(tokens) and work.lane is not self._large:
+                if work.lane is self._shadow or self._large.tokens >= self._large.limit:
+                    raise self._large.refusal()
+                self._claim(work, 0)
+                work.lane = self._large
+            self._claim(work, tokens)
+            work.waiting.extend(windows)
+            (self._shadow_turns if work.lane is self._shadow else self._turns).append(work)
+            self._changed.notify()
 
     def _claim(self, work: _Work, tokens: int) -> None:
         work.lane.tokens += tokens - work.tokens

@@ -97,14 +97,50 @@ def test_a_full_queue_refuses_at_once_and_large_requests_leave_room_for_small(ga
     assert response.headers["retry-after"] == "1"
     assert ok(gate.api.post("/tei/base/predict", json={"inputs": HUGE}), 429)["error_type"] == "Overloaded"
 
-    for count in range(2, 6):  # 1,200 tokens each
-        accepted.append(send(texts=["great"] * 200, text_pairs=["a film"] * 200))
+    for count in range(2, 7):  # 976 tokens each: small, by a little
+        accepted.append(send(texts=["great"] * 160, text_pairs=["a film"] * 160))
         gate.queued(count)
     refused(gate.api.post("/predict", json={"text": TEXT}), 429)
 
     gate.open()
-    assert [answer.result().status_code for answer in accepted] == [200] * 5
+    assert [answer.result().status_code for answer in accepted] == [200] * 6
     assert gate.api.metric("plugat_queue_tokens") == 0
+
+
+def test_a_text_of_far_more_tokens_than_its_length_suggests_counts_as_large(gate, send):
+    dense = "!" * 3900  # taken for 993 tokens, just under a quarter of the queue
+    gate.block()
+    accepted = [send(text=dense)]
+    gate.queued(1)
+
+    refused(gate.api.post("/predict", json={"text": dense}), 429)
+    accepted.append(send(text=TEXT))
+    until(lambda: accepted[1].done() or len(gate.api.service.batcher._turns) == 2)
+
+    gate.open()
+    assert [answer.result().status_code for answer in accepted] == [200, 200]
+    assert gate.api.metric("plugat_queue_tokens") == 0
+
+
+def test_a_text_that_is_slow_to_read_stalls_no_short_one(gate, send):
+    model, started, go = gate.api.service.model, threading.Event(), threading.Event()
+    read, long = model.read, "a film " * 286  # 2,002 characters
+
+    def slowly(texts, **options):
+        if long in texts:
+            started.set()
+            go.wait(120)
+        return read(texts, **options)
+
+    model.read = slowly
+    gate.open()
+    slow = send(text=long)
+    assert started.wait(120)
+
+    ok(send(text=TEXT).result(60))
+    assert not slow.done()
+    go.set()
+    ok(slow.result())
 
 
 def test_the_work_of_a_client_that_hangs_up_is_dropped(gate, send):
@@ -144,7 +180,25 @@ def test_a_request_that_breaks_its_batch_harms_no_other(gate, send):
     assert "sets off" not in answers[1].result().text
 
 
-def test_the_shadow_is_off_the_requests_path_and_is_dropped_under_load(gate, send, plugins):
+def test_the_caller_has_its_answer_while_the_shadows_batch_is_held(gate, send, plugins):
+    api, model = gate.api, gate.api.service.model
+    shadow = api.upload("p", plugins[0])
+    api.roll_out("p", live="base", shadow=1)
+    model.score = lambda windows: (gate.score if windows[0].plugin else gate._score)(windows)
+
+    def shadowed():
+        return ok(api.get(f"/plugins/{shadow}"))["traffic"]["shadow_predictions"]
+
+    answer = send(text=TEXT, plugin_id="p")
+    until(lambda: gate.batches)
+
+    assert ok(answer.result(60))["plugin_id"] is None
+    assert shadowed() == 0
+    gate.open()
+    assert until(shadowed) == 1
+
+
+def test_the_shadow_is_dropped_under_load(gate, send, plugins):
     api = gate.api
     shadow = api.upload("p", plugins[0])
     api.roll_out("p", live="base", shadow=1)
