@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from plugat_service.errors import ConflictError, NotFoundError
-from plugat_service.rollout import BASE, Rollout, Target
+from plugat_service.rollout import BASE, Rollout
 from plugat_service.store import ID, now
 
 
@@ -90,15 +90,15 @@ class History:
         return self._next("publish", version, rollout, note)
 
     def roll_out(self, rollout: Rollout, *, force: bool, note: str | None) -> Revision:
-        already: set[Target] = self.rollout.answering if self.rollout else set()
-        if self.rollout and self.rollout.live != rollout.live:
-            already = already - {rollout.live}  # force for a canary's share is not force for all traffic
+        old = self.rollout or Rollout(live=BASE)
         failed = [n for n in sorted(rollout.versions) if self.version(n).failed]
-        gated = [n for n in failed if n in rollout.answering - already]
+        joining = rollout.answering - old.answering
+        # Force for one share of the traffic is not force for a larger one.
+        gated = [n for n in failed if n in joining or rollout.percent(n) > old.percent(n)]
         if gated and not force:
             raise ConflictError(
                 f"{self.name}@{gated[0]} failed its clean-accuracy gate. It can be shadowed, "
-                "but it answers callers only with force."
+                "but it answers callers, or more of them, only with force."
             )
         return self._next("rollout", None, rollout, note, forced=bool(gated))
 

@@ -54,7 +54,7 @@ class PluginCache:
             plugin = plugat.Plugin.load(path)
             self._model.check(plugin)
         except PluginError as error:
-            cause = str(error).replace(f"{path}: ", "").replace(f" {path}", "")
+            cause = str(error).removeprefix(f"{path}: ").replace(f" {path}", "")
             raise UnavailableError(f"{name}@{version.number} cannot be loaded. {cause}") from None
         return plugin
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from plugat.errors import PlugatError
 from plugat_service.batcher import Batcher, Query
 from plugat_service.config import Config
-from plugat_service.errors import TooLargeError
+from plugat_service.errors import TooLargeError, UnavailableError
 from plugat_service.history import History
 from plugat_service.logs import log
 from plugat_service.metrics import Metrics
@@ -41,8 +41,7 @@ class Predictor:
 
     async def predict(self, plugin_id: str | None, query: Query, *, routing_key: str | None = None) -> Answer:
         self._check_limits(query)
-        history, target, shadow = await self._resolve(plugin_id, routing_key)
-        plugin = await self._plugin(history, target)
+        history, target, shadow, plugin = await self._load(plugin_id, routing_key)
         predictions = await asyncio.wrap_future(self._batcher.submit(query, plugin))
         answered_by = traffic_id(history.name, target)
         self._metrics.traffic[answered_by].count(predictions)
@@ -57,8 +56,19 @@ class Predictor:
 
     async def prepare(self, plugin_id: str | None) -> None:
         """Raise what a request for this id would meet on its way to the model."""
-        history, target, _ = await self._resolve(plugin_id, routing_key="")
-        await self._plugin(history, target)
+        await self._load(plugin_id, routing_key="")
+
+    async def _load(
+        self, plugin_id: str | None, routing_key: str | None
+    ) -> tuple[History, Target, Target | None, "Plugin | None"]:
+        while True:
+            history, target, shadow = await self._resolve(plugin_id, routing_key)
+            try:
+                return history, target, shadow, await self._plugin(history, target)
+            except UnavailableError:
+                # Another replica may have replaced and deleted the version since this one last looked.
+                if target not in (await asyncio.to_thread(self._registry.read, history.name)).deleted:
+                    raise
 
     async def _resolve(
         self, plugin_id: str | None, routing_key: str | None

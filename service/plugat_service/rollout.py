@@ -59,6 +59,12 @@ class Rollout(BaseModel):
     def versions(self) -> set[int]:
         return {target for target in (*self.answering, self.shadow) if isinstance(target, int)}
 
+    def percent(self, target: Target) -> float:
+        """Its share of the requests."""
+        if self.canary is None or self.canary.version == self.live:
+            return 100 if target == self.live else 0
+        return {self.live: 100 - self.canary.percent, self.canary.version: self.canary.percent}.get(target, 0)
+
     def choose(self, name: str, routing_key: str | None) -> Target:
         """A key gets the same answer on every replica, and stays with a canary whose share grows."""
         if self.canary is None:

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from plugat import Classifier, Plugin
 from plugat.errors import PlugatError
 from plugat_service.config import Limits
+from plugat_service.registry import Registry
 from plugat_service.rollout import Canary, Rollout
 from tests.service.harness import hosted, ok, refused, until
 from tests.tiny import build_model, random_plugin
@@ -116,6 +117,38 @@ def test_a_plugin_that_failed_its_gate_answers_only_by_force(api, name, plugins)
 
     assert api.answers(name) == f"{name}@1"
     assert ok(api.get(f"/plugins/{name}/history"))["revisions"][-1]["forced"]
+
+
+def test_a_failed_versions_share_grows_only_by_force(api, name, plugins):
+    api.upload(name, plugins[0].replace(failed=True))
+    api.upload(name, plugins[1])
+
+    def status(live, canary, percent, force=False):
+        body = {"live": live, "canary": {"version": canary, "percent": percent}, "force": force}
+        return api.put(f"/plugins/{name}/rollout", json=body).status_code
+
+    assert [status(2, 1, 0), status(2, 1, 0, force=True), status(2, 1, 100)] == [409, 200, 409]
+    assert [status(2, 1, 20, force=True), status(2, 1, 20), status(2, 1, 10)] == [200, 200, 200]
+    assert [status(2, 1, 20), status(1, 1, 5), status(1, 2, 95), status(1, 2, 90)] == [409, 409, 200, 409]
+
+
+def test_a_version_that_another_replica_replaced_and_deleted_is_no_error(model_dir, plugins, monkeypatch):
+    monkeypatch.setattr(Registry, "follow", lambda _: None)  # as between two looks at the store
+    with hosted(model_dir) as api:
+        other = Registry(api.service.store)
+        for name in ("p", "q"):
+            api.upload(name, plugins[0])
+            api.upload(name, plugins[1])
+            other.change(name, lambda history: history.roll_out(Rollout(live=2), force=False, note=None))
+            other.delete(name, 1)
+
+        assert api.answers("p") == "p@2"
+        assert "deleted" in refused(api.post("/predict", json={"text": "a", "plugin_id": "q@1"}), 404)
+
+        other.path("q", other.read("q").version(2)).unlink()
+        assert refused(api.post("/predict", json={"text": "a", "plugin_id": "q"}), 503) == (
+            "q@2 cannot be loaded. Cannot read the plugin: No such file or directory."
+        )
 
 
 def test_a_deleted_number_is_never_used_again(api, three, plugins):
