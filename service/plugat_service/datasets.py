@@ -1,6 +1,7 @@
 """Uploaded files: examples, and tables of synonyms."""
 
 import re
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from plugat.task import Task
 
 Kind = Literal["examples", "synonyms"]
+LabelCounts = Counter[tuple[int, ...] | None]  # rows by their labels; None for those with no label
 FILE = "upload"  # messages about a file begin with its name
 
 
@@ -48,10 +50,9 @@ def inspect_upload(path: Path, kind: Kind, filename: str | None, columns: Column
     return Dataset.model_validate({**given, "bytes": path.stat().st_size, **found})
 
 
-def check_examples(path: Path, task: "Task", columns: Columns, keep: tuple[str, ...]) -> None:
+def check_examples(path: Path, task: "Task", columns: Columns, keep: tuple[str, ...]) -> LabelCounts:
     """Raise the error that a job would meet in this file."""
-    for _ in read_examples(path, task, columns=columns, keep=keep):
-        pass
+    return Counter(example.labels for example in read_examples(path, task, columns=columns, keep=keep))
 
 
 class Datasets:

@@ -1,13 +1,16 @@
-"""Thread counts and background loops."""
+"""Thread counts, priorities and background loops."""
 
 import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from plugat.cpus import available_cpus
 from plugat_service.logs import log
+
+Result = TypeVar("Result")
 
 
 def limit_threads(threads: int | None) -> None:
@@ -19,6 +22,12 @@ def limit_threads(threads: int | None) -> None:
     os.environ["OMP_NUM_THREADS"] = count
     for variable in ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"):
         os.environ.setdefault(variable, count)
+
+
+def at_priority(nice: int, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Lower this process to `nice`, and call. Unlike with os.nice, a process that is reused sinks no more."""
+    os.nice(max(nice - os.nice(0), 0))
+    return function(*arguments)
 
 
 @contextmanager

@@ -2,18 +2,24 @@
 
 import dataclasses
 import json
+import os
+from importlib import metadata
 
+import anyio
 import psutil
 import pytest
 
 from plugat import Classifier, Plugin
 from plugat_attacks.settings import Settings
 from plugat_attacks.synonyms import Synonyms
+from plugat_service.api.uploads import apart
+from plugat_service.config import Running
 from plugat_trainer.recipe import Recipe
 from tests.service.harness import BRIEF, free_port, hosted, is_dead, ok, refused, until
 from tests.tiny import SYNONYMS, build_model, review_rows
 
 ROWS = review_rows(60)
+POSITIVE = [row for row in ROWS if row["label"] == "POSITIVE"]
 EVASIONS = [
     {"text": f"{thing} {word}", "label": label}
     for word, label in (("lousy", "NEGATIVE"), ("splendid", "POSITIVE"))
@@ -69,6 +75,10 @@ def test_a_bad_upload_is_refused_with_its_cause_and_no_server_path(idle, content
     [
         ("/train-plugin", {"examples": [*ROWS, {"text": "a", "label": "SPAM"}]}, 422, "61"),
         ("/train-plugin", {"evasions": [{"text": "a", "label": "SPAM"}]}, 422, "evasions"),
+        ("/train-plugin", {"evasions": [{"text": "a"}]}, 422, "as watch"),
+        ("/train-plugin", {"evasions": EVASIONS * 2001}, 422, "20,000 evasions"),
+        ("/train-plugin", {"examples": ROWS[:9]}, 422, "at least 10 different texts, but the data has 9"),
+        ("/train-plugin", {"target_fpr": 0.14, "watch": "positive"}, 422, "needs 7 held-out texts"),
         ("/train-plugin", {"method": "magic"}, 422, "frat"),
         ("/train-plugin", {"epochs": -1}, 422, "epochs"),
         ("/train-plugin", {"epoch": 1}, 422, "epoch: Extra"),
@@ -84,6 +94,11 @@ def test_a_bad_upload_is_refused_with_its_cause_and_no_server_path(idle, content
         ("/evaluate", {"examples": None, "dataset_id": "0" * 24}, 404, "no data set"),
         ("/evaluate", {"attacks": ["magic"]}, 422, "deepwordbug"),
         ("/evaluate", {"to_label": "SPAM"}, 422, "NEGATIVE, POSITIVE"),
+        ("/evaluate", {"ablate": True}, 422, "no plugin"),
+        ("/evaluate", {"transfer": True, "plugin_id": "base"}, 422, "no plugin"),
+        ("/evaluate", {"examples": POSITIVE, "from_label": "negative"}, 422, "from_label"),
+        ("/evaluate", {"examples": POSITIVE, "to_label": "positive"}, 422, "to_label"),
+        ("/evaluate", {"examples": POSITIVE, "from_label": "positive", "at_fpr": True}, 422, "at_fpr"),
         ("/evaluate", {"slice_by": ["shop"]}, 422, "shop"),
         ("/evaluate", {"plugin_id": "absent@1"}, 404, "absent@1"),
     ],
@@ -94,6 +109,64 @@ def test_a_mistake_is_refused_at_once_and_makes_no_job(idle, route, fields, stat
 
     assert cause in refused(idle.post(route, json=body), status)
     assert ok(idle.get("/jobs")) == before
+
+
+@pytest.mark.parametrize(
+    ("route", "fields"),
+    [
+        ("/train-plugin", {"name": "p", "examples": ROWS[:10]}),
+        ("/train-plugin", {"name": "p", "target_fpr": 0.15, "watch": "positive"}),  # needs 6 of 30
+        ("/train-plugin", {"name": "p", "evasions": [{"text": "a"}], "watch": "negative"}),
+        ("/evaluate", {"examples": [*POSITIVE, {"text": "a", "label": None}], "from_label": "negative"}),
+        ("/evaluate", {"examples": POSITIVE, "from_label": "negative", "attacks": ["none"]}),
+    ],
+)
+def test_a_job_that_can_just_succeed_is_accepted(idle, route, fields):
+    ok(idle.post(route, json={"examples": ROWS, **fields}), 202)
+
+
+def test_a_recipe_is_checked_with_what_it_inherits(idle, name, plugins):
+    body = {"name": name, "start_from": name, "examples": ROWS}
+    idle.upload(name, plugins[0].replace(watch="NEGATIVE"))
+
+    ok(idle.post("/train-plugin", json={**body, "evasions": [{"text": "a"}]}), 202)
+    assert "not NEGATIVE" in refused(idle.post("/train-plugin", json={**body, "target_fpr": 0.01}), 422)
+
+
+def test_a_name_whose_live_version_is_the_base_model_stands_for_no_plugin_in_a_job(idle, name, plugins):
+    idle.roll_out(name, live="base")
+    version = idle.upload(name, plugins[0])
+
+    for route, body in (
+        ("/train-plugin", {"name": name, "start_from": name}),
+        ("/evaluate", {"plugin_id": name}),
+    ):
+        assert f"such as {version}" in refused(idle.post(route, json={"examples": ROWS, **body}), 409)
+    assert idle.job(idle.submit("/evaluate", examples=ROWS, plugin_id=version))["plugin_id"] == version
+
+
+def test_a_missing_textattack_is_refused_unless_workers_run_the_jobs(api, idle, monkeypatch):
+    version = metadata.version
+    monkeypatch.setattr(
+        metadata, "version", lambda name: version(name.replace("textattack", "not-installed"))
+    )
+    body = {"examples": ROWS, "engine": "textattack"}
+
+    assert "plugat[textattack]" in refused(api.post("/evaluate", json=body), 422)
+    ok(idle.post("/evaluate", json=body), 202)
+
+
+def test_a_lone_surrogate_in_a_heading_is_no_server_error(idle):
+    response = idle.post("/datasets", content=r'{"text":"a","\ud800":"x"}')
+
+    assert ok(response, 201)["columns"] == ["text", "?"]
+
+
+def test_files_are_read_at_a_jobs_priority_however_often():
+    async def priorities():
+        return [await apart(Running(job_nice=1), os.nice, 0) for _ in range(2)]
+
+    assert anyio.run(priorities) == [min(os.nice(0) + 1, 19)] * 2
 
 
 def test_a_data_set_is_checked_against_the_model_and_used_only_as_its_kind(idle):

@@ -7,7 +7,7 @@ import dataclasses
 import hashlib
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_type_hints
 
 from anyio import from_thread
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
@@ -18,13 +18,17 @@ from plugat.errors import InputError
 from plugat_attacks.settings import Settings
 from plugat_service.api.plugins import Note
 from plugat_service.api.uploads import apart
-from plugat_service.datasets import check_examples
-from plugat_service.errors import NotFoundError
+from plugat_service.datasets import LabelCounts, check_examples
+from plugat_service.errors import ConflictError, NotFoundError
+from plugat_service.jobs.feasibility import check_evaluation, check_training
 from plugat_service.jobs.records import Job, Order
-from plugat_service.rollout import NAME, PLUGIN_ID, check_name
+from plugat_service.rollout import BASE, NAME, PLUGIN_ID, check_name
 from plugat_service.service import Service
 from plugat_service.store import ID, now
 from plugat_trainer.recipe import Recipe
+
+if TYPE_CHECKING:
+    from plugat import Plugin
 
 DatasetId = Annotated[str, Field(pattern=ID)]
 PluginId = Annotated[str, Field(pattern=PLUGIN_ID)]
@@ -101,7 +105,7 @@ def _create(service: Service, body: TrainFields | EvaluateFields, digest: str, k
     # Only what was given, since one option's default can depend on another's value.
     given = body.model_fields_set & {field.name for field in dataclasses.fields(kind)}
     options = kind(**{name: getattr(body, name) for name in given})
-    options.check(service.model.task)
+    task = service.model.task
     if train:
         check_name(train.name)
 
@@ -109,7 +113,8 @@ def _create(service: Service, body: TrainFields | EvaluateFields, digest: str, k
         inputs = draft / "inputs"
         inputs.mkdir()
         plugin_id = body.start_from if isinstance(body, TrainFields) else body.plugin_id
-        plugin_id = plugin_id and _lend_plugin(service, plugin_id, inputs / "plugin")
+        plugin_id, plugin = _lend_plugin(service, plugin_id or BASE, inputs / "plugin")
+        effective = _check_options(service, options, plugin)
         if body.synonyms_id:
             service.datasets.lend(body.synonyms_id, "synonyms", inputs / "synonyms")
         elif isinstance(body.synonyms, dict):
@@ -123,8 +128,16 @@ def _create(service: Service, body: TrainFields | EvaluateFields, digest: str, k
                 service, train.evasions_id, train.evasions, inputs / "evasions"
             )
         keep = options.slice_by if isinstance(options, Settings) else ()
-        for name, roles in columns.items():
-            from_thread.run(apart, check_examples, inputs / name, service.model.task, roles, keep)
+        counts = {
+            name: from_thread.run(
+                apart, service.config.running, check_examples, inputs / name, task, roles, keep
+            )
+            for name, roles in columns.items()
+        }
+        if isinstance(effective, Recipe):
+            check_training(task, effective, counts["examples"], counts.get("evasions", LabelCounts()))
+        else:
+            check_evaluation(task, effective, counts["examples"])
 
         order = Order(
             kind="train" if train else "evaluate",
@@ -143,6 +156,23 @@ def _create(service: Service, body: TrainFields | EvaluateFields, digest: str, k
         return service.jobs.add(draft, order)
 
 
+def _check_options(
+    service: Service, options: Recipe | Settings, plugin: "Plugin | None"
+) -> Recipe | Settings:
+    """Returns them as the job will use them: a recipe inherits from the plugin that it starts from."""
+    from plugat_attacks.textattack import Referee
+    from plugat_trainer.assembly import inherit
+
+    if isinstance(options, Recipe):
+        options = inherit(options, plugin, service.model) if plugin else options
+    elif plugin is None and (options.ablate or options.transfer):
+        raise InputError("There is no plugin to ablate or transfer. Give a plugin_id.")
+    elif options.engine == "textattack" and not service.config.redis_url:
+        Referee()  # it refuses if the extra is missing; a worker's packages are not known here
+    options.check(service.model.task)
+    return options
+
+
 def _place_examples(service: Service, dataset_id: str | None, rows: Rows | None, path: Path) -> Columns:
     if dataset_id:
         return service.datasets.lend(dataset_id, "examples", path).column_roles
@@ -154,17 +184,19 @@ def _place_examples(service: Service, dataset_id: str | None, rows: Rows | None,
     return Columns()
 
 
-def _lend_plugin(service: Service, plugin_id: str, path: Path) -> str | None:
+def _lend_plugin(service: Service, plugin_id: str, path: Path) -> tuple[str | None, "Plugin | None"]:
     """Pin the id to a version, and give the job its own link to that file. None for the base model."""
+    if plugin_id == BASE:
+        return None, None
     name, version = service.version(plugin_id)
     if version is None:
-        return None
-    service.cache.load(name, version)
+        raise ConflictError(f"The base model is live as {name}. Name a version, such as {name}@1.")
+    plugin = service.cache.load(name, version)
     try:
         path.hardlink_to(service.registry.path(name, version))
     except FileNotFoundError:
         raise NotFoundError(f"{name}@{version.number} was deleted.") from None
-    return f"{name}@{version.number}"
+    return f"{name}@{version.number}", plugin
 
 
 def _sha256(text: str) -> str:

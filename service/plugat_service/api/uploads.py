@@ -1,5 +1,6 @@
 """Receiving a file: as the request's body, or as the one file of a form."""
 
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,8 @@ from starlette.datastructures import UploadFile
 
 from plugat.errors import InputError
 from plugat_service.api.gate import limited
+from plugat_service.config import Running
+from plugat_service.threads import at_priority
 
 Result = TypeVar("Result")
 
@@ -48,10 +51,10 @@ async def receive_file(request: Request, path: Path, *, limit: str) -> str | Non
     return name
 
 
-async def apart(function: Callable[..., Result], *arguments: Any) -> Result:
-    """Run in another process. Reading a large file in this one would hold the GIL against predictions."""
+async def apart(running: Running, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Run in another process, at a job's priority: here, a large file would hold up predictions."""
     try:
-        return await to_process.run_sync(function, *arguments)
+        return await to_process.run_sync(at_priority, os.nice(0) + running.job_nice, function, *arguments)
     except BrokenWorkerProcess:
         raise InputError(
             "Reading the file ended the process that read it. Memory may have run out."
