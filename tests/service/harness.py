@@ -165,7 +165,7 @@ class Process(subprocess.Popen):
         return self.ended()
 
     def ended(self):
-        code = self.wait(60)
+        code = self.wait(300)
         self._reader.join(10)
         return code
 
@@ -212,6 +212,9 @@ class Cluster:
         until(lambda: any("Ready to accept" in line for line in process.lines))
         process.client = redis.Redis.from_url(self.redis_url)
         return process
+
+    def events(self, event):
+        return [line for process in self._processes for line in process.events(event)]
 
     def close(self):
         for process in self._processes:

@@ -22,8 +22,12 @@ def checkpointed(cluster, job):
 
 
 def resumed(cluster, job):
-    progress = cluster.store / "jobs" / job / "progress-2.json"
-    until(lambda: progress.exists() and "resumed at step" in progress.read_text())
+    """By the log: in the job's progress, the next stage could overwrite this one unseen."""
+
+    def stages():
+        return [e["stage"] for e in cluster.events("job stage") if (e["job_id"], e["attempt"]) == (job, 2)]
+
+    until(lambda: any("resumed at step" in stage for stage in stages()))
 
 
 def assert_published_once(api, job, name="p", *, attempts):

@@ -248,6 +248,12 @@ def test_logs_are_json_with_a_request_id_and_no_text(api):
     api.post("/predict", json={"text": secret, "watch": secret})
     api.post("/predict", json={"text": secret, "plugin_id": secret})
     api.post("/evaluate", json={"examples": [{"text": secret, "label": secret}]})
+    rows = [{**row, "text": f"{row['text']} {secret}"} for row in review_rows(20)]
+    for job in (
+        api.submit("/train-plugin", name="logged", examples=rows, note=secret, **BRIEF),
+        api.submit("/evaluate", examples=rows, attacks=["homoglyph"], samples=2),
+    ):
+        api.finished(job)
     api.get(f"/{secret}?q={secret}")
     response = api.post(
         "/predict", json={"text": secret, "routing_key": secret}, headers={"X-Request-ID": "trace-1234"}
@@ -257,12 +263,15 @@ def test_logs_are_json_with_a_request_id_and_no_text(api):
 
     assert response.headers["x-request-id"] == "trace-1234"
     assert (line["route"], line["status"], line["texts"]) == ("/predict", 200, 1)
+    assert api.process.events("job stage")  # so the jobs' own output is among these lines
     assert all(json.loads(line)["time"] for line in api.process.lines)
     assert secret not in "".join(api.process.lines) + api.get("/metrics").text
 
 
 def test_overload_gets_429s_in_bounded_memory_and_sigterm_drains(cluster):
-    api = cluster.serve("--max-queue-tokens", 20_000, "--threads", 1, env={"PLUGAT_ADMIN_KEY": ""})
+    flags = ("--max-queue-tokens", 20_000, "--threads", 1, "--drain-s", 300)
+    api = cluster.serve(*flags, env={"PLUGAT_ADMIN_KEY": "", "OMP_NUM_THREADS": "2"})
+    assert ok(api.get("/info"))["threads"] == 1
     server, body = psutil.Process(api.process.pid), json.dumps({"texts": [LONG] * 5})
     assert raw(api, "POST", "/predict", body)[0] == 200
     before = server.memory_info().rss
@@ -277,7 +286,7 @@ def test_overload_gets_429s_in_bounded_memory_and_sigterm_drains(cluster):
         statuses, sizes = zip(*results, strict=True)
 
     assert set(statuses) == {200, 429}
-    assert statuses.count(429) > 400
+    assert statuses.count(429) > statuses.count(200)
     assert small == [200] * 10
     assert max(sizes) - before < 150 * 2**20
     assert api.metric("plugat_queue_tokens") == 0

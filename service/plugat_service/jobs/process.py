@@ -144,6 +144,8 @@ class _Reporter:
             self._add(progress.fraction, progress.loss)
         if progress.stage == self._stage and time.monotonic() - self._told_at < _REPORT_EVERY_S:
             return
+        if progress.stage != self._stage:
+            log("job stage", job_id=self._job.id, attempt=self._number, stage=progress.stage)
         self._stage, self._told_at = progress.stage, time.monotonic()
         told = Progress(
             stage=progress.stage,
