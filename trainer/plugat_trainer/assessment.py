@@ -20,9 +20,8 @@ from plugat_attacks.synonyms import Synonyms
 from plugat_trainer.dataset import class_of
 from plugat_trainer.recipe import Recipe
 
-# No method trains on the last one's edits.
+# No method trains on the last one's disguises.
 ATTACKS = ("deepwordbug", "synonym", "guard-aware")
-QUERY_BUDGET = 500
 # An attack's cost grows with the square of a text's length, so it gets the start of a long one.
 ATTACKED_WORDS = 50
 CHUNK = 64
@@ -87,7 +86,6 @@ def attacked_figures(
         samples=samples,
         clean_samples=1,
         seed=recipe.seed,
-        query_budget=QUERY_BUDGET,
         similarity="off",
     )
     short = [
@@ -103,7 +101,7 @@ def attacked_figures(
         }
         for test in (*ATTACKS, "worst")
     }
-    method = {"synonyms": synonyms.name, "query_budget": QUERY_BUDGET, "words": ATTACKED_WORDS}
+    method = {"synonyms": synonyms.name, "query_budget": settings.query_budget, "words": ATTACKED_WORDS}
     return {"attacks": figures, "attack_settings": method}
 
 
