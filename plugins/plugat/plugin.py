@@ -6,7 +6,6 @@ import io
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -44,11 +43,6 @@ class Plugin:
     @property
     def parts(self) -> tuple[str, ...]:
         return tuple(part for part in PARTS if getattr(self, part) is not None)
-
-    @cached_property
-    def nbytes(self) -> int:
-        """The size of its tensors."""
-        return sum(array.nbytes for array in self._arrays().values())
 
     def only(self, *parts: str) -> "Plugin":
         """This plugin with just the named parts, to see what each contributes."""

@@ -14,6 +14,7 @@ from plugat.example import Example
 from plugat.module import Module
 from plugat.plugin import Plugin
 from plugat.window import Window
+from plugat_attacks.goal import marks
 
 # A backward pass keeps each text's attention scores, which at ModernBERT's 8,192 tokens take gigabytes.
 MAX_TOKENS = 512
@@ -60,7 +61,7 @@ class Batch:
         modules = modules or [self.module] * len(self.examples)
         logits = self.model.forward(windows or self.windows, x, modules=modules, dropout=self.dropout)
         task = self.model.task
-        given = [[label in (e.labels or ()) for label in range(len(task.labels))] for e in self.examples]
+        given = marks([example.labels or () for example in self.examples], task)
         targets = torch.tensor(given, dtype=logits.dtype, device=logits.device)[:, -task.outputs :]
         if task.kind == "single_label":
             return functional.cross_entropy(logits, targets, reduction="none")

@@ -11,7 +11,8 @@ from plugat.errors import DataError
 from plugat.example import Example
 from plugat.plugin import Plugin
 from plugat.task import Floats, Task
-from plugat_trainer.dataset import Dataset, labelled
+from plugat_attacks.goal import marks
+from plugat_trainer.dataset import Dataset
 from plugat_trainer.recipe import Recipe
 
 TEMPERATURES = np.geomspace(1 / 8, 8, 241)
@@ -29,11 +30,10 @@ def calibrate(
     recipe: Recipe,
 ) -> Plugin:
     """The plugin with its temperature and thresholds. Both logits are those of the held-out texts."""
-    held_out, labels = labelled(model, dataset.held_out, logits=base_logits), range(len(model.labels))
-    given = np.array([[label in (example.labels or ()) for label in labels] for example in held_out])
     if plugin.module or plugin.lexicon:  # a guard alone leaves the scores of clean texts as they were
         # With no label to be right about, the scale to keep is the base model's.
         unlabelled = np.array([[example.labels is None] for example in dataset.held_out])
+        given = marks([example.labels or () for example in dataset.held_out], model.task)
         targets = np.where(unlabelled, model.task.scores(base_logits), given)
         plugin = plugin.replace(temperature=fit_temperature(model.task, logits, targets, dataset.weights))
     if recipe.target_fpr is None:

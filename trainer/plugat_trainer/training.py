@@ -90,9 +90,9 @@ def train(
             "evasions are longer than the model's window, and are not trained on: their start may be mere "
             "padding. Watching their label is the defense against padding.",
         )
+        calibration.require_negatives(model.task, dataset.held_out, recipe)
         base_logits = assessment.score(model, None, dataset.held_out, "held-out texts on base", progress)
         held_out = labelled(model, dataset.held_out, logits=base_logits)
-        calibration.require_negatives(model.task, dataset.held_out, recipe)
 
         progress(Progress("building the guard and lexicon", 0))
         plugin = assemble(model, dataset, recipe=recipe, synonyms=synonyms, earlier=start_from)
