@@ -19,6 +19,8 @@ class Limits:
     max_body_mb: int = _setting(2, "The largest JSON body.")
     max_texts: int = _setting(256, "Texts in one request.")
     max_text_chars: int = _setting(MAX_TEXT_CHARS, "Characters in one text to predict.")
+    max_analysis_chars: int = _setting(1000, "Characters in one text to explain or attack.")
+    analysis_s: float = _setting(20.0, "How long explaining or attacking one text may take.", least=0.1)
     max_dataset_mb: int = _setting(512, "The largest data set.")
     max_plugin_mb: int = _setting(256, "The largest plugin file.")
     max_queue_tokens: int = _setting(65_536, "Waiting tokens, past which a request gets a 429.")

@@ -1,5 +1,6 @@
 """The ASGI application: its routes, and the id, log line and timing that every request gets."""
 
+import asyncio
 import re
 import secrets
 import time
@@ -10,7 +11,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from plugat_service.api import clients, datasets, jobs, plugins, predict, probes, problems
+from plugat_service.api import analysis, clients, console, datasets, jobs, plugins, predict, probes, problems
 from plugat_service.logs import log, request_id
 from plugat_service.metrics import Metrics
 from plugat_service.service import Service
@@ -24,18 +25,20 @@ def create_app(service: Service) -> ASGIApp:
         title="plugat",
         version=version("plugat"),
         description="A frozen text classifier, served with plugins that harden it.",
+        docs_url=None,  # both pages would load their scripts from another host
         redoc_url=None,
         redirect_slashes=False,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.body_bytes = service, 0
-    for module in (predict, clients, plugins, datasets, jobs, probes):
+    app.state.analysis_turn = asyncio.Lock()
+    for module in (predict, clients, analysis, plugins, datasets, jobs, probes, console):
         app.include_router(module.router)
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
-        response = problems.problem(error.status_code, f"{error.detail}. The routes are listed at /docs.")
+        response = problems.problem(error.status_code, f"{error.detail}. /openapi.json lists the routes.")
         response.headers.update(error.headers or {})
         return response
 

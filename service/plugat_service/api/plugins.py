@@ -13,7 +13,7 @@ from plugat.errors import InputError, PluginError
 from plugat.manifest import read_manifest
 from plugat_service.api.gate import admin_router, service_of
 from plugat_service.api.uploads import FILE_BODY, receive_file
-from plugat_service.errors import NotFoundError, UnavailableError
+from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
 from plugat_service.history import History, Revision
 from plugat_service.logs import log
 from plugat_service.metrics import Traffic
@@ -50,6 +50,7 @@ class PluginView(BaseModel):
     name: str
     revision: int
     rollout: Rollout | None = Field(description="Null while no version has passed its gate.")
+    rollback_to: Rollout | None = Field(description="What a rollback would restore. Null if it would fail.")
     versions: list[VersionView]
     base_traffic: Traffic = Field(description="Where this name's rollout chose the base model.")
 
@@ -166,10 +167,14 @@ def get_history(name: Name, request: Request) -> HistoryView:
 
 
 def _plugin(service: Service, history: History) -> PluginView:
+    earlier = None
+    with suppress(ConflictError):
+        earlier = history.roll_back(note=None).rollout
     return PluginView(
         name=history.name,
         revision=len(history.revisions),
         rollout=history.rollout,
+        rollback_to=earlier,
         versions=[_version(service, history, n) for n in history.published if n not in history.deleted],
         base_traffic=service.metrics.traffic_of(f"{history.name}@{BASE}"),
     )

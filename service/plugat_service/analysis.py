@@ -1,0 +1,157 @@
+"""A close look at one text: which of its words matter, and what an attack makes of it.
+
+Both need many queries, so they get only the time that predictions leave over.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import regex
+
+from plugat.example import Example
+from plugat.task import Floats
+from plugat_attacks.settings import ATTACKS, Settings
+from plugat_attacks.victim import Query as Texts
+from plugat_attacks.victim import Victim, editable, query
+from plugat_service.batcher import Query
+from plugat_service.errors import OverloadedError, ServiceError
+from plugat_service.service import Service
+
+if TYPE_CHECKING:
+    from plugat import Plugin, Prediction
+
+# The two left out would load a second model into the service.
+LIGHT_ATTACKS = tuple(name for name in ATTACKS if name not in ("bert-attack", "gbda"))
+MAX_WEIGHTS = 64
+_CHARS_AT_ONCE = 1000  # so that the queue, which shadows share, never holds much of this work
+_PATIENCE_S = 0.05
+# Unlike an attack's words, these keep a disguise such as "t3rr!ble" in one piece.
+_WORD = regex.compile(r"\p{Han}|[^\s\p{Han}]+")
+
+Outcome = Literal["fooled", "held", "untried", "out_of_queries", "out_of_time"]
+
+
+class OutOfTimeError(ServiceError):
+    status = 429
+
+
+class Subject:
+    """The model under one plugin, until a deadline. Use it in a worker thread.
+
+    `check_in` is called whenever it is about to wait. An exception from it ends the work.
+    """
+
+    def __init__(self, service: Service, plugin: "Plugin | None", *, check_in: Callable[[], None]) -> None:
+        self._batcher, self._check_in = service.batcher, check_in
+        self._seconds = service.config.limits.analysis_s
+        self._deadline = time.monotonic() + self._seconds
+        self.plugin, self.task = plugin, service.model.task_for(plugin)
+        self.victim = Victim(self.task, self.logits, "", "", service.model.max_tokens, plugin=plugin)
+        self.queries = 0
+
+    def predict(self, texts: Sequence[Texts]) -> list["Prediction"]:
+        return [prediction for part in _parts(texts) for prediction in self._answer(part)]
+
+    def logits(self, texts: Sequence[Texts]) -> Floats:
+        return np.array([prediction.logits for prediction in self.predict(texts)])
+
+    def _answer(self, part: Sequence[Texts]) -> list["Prediction"]:
+        texts, pairs = zip(*part, strict=True)
+        while True:
+            self._go_on()
+            try:
+                predictions = self._await(self._batcher.submit(Query(texts, pairs), self.plugin, shadow=True))
+            except OverloadedError:  # callers are queueing
+                time.sleep(_PATIENCE_S)
+            else:
+                self.queries += len(part)
+                return predictions
+
+    def _await(self, answer: "Future[list[Prediction]]") -> list["Prediction"]:
+        try:
+            while not wait([answer], _PATIENCE_S).done:
+                self._go_on()
+            return answer.result()
+        finally:
+            answer.cancel()
+
+    def _go_on(self) -> None:
+        self._check_in()
+        if time.monotonic() > self._deadline:
+            raise OutOfTimeError(
+                f"The model had too little time to spare in {self._seconds:g} seconds (--analysis-s). "
+                "Try again, or with a shorter text."
+            )
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str
+    weight: float | None  # None for the space between words
+
+
+@dataclass(frozen=True)
+class Attempt:
+    outcome: Outcome
+    queries: int
+    text: str | None = None  # that fooled it
+    prediction: "Prediction | None" = None  # for that text
+
+
+def weigh_words(subject: Subject, example: Example, given: "Prediction") -> list[Piece]:
+    """The text in pieces. A word's weight is the log-odds that the given label loses without it.
+
+    Log-odds, because a confident model's score hardly moves. In a long text, words go in runs.
+    """
+    text = editable(example)
+    words = [match.span() for match in _WORD.finditer(text)]
+    if not words:
+        return [Piece(text, None)] if text else []
+    size = math.ceil(len(words) / MAX_WEIGHTS)
+    spans = [(words[i][0], words[i : i + size][-1][1]) for i in range(0, len(words), size)]
+    without = [
+        text[:start].removesuffix(" ") + text[end:] if start else text[end:].removeprefix(" ")
+        for start, end in spans
+    ]
+    logits = np.vstack([given.logits, subject.logits([query(example, each) for each in without])])
+    whole, *rest = subject.task.log_odds(logits)[:, subject.task.labels.index(given.label)].tolist()
+    pieces, done = [], 0
+    for (start, end), odds in zip(spans, rest, strict=True):
+        pieces += [Piece(text[done:start], None), Piece(text[start:end], whole - odds)]
+        done = end
+    return [piece for piece in (*pieces, Piece(text[done:], None)) if piece.text]
+
+
+def attack(subject: Subject, example: Example, given: "Prediction", name: str) -> Attempt:
+    """Search for an edit that changes the given labels. The search only proposes: its text is asked again."""
+    from plugat_attacks import engine
+    from plugat_attacks.recipes import build_recipe
+    from plugat_attacks.sources import Sources
+
+    settings = Settings(attacks=(name,), similarity="off")  # a similarity needs a second model too
+    labels = tuple(map(subject.task.labels.index, given.labels))
+    labelled = Example(example.text, labels, example.text_pair)
+    before = subject.queries
+    try:
+        steps = engine.run(subject.victim, [labelled], build_recipe(name, settings, Sources()), settings)
+        [proposal] = filter(None, steps)
+        if proposal.text is not None:
+            [after] = subject.predict([query(example, proposal.text)])
+            if after.labels != given.labels:
+                return Attempt("fooled", proposal.queries, proposal.text, after)
+    except OutOfTimeError:
+        return Attempt("out_of_time", subject.queries - before)
+    if proposal.queries >= settings.query_budget:
+        return Attempt("out_of_queries", proposal.queries)
+    return Attempt("held" if proposal.queries > 1 else "untried", proposal.queries)
+
+
+def _parts(texts: Sequence[Texts]) -> Iterator[Sequence[Texts]]:
+    longest = max(len(text) + len(pair or "") for text, pair in texts)
+    size = max(1, _CHARS_AT_ONCE // max(longest, 1))
+    return (texts[start : start + size] for start in range(0, len(texts), size))

@@ -1,0 +1,147 @@
+"""POST /explain and POST /attack."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+from anyio import from_thread, to_thread
+from fastapi import Request
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.requests import ClientDisconnect
+
+import plugat
+from plugat.example import Example
+from plugat_attacks.markup import Run, differences
+from plugat_attacks.victim import editable, query
+from plugat_service import analysis
+from plugat_service.api.gate import admin_router, service_of
+from plugat_service.api.predict import Prediction
+from plugat_service.errors import OverloadedError, TooLargeError
+from plugat_service.rollout import BASE, PLUGIN_ID
+
+router = admin_router("analysis")
+
+View = TypeVar("View")
+_TURN_WITHIN_S = 3
+if TYPE_CHECKING:
+    AttackName = str
+else:
+    AttackName = Literal[analysis.LIGHT_ATTACKS]
+
+
+class ExplainRequest(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    text: str
+    text_pair: str | None = Field(None, description="Of a pair, it is this text that is examined.")
+    plugin_id: str | None = Field(
+        None, pattern=PLUGIN_ID, description="A name means its live version. Absent: the base model."
+    )
+
+
+class AttackRequest(ExplainRequest):
+    attack: AttackName = "deepwordbug"
+
+
+class Analysis(BaseModel):
+    plugin_id: str | None = Field(description="The version that answered, or null for the base model.")
+    prediction: Prediction = Field(description="For the text as it was sent.")
+
+
+class Edit(BaseModel):
+    text: str
+    changes: list[Run] = Field(description="From the text as it was sent, to show. Long runs are cut short.")
+
+
+class Evasion(Edit):
+    prediction: Prediction
+
+
+class Explanation(Analysis):
+    words: list[analysis.Piece] = Field(
+        description="The whole text. A `weight` is the log-odds that the label loses without that piece."
+    )
+    repaired: Edit | None = Field(description="What the guard made of the text, if it changed it.")
+
+
+class AttackResult(Analysis):
+    outcome: analysis.Outcome
+    queries: int
+    evasion: Evasion | None = Field(description="The text that changed the answer, if one was found.")
+
+
+@router.post("/explain")
+async def explain_text(body: ExplainRequest, request: Request) -> Explanation:
+    """Which words of one text matter, by leaving each out, and what the guard repairs in it."""
+
+    def explain(subject: analysis.Subject, example: Example, plugin_id: str | None) -> Explanation:
+        [given] = subject.predict([query(example)])
+        text, guard = editable(example), subject.plugin.guard if subject.plugin else None
+        repaired = guard.repair(text).text if guard else text
+        return Explanation(
+            plugin_id=plugin_id,
+            prediction=_shown(given),
+            words=analysis.weigh_words(subject, example, given),
+            repaired=None if repaired == text else Edit(text=repaired, changes=differences(text, repaired)),
+        )
+
+    return await _in_turn(request, body, explain)
+
+
+@router.post("/attack")
+async def attack_text(body: AttackRequest, request: Request) -> AttackResult:
+    """Search for an edit of one text that changes the answer."""
+
+    def attack(subject: analysis.Subject, example: Example, plugin_id: str | None) -> AttackResult:
+        [given] = subject.predict([query(example)])
+        attempt, evasion = analysis.attack(subject, example, given, body.attack), None
+        if attempt.text is not None and attempt.prediction is not None:
+            changes = differences(editable(example), attempt.text)
+            evasion = Evasion(text=attempt.text, changes=changes, prediction=_shown(attempt.prediction))
+        return AttackResult(
+            plugin_id=plugin_id,
+            prediction=_shown(given),
+            outcome=attempt.outcome,
+            queries=attempt.queries,
+            evasion=evasion,
+        )
+
+    return await _in_turn(request, body, attack)
+
+
+async def _in_turn(
+    request: Request, body: ExplainRequest, work: Callable[[analysis.Subject, Example, str | None], View]
+) -> View:
+    """One analysis runs at a time, in a thread, until it ends or its client hangs up."""
+    service = service_of(request)
+    limit, chars = service.config.limits.max_analysis_chars, len(body.text) + len(body.text_pair or "")
+    if chars > limit:
+        raise TooLargeError(
+            f"The text has {chars:,} characters; the limit here is {limit:,} (--max-analysis-chars)."
+        )
+
+    def check_in() -> None:
+        if from_thread.run(request.is_disconnected):
+            raise ClientDisconnect
+
+    def run() -> View:
+        name, version = service.version(body.plugin_id or BASE)
+        plugin = service.cache.get(name, version).result() if version else None
+        plugin_id = f"{name}@{version.number}" if version else None
+        request.state.logged = {"plugin_id": plugin_id}
+        subject = analysis.Subject(service, plugin, check_in=check_in)
+        return work(subject, Example(body.text, None, body.text_pair), plugin_id)
+
+    turn: asyncio.Lock = request.app.state.analysis_turn
+    try:
+        await asyncio.wait_for(turn.acquire(), _TURN_WITHIN_S)
+    except TimeoutError:
+        raise OverloadedError("Another text is being explained or attacked. Try again.") from None
+    try:
+        return await to_thread.run_sync(run)
+    finally:
+        turn.release()
+
+
+def _shown(prediction: "plugat.Prediction") -> Prediction:
+    return Prediction(**prediction.to_dict())
