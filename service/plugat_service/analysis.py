@@ -15,7 +15,10 @@ import regex
 
 from plugat.example import Example
 from plugat.task import Floats
+from plugat_attacks import engine
+from plugat_attacks.recipes import build_recipe
 from plugat_attacks.settings import ATTACKS, Settings
+from plugat_attacks.sources import Sources
 from plugat_attacks.victim import Query as Texts
 from plugat_attacks.victim import Victim, editable, query
 from plugat_service.batcher import Query
@@ -129,10 +132,6 @@ def weigh_words(subject: Subject, example: Example, given: "Prediction") -> list
 
 def attack(subject: Subject, example: Example, given: "Prediction", name: str) -> Attempt:
     """Search for an edit that changes the given labels. The search only proposes: its text is asked again."""
-    from plugat_attacks import engine
-    from plugat_attacks.recipes import build_recipe
-    from plugat_attacks.sources import Sources
-
     settings = Settings(attacks=(name,), similarity="off")  # a similarity needs a second model too
     labels = tuple(map(subject.task.labels.index, given.labels))
     labelled = Example(example.text, labels, example.text_pair)

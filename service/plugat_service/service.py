@@ -3,7 +3,7 @@
 import logging
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -76,15 +76,13 @@ class Service:
             name, draft, failed=plugin.manifest.failed, note=note, unless_present=once
         )
 
-    def roll_out(self, name: str, rollout: Rollout, *, force: bool, note: str | None) -> History:
-        return self.registry.change(
-            name, lambda history: self._loadable(history, history.roll_out(rollout, force=force, note=note))
-        )
+    def roll_out(
+        self, name: str, rollout: Rollout, *, force: bool, note: str | None, seen: int | None = None
+    ) -> History:
+        return self._change(name, seen, lambda history: history.roll_out(rollout, force=force, note=note))
 
-    def roll_back(self, name: str, *, note: str | None) -> History:
-        return self.registry.change(
-            name, lambda history: self._loadable(history, history.roll_back(note=note))
-        )
+    def roll_back(self, name: str, *, note: str | None, seen: int | None = None) -> History:
+        return self._change(name, seen, lambda history: history.roll_back(note=note))
 
     def version(self, plugin_id: str) -> tuple[str, Version | None]:
         """What an id stands for outside a prediction: that version, or its name's live one (None: base)."""
@@ -94,6 +92,16 @@ class Service:
         history = self.registry.read(name)
         target = number or history.require_rollout().live
         return name, history.version(target) if isinstance(target, int) else None
+
+    def _change(self, name: str, seen: int | None, decide: Callable[[History], Revision]) -> History:
+        """`seen` is the revision on which the caller decided."""
+
+        def checked(history: History) -> Revision:
+            if seen not in (None, len(history.revisions)):
+                raise ConflictError(f"{name} has changed since revision {seen}. Look at it again first.")
+            return self._loadable(history, decide(history))
+
+        return self.registry.change(name, checked)
 
     def _loadable(self, history: History, revision: Revision) -> Revision:
         assert revision.rollout is not None

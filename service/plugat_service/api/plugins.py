@@ -24,6 +24,7 @@ router = admin_router("plugins")
 
 MAX_NOTE = 1000
 Note = Annotated[str | None, Field(max_length=MAX_NOTE, description="Kept in the history.")]
+Seen = Annotated[int | None, Field(strict=True, description="If the name is at another by now, refuse.")]
 QueryNote = Annotated[str, Query(max_length=MAX_NOTE, description="Kept in the history.")]
 # The four routes at /plugins/{id} share one path, and so one parameter name.
 Name = Annotated[str, Path(alias="id", pattern=NAME, description="A name, such as `reviews`.")]
@@ -70,10 +71,12 @@ class RolloutRequest(Rollout, extra="forbid"):
         False, description="Let a version that failed its clean-accuracy gate answer callers."
     )
     note: Note = None
+    revision: Seen = None
 
 
 class RollbackRequest(BaseModel, extra="forbid"):
     note: Note = None
+    revision: Seen = None
 
 
 @router.get("/plugins")
@@ -146,7 +149,7 @@ def roll_out(name: Name, body: RolloutRequest, request: Request) -> PluginView:
     """Say which versions are live, canary and shadow. `"base"` can be any of them."""
     service = service_of(request)
     rollout = Rollout(live=body.live, canary=body.canary, shadow=body.shadow)
-    history = service.roll_out(name, rollout, force=body.force, note=body.note)
+    history = service.roll_out(name, rollout, force=body.force, note=body.note, seen=body.revision)
     log("rolled out", name=name, rollout=rollout.model_dump())
     return _plugin(service, history)
 
@@ -155,7 +158,8 @@ def roll_out(name: Name, body: RolloutRequest, request: Request) -> PluginView:
 def roll_back(name: Name, request: Request, body: RollbackRequest | None = None) -> PluginView:
     """Go back to the rollout before this one."""
     service = service_of(request)
-    view = _plugin(service, service.roll_back(name, note=body.note if body else None))
+    body = body or RollbackRequest()
+    view = _plugin(service, service.roll_back(name, note=body.note, seen=body.revision))
     log("rolled back", name=name, rollout=view.rollout and view.rollout.model_dump())
     return view
 
