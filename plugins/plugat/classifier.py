@@ -4,6 +4,7 @@ text → guard → tokens → windows → encoder(frozen weights, plugin) → lo
 """
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,8 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plugat.encoder.precision import choose_device, choose_precision
+from plugat.encoder import screening
+from plugat.encoder.batch import upload
+from plugat.encoder.precision import choose_device, choose_precisions
 from plugat.errors import IncompatiblePluginError, InputError
+from plugat.lexicon import Lexicon
 from plugat.manifest import Manifest
 from plugat.module import Module
 from plugat.plugin import Plugin
@@ -37,8 +41,11 @@ class Classifier:
         self.base = pretrained.base
         self.name, self.fingerprint = self.base.name, self.base.fingerprint
         self.max_tokens, self.regression = pretrained.max_tokens, pretrained.regression
-        self.device, self.precision = device, precision
-        self.encoder.prepare(device, precision)
+        self.device = device
+        self.encoder.place(device)
+        options = choose_precisions(precision, device) if precision == "auto" else (precision,)
+        self.precision = options[0] if len(options) == 1 or self._try_int8() else options[1]
+        self.encoder.prepare(self.precision)
 
     @classmethod
     def load(
@@ -52,7 +59,7 @@ class Classifier:
     ) -> "Classifier":
         """Load a hub name or a folder. `labels` renames the model's labels, in their order."""
         place = choose_device(device)
-        precision = choose_precision(precision, place)
+        choose_precisions(precision, place)  # a wrong name is refused before the download
         return cls(
             load_pretrained(str(model), revision=revision, labels=labels), device=place, precision=precision
         )
@@ -163,10 +170,14 @@ class Classifier:
     def score(self, windows: Sequence[Window]) -> Floats:
         """The logits of any windows, [windows, outputs], run in batches of similar length."""
         logits = np.empty((len(windows), self.task.outputs), dtype=np.float32)
+        order, results = [], []
         with torch.no_grad():
-            for rows in _batches([len(window) for window in windows], BATCH_TOKENS[self.device.type]):
+            for rows in _batches(windows, BATCH_TOKENS[self.device.type], padded=self.encoder.together):
                 batch = [windows[row] for row in rows]
-                logits[rows] = self.forward(batch, self.embed(batch)).cpu().numpy()
+                order += rows
+                results.append(self.forward(batch, self.embed(batch)))
+            if results:  # the only wait for a GPU: it runs one batch while the host lays out the next
+                logits[order] = torch.cat(results).cpu().numpy()
         return logits
 
     def conclude(self, reading: Reading, logits: Floats) -> Prediction:
@@ -192,13 +203,17 @@ class Classifier:
     def embed(self, windows: Sequence[Window]) -> Tensor:
         """The windows' word embeddings, end to end: [tokens, embedding size]."""
         table = self.encoder.words.weight
-        ids = torch.from_numpy(np.concatenate([window.ids for window in windows]))
-        embeddings = table[ids.clamp_max(len(table) - 1).to(self.device)]
-        lexicons = [window.plugin.lexicon if window.plugin else None for window in windows]
-        for lexicon in filter(None, set(lexicons)):
-            own = np.repeat([each is lexicon for each in lexicons], [len(window) for window in windows])
-            [rows] = torch.where(torch.from_numpy(own) & (ids >= len(table)))
-            embeddings[rows.to(self.device)] = lexicon.embed(ids[rows] - len(table), table)
+        ids = np.concatenate([window.ids for window in windows])
+        embeddings = table.index_select(0, upload(ids.clip(max=len(table) - 1), self.device))
+        words = np.flatnonzero(ids >= len(table))
+        owners = np.repeat(np.arange(len(windows)), [len(window) for window in windows])[words]
+        rows: dict[Lexicon, list[int]] = defaultdict(list)
+        for row, owner in zip(words.tolist(), owners.tolist(), strict=True):
+            if (plugin := windows[owner].plugin) and plugin.lexicon:
+                rows[plugin.lexicon].append(row)
+        if rows:
+            vectors = [each.embed(torch.from_numpy(ids[at] - len(table)), table) for each, at in rows.items()]
+            embeddings[upload(np.concatenate(list(rows.values())), self.device)] = torch.cat(vectors)
         return embeddings
 
     def forward(
@@ -215,6 +230,14 @@ class Classifier:
         logits: Tensor = self.encoder(windows, embeddings, modules, dropout=dropout)
         return logits
 
+    def _try_int8(self) -> bool:
+        """Leaves the encoder in int8 if it got as far as trying it."""
+        if self.base.hidden_size < screening.MIN_HIDDEN_SIZE:
+            return False
+        exact = self.logits(screening.TEXTS)
+        self.encoder.prepare("int8")
+        return screening.agrees(self.logits(screening.TEXTS), exact, self.task)
+
     def _watched(self, plugin: Plugin | None, watch: str | None) -> int | None:
         if watch is not None:
             return self.task.index(watch)
@@ -229,13 +252,20 @@ class Classifier:
             yield reading, logits[start : (start := start + len(reading.windows))]
 
 
-def _batches(lengths: list[int], budget: int) -> Iterator[list[int]]:
-    """Indices, shortest first, in groups that stay within `budget` tokens even when padded."""
+def _batches(windows: Sequence[Window], budget: int, *, padded: bool) -> Iterator[list[int]]:
+    """Indices, in groups within `budget` tokens. Windows of one shape are neighbours, to attend at once."""
+
+    def shape(window: Window) -> tuple[int, int]:
+        module = window.plugin.module if window.plugin else None
+        return (len(window) + len(module.tokens), module.prefixes.shape[1]) if module else (len(window), 0)
+
     batch: list[int] = []
-    for row in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if batch and (len(batch) + 1) * lengths[row] > budget:
+    total = 0
+    for (size, _), row in sorted((shape(window), row) for row, window in enumerate(windows)):
+        if batch and (len(batch) * size if padded else total) + size > budget:
             yield batch
-            batch = []
+            batch, total = [], 0
         batch.append(row)
+        total += size
     if batch:
         yield batch

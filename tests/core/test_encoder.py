@@ -80,7 +80,7 @@ def test_truncation_matches_transformers_and_fills_the_window(folder, member):
 def test_each_text_gets_its_own_plugin_whatever_shares_its_batch(member, pad, monkeypatch):
     plugins = mixed_plugins(member)
     alone = np.concatenate([member.logits([t], plugin=p) for t, p in zip(TEXTS, plugins, strict=True)])
-    monkeypatch.setattr(member.encoder, "pad", pad)
+    monkeypatch.setattr(member.encoder, "together", pad)
     monkeypatch.setattr(attention, "QUERY_BLOCK", 16)
 
     np.testing.assert_allclose(member.logits(TEXTS, plugin=plugins), alone, atol=1e-4)

@@ -1,16 +1,18 @@
 """Attention over a packed batch: the one place where families differ in how they see position.
 
-Queries, keys and values are [texts, heads, length, head size]. Under rotary or relative positions,
+A scorer's queries and keys are [texts, heads, length, head size]. Under rotary or relative positions,
 a pair in which either side is a virtual token or a prefix is scored by content alone.
 """
 
+import functools
 import math
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from plugat.encoder.batch import NO_POSITION, Batch, Lookup
+from plugat.encoder.batch import NO_POSITION, Batch, Spans
+from plugat.encoder.linear import join
 
 # Scores are made for this many queries at a time, so an 8,192-token window does not take gigabytes.
 QUERY_BLOCK = 512
@@ -23,35 +25,46 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.scorer = heads, scorer
 
-    def forward(self, qkv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Lookup) -> Tensor:
-        """qkv is [rows, 3 · hidden], each prefix [prefixes, 2, hidden]. Returns [queries, hidden]."""
-        if qkv.is_cpu:  # where attention's backward pass is many times slower in bfloat16
-            qkv = qkv.float()
-        qkv = qkv.unflatten(1, (3, -1))
-        q, kv = qkv[:, 0], qkv[:, 1:]
-        if prefixes:
-            kv = torch.cat([kv, *(prefix.to(kv.dtype) for prefix in prefixes)])
-        groups = zip(
-            queries(q.unflatten(-1, (self.heads, -1))),
-            batch.keys(kv.unflatten(-1, (self.heads, -1))),
-            queries(batch.positions),
-            batch.keys(batch.positions),
-            strict=True,
+    def forward(self, q: Tensor, kv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Spans) -> Tensor:
+        """q and the result are [queries, hidden], kv [rows, 2 · hidden], a prefix [prefixes, 2, hidden]."""
+        if q.is_cpu:  # where attention is no faster in bfloat16, and its backward pass many times slower
+            q, kv = q.float(), kv.float()
+        q, kv = q.unflatten(1, (self.heads, -1)), kv.unflatten(1, (2, self.heads, -1))
+        prefixes = [prefix.to(kv.dtype).unflatten(2, kv.shape[2:]) for prefix in prefixes]
+        if not batch.together:
+            return self._by_runs(q, kv, prefixes, batch, queries).flatten(1)
+        kv, keys = batch.all_with_prefixes(kv, prefixes), batch.keys
+        if self.scorer is None and _suits_flash(q, kv):
+            return _flash(q, kv, queries, keys).flatten(1)
+        at = self.scorer and (queries.pad(queries.positions), keys.pad(keys.positions))
+        padded = self._attend(queries.pad(q), keys.pad(kv), at, keys.mask[:, None, None])
+        return queries.unpad(padded).flatten(1)
+
+    def _by_runs(self, q: Tensor, kv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Spans) -> Tensor:
+        def split(packed: Tensor, spans: Spans) -> tuple[Tensor, ...]:
+            return packed.split([sum(spans.sizes[run]) for run in batch.runs])
+
+        qs, kvs, outputs = split(q, queries), split(kv, batch.rows), []
+        positions = self.scorer and (
+            split(queries.positions, queries),
+            split(batch.keys.positions, batch.keys),
         )
-        outputs = []
-        for q, kv, q_at, k_at in groups:
-            k, v = kv.permute(2, 0, 3, 1, 4)
-            heads = self._attend(q.transpose(1, 2), k, v, q_at, k_at, batch.key_mask)
-            outputs.append(heads.transpose(1, 2).reshape(-1, qkv.shape[-1]))
-        mixed = torch.cat(outputs)
-        return mixed if queries.real is None else mixed.index_select(0, queries.real)
+        for i, run in enumerate(batch.runs):
+            shape = (run.stop - run.start, -1)
+            at = positions and (positions[0][i].view(shape), positions[1][i].view(shape))
+            own = batch.with_prefixes(kvs[i], prefixes, run)
+            outputs.append(self._attend(qs[i].unflatten(0, shape), own.unflatten(0, shape), at).flatten(0, 1))
+        return join(outputs)
 
     def _attend(
-        self, q: Tensor, k: Tensor, v: Tensor, q_at: Tensor, k_at: Tensor, mask: Tensor | None
+        self, q: Tensor, kv: Tensor, positions: tuple[Tensor, Tensor] | None, mask: Tensor | None = None
     ) -> Tensor:
+        """q and the result are [texts, queries, heads, head size], kv [texts, keys, 2, heads, head size]."""
+        q, (k, v) = q.transpose(1, 2), kv.permute(2, 0, 3, 1, 4)
         if self.scorer is None:
-            return functional.scaled_dot_product_attention(q, k, v, attn_mask=mask)
-        q, k, v = q.float(), k.float(), v.float()
+            return functional.scaled_dot_product_attention(q, k, v, attn_mask=mask).transpose(1, 2)
+        assert positions is not None
+        q, k, v, (q_at, k_at) = q.float(), k.float(), v.float(), positions
         blocks = []
         for block, at in zip(q.split(QUERY_BLOCK, dim=2), q_at.split(QUERY_BLOCK, dim=1), strict=True):
             scores = self.scorer(block, k, at, k_at)
@@ -59,7 +72,32 @@ class Attention(nn.Module):
                 # Not −∞: a padding query may have no key left in its local window, and NaN spreads backwards.
                 scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
             blocks.append(scores.softmax(dim=-1) @ v)
-        return torch.cat(blocks, dim=2)
+        return torch.cat(blocks, dim=2).transpose(1, 2)
+
+
+def _flash(q: Tensor, kv: Tensor, queries: Spans, keys: Spans) -> Tensor:
+    """FlashAttention over texts of any lengths, end to end with no padding.
+
+    `torch.nn.attention.varlen` wraps this operator, but only in the newest versions that we support.
+    """
+    dropout, causal, debug = 0.0, False, False
+    longest = max(queries.sizes), max(keys.sizes)
+    mixed: Tensor = torch.ops.aten._flash_attention_forward(
+        q, kv[:, 0], kv[:, 1], queries.bounds, keys.bounds, *longest, dropout, causal, debug
+    )[0]
+    return mixed
+
+
+def _suits_flash(q: Tensor, kv: Tensor) -> bool:
+    """Gradients take the padded call, whose backward pass the tests can check without a GPU."""
+    half, size = q.dtype in (torch.float16, torch.bfloat16), q.shape[-1]
+    return half and not kv.requires_grad and size % 8 == 0 and size <= 256 and _has_flash(q.device)
+
+
+@functools.cache
+def _has_flash(device: torch.device) -> bool:
+    built = device.type == "cuda" and torch.backends.cuda.is_flash_attention_available()
+    return built and torch.version.hip is None and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 class Rotary(nn.Module):

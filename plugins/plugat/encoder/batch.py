@@ -1,12 +1,15 @@
 """How a batch is laid out: its texts end to end, and the indices that attention needs to find them.
 
-The packed rows are each text's tokens followed by its virtual tokens, with no padding. The keys
-are looked up in a longer table: the packed rows, then the prefixes of each module in the batch.
+The packed rows are each text's tokens followed by its virtual tokens, with no padding. A text's keys
+are its rows followed by its module's prefixes. Every index is worked out on the host from the lengths
+alone, so nothing waits for a GPU. Most are made only if they are asked for.
 """
 
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,81 +23,130 @@ Indices = NDArray[np.int64]
 NO_POSITION = -1  # of virtual tokens and prefixes
 
 
+def upload(values: NDArray[Any], device: torch.device) -> Tensor:
+    """From pinned memory, a copy joins the GPU's queue. From any other, the host may wait for it."""
+    tensor = torch.from_numpy(values)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
 @dataclass(frozen=True)
-class Lookup:
-    """Where each text's queries, or keys, are in their table. Texts that attend in one call form a group."""
+class Spans:
+    """The texts' queries, or their keys: `sizes[i]` of them for text i, end to end."""
 
-    rows: Tensor  # [slots]: group after group, text after text
-    shapes: list[tuple[int, int]]  # each group's (texts, length)
-    real: Tensor | None  # the slots that are not padding; None when all are real
+    sizes: list[int]
+    placed: Sequence[int]  # how many of each text's come first and have a position
+    device: torch.device
 
-    def __call__(self, table: Tensor) -> list[Tensor]:
-        """[rows, ...] → a [texts, length, ...] for each group."""
-        groups = table.index_select(0, self.rows).split([texts * length for texts, length in self.shapes])
-        return [group.unflatten(0, shape) for group, shape in zip(groups, self.shapes, strict=True)]
+    @cached_property
+    def bounds(self) -> Tensor:
+        """[texts + 1]: where each text starts, and the last one ends."""
+        return upload(np.cumsum([0, *self.sizes], dtype=np.int32), self.device)
+
+    @cached_property
+    def positions(self) -> Tensor:
+        within = _ranges([0] * len(self.sizes), self.sizes)
+        return upload(np.where(within < np.repeat(self.placed, self.sizes), within, NO_POSITION), self.device)
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """[texts, longest], False on padding."""
+        return upload(self._real, self.device)
+
+    def pad(self, packed: Tensor) -> Tensor:
+        """[rows, ...] → [texts, longest, ...]. Padding repeats a real row."""
+        return packed[self._slots]
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1).index_select(0, self._real_slots)
+
+    @cached_property
+    def _real(self) -> NDArray[np.bool_]:
+        return np.arange(max(self.sizes)) < np.array(self.sizes)[:, None]
+
+    @cached_property
+    def _slots(self) -> Tensor:
+        return upload(self._real.cumsum().reshape(self._real.shape) - 1, self.device)
+
+    @cached_property
+    def _real_slots(self) -> Tensor:
+        return upload(np.flatnonzero(self._real), self.device)
 
 
 class Batch:
     """The layout of texts of the given lengths, each with its own module or none.
 
-    With `pad`, attention is one masked call, which suits a GPU. Without, it is one call for each
-    run of equally long texts: no work is wasted, and a text's result cannot depend on its neighbours.
+    `together` has all texts attend in one call, which suits a GPU. Otherwise there is a call for each run
+    of equally long texts: no work is wasted, and a text's result cannot depend on its neighbours.
     """
 
     def __init__(
-        self, lengths: Sequence[int], modules: Sequence[Module | None], *, device: torch.device, pad: bool
+        self, lengths: list[int], modules: Sequence[Module | None], *, device: torch.device, together: bool
     ) -> None:
-        self.device = device
+        self.device, self.together, self._lengths = device, together, lengths
         distinct = [module for module in dict.fromkeys(modules) if module is not None]
         self.modules = [module.on(device) for module in distinct]
-        virtual = _spans(distinct, [len(module.tokens) for module in distinct], start=sum(lengths))
-        sizes = [length + len(virtual[module]) for length, module in zip(lengths, modules, strict=True)]
-        prefixes = _spans(distinct, [module.prefixes.shape[1] for module in distinct], start=sum(sizes))
-        rows = _ranges(sizes)
-        keys = [np.concatenate([own, prefixes[module]]) for own, module in zip(rows, modules, strict=True)]
+        numbers = {module: number for number, module in enumerate([*distinct, None])}
+        self._module_of = [numbers[module] for module in modules]  # one past the last stands for none
+        self._virtual = [*(len(module.tokens) for module in distinct), 0]
+        self._prefixes = [*(module.prefixes.shape[1] for module in distinct), 0]
 
-        # Packed row → row of cat(every text's tokens, every module's virtual tokens).
-        sources = zip(_ranges(lengths), (virtual[module] for module in modules), strict=True)
-        self.sources = self._tensor(np.concatenate([part for pair in sources for part in pair]))
-        positions = np.full(sum(sizes) + sum(map(len, prefixes.values())), NO_POSITION)
-        for own, length in zip(rows, lengths, strict=True):
-            positions[own[:length]] = np.arange(length)
-        self.positions = self._tensor(positions)  # of each row of the key table
-        self.is_text = self.positions[: sum(sizes)] != NO_POSITION
-        self.owners = self._tensor(np.repeat(np.arange(len(sizes)), sizes))  # packed row → its text
-        self.lengths = self._tensor(np.array(lengths))
+        sizes = [length + self._virtual[i] for length, i in zip(lengths, self._module_of, strict=True)]
+        keys = [size + self._prefixes[i] for size, i in zip(sizes, self._module_of, strict=True)]
+        self.rows, self.keys = Spans(sizes, lengths, device), Spans(keys, lengths, device)
+        self.first_tokens = Spans([1] * len(sizes), [1] * len(sizes), device)
+        starts = itertools.accumulate(
+            (len(list(run)) for _, run in itertools.groupby(zip(sizes, keys, strict=True))), initial=0
+        )
+        self.runs = [slice(*run) for run in itertools.pairwise(starts)]  # of texts
 
-        shapes = zip(sizes, map(len, keys), strict=True)
-        groups = [len(rows)] if pad else [len(list(run)) for _, run in itertools.groupby(shapes)]
-        self.queries = self._lookup(rows, groups)
-        self.first_tokens = self._lookup([own[:1] for own in rows], groups)
-        self.keys = self._lookup(keys, groups)
-        self.key_mask = None  # [texts, 1, 1, keys], False on padding
-        if self.keys.real is not None:
-            mask = torch.zeros(len(self.keys.rows), dtype=torch.bool, device=device)
-            self.key_mask = mask.index_fill(0, self.keys.real, True).view(len(keys), 1, 1, -1)
+    @cached_property
+    def sources(self) -> Tensor:
+        """Packed row → row of cat(every text's tokens, every module's virtual tokens)."""
+        return self._interleave(self._lengths, self._virtual)
 
-    def _lookup(self, rows: list[Indices], groups: list[int]) -> Lookup:
-        slots, shapes, texts = [], [], iter(rows)
-        for count in groups:
-            members = list(itertools.islice(texts, count))
-            block = np.full((count, max(map(len, members))), -1)
-            for line, own in zip(block, members, strict=True):
-                line[: len(own)] = own
-            slots.append(block.ravel())
-            shapes.append((count, block.shape[1]))
-        flat = np.concatenate(slots)
-        real = self._tensor(np.flatnonzero(flat >= 0)) if flat.min() < 0 else None
-        return Lookup(self._tensor(flat.clip(min=0)), shapes, real)
+    @cached_property
+    def first_rows(self) -> Tensor:
+        return upload(_starts(self.rows.sizes), self.device)
 
-    def _tensor(self, values: Indices) -> Tensor:
-        return torch.from_numpy(values).to(self.device, non_blocking=True)
+    @cached_property
+    def is_text(self) -> Tensor:
+        return self.rows.positions != NO_POSITION
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """Packed row → its text."""
+        return upload(np.repeat(np.arange(len(self._lengths)), self.rows.sizes), self.device)
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        return upload(np.array(self._lengths), self.device)
+
+    def with_prefixes(self, kv: Tensor, prefixes: list[Tensor], run: slice) -> Tensor:
+        """The keys and values of a run of texts, from those of its rows and one tensor for each module."""
+        if self.keys.sizes[run.start] == self.rows.sizes[run.start]:
+            return kv
+        texts = zip(kv.split(self.rows.sizes[run]), self._module_of[run], strict=True)
+        return torch.cat([part for own, module in texts for part in (own, prefixes[module])])
+
+    def all_with_prefixes(self, kv: Tensor, prefixes: list[Tensor]) -> Tensor:
+        """The same for the whole batch, in two operators however many texts it has."""
+        return torch.cat([kv, *prefixes]).index_select(0, self._key_sources) if prefixes else kv
+
+    @cached_property
+    def _key_sources(self) -> Tensor:
+        return self._interleave(self.rows.sizes, self._prefixes)
+
+    def _interleave(self, own: list[int], shared: list[int]) -> Tensor:
+        """Indices into cat(each text's own rows, each module's): a text's own, its module's, and so on."""
+        starts = [_starts(own), sum(own) + _starts(shared)[self._module_of]]
+        sizes = [own, np.array(shared)[self._module_of]]
+        return upload(_ranges(np.ravel(starts, order="F"), np.ravel(sizes, order="F")), self.device)
 
 
-def _ranges(sizes: Sequence[int], start: int = 0) -> list[Indices]:
-    """Consecutive runs of indices, one of each size."""
-    return [np.arange(a, b) for a, b in itertools.pairwise(itertools.accumulate(sizes, initial=start))]
+def _starts(sizes: Sequence[int] | Indices) -> Indices:
+    return np.cumsum(sizes) - sizes
 
 
-def _spans(modules: list[Module], sizes: list[int], *, start: int) -> dict[Module | None, Indices]:
-    return {None: np.arange(0), **dict(zip(modules, _ranges(sizes, start), strict=True))}
+def _ranges(starts: Sequence[int] | Indices, sizes: Sequence[int] | Indices) -> Indices:
+    """range(start, start + size) for each pair, end to end."""
+    return np.arange(np.sum(sizes)) + np.repeat(starts - _starts(sizes), sizes)

@@ -41,7 +41,8 @@ def distilbert(model: Any) -> Encoder:
     embeddings = model.distilbert.embeddings
     layers = [
         Layer(
-            qkv=Linear(layer.attention.q_lin, layer.attention.k_lin, layer.attention.v_lin),
+            q=Linear(layer.attention.q_lin),
+            kv=Linear(layer.attention.k_lin, layer.attention.v_lin),
             attention=Attention(model.config.n_heads),
             merge=Linear(layer.attention.out_lin),
             attention_norm=layer.sa_layer_norm,
@@ -72,8 +73,8 @@ def deberta_v2(model: Any) -> Encoder:
     for layer in stack.layer:
         own = layer.attention.self
         scorer = _disentangled(own, stack.get_rel_embedding(), config)
-        qkv = Linear(own.query_proj, own.key_proj, own.value_proj)
-        layers.append(_bert_layer(layer, qkv, Attention(config.num_attention_heads, scorer)))
+        q, kv = Linear(own.query_proj), Linear(own.key_proj, own.value_proj)
+        layers.append(_bert_layer(layer, q, kv, Attention(config.num_attention_heads, scorer)))
     conv = stack.conv
     return Encoder(
         words=embeddings.word_embeddings,
@@ -92,7 +93,8 @@ def modernbert(model: Any) -> Encoder:
     config, heads = model.config, model.config.num_attention_heads
     layers = [
         Layer(
-            qkv=Linear(layer.attn.Wqkv),
+            q=Linear(layer.attn.Wqkv, outputs=slice(config.hidden_size)),
+            kv=Linear(layer.attn.Wqkv, outputs=slice(config.hidden_size, None)),
             attention=Attention(heads, _rotary(config, depth)),
             merge=Linear(layer.attn.Wo),
             attention_norm=layer.attn_norm,
@@ -133,9 +135,8 @@ def _like_bert(body: Any, head: nn.Module) -> Encoder:
     layers = []
     for layer in body.encoder.layer:
         own = layer.attention.self
-        layers.append(
-            _bert_layer(layer, Linear(own.query, own.key, own.value), Attention(own.num_attention_heads))
-        )
+        q, kv = Linear(own.query), Linear(own.key, own.value)
+        layers.append(_bert_layer(layer, q, kv, Attention(own.num_attention_heads)))
     return Encoder(
         words=body.embeddings.word_embeddings,
         positions=body.embeddings.position_embeddings,
@@ -148,9 +149,10 @@ def _like_bert(body: Any, head: nn.Module) -> Encoder:
     )
 
 
-def _bert_layer(layer: Any, qkv: Linear, attention: Attention) -> Layer:
+def _bert_layer(layer: Any, q: Linear, kv: Linear, attention: Attention) -> Layer:
     return Layer(
-        qkv=qkv,
+        q=q,
+        kv=kv,
         attention=attention,
         merge=Linear(layer.attention.output.dense),
         attention_norm=layer.attention.output.LayerNorm,

@@ -1,29 +1,39 @@
 """A frozen linear layer: the one place where precision is decided."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from plugat.encoder.precision import Kernel, gradient_precision, make_kernel
 
+BLOCK_ROWS = 512
+
 
 class Linear(nn.Module):
-    """One or more `nn.Linear`s on the same input, fused. Gradients flow to the input only."""
+    """One or more `nn.Linear`s on the same input, fused, or some `outputs` of them.
+
+    Gradients flow to the input only.
+    """
 
     weight: Tensor
     bias: Tensor | None
+    precision = ""
 
-    def __init__(self, *parts: nn.Linear) -> None:
+    def __init__(self, *parts: nn.Linear, outputs: slice = slice(None)) -> None:
         super().__init__()
-        self.register_buffer("weight", _join([part.weight for part in parts]))
-        self.register_buffer("bias", None if parts[0].bias is None else _join([part.bias for part in parts]))
+        self.register_buffer("weight", join([part.weight for part in parts]).detach()[outputs])
+        biases = [part.bias for part in parts]
+        self.register_buffer("bias", None if biases[0] is None else join(biases).detach()[outputs])
+        self.kernel: Kernel = lambda x: functional.linear(x, self.weight, self.bias)  # until it is prepared
 
     def prepare(self, precision: str) -> None:
-        """Call once, on the final device."""
-        self.precision = precision
-        self.kernel = make_kernel(self.weight, self.bias, precision)
+        """Call on the final device, before any gradient is taken."""
+        if precision != self.precision:
+            self.precision, self.kernel = precision, make_kernel(self.weight, self.bias, precision)
 
     @cached_property
     def transposed_kernel(self) -> Kernel:
@@ -34,6 +44,30 @@ class Linear(nn.Module):
             return self.kernel(x)
         y: Tensor = _ThroughKernels.apply(x, self)  # type: ignore[no-untyped-call]
         return y
+
+
+def in_blocks(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    """function(*inputs), where each row of the result depends on the same row of the inputs alone.
+
+    On a CPU it is given a block of rows at a time, padded to one of a few heights. oneDNN compiles and
+    keeps a kernel for each shape that it meets, which costs up to 2 ms and 0.5 MB, and nearly every batch
+    has a new height. A block's activations also stay in the cache from one operator to the next.
+    """
+    if not inputs[0].is_cpu:
+        return function(*inputs)
+    results = []
+    for block in zip(*(each.split(BLOCK_ROWS) for each in inputs), strict=True):
+        rows = len(block[0])
+        if spare := -rows % (4 if rows < 64 else 16):
+            results.append(function(*(functional.pad(each, (0, 0, 0, spare)) for each in block))[:rows])
+        else:
+            results.append(function(*block))
+    return join(results)
+
+
+def join(tensors: list[Tensor]) -> Tensor:
+    """torch.cat, less the copy when there is only one."""
+    return tensors[0] if len(tensors) == 1 else torch.cat(tensors)
 
 
 class _ThroughKernels(torch.autograd.Function):
@@ -49,7 +83,3 @@ class _ThroughKernels(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return ctx.layer.transposed_kernel(gradient.contiguous()).to(ctx.dtype), None
-
-
-def _join(tensors: list[Tensor]) -> Tensor:
-    return (tensors[0] if len(tensors) == 1 else torch.cat(tensors)).detach()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from plugat.encoder.attention import Attention
-from plugat.encoder.batch import Batch
-from plugat.encoder.linear import Linear
+from plugat.encoder.batch import Batch, upload
+from plugat.encoder.linear import Linear, in_blocks
 from plugat.module import Module
 from plugat.window import Window
 
@@ -26,7 +27,8 @@ class _Parts(nn.Module):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Layer(_Parts):
-    qkv: Linear
+    q: Linear
+    kv: Linear
     attention: Attention
     merge: Linear
     attention_norm: nn.Module
@@ -40,10 +42,16 @@ class Layer(_Parts):
         self, x: Tensor, prefixes: list[Tensor], batch: Batch, *, first_only: bool, dropout: float
     ) -> Tensor:
         """x is [rows, hidden], in float32 at any precision. With `first_only`, returns [texts, hidden]."""
-        queries = batch.first_tokens if first_only else batch.queries
-        qkv = self.qkv(self.attention_norm(x) if self.norm_first else x)
-        attended = self.merge(self.attention(qkv, prefixes, batch, queries))
-        x = (x[queries.rows] if first_only else x) + functional.dropout(attended, dropout)
+        source = self.attention_norm(x) if self.norm_first else x
+        kv = in_blocks(self.kv, source)
+        if first_only:
+            x, source = x[batch.first_rows], source[batch.first_rows]
+        queries = batch.first_tokens if first_only else batch.rows
+        attended = self.attention(in_blocks(self.q, source), kv, prefixes, batch, queries)
+        return in_blocks(partial(self._after_attention, dropout=dropout), x, attended)
+
+    def _after_attention(self, x: Tensor, attended: Tensor, *, dropout: float) -> Tensor:
+        x = x + functional.dropout(self.merge(attended), dropout)
         if not self.norm_first:
             x = self.attention_norm(x)
         fed = self.down(self.activation(self.up(self.feed_norm(x) if self.norm_first else x)))
@@ -84,9 +92,12 @@ class Encoder(_Parts):
     mean_pooling: bool = False  # else the head reads the first token
     pad_position: int | None = None  # RoBERTa counts positions from its padding id, and skips that id
 
-    def prepare(self, device: torch.device, precision: str) -> None:
+    def place(self, device: torch.device) -> None:
+        """Freeze the weights and move them. Until `prepare`, products are plain float32."""
         self.requires_grad_(False).eval().to(device)
-        self.pad = device.type != "cpu"
+        self.together = device.type != "cpu"
+
+    def prepare(self, precision: str) -> None:
         for module in self.modules():
             if isinstance(module, Linear):
                 module.prepare(precision)
@@ -100,7 +111,8 @@ class Encoder(_Parts):
         dropout: float = 0,
     ) -> Tensor:
         """The windows' word embeddings end to end, [tokens, dim] → their logits, [windows, outputs]."""
-        batch = Batch([len(window) for window in windows], modules, device=embeddings.device, pad=self.pad)
+        lengths = [len(window) for window in windows]
+        batch = Batch(lengths, modules, device=embeddings.device, together=self.together)
         x = self._add_positions(windows, embeddings)
         if batch.modules:
             x = torch.cat([x, *(module.tokens for module in batch.modules)])[batch.sources]
@@ -122,18 +134,18 @@ class Encoder(_Parts):
             )
             x = sums / batch.lengths[:, None]
         elif every_token:
-            x = x[batch.first_tokens.rows]
+            x = x[batch.first_rows]
         logits: Tensor = self.head(x)
         return logits
 
     def _add_positions(self, windows: Sequence[Window], x: Tensor) -> Tensor:
         if self.types is not None:
             types = np.concatenate([window.types for window in windows])
-            x = x + self.types(torch.from_numpy(types).to(x.device))
+            x = x + self.types(upload(types, x.device))
         if self.positions is not None:
             if (pad := self.pad_position) is None:
                 positions = [np.arange(len(window)) for window in windows]
             else:
                 positions = [np.where(w.ids == pad, 0, np.cumsum(w.ids != pad)) + pad for w in windows]
-            x = x + self.positions(torch.from_numpy(np.concatenate(positions)).to(x.device))
+            x = x + self.positions(upload(np.concatenate(positions), x.device))
         return x

@@ -1,5 +1,6 @@
 """Matrix-product kernels, one for each precision, and the choice between them."""
 
+import functools
 from collections.abc import Callable
 
 import torch
@@ -25,16 +26,20 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", int(number or 0))
 
 
-def choose_precision(name: str, device: torch.device) -> str:
+def choose_precisions(name: str, device: torch.device) -> tuple[str, ...]:
+    """What `name` stands for on the device. Of two, the first is int8, for a model that can take it."""
     if name not in PRECISIONS:
         raise InputError(f"Unknown precision {name!r}. Use one of {', '.join(PRECISIONS)}.")
     if name == "auto":
-        return "float16" if device.type == "cuda" else "bfloat16" if _has_bfloat16() else "float32"
+        if device.type == "cuda":
+            return ("float16",)
+        safe = "bfloat16" if _has_bfloat16() else "float32"
+        return ("int8", safe) if _has_onednn(device) else (safe,)
     if name == "float16" and device.type != "cuda":
         raise InputError("Precision float16 needs a CUDA device. Use auto.")
     if name == "int8" and not _has_onednn(device):
         raise InputError("Precision int8 needs an x86 processor as the device. Use auto.")
-    return name
+    return (name,)
 
 
 def gradient_precision(precision: str, device: torch.device) -> str:
@@ -64,26 +69,42 @@ def make_kernel(weight: Tensor, bias: Tensor | None, precision: str) -> Kernel:
 
 def _int8_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
     """Weights get a scale for each output, inputs one for each token, so no text affects another."""
-    # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow.
-    largest = 127 if torch.cpu._is_vnni_supported() and _has_avx512() else 63
-    scales = weight.abs().amax(dim=1).clamp_min(1e-12) / largest
-    integers = (weight / scales[:, None]).round().to(torch.int8).contiguous()
-    packed = torch.ops.onednn.qlinear_prepack(integers, None)
-    zeros = torch.zeros(len(weight), dtype=torch.long)
-    row_sums = integers.sum(dim=1) * scales
-    offsets = torch.stack([row_sums, torch.zeros_like(row_sums) if bias is None else bias])
+    scales = weight.abs().amax(dim=1).clamp_min(1e-12) / _largest_weight()
+    integers = (weight / scales[:, None]).round().to(torch.int8)
+    multiply = _integer_product(functional.pad(integers, (0, 8)), scales)
+    sums = integers.sum(dim=1) * scales
+    offset = torch.zeros_like(sums) if bias is None else bias
 
     def kernel(x: Tensor) -> Tensor:
         # x ≈ low + step · q with q in 0…255, so x · Wᵀ + b ≈ step · (q · Wᵀ) + low · ΣW + b.
-        low = x.amin(dim=1, keepdim=True)
-        step = (x.amax(dim=1, keepdim=True) - low).clamp_min(1e-12) / 255
-        q = torch.sub(x, low - step / 2).div_(step).to(torch.uint8)
-        y: Tensor = torch.ops.onednn.qlinear_pointwise(
-            q, 1.0, 0, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
-        )
-        return y.mul_(step).addcmul_(low, offsets[0]).add_(offsets[1])
+        # This operator, made for embedding tables, finds all three in one pass, five times as fast as
+        # tensor arithmetic. It ends each row with the 8 bytes of step and low, which meet weights of zero.
+        q = torch.ops.quantized.embedding_bag_byte_prepack(x.contiguous())
+        ends = q[:, -8:].clone(memory_format=torch.contiguous_format).view(torch.float32)
+        y = multiply(q)
+        return torch.addcmul(offset, y, ends[:, :1], out=y).addcmul_(ends[:, 1:], sums)
 
     return kernel
+
+
+def _integer_product(integers: Tensor, scales: Tensor) -> Kernel:
+    """uint8 q ↦ float32 (q · integersᵀ) · scales."""
+    packed = torch.ops.onednn.qlinear_prepack(integers, None)
+    zeros = torch.zeros(len(integers), dtype=torch.long)
+    return lambda q: torch.ops.onednn.qlinear_pointwise.default(
+        q, 1.0, 0, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+    )
+
+
+@functools.cache
+def _largest_weight() -> int:
+    """Without VNNI, oneDNN sums pairs of products in 16 bits, which weights of over 7 bits would overflow.
+
+    We try it, since oneDNN chooses its instructions by itself, and its environment can restrict them.
+    """
+    multiply = _integer_product(torch.full((64, 256), 127, dtype=torch.int8), torch.ones(64))
+    exact = multiply(torch.full((16, 256), 255, dtype=torch.uint8)) == 256 * 255 * 127
+    return 127 if exact.all() else 63
 
 
 def _has_onednn(device: torch.device) -> bool:
@@ -91,10 +112,6 @@ def _has_onednn(device: torch.device) -> bool:
     return device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()
 
 
-def _has_avx512() -> bool:
-    return torch.backends.cpu.get_cpu_capability() == "AVX512"
-
-
 def _has_bfloat16() -> bool:
     """Whether the processor multiplies bfloat16 itself. Emulated, it is ten times slower than float32."""
-    return _has_avx512() and torch.cpu._is_avx512_bf16_supported()
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,92 @@
+"""int8, when `auto` takes it, and the shapes that the kernels are given."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from plugat import Classifier
+from plugat.encoder import linear
+from tests.tiny import build_model, random_plugin
+
+pytestmark = pytest.mark.skipif(
+    not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="int8 needs an x86 processor"
+)
+
+TEXTS = ["the film was great so " * n + "dull " * (n % 3) for n in range(13)] * 2
+
+
+def wide_model(folder, *, outlier):
+    """One channel of the first layer's input is `outlier` too high, and its weights take no notice of it."""
+    build_model(folder, hidden_size=256, num_hidden_layers=1)
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(folder).requires_grad_(False)
+    for weight in network.parameters():
+        if weight.ndim == 2:
+            weight *= 0.3
+    layer = network.bert.encoder.layer[0]
+    network.bert.embeddings.LayerNorm.bias[0] += outlier
+    layer.attention.output.dense.bias[0] -= outlier
+    for part in (layer.attention.self.query, layer.attention.self.key, layer.attention.self.value):
+        part.weight[:, 0] = 0
+    network.save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize(("outlier", "takes_int8"), [(0, True), (2000, False)])
+def test_auto_takes_int8_only_for_a_model_that_it_does_not_harm(tmp_path, outlier, takes_int8):
+    folder = wide_model(tmp_path, outlier=outlier)
+
+    auto, exact = (Classifier.load(folder, device="cpu", precision=name) for name in ("auto", "float32"))
+
+    assert (auto.precision == "int8") == takes_int8
+    np.testing.assert_allclose(auto.logits(TEXTS), exact.logits(TEXTS), atol=0.05)
+
+
+def test_auto_leaves_int8_out_where_it_would_be_slower(model_dir):
+    assert Classifier.load(model_dir, device="cpu", precision="auto").precision in ("bfloat16", "float32")
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_a_texts_scores_do_not_move_with_its_batch(model_dir, precision):
+    model = Classifier.load(model_dir, device="cpu", precision=precision)
+    plugins = [random_plugin(model, guard=False), None] * (len(TEXTS) // 2)
+
+    alone = np.concatenate([model.logits([t], plugin=p) for t, p in zip(TEXTS, plugins, strict=True)])
+
+    assert sum(len(reading.windows[0]) for reading in model.read(TEXTS)) > linear.BLOCK_ROWS
+    np.testing.assert_allclose(model.logits(TEXTS, plugin=plugins), alone, atol=1e-3)
+
+
+def test_int8_does_not_overflow_without_vnni():
+    """Weights and inputs at the top of their ranges, where 8-bit weights would come out at half."""
+    script = """
+import torch
+from plugat.encoder.precision import make_kernel
+x = torch.ones(20, 512)
+x[:, 0] = 0
+print(make_kernel(torch.ones(64, 512), None, "int8")(x).min().item())
+"""
+    env = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+
+    printed = subprocess.check_output([sys.executable, "-c", script], env=env)
+
+    assert float(printed) == pytest.approx(511, rel=1e-3)
+
+
+def test_batches_of_every_height_need_few_kernels():
+    """oneDNN keeps one for each shape, so a server's memory would grow with every new height."""
+    heights = set()
+
+    def double(x):
+        heights.add(len(x))
+        return 2 * x
+
+    for rows in range(1, 1500):
+        x = torch.arange(rows, dtype=torch.float32)[:, None]
+        assert torch.equal(linear.in_blocks(double, x), 2 * x)
+
+    assert len(heights) < 50
