@@ -4,21 +4,27 @@ import dataclasses
 import os
 import shutil
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin
 
 import click
+from click.core import ParameterSource
 
 from plugat.data import Columns
 from plugat.errors import PluginError
 from plugat.manifest import Manifest, read_manifest
+from plugat.progress import OnProgress
 from plugat.source import ModelSource
 from plugat_cli.options import FILE, Command, column_options, model_options, option
 from plugat_cli.progress import progress_bar
-from plugat_trainer import Recipe
+from plugat_trainer import Recipe, WeightsRecipe
+from plugat_trainer.recipe import WEIGHTS_METHODS
 
 FAILED_GATE = 1
+CHECKPOINT_SECONDS = {"plugin": 15, "all": 120}
 
 
 def recipe_options(command: Command) -> Command:
@@ -27,6 +33,8 @@ def recipe_options(command: Command) -> Command:
         flag, kind = "--" + field.name.replace("_", "-"), field.type
         kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
         settings: dict[str, Any] = {"type": kind, "default": field.default, "help": field.metadata["help"]}
+        if (other := getattr(WeightsRecipe, field.name)) != field.default:
+            settings["show_default"] = f"{field.default}; {other} with --weights all"
         if kind is bool:
             flag += f"/--no-{flag[2:]}"
         elif get_origin(kind) is tuple:
@@ -51,7 +59,16 @@ def _commas(
 @model_options(precision="auto")
 @option("--data", type=FILE, required=True, help="Texts, with labels or without.")
 @option(
-    "--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The plugin file to write."
+    "--out",
+    type=click.Path(path_type=Path),
+    required=True,
+    help="The plugin file, or model folder, to write.",
+)
+@option(
+    "--weights",
+    type=click.Choice(["plugin", "all"], case_sensitive=False),
+    default="plugin",
+    help=f"all makes a new model and no plugin, by the --method {', '.join(WEIGHTS_METHODS)}.",
 )
 @option(
     "--synonyms", metavar="FILE|wordnet", help="For the lexicon and for edit, which otherwise uses WordNet."
@@ -59,7 +76,12 @@ def _commas(
 @option("--evasions", type=FILE, help="Texts that got past the model, with their true labels.")
 @option("--start-from", type=FILE, help="An earlier plugin to continue.")
 @option("--transfer", is_flag=True, help="Accept an earlier plugin made for another fine-tune of the model.")
-@option("--checkpoint-seconds", type=click.FloatRange(0), default=15, help="Time between checkpoints.")
+@option(
+    "--checkpoint-seconds",
+    type=click.FloatRange(0),
+    show_default="{plugin}; {all} with --weights all".format_map(CHECKPOINT_SECONDS),
+    help="Time between checkpoints.",
+)
 @recipe_options
 @column_options
 def train(
@@ -67,20 +89,31 @@ def train(
     source: ModelSource,
     data: Path,
     out: Path,
+    weights: str,
     synonyms: str | None,
     evasions: Path | None,
     start_from: Path | None,
     transfer: bool,
-    checkpoint_seconds: float,
+    checkpoint_seconds: float | None,
     columns: Columns,
     **settings: Any,
 ) -> None:
-    """Train a plugin, and measure it on held-out rows.
+    """Train a plugin, or with --weights all a new model, and measure it on held-out rows.
 
     If a run is stopped, the same command resumes it. The exit code is 1 if the plugin lost too much
     clean accuracy; its file is still written, marked as failed, but never over a good one.
     """
-    recipe = Recipe(**{name: value for name, value in settings.items() if value is not None})
+    origin = click.get_current_context().get_parameter_source
+    given = {k: v for k, v in settings.items() if v is not None and origin(k) is not ParameterSource.DEFAULT}
+    every_s = CHECKPOINT_SECONDS[weights] if checkpoint_seconds is None else checkpoint_seconds
+    if weights == "all":
+        if synonyms or evasions or start_from or transfer:
+            raise click.UsageError("--synonyms, --evasions, --start-from and --transfer are for a plugin.")
+        _train_all_weights(source, data, out, WeightsRecipe(**given), columns, every_s)
+        return
+    recipe = Recipe(**given)
+    if out.is_dir():
+        raise click.UsageError(f"--out is a directory, {out}. A plugin is one file.")
     if occupied := out.exists() and out.stat().st_size > 0:
         try:
             read_manifest(out)
@@ -95,24 +128,20 @@ def train(
 
     table = load_synonyms(synonyms) if synonyms else None
     earlier = Plugin.load(start_from) if start_from else None
-    model, checkpoints = source.load(), out.with_name(f"{out.name}.checkpoints")
-    try:
-        with progress_bar() as progress:
-            plugin = plugat_trainer.train(
-                model,
-                data,
-                recipe=recipe,
-                columns=columns,
-                synonyms=table,
-                evasions=evasions,
-                start_from=model.transfer(earlier) if earlier and transfer else earlier,
-                checkpoints=checkpoints,
-                checkpoint_every_s=checkpoint_seconds,
-                progress=progress,
-            )
-    except KeyboardInterrupt:
-        click.echo("Run the same command again to resume from the last checkpoint.", err=True)
-        raise
+    model, checkpoints = source.load(), _checkpoints_of(out)
+    with _resumable() as progress:
+        plugin = plugat_trainer.train(
+            model,
+            data,
+            recipe=recipe,
+            columns=columns,
+            synonyms=table,
+            evasions=evasions,
+            start_from=model.transfer(earlier) if earlier and transfer else earlier,
+            checkpoints=checkpoints,
+            checkpoint_every_s=every_s,
+            progress=progress,
+        )
     if plugin.manifest.failed and occupied and not read_manifest(out).failed:
         out = out.with_stem(f"{out.stem}.failed")
     plugin.save(out)
@@ -120,18 +149,59 @@ def train(
     click.echo(summary(plugin.manifest))
     click.echo(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB: {', '.join(plugin.parts) or 'no parts'}).")
     if plugin.manifest.failed:
-        click.secho(
-            f"FAILED: the plugin loses more than {recipe.max_clean_drop:g} points of clean accuracy. "
-            "Do not trust its figures under attack: a model that gives every text one label looks robust.",
-            fg="red",
-            bold=True,
-            err=True,
+        _fail("plugin", recipe)
+
+
+def _train_all_weights(
+    source: ModelSource, data: Path, out: Path, recipe: WeightsRecipe, columns: Columns, every_s: float
+) -> None:
+    import plugat_trainer
+
+    checkpoints = _checkpoints_of(out)
+    with _resumable() as progress:
+        metrics = plugat_trainer.finetune(
+            source,
+            data,
+            out,
+            recipe=recipe,
+            columns=columns,
+            checkpoints=checkpoints,
+            checkpoint_every_s=every_s,
+            progress=progress,
         )
-        sys.exit(FAILED_GATE)
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    click.echo("\n".join(_figures(metrics, "model")))
+    click.echo(f"Wrote {out} ({len(metrics['labels'])} labels).")
+    if metrics["failed"]:
+        _fail("model", recipe)
 
 
-def summary(manifest: Manifest) -> str:
-    metrics = manifest.metrics
+def _checkpoints_of(out: Path) -> Path:
+    return Path(f"{out.absolute()}.checkpoints")
+
+
+@contextmanager
+def _resumable() -> Iterator[OnProgress]:
+    try:
+        with progress_bar() as progress:
+            yield progress
+    except KeyboardInterrupt:
+        click.echo("Run the same command again to resume from the last checkpoint.", err=True)
+        raise
+
+
+def _fail(subject: str, recipe: Recipe) -> None:
+    click.secho(
+        f"FAILED: the {subject} loses more than {recipe.max_clean_drop:g} points of clean accuracy. "
+        "Do not trust its figures under attack: a model that gives every text one label looks robust.",
+        fg="red",
+        bold=True,
+        err=True,
+    )
+    sys.exit(FAILED_GATE)
+
+
+def _figures(metrics: Mapping[str, Any], subject: str) -> list[str]:
     rows = {
         "clean": metrics["clean"],
         "clean, classes equal": metrics["balanced"],
@@ -139,13 +209,20 @@ def summary(manifest: Manifest) -> str:
     }
     if "evasions" in metrics:
         rows["your evasions"] = metrics["evasions"]
-    lines = [f"{'Held-out accuracy, %':22}{'texts':>7}{'base':>8}{'plugin':>8}"]
+    lines = [f"{'Held-out accuracy, %':22}{'texts':>7}{'base':>8}{subject:>8}"]
     lines += [
         f"{name:22}{row['texts']:7}{100 * row['before']:8.1f}{100 * row['after']:8.1f}"
         for name, row in rows.items()
     ]
     if (restricted := metrics.get("training", {}).get("restricted")) is not None:
         lines.append(f"The forgetting restriction stopped the ascent on {restricted:.1%} of texts.")
+    if (flooded := metrics.get("training", {}).get("flooded")) is not None:
+        lines.append(f"The loss was flooded in {flooded:.1%} of steps.")
+    return lines
+
+
+def summary(manifest: Manifest) -> str:
+    lines = _figures(manifest.metrics, "plugin")
     if manifest.watch is not None:
         lines.append(f"Watches {manifest.watch} in windows of {manifest.window_tokens} tokens.")
     lines.append(f"Temperature {manifest.temperature:g}.")

@@ -80,6 +80,8 @@ def test_a_bad_upload_is_refused_with_its_cause_and_no_server_path(idle, content
         ("/train-plugin", {"examples": ROWS[:9]}, 422, "at least 10 different texts, but the data has 9"),
         ("/train-plugin", {"target_fpr": 0.14, "watch": "positive"}, 422, "needs 7 held-out texts"),
         ("/train-plugin", {"method": "magic"}, 422, "frat"),
+        ("/train-plugin", {"method": "infobert"}, 422, "makes no plugin"),
+        ("/train-plugin", {"weights": "all"}, 422, "weights: Extra"),
         ("/train-plugin", {"epochs": -1}, 422, "epochs"),
         ("/train-plugin", {"epoch": 1}, 422, "epoch: Extra"),
         ("/train-plugin", {"seed": True}, 422, "seed"),

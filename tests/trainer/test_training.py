@@ -10,6 +10,7 @@ from plugat import Classifier, DataError, Example, InputError, Plugin
 from plugat_attacks.synonyms import Synonyms
 from plugat_trainer import Recipe, train
 from plugat_trainer.batch import Batch
+from plugat_trainer.recipe import PLUGIN_METHODS
 from tests.tiny import BAD, FAMILIES, GOOD, SYNONYMS, build_model, review_rows
 
 QUICK = Recipe(epochs=1, tokens=2, prefixes=3, attack_samples=0, repairs=())
@@ -24,7 +25,7 @@ def toy(n=120):
     return [Example(row["text"], (int(row["label"] == "POSITIVE"),)) for row in review_rows(n)]
 
 
-@pytest.mark.parametrize("method", ["edit", "frat", "fat"])
+@pytest.mark.parametrize("method", [method for method in PLUGIN_METHODS if method != "none"])
 def test_training_moves_the_module_and_not_a_bit_of_the_base(model, reviews, method):
     weights = {name: tensor.clone() for name, tensor in model.encoder.state_dict().items()}
     logits = model.logits(["the film was great"])
@@ -56,6 +57,12 @@ def test_either_half_of_the_module_trains_alone(model, method, tokens, prefixes)
     module = train(model, toy(), recipe=quick(method=method, tokens=tokens, prefixes=prefixes)).module
 
     assert (len(module.tokens), module.prefixes.shape[1]) == (tokens, prefixes)
+
+
+def test_tavat_has_a_row_for_each_word_of_the_lexicon(model):
+    plugin = train(model, toy(), recipe=quick(method="tavat", epochs=0.2), synonyms=TABLE)
+
+    assert plugin.parts == ("lexicon", "module")
 
 
 def test_the_plugin_stores_clean_and_attacked_accuracy_before_and_after(model, reviews):

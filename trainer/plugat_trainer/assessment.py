@@ -66,6 +66,10 @@ def clean_figures(
     return figures
 
 
+def loses_too_much(clean: dict[str, dict[str, float]], recipe: Recipe) -> bool:
+    return any(100 * figures["least_drop"] > recipe.max_clean_drop for figures in clean.values())
+
+
 def attacked_figures(
     model: Classifier,
     plugin: Plugin,

@@ -1,7 +1,7 @@
 """One step's texts, and the few operations that every method is written in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
 
@@ -15,6 +15,7 @@ from plugat.module import Module
 from plugat.plugin import Plugin
 from plugat.window import Window
 from plugat_attacks.goal import marks
+from plugat_trainer.weights import Weights
 
 # A backward pass keeps each text's attention scores, which at ModernBERT's 8,192 tokens take gigabytes.
 MAX_TOKENS = 512
@@ -26,11 +27,16 @@ class Batch:
 
     model: Classifier
     plugin: Plugin  # the parts that are not trained: guard and lexicon
-    module: Module  # leaves, on which a method accumulates its gradient
-    features: Tensor  # the input of the MLP's output layer, [prefixes, width]
+    # A method accumulates its gradient on the module, whose tensors are leaves, or else on `weights`.
+    module: Module = field(default_factory=lambda: Module(torch.empty(0), torch.empty(0)))
+    features: Tensor = field(
+        default_factory=lambda: torch.empty(0)
+    )  # the MLP's last input, [prefixes, width]
+    weights: Weights | None = None
     examples: Sequence[Example]  # all labelled
     rows: Sequence[int]  # their places in the training set
     epoch: int
+    step: int = 0
     dropout: float
     rng: Random
 
@@ -40,7 +46,15 @@ class Batch:
 
     @cached_property
     def x(self) -> Tensor:
-        return self.model.embed(self.windows)
+        if self.weights is None:
+            return self.model.embed(self.windows)
+        return self.weights.embed(self.windows).detach().requires_grad_()  # the loop passes its gradient on
+
+    @property
+    def trained(self) -> list[Tensor]:
+        if self.weights is None:
+            return [self.module.tokens, self.module.prefixes]
+        return list(self.weights.parameters())
 
     @cached_property
     def lengths(self) -> list[int]:
@@ -58,8 +72,13 @@ class Batch:
         self, x: Tensor, *, windows: Sequence[Window] | None = None, modules: Sequence[Module] | None = None
     ) -> Tensor:
         """L(x) for each text, [texts]. `windows` are other versions of the same texts."""
+        windows = windows or self.windows
+        if self.weights is not None:
+            return self.losses_of(self.weights(windows, x).logits)
         modules = modules or [self.module] * len(self.examples)
-        logits = self.model.forward(windows or self.windows, x, modules=modules, dropout=self.dropout)
+        return self.losses_of(self.model.forward(windows, x, modules=modules, dropout=self.dropout))
+
+    def losses_of(self, logits: Tensor) -> Tensor:
         task = self.model.task
         given = marks([example.labels or () for example in self.examples], task)
         targets = torch.tensor(given, dtype=logits.dtype, device=logits.device)[:, -task.outputs :]
@@ -76,6 +95,10 @@ class Batch:
         # In float64: the gradient of a text that the model is sure of can underflow when squared.
         norms = torch.stack([text.double().norm() for text in delta.split(self.lengths)])
         return self.per_token(norms.to(delta.dtype).clamp_min(torch.finfo(delta.dtype).tiny))
+
+    def project(self, delta: Tensor, epsilon: float) -> Tensor:
+        """project_ε(δ) = δ / max(1, ‖δ‖ / ε)"""
+        return delta / (self.norms(delta) / epsilon).clamp_min(1)
 
     def uniform(self, low: float, high: float) -> Tensor:
         """uniform(low, high) / √(tokens · dim)"""

@@ -2,8 +2,9 @@
 
 import dataclasses
 import hashlib
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,8 @@ MAX_HELD_OUT_SHARE = 0.2
 # A class is repeated until it is a third the size of the largest, but no row more than this many times
 # an epoch, or in this many rows of a larger one, which a run seldom finishes.
 MAX_REPEATS, REPEAT_ROWS = 20, 16_000
+
+POOL_BATCHES = 32  # texts of like length are sought among this many batches
 
 UNLABELLED, NO_LABELS = -1, -2  # classes besides the model's own
 
@@ -92,6 +95,27 @@ class Dataset:
             for rows in self._classes
         ]
         return rng.permutation(np.concatenate(draws))[: len(self)]
+
+    def batches(self, size: int, *, start: int, by_length: bool) -> Iterator[Rows]:
+        """Each step's rows, from step `start` on. `by_length` regroups them to need little padding."""
+        epoch, skip = divmod(start, math.ceil(len(self) / size))
+        while True:
+            order = self.order(epoch)
+            for first in range(skip - skip % POOL_BATCHES, math.ceil(len(order) / size), POOL_BATCHES):
+                pool = order[first * size :][: POOL_BATCHES * size]
+                if by_length:
+                    batches = self._alike(pool, size, np.random.default_rng([self._seed, epoch, first, 1]))
+                else:
+                    batches = np.split(pool, range(size, len(pool), size))
+                yield from batches[max(skip - first, 0) :]
+            epoch, skip = epoch + 1, 0
+
+    def _alike(self, rows: Rows, size: int, rng: np.random.Generator) -> list[Rows]:
+        lengths = [len(e.text) + len(e.text_pair or "") for e in map(self.__getitem__, rows.tolist())]
+        # Not exactly by length: where that gives the class away, a batch would be all of one class.
+        rows = rows[np.argsort(lengths * rng.uniform(0.8, 1.2, len(rows)))]
+        batches = np.split(rows, range(size, len(rows), size))
+        return [batches[index] for index in rng.permutation(len(batches))]
 
 
 def class_of(example: Example) -> int:

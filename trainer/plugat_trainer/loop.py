@@ -1,14 +1,16 @@
 """The one training loop. Methods differ only in the step that turns a batch into a gradient."""
 
+import dataclasses
 import math
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
-from functools import lru_cache, partial
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from random import Random
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from plugat.classifier import Classifier
 from plugat.errors import InputError
@@ -20,14 +22,22 @@ from plugat_trainer.batch import Batch
 from plugat_trainer.checkpoints import Checkpoints
 from plugat_trainer.dataset import Dataset, labelled
 from plugat_trainer.history import History
+from plugat_trainer.methods.ascent import freelb, pgd, plain
 from plugat_trainer.methods.edit import edit
 from plugat_trainer.methods.fat import fat
+from plugat_trainer.methods.flooding import Flood, flooding_x
 from plugat_trainer.methods.frat import frat
+from plugat_trainer.methods.infobert import Critic, infobert
+from plugat_trainer.methods.tavat import Table, tavat
 from plugat_trainer.parameters import ModuleParameters
 from plugat_trainer.recipe import DEFAULT_EPOCHS, DEFAULT_MAX_STEPS, Recipe
+from plugat_trainer.weights import Weights
 
 WARM_UP = 0.1
 MAX_GRADIENT_NORM = 1.0
+
+Step = Callable[[Batch], Tensor]
+Figures = dict[str, float | None]
 
 
 def fit_module(
@@ -40,61 +50,79 @@ def fit_module(
     checkpoints: Checkpoints,
     checkpoint_every_s: float,
     progress: OnProgress,
-) -> tuple[Module, dict[str, float | None]]:
+    clock: Callable[[], float] = time.monotonic,
+) -> tuple[Module, Figures]:
     """Train a module on top of the plugin's guard and lexicon, starting from its own module if it has one."""
-    with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng([model.device] if model.device.type == "cuda" else []))
-        torch.manual_seed(recipe.seed)
+    with _seeded(model, recipe.seed):
         parameters = ModuleParameters(
             model, tokens=recipe.tokens, prefixes=recipe.prefixes, earlier=plugin.module
         )
-        optimiser = torch.optim.AdamW(parameters.parameters(), fused=True)
-        at = checkpoints.restore(parameters, optimiser)
+    figures = fit(
+        model,
+        plugin,
+        parameters,
+        data,
+        recipe=recipe,
+        synonyms=synonyms,
+        checkpoints=checkpoints,
+        checkpoint_every_s=checkpoint_every_s,
+        progress=progress,
+        clock=clock,
+    )
+    module = parameters()
+    return Module(module.tokens.detach().cpu(), module.prefixes.detach().cpu()), figures
 
+
+def fit(
+    model: Classifier,
+    plugin: Plugin,
+    parameters: ModuleParameters | Weights,
+    data: Dataset,
+    *,
+    recipe: Recipe,
+    synonyms: Synonyms | None = None,
+    checkpoints: Checkpoints,
+    checkpoint_every_s: float,
+    progress: OnProgress,
+    clock: Callable[[], float],
+) -> Figures:
+    """Train `parameters` in place."""
+    with _seeded(model, recipe.seed), ExitStack() as stack:
         history = None
         if recipe.method == "fat" and recipe.history:
             history = History(
                 checkpoints.history, dim=model.base.embedding_size, signs_only=recipe.interval == 1
             )
             stack.enter_context(closing(history))
-        methods: dict[str, Callable[[Batch], Tensor]] = {
-            "edit": partial(edit, recipe=recipe, synonyms=synonyms),
-            "frat": partial(frat, recipe=recipe, counts=at.counts),
-            "fat": partial(fat, recipe=recipe, history=history),
-        }
+        counts: Counter[str] = Counter()
+        step, memory = _method(model, plugin, recipe, synonyms=synonyms, history=history, counts=counts)
+        state = nn.ModuleList([parameters, *memory]).to(model.device)
+        optimiser = torch.optim.AdamW(state.parameters(), fused=True)
+        at = checkpoints.restore(state, optimiser)
+        counts.update(at.counts)
+        at.counts = counts
+
         steps_per_epoch = math.ceil(len(data) / recipe.batch_size)
         done = partial(_share_done, recipe=recipe, steps_per_epoch=steps_per_epoch)
-        order = lru_cache(maxsize=1)(data.order)
+        batches = data.batches(recipe.batch_size, start=at.step, by_length=isinstance(parameters, Weights))
         stage = f"training, resumed at step {at.step}" if at.step else "training"
-        started, saved_at = time.monotonic() - at.seconds, at.seconds
+        started, saved_at = clock() - at.seconds, at.seconds
 
         while done(at.step, at.seconds) < 1:
-            epoch, number = divmod(at.step, steps_per_epoch)
-            rows = order(epoch)[number * recipe.batch_size :][: recipe.batch_size].tolist()
-            rng = Random(f"{recipe.seed} {at.step}")
+            rows, rng = next(batches).tolist(), Random(f"{recipe.seed} {at.step}")
             torch.manual_seed(rng.getrandbits(63))
-
-            # A method's several passes share one output of the MLP, and go back through it once.
-            module = parameters()
-            leaves = Module(
-                module.tokens.detach().requires_grad_(), module.prefixes.detach().requires_grad_()
-            )
             batch = Batch(
                 model=model,
                 plugin=plugin,
-                module=leaves,
-                features=parameters.features().detach(),
                 examples=labelled(model, [data[row] for row in rows]),
                 rows=rows,
-                epoch=epoch,
+                epoch=at.step // steps_per_epoch,
+                step=at.step,
                 dropout=recipe.dropout,
                 rng=rng,
             )
-            loss = methods[recipe.method](batch).item()
-            torch.autograd.backward(
-                [module.tokens, module.prefixes], [leaves.tokens.grad, leaves.prefixes.grad]
-            )
-            if not torch.nn.utils.clip_grad_norm_(parameters.parameters(), MAX_GRADIENT_NORM).isfinite():
+            loss = take_step(step, batch, parameters)
+            if not nn.utils.clip_grad_norm_(state.parameters(), MAX_GRADIENT_NORM).isfinite():
                 raise InputError(
                     f"Training diverged at step {at.step}. Lower the learning rate, or use float32."
                 )
@@ -105,21 +133,84 @@ def fit_module(
             optimiser.step()
             optimiser.zero_grad()
 
-            at.step, at.seconds = at.step + 1, time.monotonic() - started
+            at.step, at.seconds = at.step + 1, clock() - started
             at.loss = loss if at.loss is None else at.loss + (loss - at.loss) / min(at.step, 20)
             share = min(done(at.step, at.seconds), 1)
             if share == 1 or at.seconds - saved_at >= checkpoint_every_s:
-                checkpoints.save(at, parameters, optimiser)
-                saved_at = time.monotonic() - started
+                checkpoints.save(at, state, optimiser)
+                saved_at = clock() - started
                 if history is not None:
-                    history.forget(before_epoch=epoch)
+                    history.forget(before_epoch=batch.epoch)
             progress(Progress(stage, share, at.seconds * (1 - share) / share, at.loss))
 
-    figures = {"steps": at.step, "loss": at.loss}
-    if at.counts["texts"]:
-        figures["restricted"] = at.counts["restricted"] / at.counts["texts"]
-    module = parameters()
-    return Module(module.tokens.detach().cpu(), module.prefixes.detach().cpu()), figures
+    figures = {"steps": at.step, "loss": at.loss, "parameters": sum(p.numel() for p in state.parameters())}
+    for part, whole in (("restricted", "texts"), ("flooded", "steps")):
+        if counts[whole]:
+            figures[part] = counts[part] / counts[whole]
+    return figures
+
+
+def take_step(step: Step, batch: Batch, parameters: ModuleParameters | Weights) -> float:
+    """Leave the step's gradient on the parameters, and return its loss.
+
+    A method's several passes share one output of the MLP, or of the embedding table, and go back
+    through it once.
+    """
+    if isinstance(parameters, Weights):
+        batch = dataclasses.replace(batch, weights=parameters)
+        loss = step(batch)
+        parameters.embed(batch.windows).backward(batch.x.grad)
+    else:
+        module = parameters()
+        leaves = Module(module.tokens.detach().requires_grad_(), module.prefixes.detach().requires_grad_())
+        loss = step(dataclasses.replace(batch, module=leaves, features=parameters.features().detach()))
+        torch.autograd.backward([module.tokens, module.prefixes], [leaves.tokens.grad, leaves.prefixes.grad])
+    return loss.item()
+
+
+def _method(
+    model: Classifier,
+    plugin: Plugin,
+    recipe: Recipe,
+    *,
+    synonyms: Synonyms | None,
+    history: History | None,
+    counts: Counter[str],
+) -> tuple[Step, list[nn.Module]]:
+    """The recipe's step, and whatever of its own it learns, which goes into the checkpoints too."""
+    base = model.base
+    match recipe.method:
+        case "edit":
+            assert synonyms is not None
+            return partial(edit, recipe=recipe, synonyms=synonyms), []
+        case "frat":
+            return partial(frat, recipe=recipe, counts=counts), []
+        case "fat":
+            return partial(fat, recipe=recipe, history=history), []
+        case "plain":
+            return plain, []
+        case "pgd":
+            return partial(pgd, recipe=recipe), []
+        case "freelb":
+            return partial(freelb, recipe=recipe), []
+        case "tavat":
+            entries = base.vocabulary_size + (len(plugin.lexicon.words) if plugin.lexicon else 0)
+            table = Table(entries, base.embedding_size, noise=recipe.noise)
+            return partial(tavat, recipe=recipe, table=table), [table]
+        case "infobert":
+            critic = Critic(base.hidden_size)
+            return partial(infobert, recipe=recipe, critic=critic), [critic]
+        case "flooding-x":
+            flood = Flood(recipe.flood_level)
+            return partial(flooding_x, flood=flood, counts=counts), [flood]
+    raise AssertionError(recipe.method)
+
+
+@contextmanager
+def _seeded(model: Classifier, seed: int) -> Iterator[None]:
+    with torch.random.fork_rng([model.device] if model.device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield
 
 
 def _share_done(step: float, seconds: float, *, recipe: Recipe, steps_per_epoch: int) -> float:

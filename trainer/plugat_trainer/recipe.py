@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-METHODS = ("edit", "frat", "fat", "none")
+PLUGIN_METHODS = ("edit", "frat", "fat", "none", "plain", "pgd", "freelb", "tavat", "flooding-x")
+WEIGHTS_METHODS = ("plain", "fat", "pgd", "freelb", "tavat", "infobert", "flooding-x")
 DEFAULT_EPOCHS = 3
 DEFAULT_MAX_STEPS = 1000
 
@@ -26,7 +27,7 @@ def _option(default: T, text: str, low: float | None = None, high: float = math.
 class Recipe:
     """Each field is also an option of `plugat train` and a key of `POST /train-plugin`."""
 
-    method: str = _option("edit", "edit, frat, fat, or none for a plugin with no trained module.")
+    method: str = _option("edit", f"{', '.join(PLUGIN_METHODS)}. With none, a plugin has no trained module.")
     epochs: float | None = _option(
         None,
         f"Passes over the data. With no limit: {DEFAULT_EPOCHS}, or at most {DEFAULT_MAX_STEPS:,} steps.",
@@ -39,7 +40,7 @@ class Recipe:
     seed: int = _option(0, "Fixes every random draw.", 0, 2**32 - 1)
     batch_size: int = _option(16, "Texts in each step.", 1, 4096)
     learning_rate: float = _option(1e-3, "AdamW's peak rate.", 1e-9, 10)
-    dropout: float = _option(0.0, "In the frozen model, while training.", 0, 0.9)
+    dropout: float = _option(0.0, "In the model, while training.", 0, 0.9)
 
     tokens: int = _option(5, "Virtual input tokens in the module.", 0, 128)
     prefixes: int = _option(35, "Attention prefixes in each layer.", 0, 512)
@@ -50,12 +51,15 @@ class Recipe:
     lexicon: bool = _option(True, "Build a lexicon from the synonyms, if any are given.")
 
     edit_share: float = _option(0.25, "edit: the largest share of a text's words to replace.", 1e-3, 1)
-    epsilon: float = _option(0.1, "frat and fat: ε, the norm of a text's perturbation.", 1e-9, 1e6)
-    noise: float = _option(0.05, "frat and fat: σ or ε₀, the size of its random start.", 0, 1e6)
-    ascent_steps: int = _option(2, "frat: K, the ascent steps.", 1, 100)
-    ascent_rate: float = _option(0.03, "frat: η, the length of each.", 1e-9, 1e6)
+    epsilon: float = _option(0.1, "ε, the norm of a text's perturbation in embedding space.", 1e-9, 1e6)
+    noise: float = _option(0.05, "σ or ε₀, the size of its random start.", 0, 1e6)
+    ascent_steps: int = _option(2, "K, the steps of ascent. fat always takes one.", 1, 100)
+    ascent_rate: float = _option(0.03, "η, the length of each.", 1e-9, 1e6)
     history: bool = _option(True, "fat: start from the direction that the text took last time.")
     interval: int = _option(1, "fat: I, the epochs between new perturbations (FAT-I).", 1, 1000)
+    flood_level: float | None = _option(
+        None, "flooding-x: b, from the first step. By default it is found.", 1e-9, 100
+    )
 
     watch: str | None = _option(None, "A label that padding must not hide: its highest window decides.")
     window_tokens: int | None = _option(
@@ -83,8 +87,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", self.method.strip().lower())
-        if self.method not in METHODS:
-            raise InputError(f"There is no method {self.method[:40]!r}. Choose from: {', '.join(METHODS)}.")
+        self._check_method()
         for option in dataclasses.fields(self):
             value, limits = getattr(self, option.name), option.metadata["range"]
             if value is not None and limits and not limits[0] <= value <= limits[1]:
@@ -104,6 +107,16 @@ class Recipe:
         if self.interval > 1 and not self.history:
             raise InputError("An interval reuses earlier perturbations, so it needs the history.")
 
+    def _check_method(self) -> None:
+        if self.method in set(WEIGHTS_METHODS) - set(PLUGIN_METHODS):
+            raise InputError(
+                f"The method {self.method} makes no plugin. It needs `plugat train --weights all`."
+            )
+        if self.method not in PLUGIN_METHODS:
+            raise InputError(
+                f"There is no method {self.method[:40]!r}. Choose from: {', '.join(PLUGIN_METHODS)}."
+            )
+
     def check(self, task: "Task") -> None:
         """Refuse what does not fit a model's labels."""
         if self.watched(task) is None and self.target_fpr is not None and task.kind == "single_label":
@@ -118,6 +131,45 @@ class Recipe:
         return {
             name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()
         }
+
+
+def _instead(name: str, default: T) -> T:
+    """Recipe's option, with another default."""
+    return field(default=default, metadata=Recipe.__dataclass_fields__[name].metadata)
+
+
+# What applies when all weights are trained. Recipe's other options are a plugin's.
+WEIGHTS_OPTIONS = (
+    "method", "epochs", "minutes", "seed", "batch_size", "learning_rate", "dropout", "epsilon", "noise",
+    "ascent_steps", "ascent_rate", "history", "interval", "flood_level", "holdout", "max_clean_drop",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightsRecipe(Recipe):
+    """How all of a model's weights are trained. With the method fat, the defaults are its paper's."""
+
+    method: str = _instead("method", "plain")
+    batch_size: int = _instead("batch_size", 16)
+    learning_rate: float = _instead("learning_rate", 2e-5)
+    dropout: float = _instead("dropout", 0.1)
+    epsilon: float = _instead("epsilon", 0.2)
+    noise: float = _instead("noise", 0.05)
+    ascent_steps: int = _instead("ascent_steps", 3)
+    ascent_rate: float = _instead("ascent_rate", 0.1)
+
+    def __post_init__(self) -> None:
+        for option in dataclasses.fields(self):
+            if option.name not in WEIGHTS_OPTIONS and getattr(self, option.name) != option.default:
+                raise InputError(f"{option.name} is for a plugin, not for training all weights.")
+        super().__post_init__()
+
+    def _check_method(self) -> None:
+        if self.method not in WEIGHTS_METHODS:
+            raise InputError(
+                f"There is no method {self.method[:40]!r} for all weights. "
+                f"Choose from: {', '.join(WEIGHTS_METHODS)}."
+            )
 
 
 def _strings(value: tuple[str, ...] | str) -> tuple[str, ...]:

@@ -4,15 +4,16 @@ import dataclasses
 import hashlib
 import json
 import tempfile
+import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from plugat.classifier import Classifier
 from plugat.data import Columns, ExampleSpool, read_examples
-from plugat.errors import DataError
+from plugat.errors import DataError, InputError
 from plugat.example import Example
 from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress, ignore_progress
@@ -24,7 +25,7 @@ from plugat_trainer.checkpoints import Checkpoints
 from plugat_trainer.dataset import Dataset, labelled
 from plugat_trainer.evasions import split_evasions, within_one_window
 from plugat_trainer.loop import fit_module
-from plugat_trainer.recipe import Recipe
+from plugat_trainer.recipe import Recipe, WeightsRecipe
 
 Data = str | Path | Iterable[Example]
 
@@ -41,23 +42,22 @@ def train(
     checkpoints: str | Path | None = None,
     checkpoint_every_s: float = 15,
     progress: OnProgress = ignore_progress,
+    clock: Callable[[], float] = time.monotonic,
 ) -> Plugin:
     """Train a plugin, and measure it on rows that training never saw. The model is left as it was.
 
     Check `plugin.manifest.failed`: a plugin that loses too much clean accuracy is returned, but marked.
     With `checkpoints`, a folder, the same call made again resumes. `start_from` is an earlier plugin to
     continue: its guard, lexicon and watched label stay unless the recipe or `synonyms` give new ones.
+    `clock` gives the seconds that the recipe's minutes are counted in.
     """
-    recipe = recipe or Recipe()
+    recipe, columns = recipe or Recipe(), columns or Columns()
+    if isinstance(recipe, WeightsRecipe):
+        raise InputError("A WeightsRecipe is for finetune. A plugin is trained with a Recipe.")
     if start_from is not None:
         recipe = inherit(recipe, start_from, model)
     recipe.check(model.task)
     metrics: dict[str, Any] = {"precision": model.precision, "warnings": []}
-
-    def read(source: Data) -> Iterable[Example]:
-        if isinstance(source, str | Path):
-            return read_examples(Path(source), model.task, columns=columns or Columns())
-        return (_checked(example, model.task) for example in source)
 
     def warn(count: int, message: str) -> None:
         if count:
@@ -67,10 +67,11 @@ def train(
     with ExitStack() as stack:
         progress(Progress("reading the data", 0))
         offered, held_evasions = split_evasions(
-            () if evasions is None else read(evasions), default_label=recipe.watched(model.task)
+            () if evasions is None else examples_in(evasions, model.task, columns),
+            default_label=recipe.watched(model.task),
         )
         caught = within_one_window(model, offered)
-        examples = stack.enter_context(ExampleSpool(read(data)))
+        examples = stack.enter_context(ExampleSpool(examples_in(data, model.task, columns)))
         dataset = Dataset(
             examples,
             holdout=recipe.holdout,
@@ -112,6 +113,7 @@ def train(
                 checkpoints=Checkpoints(folder, run=hashlib.sha256(inputs).hexdigest()[:16]),
                 checkpoint_every_s=checkpoint_every_s,
                 progress=progress,
+                clock=clock,
             )
             seen = {*plugin.manifest.attacks_seen, *(["evasions"] if caught else [])}
             if recipe.method == "edit":
@@ -135,8 +137,13 @@ def train(
     if held_evasions:
         figures = assessment.evasion_figures(model, plugin, held_evasions, progress)
         metrics["evasions"] = figures | {"trained_on": len(caught) if "training" in metrics else 0}
-    failed = any(100 * figures["least_drop"] > recipe.max_clean_drop for figures in clean.values())
-    return plugin.replace(metrics=metrics, failed=failed)
+    return plugin.replace(metrics=metrics, failed=assessment.loses_too_much(clean, recipe))
+
+
+def examples_in(data: Data, task: Task, columns: Columns) -> Iterable[Example]:
+    if isinstance(data, str | Path):
+        return read_examples(Path(data), task, columns=columns)
+    return (_checked(example, task) for example in data)
 
 
 def _checked(example: Example, task: Task) -> Example:

@@ -1,1 +1,1 @@
-"""Training methods. Each is one step: it leaves its gradient on the batch's module, and returns its loss."""
+"""Training methods. Each is one step: it leaves its gradient on what is trained, and returns its loss."""

@@ -1,4 +1,4 @@
-"""FAT, fast adversarial training (Yang, Liu and He 2024), applied to the module."""
+"""FAT, fast adversarial training (Yang, Liu and He 2024)."""
 
 import torch
 from torch import Tensor
