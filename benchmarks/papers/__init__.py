@@ -1,0 +1,1 @@
+"""The experiments of the PlugAT and FAT papers. See docs/papers.md."""

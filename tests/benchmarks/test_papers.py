@@ -1,0 +1,66 @@
+"""The papers' experiments, on a tiny model and with next to no time."""
+
+import json
+
+import pytest
+import torch
+import transformers
+from click.testing import CliRunner
+
+from benchmarks.papers.__main__ import main
+from benchmarks.papers.experiments import EXPERIMENTS, NOISY
+from benchmarks.papers.similarity import summarise
+from plugat_trainer import Recipe, WeightsRecipe
+from tests.tiny import SYNONYMS, build_tokenizer, review_rows
+
+
+@pytest.fixture
+def papers(model_dir, tmp_path):
+    """Run the command, and return its tables' rows by name."""
+    for file in (*(f"{d}/{s}.jsonl" for d in ("sst2", "imdb", "toxicity") for s in ("train", "test")), NOISY):
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).write_text("".join(json.dumps(row) + "\n" for row in review_rows(30)))
+    (tmp_path / "synonyms.json").write_text(json.dumps(SYNONYMS))
+    transformers.AutoModel.from_pretrained(model_dir).save_pretrained(tmp_path / "encoder")
+    build_tokenizer().save_pretrained(tmp_path / "encoder")
+
+    def run(*arguments):
+        arguments = [
+            tmp_path, tmp_path / "results", "--model", tmp_path / "encoder", "--victim", f"sst2={model_dir}",
+            "--minutes", 2e-4, "--samples", 6, "--synonyms", tmp_path / "synonyms.json", *arguments,
+        ]  # fmt: skip
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        rows = [line[2:-2].split(" | ") for line in result.stdout.splitlines() if line.startswith("| ")]
+        return {name: cells for name, *cells in rows if name}
+
+    return run
+
+
+def test_each_kind_of_experiment_runs_once_and_is_then_read_back(papers, tmp_path):
+    names = ("fat", "transfer", "similarity", "default-toxicity")
+    assert papers(*names, "--tables")["FAT"][0] == "not run"
+
+    rows = papers(*names)
+
+    assert rows["SST-2, undefended"][:2] == ["30 / 6", "100.0 (89–100)"]
+    assert {"No history", "IMDB, SST-2's module", "Epoch 2 against 3", "NoisyHate, default plugin"} < set(
+        rows
+    )
+    written = {path: path.stat().st_mtime_ns for path in (tmp_path / "results").rglob("*")}
+    assert papers(*names) == papers(*names, "--tables") == rows
+    assert {path: path.stat().st_mtime_ns for path in (tmp_path / "results").rglob("*")} == written
+    assert papers("fat", "--tables", "--rows", 20)["FAT"][0] == "not run"
+
+
+def test_the_library_takes_every_experiments_options():
+    runs = [cell.run for rows in EXPERIMENTS.values() for cell in rows.values() if cell.run]
+
+    for run in runs:
+        recipe = (WeightsRecipe if run.kind == "weights" else Recipe)(**run.options)
+        assert recipe.to_dict().items() >= run.options.items()
+
+
+def test_similarity_is_the_share_of_equal_signs_and_the_cosine():
+    a, b = torch.tensor([[1.0, 1], [1, 1]]), torch.tensor([[1.0, 1], [1, -1]])
+
+    assert summarise([a, a], [b, b]) == {"texts": 2, "signs": [0.75, 0], "cosine": [0.5, 0]}
