@@ -40,6 +40,8 @@ class Weights(nn.Module):
         for layer in self.network.modules():
             if isinstance(layer, nn.Dropout):
                 layer.p = dropout
+            elif hasattr(layer, "dropout_prob"):  # attention in transformers 4 keeps a number of its own
+                layer.dropout_prob = dropout
 
     @classmethod
     def with_new_head(
