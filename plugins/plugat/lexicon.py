@@ -29,5 +29,7 @@ class Lexicon:
 
     def embed(self, entries: Tensor, embeddings: Tensor) -> Tensor:
         """The vectors of `entries`, [entries, dim], from the model's [vocabulary, dim] table."""
-        tokens, weights = (part[entries].to(embeddings.device) for part in (self.tokens, self.weights))
+        tokens, weights = (
+            part[entries].to(embeddings.device, non_blocking=True) for part in (self.tokens, self.weights)
+        )
         return torch.nn.functional.embedding_bag(tokens, embeddings, per_sample_weights=weights, mode="sum")
