@@ -83,7 +83,7 @@ class Classifier:
         readings = self.read(
             texts, plugin=plugin, text_pairs=text_pairs, watch=watch, truncate=truncate, max_tokens=max_tokens
         )
-        return [self.conclude(reading, logits) for reading, logits in self._score_each(readings)]
+        return self.conclude_all(list(self._score_each(readings)))
 
     def logits(
         self,
@@ -182,21 +182,19 @@ class Classifier:
 
     def conclude(self, reading: Reading, logits: Floats) -> Prediction:
         """The answer for a text, from its windows' logits."""
-        task, combined = reading.task, reading.combine(logits)[None]
-        scores = dict(zip(task.labels, task.scores(combined)[0].tolist(), strict=True))
-        label = task.labels[task.margins(combined)[0].argmax()]
-        return Prediction(
-            label=label,
-            score=scores[label],
-            scores=scores,
-            logits=combined[0].tolist(),
-            labels=[task.labels[given] for given in task.decide(combined)[0]]
-            if task.multi_label
-            else [label],
-            windows=len(reading.windows),
-            repairs=list(reading.repairs),
-            truncated=reading.truncated,
-        )
+        return self.conclude_all([(reading, logits)])[0]
+
+    def conclude_all(self, scored: Sequence[tuple[Reading, Floats]]) -> list[Prediction]:
+        """`conclude` for many texts. Those under one decision rule are judged at once, to save time."""
+        rows_by_rule = defaultdict(list)
+        for row, (reading, _) in enumerate(scored):
+            rows_by_rule[reading.task.temperature, *reading.task.thresholds.items()].append(row)
+        predictions = {}
+        for rows in rows_by_rule.values():
+            readings = [scored[row][0] for row in rows]
+            logits = np.stack([scored[row][0].combine(scored[row][1]) for row in rows])
+            predictions.update(zip(rows, _predictions(readings, logits), strict=True))
+        return [predictions[row] for row in range(len(scored))]
 
     # `score` in two steps, with gradients, for training and white-box attacks.
 
@@ -250,6 +248,24 @@ class Classifier:
         start = 0
         for reading in readings:
             yield reading, logits[start : (start := start + len(reading.windows))]
+
+
+def _predictions(readings: list[Reading], logits: Floats) -> Iterator[Prediction]:
+    """For texts under one decision rule, from their combined logits, [texts, outputs]."""
+    task = readings[0].task
+    bests, scores = task.margins(logits).argmax(axis=1).tolist(), task.scores(logits).tolist()
+    given = task.decide(logits) if task.multi_label else [(best,) for best in bests]
+    for row, (reading, best) in enumerate(zip(readings, bests, strict=True)):
+        yield Prediction(
+            label=task.labels[best],
+            score=scores[row][best],
+            scores=dict(zip(task.labels, scores[row], strict=True)),
+            logits=logits[row].tolist(),
+            labels=[task.labels[each] for each in given[row]],
+            windows=len(reading.windows),
+            repairs=list(reading.repairs),
+            truncated=reading.truncated,
+        )
 
 
 def _batches(windows: Sequence[Window], budget: int, *, padded: bool) -> Iterator[list[int]]:

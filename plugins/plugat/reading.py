@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from plugat.errors import InputError
 from plugat.plugin import Plugin
 from plugat.task import Floats, Task
@@ -34,6 +36,8 @@ class Reading:
 
     def combine(self, logits: Floats) -> Floats:
         """[windows, outputs] → [outputs]: the mean, unless a label is watched."""
+        if len(logits) == 1:
+            return np.array(logits[0])
         mean: Floats = logits[: self.repaired_windows].mean(axis=0)
         if self.watch is None:
             return mean

@@ -49,7 +49,9 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str], lexicons: Sequence[Lexicon | None]) -> list[Ids]:
         """Each text's tokens, with no special ones. A word of its lexicon becomes a single id."""
-        encodings = self.backend.encode_batch([_encodable(text) for text in texts], add_special_tokens=False)
+        # Only a lexicon needs the tokens' offsets, and the fast call leaves those out.
+        encode = self.backend.encode_batch if any(lexicons) else self.backend.encode_batch_fast
+        encodings = encode([_encodable(text) for text in texts], add_special_tokens=False)
         return [
             np.array(encoding.ids, dtype=np.int64)
             if lexicon is None

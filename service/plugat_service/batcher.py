@@ -181,9 +181,7 @@ class Batcher:
             batch = self._take(self._turns, self._budget) or self._take(self._shadow_turns, self._budget // 4)
         if batch:
             self._score(batch)
-        for work in batch:
-            if not work.waiting and not work.answer.done():
-                self._conclude(work)
+        self._conclude(list(batch))
         return True
 
     def _take(self, turns: deque[_Work], budget: int) -> dict[_Work, list[Any]]:
@@ -220,19 +218,25 @@ class Batcher:
         for work, part in batch.items():
             work.logits += [next(rows) for _ in part]
 
-    def _conclude(self, work: _Work) -> None:
+    def _conclude(self, batch: list[_Work]) -> None:
+        with self._changed:  # a cancellation empties its work
+            ready = {w: (w.readings, w.logits) for w in batch if not w.waiting and not w.answer.done()}
         try:
-            logits = np.stack(work.logits)
-            spans = pairwise(accumulate((len(reading.windows) for reading in work.readings), initial=0))
-            predictions = [
-                self._model.conclude(reading, logits[start:end])
-                for reading, (start, end) in zip(work.readings, spans, strict=True)
-            ]
+            scored = [each for readings, logits in ready.values() for each in _split(readings, logits)]
+            predictions = iter(self._model.conclude_all(scored))
         except Exception as error:
-            _fail(work, error)
+            for work in ready:
+                _fail(work, error)
             return
-        with suppress(InvalidStateError):  # cancelled meanwhile
-            work.answer.set_result(predictions)
+        for work, (readings, _) in ready.items():
+            with suppress(InvalidStateError):  # cancelled meanwhile
+                work.answer.set_result([next(predictions) for _ in readings])
+
+
+def _split(readings: list[Any], logits: list[Any]) -> list[tuple[Any, Any]]:
+    """Each text's reading, with its own windows' logits."""
+    spans = pairwise(accumulate((len(reading.windows) for reading in readings), initial=0))
+    return [(reading, np.array(logits[a:b])) for reading, (a, b) in zip(readings, spans, strict=True)]
 
 
 def _fail(work: _Work, error: Exception) -> None:

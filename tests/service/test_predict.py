@@ -71,6 +71,8 @@ def test_pairs_watch_and_truncate_reach_the_model(api, model):
     [
         ({}, "either text or texts"),
         ({"text": "a", "texts": ["b"]}, "either text or texts"),
+        (["a film"], "must be a JSON object"),
+        (None, "must be a JSON object"),
         ({"texts": []}, "at least 1"),
         ({"text": 7}, "text: Input should be a valid string"),
         ({"texts": ["a"], "text_pair": "b"}, "text_pairs with texts"),

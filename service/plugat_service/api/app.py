@@ -44,7 +44,7 @@ def create_app(service: Service) -> ASGIApp:
 
     schemes = app.openapi()["components"]["securitySchemes"]
     schemes["predict key"] = schemes["admin key"]
-    return _Observed(app, service.metrics)
+    return _Observed(predict.with_shortcut(app), service.metrics)
 
 
 class _Observed:

@@ -21,6 +21,8 @@ from plugat_service.config import MB
 from plugat_service.errors import OverloadedError, StalledError, TooLargeError, UnauthorizedError
 from plugat_service.service import Service
 
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
 _BODIES_IN_MEMORY = 16  # of the largest size
 _MAX_FIELDS = 200  # each unknown one would become an error object, on the event loop
 _SMALL_BODY = 64 * 1024  # always let in, so that large ones cannot shut out the ordinary
@@ -101,9 +103,10 @@ class OpenRoute(APIRoute):
     def refuse(self, status: int, detail: str) -> Response:
         return problems.problem(status, detail)
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+    def get_route_handler(self) -> Handler:
+        return self.guard(super().get_route_handler())
 
+    def guard(self, handle: Handler) -> Handler:
         async def guarded(request: Request) -> Response:
             state, held = request.app.state, 0
 

@@ -3,11 +3,14 @@
 import asyncio
 from typing import Self
 
-from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from plugat.errors import InputError
 from plugat_service.api import problems
 from plugat_service.api.gate import PREDICT_SECURITY, PredictRoute, is_admin, service_of
 from plugat_service.batcher import Query
@@ -84,6 +87,37 @@ async def predict(body: PredictRequest, request: Request) -> Response:
     ]
     document = {"plugin_id": answered.plugin_id, "predictions": predictions}
     return Response(to_json(document, inf_nan_mode="null"), media_type="application/json")
+
+
+def with_shortcut(app: FastAPI) -> ASGIApp:
+    """The app, with POST /predict taken straight to its gate.
+
+    FastAPI's middleware, routing and dependencies cost as much as all the rest of that request's time on
+    the event loop, and the model's threads need the same cores.
+    """
+    [route] = router.routes
+    assert isinstance(route, PredictRoute)
+    handle = route.guard(_validate_and_predict)
+
+    async def shortcut(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "POST" or scope["path"] != route.path:
+            return await app(scope, receive, send)
+        scope.update(app=app, route=route)
+        response = await handle(Request(scope, receive))
+        return await response(scope, receive, send)
+
+    return shortcut
+
+
+async def _validate_and_predict(request: Request) -> Response:
+    if not isinstance(fields := await request.json(), dict):
+        raise InputError('The body must be a JSON object, such as {"text": "a film"}.')
+    try:
+        body = PredictRequest.model_validate(fields)
+    except ValidationError as error:
+        faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors(include_url=False)]
+        raise RequestValidationError(faults) from None
+    return await predict(body, request)
 
 
 def hides_scores(request: Request) -> bool:
