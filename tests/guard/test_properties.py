@@ -1,3 +1,4 @@
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -83,6 +84,22 @@ def test_time_is_linear_in_the_length(guard, unit):
 
     # Sixteen times the text: 256 times the work if it were quadratic.
     assert seconds(24_000) < 64 * seconds(1_500) + 0.1
+
+
+def test_a_flood_of_odd_words_gets_only_the_plainest_repairs(guard):
+    rng = random.Random(0)
+    flood = " ".join("".join(rng.choices("qzxjɵǝʋ", k=8)) for _ in range(2000))
+
+    repaired = guard.repair(f"a t3rrіble flim in B450 {flood}").text
+
+    assert repaired == f"a terrible flim in B450 {flood}"
+    assert guard.repair(repaired).text == repaired
+
+
+def test_a_long_honest_text_still_gets_every_repair(guard):
+    prose = "The director's new film (her 3rd) isn't long, and Zoë is well-cast in it. " * 1300
+
+    assert guard.repair(prose + "a wnoderful f i l m").text == prose + "a wonderful film"
 
 
 def test_threads_get_the_answers_that_one_does(guard):

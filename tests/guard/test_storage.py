@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import struct
@@ -77,6 +78,19 @@ def test_many_guards_share_one_copy_of_the_tables():
 
     assert len(set(guards)) == 20
     assert held < len(blobs[0]) / 4
+
+
+def test_known_words_take_little_more_memory_than_their_letters():
+    words = ["zq" + "".join(letters) for letters in itertools.product("abcdefghij", repeat=4)]
+    blob = Guard.build(known=words).to_bytes()
+
+    tracemalloc.start()
+    guard = Guard.from_bytes(blob)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert guard.to_bytes() == blob
+    assert held < 2 * sum(map(len, words))
 
 
 @given(data=st.data())

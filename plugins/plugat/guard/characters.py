@@ -18,6 +18,9 @@ _SUSPECT = re.compile(f"[{_UNSEEN}{_SELECTORS}{_TAGS}{BIDI}Ａ¯´]")
 _SUSPECT_LETTER = re.compile(f"[{TURNED_LETTERS}\U0001f1e6-\U0001f1ff]")
 
 _CARRIER = re.compile(f"[{_TAGS}{_SELECTORS}]+")
+_PAYLOAD = re.compile(
+    rf"(?:(?<![^\s\"'(/-])[☺A-Za-z])?{_CARRIER.pattern}"
+)  # with its vehicle, if that is alone
 _SUBDIVISION_FLAG = re.compile("(?:gb(?:eng|sct|wls|nir)|us[a-z]{2})\x7f")
 
 _INVISIBLE = re.compile(f"[{_UNSEEN}]+")
@@ -43,7 +46,9 @@ _MARKS = re.compile("[´¯]+")
 
 def has_odd_characters(text: str, tables: Tables) -> bool:
     """False for most texts, which can then skip every repair to characters and direction."""
-    return bool(_SUSPECT.search(tables.shape(text)) or (not text.isascii() and _SUSPECT_LETTER.search(text)))
+    if text.isascii() and text.isprintable():
+        return False
+    return bool(_SUSPECT.search(tables.shape(text)) or _SUSPECT_LETTER.search(text))
 
 
 def _replace(pattern: re.Pattern[str], text: str, shape: str, new: Callable[[int, int], str]) -> str:
@@ -61,10 +66,12 @@ def decode(text: str, tables: Tables) -> str:
     crumbs = []
 
     def spell_out(start: int, end: int) -> str:
+        vehicle = "" if _CARRIER.match(text[start]) else text[start]
+        start += len(vehicle)
         run, before, after = text[start:end], text[start - 1 : start], text[end : end + 1]
         is_ideograph_variant = len(run) == 1 and run >= "\U000e0100" and shape[start - 1 : start] == "字"
         if max(run) <= "\ufe0f" or is_ideograph_variant:
-            return run
+            return vehicle + run
         flag = _SUBDIVISION_FLAG.match(_carried(run)) if before == "🏴" else None
         hidden = run[flag.end() :] if flag else run.lstrip("\ufe0e\ufe0f")
         kept = run[: len(run) - len(hidden)]
@@ -73,12 +80,15 @@ def decode(text: str, tables: Tables) -> str:
         hidden = re.sub(f"[{_CONTROLS}]", "", hidden)
         if len(hidden) < 3 and (not hidden or re.fullmatch("[A-Za-zéж]{2}", tables.shape(before + after))):
             crumbs.append(hidden)
-            return kept
+            return vehicle + kept
+        # A lone emoji or letter is there only to carry the payload, unless that follows it as a new word.
+        if vehicle and not kept and hidden[0] != " " and not re.match("[A-Za-z0-9éж]", shape[end : end + 1]):
+            return hidden
         lead = " " if before.strip() and hidden[0] != " " else ""
         trail = " " if after.strip() and hidden[-1] != " " else ""
-        return kept + lead + hidden + trail
+        return vehicle + kept + lead + hidden + trail
 
-    shown = _replace(_CARRIER, text, shape, spell_out)
+    shown = _replace(_PAYLOAD, text, shape, spell_out)
     # A carrier or two inside a word is noise that breaks it up, unless together they say something.
     scattered = "".join(crumbs)
     return f"{shown} {scattered}" if englishness(scattered, tables) > max(len(scattered), 9) else shown
@@ -123,7 +133,7 @@ def unstyle(text: str, tables: Tables) -> str:
 
     def is_word(start: int, end: int) -> bool:
         before, after = (re.sub("[^A-Za-z]", "", form) for form in (text[start:end], plain(start, end)))
-        return after != before and (len(after) > 2 or (len(after) == 2 and after.lower() in tables.settled))
+        return after != before and (len(after) > 2 or (len(after) == 2 and tables.is_settled(after.lower())))
 
     has_word = any(is_word(*match.span()) for match in _STYLED_WORD.finditer(shape))
     return _replace(_STYLED_WORD, text, shape, plain) if has_word else text

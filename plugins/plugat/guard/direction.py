@@ -24,7 +24,7 @@ _DEEPEST_EMBEDDING = 125  # Unicode's own limit
 def englishness(text: str, tables: Tables) -> float:
     """A score for choosing between arrangements of the same letters: about 10 for each English word."""
     words = re.findall("[a-z]{2,}", text.lower())
-    settled = sum(tables.zipf(word) + len(word) for word in words if word in tables.settled)
+    settled = sum(tables.zipf(word) + len(word) for word in words if tables.is_settled(word))
     return settled + sum(tables.affinity(*pair) for pair in pairwise(words))
 
 

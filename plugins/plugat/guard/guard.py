@@ -10,7 +10,7 @@ from plugat.errors import InputError, PluginError
 from plugat.guard.characters import decode, has_odd_characters, reveal, unmark, unstyle
 from plugat.guard.direction import reorder, turn_upright, unreverse
 from plugat.guard.tables import Tables, lookup_form, pack, shared_tables, unpack
-from plugat.guard.tokens import tokens
+from plugat.guard.tokens import parts
 from plugat.guard.words import Switches, repair_words
 
 REPAIRS = (
@@ -88,8 +88,10 @@ class Guard:
         if unknown := chosen - set(REPAIRS):
             raise InputError(f"There is no repair {min(unknown)!r}. Choose from: {', '.join(REPAIRS)}.")
         tables = standard_tables()
-        unsettled = frozenset(word for word in _words(known, tables) if word not in tables.settled)
-        return cls(Switches(frozenset(chosen), _words(protect, tables), unsettled), tables)
+        unsettled = sorted(word for word in _words(known, tables) if not tables.is_settled(word))
+        return cls(
+            Switches(frozenset(chosen), _words(protect, tables), " ".join(["", *unsettled, ""])), tables
+        )
 
     def repair(self, text: str) -> Repaired:
         """Deterministic and idempotent, in linear time. The result is at most three times as long."""
@@ -116,7 +118,7 @@ class Guard:
 
     def to_bytes(self) -> bytes:
         """Everything that decides an answer, so that no upgrade of a library can change one."""
-        lists = (self.repairs, sorted(self._switches.protected), sorted(self._switches.known))
+        lists = (self.repairs, sorted(self._switches.protected), [self._switches.known])
         settings = pack([" ".join(words).encode() for words in lists])
         return _HEADER.pack(self.version, len(settings)) + settings + self._tables.blob
 
@@ -130,8 +132,8 @@ class Guard:
                     "Upgrade plugat."
                 )
             end = _HEADER.size + size
-            lists = unpack(blob[_HEADER.size : end], 3)
-            switches = Switches(*(frozenset(words.decode().split()) for words in lists))
+            repairs, protected, known = map(bytes.decode, unpack(blob[_HEADER.size : end], 3))
+            switches = Switches(frozenset(repairs.split()), frozenset(protected.split()), known)
             if not switches.repairs <= set(REPAIRS):
                 raise ValueError("an unknown repair")
             return cls(switches, shared_tables(blob[end:]))
@@ -147,6 +149,10 @@ def _words(phrases: Iterable[str], tables: Tables) -> frozenset[str]:
     """Each word of the phrases, and each phrase that has no space, such as "f.l.y"."""
     chunks = [chunk for phrase in phrases for chunk in phrase.encode(errors="replace").decode().split()]
     words = [
-        word for chunk in chunks if not chunk.isalpha() for _, word in tokens(chunk, tables) if len(word) > 1
+        word
+        for chunk in chunks
+        if not chunk.isalpha()
+        for word in parts(chunk, tables)[1::2]
+        if len(word) > 1
     ]
     return frozenset(map(lookup_form, chunks + words))

@@ -15,13 +15,12 @@ _ASCII_GLYPHS = {entry[0]: Glyph("leetspeak", False, entry[1:]) for entry in _LE
 _ASCII_GLYPHS["*"] = Glyph("leetspeak", False, ascii_lowercase)
 _UNLISTED = Glyph("homoglyph", False, "")
 
-# No table of look-alikes is complete. So a rare character may also be a letter of the same build as one that
-# it is listed for, or any letter at all, at a cost on the Zipf scale that is higher the surer the listing.
-_BUILDS = ("aeoc", "uvy", "iljt", "nrh", "mw", "gq", "bpd", "sz")
-_SAME_BUILD_IF_LOOSE, _SAME_BUILD = 0.5, 1.5
-_ANY_LETTER = 2.0
+# Costs, on the Zipf scale. No table of look-alikes is complete, so a rare character may be any letter.
+_SECOND_CHOICE = 0.6
 _UNLISTED_LETTER = 1.0
-_BEAM = 60
+_ANY_LETTER = 2.5
+_BUDGET = 3.5  # for a word
+_BEAM = 26
 
 # Each is a letter and one way to draw it. Those made of letters count only beside other leetspeak.
 _DRAWINGS = (
@@ -39,8 +38,8 @@ _SCATTERED_SCRIPTS = {
     "Canadian": re.compile("[\u1400-\u167f]"),
 }
 
-# On shapes: "+44", "5$", "5°C", "£20off".
-_NUMBER = re.compile("[$€#(+]?[0-9]+(?:[$€)+]?!*|€[A-Z])|€[A-Z]|[$€][0-9]{2}.*")
+# "+44", "5$", "5°C", "£20off".
+_NUMBER = re.compile("[$€£¥§×#(+]?[0-9]+(?:[$€£¥¢°×)+]?!*|[°×][A-Z])|°[A-Z]|[$€£¥][0-9]{2}.*")
 
 _Steps = dict[tuple[str, int], float]  # a letter and how many characters spell it → its cost
 _Paths = dict[tuple[str, bool], float]  # letters so far and whether repeats were cut → their cost
@@ -52,16 +51,21 @@ class Lettering(NamedTuple):
     likeliest: str  # each character's first choice
 
 
+def first_choices(word: str, tables: Tables) -> str:
+    return "".join(found.letters[0] if (found := glyph(char, tables)) else char for char in word)
+
+
 def glyph(char: str, tables: Tables) -> Glyph | None:
     return _ASCII_GLYPHS.get(char) or tables.glyphs.get(char)
 
 
 def could_be_latin(word: str, tables: Tables) -> bool:
     """False for numbers, masks such as "f**", phonetics, and words that are plainly of another script."""
-    if re.search(r"^\*|\*$|\*.*\*|[ˈˌː]", word) or _NUMBER.fullmatch(tables.shape(word)):
+    if re.search(r"^\*|\*$|\*.*\*|\*[^\w]|[ˈˌː]", word) or _NUMBER.fullmatch(word):
         return False
     # Loose resemblances abound within another script, so they count only where scripts are mixed.
-    return not is_one_script(word, tables) or all(tables.glyphs.get(char, _UNLISTED).sure for char in word)
+    is_mixed = len(word) == 1 or not is_one_script(word, tables)
+    return is_mixed or all(tables.glyphs.get(char, _UNLISTED).sure for char in word)
 
 
 def is_one_script(word: str, tables: Tables) -> bool:
@@ -93,33 +97,35 @@ def read_letters(word: str, tables: Tables) -> Lettering:
     for at, width in product(range(len(word) * ("leetspeak" in repairs)), (1, 2, 3, 4)):
         if at + width <= len(word) and (letter := _DRAWN.get(word[at : at + width])):
             steps[at][letter, width] = 0.0
-    budget = 0.0 if is_one_script(word, tables) else min(1.0 + 0.5 * len(word), 6.0)
     # Wild guesses are slow, so they are made only if nothing else gives a word.
-    words = _walk(steps, tables, budget=budget, dearest=_ANY_LETTER - 0.1)
-    if budget and tables.settled.keys().isdisjoint(plain for plain, _ in words) and any(map(is_rare, word)):
-        words = _walk(steps, tables, budget=budget, dearest=_ANY_LETTER)
+    words = _walk(steps, tables, dearest=_UNLISTED_LETTER)
+    is_found = any(tables.is_settled(plain) for plain, _ in words)
+    if not is_found and any(map(is_rare, word)) and not is_one_script(word, tables):
+        words = _walk(steps, tables, dearest=_ANY_LETTER)
     return Lettering(words, frozenset(repairs), likeliest)
 
 
 def _choices(char: str, found: Glyph | None) -> _Steps:
     if found is None:
         return {(char.lower(), 1): 0.0}
-    costs = dict.fromkeys(found.letters.lower(), 0.0 if char != "*" else _UNLISTED_LETTER)
-    if found is _UNLISTED and is_rare(char):
+    if char == "*" or (found is _UNLISTED and is_rare(char)):
         costs = dict.fromkeys(ascii_lowercase, _UNLISTED_LETTER)
-    elif is_rare(char):
-        alike = "".join(build for build in _BUILDS if not costs.keys().isdisjoint(build))
-        cost = _SAME_BUILD_IF_LOOSE if found.repair == "homoglyph" and not found.sure else _SAME_BUILD
-        if found.sure and char >= "\u0370":  # a perfect twin from another script is what it seems
-            cost = _ANY_LETTER
-        costs = dict.fromkeys(ascii_lowercase, _ANY_LETTER) | dict.fromkeys(alike, cost) | costs
+    else:
+        costs = dict.fromkeys(ascii_lowercase * is_rare(char), _ANY_LETTER)
+        costs |= dict.fromkeys(found.letters.lower(), _SECOND_CHOICE)
+        is_bar = {"i", "l"} <= set(found.letters.lower())
+        costs |= dict.fromkeys("il" if is_bar else found.letters.lower()[:1], 0.0)
     return {(letter, 1): cost for letter, cost in costs.items()}
 
 
-def _walk(steps: list[_Steps], tables: Tables, *, budget: float, dearest: float) -> _Paths:
+def _walk(steps: list[_Steps], tables: Tables, *, dearest: float) -> _Paths:
     """A beam search of the sorted word list as a trie, so that the work is bounded whatever the choices."""
+    if sum(min(choices.values(), default=0.0) for choices in steps) > _BUDGET:
+        return {}
     reached: list[_Paths] = [{("", False): 0.0}, *({} for _ in steps)]
     for at, choices in enumerate(steps):
+        if not reached[at]:
+            continue
         by_letter: dict[str, list[tuple[int, float]]] = {}
         for (letter, width), cost in choices.items():
             if cost <= dearest:
@@ -127,15 +133,15 @@ def _walk(steps: list[_Steps], tables: Tables, *, budget: float, dearest: float)
         for (prefix, cut), spent in sorted(reached[at].items(), key=itemgetter(1))[:_BEAM]:
             moves = [
                 ((prefix + letter, cut), letter)
-                for letter in _next_letters(tables, prefix)
+                for letter in next_letters(tables, prefix)
                 if letter in by_letter
             ]
             for path, letter in [*moves, ((prefix, True), prefix[-1:])]:
                 for width, cost in by_letter.get(letter, ()):
                     is_guessed_repeat = cost and path[0] == prefix
-                    if not is_guessed_repeat and spent + cost <= reached[at + width].get(path, budget):
+                    if not is_guessed_repeat and spent + cost <= reached[at + width].get(path, _BUDGET):
                         reached[at + width][path] = spent + cost
     return {path: cost for path, cost in reached[-1].items() if tables.zipf(path[0])}
 
 
-_next_letters = functools.lru_cache(maxsize=16384)(Tables.next_letters)
+next_letters = functools.lru_cache(maxsize=16384)(Tables.next_letters)

@@ -16,7 +16,7 @@ _QUANTITY = re.compile("[1-9]([0-9]*)(?:[bdghklmpsvwx]|[ap]m|in|st|mb|gb|lb|oz|f
 
 def plausibility(word: str, tables: Tables) -> float:
     key = lookup_form(word)
-    if key in tables.settled:
+    if tables.is_settled(key):
         return tables.zipf(key)
     if len(key) > LONGEST_WORD:
         return -ZIPF_ONE
@@ -29,7 +29,9 @@ def plausibility(word: str, tables: Tables) -> float:
         return score
     # A capital inside a word is a slip, unless it parts words.
     parts = [part.lower() for part in re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", word)]
-    is_camel_case = tables.whole.issuperset(parts)
+    if re.fullmatch("[eimpvx][A-Z][a-z]{3,}", word):  # a brand, such as "eServer"
+        return max(score, tables.zipf(parts[1]) - 1.5)
+    is_camel_case = all(map(tables.is_whole, parts))
     return max(score, min(map(tables.zipf, parts)) - 2.5) if is_camel_case else score - 1.5
 
 
@@ -44,14 +46,14 @@ def _of_other_letters(key: str, tables: Tables) -> float:
     # A Greek letter before a word is notation, as in "Δt" and "αhelix", unless it is a perfect twin.
     if beside := re.fullmatch("(?![ιονρ])[α-ωµ]([a-z]+)", key):
         return tables.zipf(beside[1]) - (0.0 if len(key) == 2 else 2.0)
-    if key[-1] in "®©°":
+    if key[-1] in "®©°" and (key[-1] == "°" or not key[:-1].isdigit()):
         return tables.zipf(key[:-1]) - 3.0 * (len(key) < 4) or _UNLISTED
     return 1.5 if is_one_script(key, tables) else _UNLISTED - sum(map(is_rare, key))
 
 
 def _as_plain_word(word: str, key: str, tables: Tables) -> Iterator[float]:
     def zipf(part: str) -> float:
-        return tables.zipf(part) if part in tables.settled else -ZIPF_ONE
+        return tables.zipf(part) if tables.is_settled(part) else -ZIPF_ONE
 
     if listed := tables.zipf(key):
         # The longer it is, the less likely that it lies so close to another word by chance.
@@ -63,14 +65,15 @@ def _as_plain_word(word: str, key: str, tables: Tables) -> Iterator[float]:
     if word[0].isupper():  # names and acronyms need not look English
         yield 0.0 if word.isupper() and len(word) < 6 else -1.5
     # People coin words from others. A common word's forms are all listed, so only a rarer one's are missing.
-    for stem in _stems(key):
+    for stem in stems(key):
         if len(stem) > 3 and zipf(stem) >= 2:
             yield 1.2 if zipf(stem) < 4.2 else -0.5
     for cut in range(3, len(key) - 2):
         yield zipf(key[:cut]) + zipf(key[cut:]) - ZIPF_ONE - 2.0
 
 
-def _stems(key: str) -> Iterator[str]:
+def stems(key: str) -> Iterator[str]:
+    """What is left without one of the usual prefixes or suffixes."""
     yield from (key.removeprefix(prefix) for prefix in filter(key.startswith, _PREFIXES))
     for suffix in filter(key.endswith, _SUFFIXES.split()):
         stem = key.removesuffix(suffix)
@@ -93,5 +96,6 @@ def _as_code(word: str, key: str, tables: Tables) -> Iterator[float]:
     if re.fullmatch("[a-z]{1,2}[0-9]", key):
         yield 2.0
     if beside := re.fullmatch("[^a-z]*([a-z]+)[^a-z]*", key):  # a word with something beside it
-        is_usual = re.fullmatch(r"[@$][A-Za-z]{3,}|[A-Z]+[$+]+|[a-z]{2,}\++", word)  # "@home", "US$", "C++"
+        # "@home", "US$", "C++", "Power5"
+        is_usual = re.fullmatch(r"[@$][A-Za-z]{3,}|[A-Z]+[$+]+|[a-z]{2,}\++|[A-Z][A-Za-z]{3,}[0-9]", word)
         yield tables.zipf(beside[1]) - (1.5 if is_usual else 3.5)

@@ -15,14 +15,15 @@ from string import ascii_letters
 import regex
 
 from plugat.errors import PlugatError
-from plugat.guard.tables import ALPHABET, Glyph, Tables, encode, shared_tables
+from plugat.guard.tables import ALPHABET, FUNCTION_WORD, Glyph, Tables, encode, shared_tables
 
 _PACKAGES = ("wordfreq", "symspellpy", "confusable_homoglyphs")
 _CREDIT = (
     "Word frequencies adapted from wordfreq (Robyn Speer; CC BY-SA 4.0), which draws on SUBTLEX (Marc "
     "Brysbaert et al.; freely available), OpenSubtitles, Wikipedia, Google Books Ngrams and others. "
     "Dictionary and word pairs from SymSpell (Wolf Garbe; MIT), which draws on SCOWL (Kevin Atkinson) and "
-    "Google Books Ngrams (CC BY 3.0). Character data from Unicode, Inc. (Unicode License)."
+    "Google Books Ngrams (CC BY 3.0). Character data from Unicode, Inc. (Unicode License). "
+    "Likenesses of letters measured in Noto Sans (The Noto Project Authors; OFL 1.1)."
 )
 
 _RAREST_WORD = 1.5  # Zipf. Below this, a list of words seen on the web is mostly misspellings.
@@ -92,6 +93,7 @@ def standard_tables() -> Tables:
         credit=_CREDIT,
         zipfs=zipfs,
         settled=settled,
+        whole=_whole(zipfs, settled),
         foreign=_foreign(zipfs, settled, glyphs),
         pairs=_pairs(settled),
         trigrams=_trigrams([word for word in zipfs if word.isascii() and word.isalpha()]),
@@ -119,14 +121,27 @@ def _symspell(name: str) -> list[str]:
 
 def _settled(zipfs: Mapping[str, float]) -> set[str]:
     words = set(_symspell("frequency_dictionary_en_82_765.txt")[::2])
-    # The dictionary often has the British spelling alone.
+    # The dictionary often has the British spelling alone, or the American.
     listed = " ".join(words) + " "
     for british, american in _SPELLINGS:
         words |= zipfs.keys() & listed.replace(british, american).split()
+    words.update(re.sub(r"(?<=\w{3})iz(?=e|ing|ation)", "is", listed).split())
     meant = re.compile(r"(?!.*(.)\1\1)[a-z']+").fullmatch
     words |= {word for word, zipf in zipfs.items() if zipf >= _ALWAYS_SETTLED and meant(word)}
     # Tokenised corpora and broken encodings cut "wasn't" in two.
     return words | {word.removesuffix("'t") for word in words} | {"n't"}
+
+
+def _whole(zipfs: Mapping[str, float], settled: Set[str]) -> set[str]:
+    # Most strings of one or two letters are common enough to be settled, but few are whole words.
+    scraps = {word for word in settled if len(word) == 1 or (len(word) == 2 and zipfs[word] <= 5.5)}
+    # "inn" and "oof" are words, but may be far commoner ones drawn out.
+    drawn_out = {
+        word
+        for word in settled
+        if zipfs[word] < 4.25 and zipfs.get(re.sub(r"(.)\1", r"\1", word), 0) >= FUNCTION_WORD
+    }
+    return set(settled) - scraps - drawn_out | {"a", "i"}
 
 
 def _foreign(english: Mapping[str, float], settled: Set[str], glyphs: Mapping[str, Glyph]) -> set[str]:
@@ -195,6 +210,13 @@ def _glyphs(characters: str) -> dict[str, Glyph]:
         kin = [*(twin[0] for twin in twins.get(char, ())), unicodedata.normalize("NFKC", char), plain]
         for other in filter(glyphs.__contains__, [*kin, char.swapcase()]):
             glyphs.setdefault(char, glyphs[other]._replace(sure=False, letters=glyphs[other].letters.lower()))
+
+    for line in (files(__package__) / "likeness.txt").read_text("utf-8").splitlines():
+        char, drawn = line[0], line[1:].replace("I", "Il")
+        glyph = glyphs.get(char, Glyph("homoglyph", False, drawn[0]))
+        if not (glyph.repair == "styled" and glyph.sure):
+            others = dict.fromkeys(letter for letter in drawn.lower() if letter not in glyph.letters.lower())
+            glyphs[char] = glyph._replace(letters=(glyph.letters + "".join(others))[:4])
     return {char: glyph for char, glyph in glyphs.items() if not char.isascii()}
 
 

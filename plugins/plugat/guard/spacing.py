@@ -5,7 +5,8 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from plugat.guard.cursor import Cursor
-from plugat.guard.lettering import glyph
+from plugat.guard.lettering import first_choices, glyph
+from plugat.guard.plausibility import plausibility
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, Tables
 
 _LONGEST_RUN = 120  # read at once: a run that spells nothing may be read again after each repair inside it
@@ -42,7 +43,7 @@ def spaced_words(cursor: Cursor) -> Run | None:
         count -= 1
     run = "".join(map(cursor.word, range(count)))
     glyphs = [glyph(char, tables) for char in run]
-    letters = "".join(g.letters[0] if g else char for char, g in zip(run, glyphs, strict=True))
+    letters = first_choices(run, tables)
     key = letters.lower()
     disguised = len(re.findall("[^A-Za-zＡ]", tables.shape(run)))
     is_dotted = gap == "." and count < 7 and cursor.gap(count).startswith(".")
@@ -54,10 +55,15 @@ def spaced_words(cursor: Cursor) -> Run | None:
         or (gap == "." and count == 3 and (is_dotted or letters.isupper()))  # "U.S.A"
         or (is_dotted and tables.zipf(key) < 4.9)  # "N.A.T.O.", but not "F.R.E.E."
         or (gap.strip() and len(gap) > 1 and count < 5)  # a list or a formula
+        or (count < 5 and _runs_into_piece(cursor, count))
         or (count < 4 and cursor.is_abroad(count))
     ):
         return None
-    words = _segment(letters, tables)
+    score, words = _segment(letters, tables)
+    # A run that is set apart by other gaps is likely one word, even if no list has it.
+    is_bounded = gap != " " and gap not in (cursor.gap(0), cursor.gap(count))
+    if count > 3 and (alone := plausibility(key, tables)) > -2 and alone - ZIPF_ONE + 3 * is_bounded > score:
+        words = [letters]
     if count == _LONGEST_RUN:  # the last words may be cut short, and wait for the rest
         words = words[:-3]
         count = sum(map(len, words))
@@ -67,8 +73,18 @@ def spaced_words(cursor: Cursor) -> Run | None:
     return Run(gap.join(run), count, words, {"spacing", *(g.repair for g in glyphs[:count] if g)})
 
 
-def _segment(letters: str, tables: Tables) -> list[str]:
-    """The likeliest words that the letters spell (Viterbi), with any letters left over."""
+def _runs_into_piece(cursor: Cursor, count: int) -> bool:
+    """Whether the last letters start a word that goes on after them, as in "a l i ttle"."""
+    piece = cursor.word(count).lower()
+    if cursor.gap(count) != cursor.gap(1) or len(piece) < 2 or cursor.tables.is_whole(piece):
+        return False
+    return any(
+        cursor.tables.is_whole("".join(map(cursor.word, range(at, count))) + piece) for at in range(count)
+    )
+
+
+def _segment(letters: str, tables: Tables) -> tuple[float, list[str]]:
+    """The likeliest words that the letters spell (Viterbi), with any letters left over, and their score."""
     key = letters.lower()
     best = [(0.0, 0)] + [(-float("inf"), 0)] * len(key)  # for each end: the score, and the last word's start
     for start in range(len(key)):
@@ -79,11 +95,11 @@ def _segment(letters: str, tables: Tables) -> list[str]:
             if not tables.starts_word(word):
                 break
             zipf = tables.zipf(word)
-            if zipf >= 5.2 if len(word) == 2 else word in tables.settled or (zipf and len(word) > 4):
+            if zipf >= 5.2 if len(word) == 2 else tables.is_settled(word) or (zipf and len(word) > 4):
                 best[end] = max(best[end], (so_far + zipf - ZIPF_ONE, start))
     words, end = [], len(key)
     while end:
         start = best[end][1]
         words.append(letters[start:end])
         end = start
-    return words[::-1]
+    return best[-1][0], words[::-1]

@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 from plugat.guard.direction import TURNED_LETTERS, UPRIGHT
 from plugat.guard.lettering import could_be_latin, is_one_script, read_letters
-from plugat.guard.plausibility import plausibility
-from plugat.guard.tables import LONGEST_WORD, Tables, lookup_form
-from plugat.guard.typos import corrections
+from plugat.guard.plausibility import plausibility, stems
+from plugat.guard.tables import FUNCTION_WORD, LONGEST_WORD, Tables, lookup_form
+from plugat.guard.typos import corrections, unabridged
 
 _LONGEST_DISGUISE = 4 * LONGEST_WORD
 
 _COSTS = {"styled": 0.5, "homoglyph": 1.0, "marks": 1.5, "leetspeak": 2.0}
+_SHORTHAND = 3.6  # the cost of leaving vowels out on purpose
+_LETTER_LEET = {"ph": "f", "rn": "m", "vv": "w", "v": "u", "z": "s"}
 _RAREST_LEET = {1: 5.5, 2: 5.0, 3: 3.0, 4: 2.5}  # by length, since short codes spell rare words by chance
 
 
@@ -25,6 +27,7 @@ class Candidate(NamedTuple):
     text: str
     score: float
     repairs: frozenset[str]
+    needs_place: bool = False  # the spelling is no evidence, so the neighbours must call for this word
 
 
 class Spelling(NamedTuple):
@@ -41,8 +44,15 @@ def spell(word: str, tables: Tables) -> Spelling:
 def _spell(word: str, tables: Tables) -> Spelling:
     key, shape, score = lookup_form(word), tables.shape(word), plausibility(word, tables)
     found = []
-    if key not in tables.settled:
-        found += [*_undisguised(word, tables), *_folded(word, score, tables)]
+    if tables.is_settled(key):
+        if word.islower() and not tables.is_whole(key) and key != "ii":
+            found += _in_other_letters(word, tables)
+    else:
+        found += [
+            *_undisguised(word, tables),
+            *_folded(word, score, tables),
+            *_in_other_letters(word, tables),
+        ]
         if len(word) <= _LONGEST_DISGUISE:
             found += [*_retyped(word, tables), *_rearranged(word, tables)]
     found.sort(key=lambda candidate: (-candidate.score, candidate.text))
@@ -51,7 +61,7 @@ def _spell(word: str, tables: Tables) -> Spelling:
         english = 0.0
     elif tables.is_foreign(key):
         english = -1.6 if len(key) > 2 else -1.1
-    elif key in tables.settled:
+    elif tables.is_settled(key):
         english = 1.0 if len(key) > 2 else 0.5
     elif found and found[0].score > score + 1:
         english = 0.5
@@ -83,18 +93,24 @@ def _undisguised(word: str, tables: Tables) -> list[Candidate]:
 
     found = []
     for (plain, cut), guesses in lettering.words.items():
-        zipf, is_rare = tables.zipf(plain), plain not in tables.settled
+        zipf, is_rare = tables.zipf(plain), not tables.is_settled(plain)
         if (
             (is_rare and (is_faint or len(plain) < 5))
             or ("leetspeak" in repairs and zipf < _RAREST_LEET.get(len(plain), 0))
             or not (cut or repairs)
-            or (len(set(plain)) == 1 and plain != "a" and (cut or len(plain) > 1))  # "xxxx", "||"
+            or (len(set(plain)) == 1 and plain not in "a i s" and (cut or len(plain) > 1))  # "xxxx", "||"
         ):
             continue
         cost = disguise + guesses + is_rare + ("leetspeak" in repairs and len(plain) == 2)
         cost += _repeat_cost(plain, lettering.likeliest) if cut else 0.0
         text = _recase(plain, bare, lettering.likeliest)
         found.append(Candidate(text, zipf - cost, repairs | {"repeats"} if cut else repairs))
+    # A name is in no list, but its disguise may still be far less plausible than it is.
+    name = re.sub(r"(.)\1\1", r"\1", lettering.likeliest)
+    if not found and name != word and re.fullmatch("[A-Za-z]{5,}", name):
+        cut = name != lettering.likeliest
+        score = min(plausibility(name, tables), -0.5) - disguise - 2.0 * cut
+        found.append(Candidate(name, score, repairs | {"repeats"} if cut else repairs))
     scores = sorted(candidate.score for candidate in found)
     # To guess at a masked letter could turn an insult into a harmless word.
     return [] if "*" in word and len(scores) > 1 and scores[-1] - scores[-2] < 0.5 else found
@@ -102,10 +118,24 @@ def _undisguised(word: str, tables: Tables) -> list[Candidate]:
 
 def _repeat_cost(plain: str, written: str) -> float:
     """Three of a letter are plainly too many, and more likely stand for two than for one."""
+    if written.lower() == re.sub(
+        r"(.)\1{3,}", r"\1\1\1", re.sub("(.)", r"\1\1", plain)
+    ):  # every letter twice
+        return 0.5 if len(set(plain)) > 1 else 2.3
     doubled = re.sub(r"(.)\1\1+", r"\1\1", written.lower())
     singled = max(0, len(doubled) - len(plain))
     is_plain = len(doubled) < len(written) or singled > 2
     return (0.7 + 1.7 * bool(singled) if is_plain else 2.3) + 0.1 * singled
+
+
+def _in_other_letters(word: str, tables: Tables) -> Iterator[Candidate]:
+    """The commonest words, spelt with letters that may well be meant: "vp", "iz", "inn"."""
+    for repair, plain in (
+        ("leetspeak", re.sub("|".join(_LETTER_LEET), lambda match: _LETTER_LEET[match[0]], word)),
+        ("repeats", re.sub(r"(.)\1", r"\1", word) if tables.is_settled(word) else word),
+    ):
+        if plain != word and (tables.zipf(plain) >= FUNCTION_WORD or plain == "s"):
+            yield Candidate(plain, tables.zipf(plain) - 2.0, frozenset({repair}), needs_place=True)
 
 
 def _folded(word: str, score: float, tables: Tables) -> Iterator[Candidate]:
@@ -123,8 +153,22 @@ def _folded(word: str, score: float, tables: Tables) -> Iterator[Candidate]:
 
 
 def _retyped(word: str, tables: Tables) -> Iterator[Candidate]:
-    for plain, cost in corrections(word.lower(), tables):
-        yield Candidate(_recase(plain, word, word), tables.zipf(plain) - cost, frozenset({"typo"}))
+    key = word.lower()
+    found = {plain: tables.zipf(plain) - cost for plain, cost in corrections(key, tables)}
+    if not found:
+        return
+    # Shorthand is meant, and so is one form of a word where the dictionary has only another.
+    floor = max(map(tables.zipf, unabridged(key, tables)), default=0.0) - _SHORTHAND
+    roots = {
+        stem for stem in stems(key) if len(stem) > 3 and key.startswith(stem[:-1]) and tables.is_whole(stem)
+    }
+    is_listed, has_vowel = tables.zipf(key), re.compile("[aeiouy]").search
+    for plain, score in found.items():
+        is_sibling = not roots.isdisjoint(stems(plain)) or (is_listed and plain in roots)
+        # "thk" and "rcvd" can only have lost vowels.
+        is_unrelated = not has_vowel(key) and (not has_vowel(plain) or (is_listed and len(plain) <= len(key)))
+        if score > floor and not is_unrelated and not (is_sibling and len(plain) <= len(key)):
+            yield Candidate(_recase(plain, word, word), score, frozenset({"typo"}))
 
 
 def _rearranged(word: str, tables: Tables) -> Iterator[Candidate]:
@@ -136,9 +180,16 @@ def _rearranged(word: str, tables: Tables) -> Iterator[Candidate]:
     if len(set(separators := re.findall("['*+|!]", word[1:-1]))) == 1:
         letters = word.replace(separators[0], "")
         is_spaced = len(separators) == len(letters) - 1
-        forms.append(("spacing", letters, 0.5) if is_spaced else ("split", letters, 3.5))
+        forms.append(
+            ("spacing", letters, 0.5) if is_spaced else ("split", letters, 4.0 - 0.5 * len(separators))
+        )
     for repair, form, cost in forms:
-        if (plain := form.lower()) in tables.whole and (len(plain) > 2 or repair == "spacing"):
+        plain = form.lower()
+        if repair == "spacing" and re.fullmatch("[a-z]{5,}", plain) and not tables.is_whole(plain):
+            yield Candidate(form, plausibility(form, tables) + 2.0, frozenset({repair}))
+        elif (tables.is_whole(plain) and (len(plain) > 2 or repair == "spacing")) or (
+            repair == "split" and len(plain) > 4 and "'" not in word and tables.zipf(plain)
+        ):
             yield Candidate(_recase(plain, word, word), tables.zipf(plain) - cost, frozenset({repair}))
 
 

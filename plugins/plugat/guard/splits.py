@@ -9,9 +9,16 @@ from plugat.guard.spacing import binds_first
 from plugat.guard.spelling import spell
 from plugat.guard.tables import ZIPF_ONE, Tables
 
+SHORTHAND = frozenset({"u", "ur", "r"})  # whole words in text messages
+_PARTICLES = frozenset(
+    {"a", "by", "co", "de", "do", "ed", "ex", "go", "id", "in", "no", "on", "re", "to", "up"}
+)
+
 _MOST_PIECES = 8
 _SPLIT = 3.0  # the cost, on the Zipf scale, of supposing that a word was cut in two
 _ABROAD = 8.0  # and of doing so among the words of another language
+_TRUST = 1.0  # what it falls by for each word nearby that was cut up
+_SCRAP = 4.0  # the lists count "re" and "de" as common words. Alone in English text, they are not.
 
 
 class _Join(NamedTuple):
@@ -25,10 +32,14 @@ _NO_JOIN = _Join(0.0, [])
 def split_word(cursor: Cursor) -> list[str]:
     """The words from the current one on that are pieces of a single word, if any are."""
     gain, pieces = max(_joins(cursor, 0), default=_NO_JOIN)
-    if gain <= 0 or (gain <= _ABROAD and cursor.is_abroad(len(pieces))):
+    if gain <= 0:
+        return []
+    # Scraps of English words pass for short foreign ones, so it takes more of those.
+    if gain <= _ABROAD and cursor.is_abroad(len(pieces), votes=1.2):
         return []
     # A piece between two others goes with the one that it suits better.
-    return [] if max(_joins(cursor, len(pieces) - 1), default=_NO_JOIN).gain > gain else pieces
+    rivals = (join for start in {1, len(pieces) - 1} for join in _joins(cursor, start))
+    return [] if max(rivals, default=_NO_JOIN).gain > gain else pieces
 
 
 def _joins(cursor: Cursor, start: int) -> Iterator[_Join]:
@@ -43,14 +54,20 @@ def _joins(cursor: Cursor, start: int) -> Iterator[_Join]:
         key = word.lower()
         if not (pieces[-1] and cursor.gap(at) == gap and tables.starts_word(key)):
             return
-        if (len(pieces[0]) == 1 or pieces[0].lower() in tables.whole) and _starts_spaced_run(cursor, at):
+        if (len(pieces[0]) == 1 or tables.is_whole(pieces[0].lower())) and _starts_spaced_run(cursor, at):
             return
         # A word outside the dictionary needs a piece that is no word at all: "kung fu" stays.
         has_scrap = any(len(piece) == 1 or tables.zipf(piece.lower()) < 2 for piece in pieces)
-        is_word = key in tables.settled or (len(key) > 5 and has_scrap and tables.zipf(key))
+        is_word = tables.is_settled(key) or (len(key) > 5 and has_scrap and tables.zipf(key))
         if is_word and re.fullmatch("[A-Za-z][a-z']+|[A-Z']+", word) and not _is_usual(pieces, gap, tables):
-            fit = cursor.fit([word], len(pieces)) - cursor.fit(pieces, len(pieces)) if start == 0 else 0.0
-            yield _Join(_gain([piece.lower() for piece in pieces], gap, tables) + fit, pieces)
+            fit = cursor.fit([word], len(pieces), start) - cursor.fit(pieces, len(pieces), start)
+            trust = _TRUST * cursor.evidence({"split", "spacing"}, at + 1)
+            # Only a piece that stands free is a scrap: not the "re" of "a re-make".
+            is_free = cursor.gap(at + 1)[:1] in ("", " ", gap) and not cursor.gap(start).endswith(("'", "-"))
+            gain = _gain(
+                [piece.lower() for piece in pieces], gap, tables, scrap=_SCRAP if is_free else ZIPF_ONE
+            )
+            yield _Join(gain + fit + trust, pieces)
 
 
 def _starts_spaced_run(cursor: Cursor, at: int) -> bool:
@@ -65,19 +82,30 @@ def _is_usual(pieces: list[str], gap: str, tables: Tables) -> bool:
     if len(word) == len(pieces):  # lone letters: only the likes of "o f" are joined here
         is_abbreviation = gap == "&" or (not gap.isspace() and word in ("am", "us", "so"))
         return len(word) > 2 or pieces[1].isupper() or is_abbreviation or tables.zipf(word.lower()) < 5.5
-    if gap in '‘`;"\x92':  # a stand-in for an apostrophe
+    if gap in '‘´`;"\x92':  # a stand-in for an apostrophe
         return pieces[-1].lower() in ("s", "t", "d", "m", "ll", "re", "ve")
     if gap in "-_/":  # "co-star"
-        return len(pieces) == 2 and tables.whole.issuperset(map(str.lower, pieces))
+        return len(pieces) == 2 and all(_is_part(piece.lower(), tables) for piece in pieces)
     return pieces[-1].lower() == "n't"  # as tokenised corpora write it
 
 
-def _gain(keys: list[str], gap: str, tables: Tables) -> float:
-    apart = sum(spell(key, tables).score - ZIPF_ONE for key in keys) + ZIPF_ONE
+def _is_part(key: str, tables: Tables) -> bool:
+    """Of a compound, or of a name in code."""
+    return (tables.is_whole(key) and len(key) > 2) or key in _PARTICLES
+
+
+def _gain(keys: list[str], gap: str, tables: Tables, *, scrap: float) -> float:
+    def score(key: str) -> float:
+        is_scrap = len(key) == 2 and not tables.is_whole(key) and key not in ("ll", "ve", "ur")
+        return min(spell(key, tables).score, scrap if is_scrap else ZIPF_ONE)
+
+    apart = sum(score(key) - ZIPF_ONE for key in keys) + ZIPF_ONE
     apart += sum(map(tables.affinity, keys, keys[1:]))
     cost = _SPLIT + 1.5 * (len(keys) - 2)
-    if tables.whole.issuperset(keys):  # "film maker"
+    if all(tables.is_whole(key) or key in SHORTHAND for key in keys):  # "film maker"
         cost += 1.5
-    if gap == "-" and len(keys[-1]) > 3 and keys[-1] in tables.whole:  # "e-mail"
+    if not gap.isspace() and gap not in "-,.;:/&–—…":  # no one parts words with it
+        cost -= 1.5
+    if gap == "-" and len(keys[-1]) > 3 and tables.is_whole(keys[-1]):  # "e-mail"
         cost += 3.0
     return tables.zipf("".join(keys)) - cost - apart

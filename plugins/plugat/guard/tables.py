@@ -1,5 +1,6 @@
 """What the guard knows about words and characters, and the bytes that a plugin keeps it in."""
 
+import functools
 import hashlib
 import re
 import struct
@@ -9,18 +10,23 @@ import weakref
 import zlib
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence, Set
-from itertools import accumulate, compress, pairwise, product
+from collections.abc import Iterator, Mapping, Sequence, Set
+from itertools import accumulate, compress, count, pairwise
 from typing import NamedTuple
 
 # Frequencies are on the Zipf scale: log10 of uses in a billion words. So ZIPF_ONE is certainty.
 ZIPF_ONE = 9.0
+FUNCTION_WORD = 6.0  # about the hundred commonest
 LONGEST_WORD = 28
 ALPHABET = "`abcdefghijklmnopqrstuvwxyz"  # "`" stands for the edge of a word
 
-_SETTLED, _FOREIGN = 1, 2
+_SETTLED, _FOREIGN, _WHOLE, _COMMON = 1, 2, 4, 8
+_COMMON_ZIPF = 3.0
+_LONGEST_KEY = 2 * LONGEST_WORD  # which bounds the cache of searches in bytes
+_PAGE = 256  # words
+_LAST = "\U0010ffff"
 _MAX_BYTES = 16 * 2**20
-_GLYPH = re.compile("(?m)^([^\0-\x7f]) (styled|homoglyph|marks|leetspeak) ([01]) ([!-~]{1,2})$")
+_GLYPH = re.compile("(?m)^([^\0-\x7f]) (styled|homoglyph|marks|leetspeak) ([01]) ([!-~]{1,4})$")
 _ASCII = "".join(map(chr, range(128)))
 
 
@@ -43,11 +49,11 @@ def pack(sections: Sequence[bytes]) -> bytes:
     return zlib.compress(struct.pack(f"<{len(sections)}I", *map(len, sections)) + b"".join(sections))
 
 
-def unpack(blob: bytes, count: int) -> list[bytes]:
+def unpack(blob: bytes, sections: int) -> list[bytes]:
     """Undo `pack`. Raises ValueError, struct.error or zlib.error if it is damaged or too large."""
     stream = zlib.decompressobj()
     data = stream.decompress(blob, _MAX_BYTES)
-    ends = list(accumulate(struct.unpack_from(f"<{count}I", data), initial=4 * count))
+    ends = list(accumulate(struct.unpack_from(f"<{sections}I", data), initial=4 * sections))
     if not stream.eof or stream.unused_data or ends[-1] != len(data):
         raise ValueError("sections of the wrong size")
     return [data[start:end] for start, end in pairwise(ends)]
@@ -58,6 +64,7 @@ def encode(
     credit: str,
     zipfs: Mapping[str, float],  # of every word seen in English
     settled: Set[str],  # those that are never respelt
+    whole: Set[str],  # settled words that are unlikely to be a piece or a disguise of another
     foreign: Set[str],  # words far more common in another language
     pairs: Mapping[tuple[str, str], float],  # Zipf frequency of two settled words in a row
     trigrams: Sequence[float],  # -log10 P(letter | the two before), in ALPHABET's order
@@ -65,16 +72,19 @@ def encode(
     glyphs: Mapping[str, Glyph],
 ) -> bytes:
     """The blob that `Tables` reads."""
-    index = {word: i for i, word in enumerate(sorted(zipfs.keys() | foreign))}
+    words = sorted(zipfs.keys() | foreign)
+    index = {word: i for i, word in enumerate(words)}
+    common = {word for word in whole if zipfs[word] >= _COMMON_ZIPF}
+    flags = ((_SETTLED, settled), (_FOREIGN, foreign), (_WHOLE, whole), (_COMMON, common))
     keys = {index[a] * len(index) + index[b]: zipf for (a, b), zipf in pairs.items()}
     steps = [after - before for before, after in pairwise([0, *sorted(keys)])]
     lines = (f"{char} {g.repair} {g.sure:d} {g.letters}" for char, g in sorted(glyphs.items()))
     return pack(
         [
             credit.encode(),
-            "\n".join(index).encode(),
+            "\n".join(" ".join(words[at : at + _PAGE]) for at in range(0, len(words), _PAGE)).encode(),
             bytes(round(10 * zipfs.get(word, 0)) for word in index),
-            bytes(_SETTLED * (word in settled) + _FOREIGN * (word in foreign) for word in index),
+            bytes(sum(flag for flag, members in flags if word in members) for word in index),
             struct.pack(f"<{len(steps)}I", *steps),
             bytes(round(10 * keys[key]) for key in sorted(keys)),
             bytes(round(10 * cost) for cost in trigrams),
@@ -85,29 +95,45 @@ def encode(
 
 
 class Tables:
-    """Read-only, and shared by all guards that were stored with the same bytes."""
+    """Read-only, and shared by all guards that were stored with the same bytes.
+
+    The sorted word list is kept in pages, each split into words on first use, and only common words are
+    hashed. That makes loading quick, with no long call that would hold up other threads.
+    """
 
     def __init__(self, blob: bytes) -> None:
         _, words, zipfs, statuses, steps, pair_zipfs, trigrams, shapes, glyphs = unpack(blob, 9)
         self.blob = blob
-        # First, since making thousands of tuples sets the collector walking every large list that exists.
         rows = _GLYPH.findall(glyphs.decode())
         self.glyphs = {char: Glyph(repair, sure == "1", letters) for char, repair, sure, letters in rows}
-        self._words = words.decode().split("\n")  # sorted
         self._zipfs, self._statuses, self._pair_zipfs, self._trigrams = zipfs, statuses, pair_zipfs, trigrams
         self._pairs = array("q", accumulate(struct.unpack(f"<{len(pair_zipfs)}I", steps)))
         self._shapes = _ASCII + shapes.decode()
-        if not len(self._words) == len(zipfs) == len(statuses) or len(trigrams) != len(ALPHABET) ** 3:
+        if len(zipfs) != len(statuses) or len(trigrams) != len(ALPHABET) ** 3:
             raise ValueError("tables that do not fit together")
-        self._rarest_pair = min(pair_zipfs) / 10
-        # Only settled words are hashed: hashing the rest too would double the time to load.
-        is_settled = statuses.translate(bytes(status & _SETTLED for status in range(256)))
-        places = list(compress(range(len(zipfs)), is_settled))
-        self.settled = dict(zip(map(self._words.__getitem__, places), places, strict=True))
-        # Most strings of one or two letters are common enough to be settled, but few are whole words.
-        rare_pairs = (a + b for a, b in product(ALPHABET, repeat=2) if self.zipf(a + b) <= 5.5)
-        self.whole = set(self.settled)
-        self.whole.difference_update(rare_pairs, set(ALPHABET) - {"a", "i"})
+        self._rarest_pair = min(set(pair_zipfs)) / 10
+
+        self._pages = [page.decode() for page in words.split(b"\n")]
+        self._seek = functools.lru_cache(maxsize=16384)(self._search)
+        self._open_pages: dict[int, list[str]] = {}
+        self._firsts = [*(page.partition(" ")[0] for page in self._pages), _LAST]
+        self.common: dict[str, int] = {}  # whole words, and their places
+        for words_and_places in self._flagged(_COMMON):
+            self.common.update(words_and_places)
+
+    @functools.cached_property
+    def settled(self) -> frozenset[str]:
+        """For trying hundreds of spellings at once. `is_settled` answers for one without making this."""
+        return frozenset(word for page in self._flagged(_SETTLED) for word, _ in page)
+
+    def _flagged(self, flag: int) -> Iterator[Iterator[tuple[str, int]]]:
+        """For each page, its words that have the flag, and their places."""
+        has_flag = self._statuses.translate(bytes(status & flag for status in range(256)))
+        for start, page in zip(range(0, len(has_flag), _PAGE), self._pages, strict=True):
+            words, chosen = page.split(" "), has_flag[start : start + _PAGE]
+            if len(words) != len(chosen):
+                raise ValueError("a page of the wrong size")
+            yield zip(compress(words, chosen), compress(count(start), chosen), strict=True)
 
     def shape(self, text: str) -> str:
         """The text with each character replaced by a stand-in for its class, for patterns to match on.
@@ -128,30 +154,33 @@ class Tables:
         index = self._find(word)
         return 0.0 if index is None else self._zipfs[index] / 10
 
+    def is_settled(self, word: str) -> bool:
+        return self._has(word, _SETTLED)
+
+    def is_whole(self, word: str) -> bool:
+        return word in self.common or self._has(word, _WHOLE)
+
     def is_foreign(self, word: str) -> bool:
-        index = self._find(word)
-        return index is not None and bool(self._statuses[index] & _FOREIGN)
+        return self._has(word, _FOREIGN)
 
     def starts_word(self, prefix: str) -> bool:
-        index = bisect_left(self._words, prefix)
-        return index < len(self._words) and self._words[index].startswith(prefix)
+        return len(prefix) <= _LONGEST_KEY and self._seek(prefix)[1].startswith(prefix)
 
     def next_letters(self, prefix: str) -> str:
         """Each character that follows the prefix in some word."""
-        letters, words = "", self._words
-        at = bisect_right(words, prefix)
-        while at < len(words) and words[at].startswith(prefix) and len(words[at]) > len(prefix):
-            letters += words[at][len(prefix)]
-            at = bisect_right(words, prefix + letters[-1] + "\U0010ffff", at + 1)
+        letters, word = "", self._seek(prefix + "\0")[1]
+        while word.startswith(prefix) and word != _LAST and word[len(prefix) :][:1] > letters[-1:]:
+            letters += word[len(prefix)]
+            word = self._seek(prefix + letters[-1] + _LAST)[1]
         return letters
 
     def affinity(self, first: str, second: str) -> float:
         """log10 of how much likelier than by chance it is that one word follows the other."""
-        a, b = self.settled.get(first), self.settled.get(second)
+        a, b = self.common.get(first) or self._find(first), self.common.get(second) or self._find(second)
         if a is None or b is None:
             return 0.0
         chance = (self._zipfs[a] + self._zipfs[b]) / 10 - ZIPF_ONE
-        key = a * len(self._words) + b
+        key = a * len(self._zipfs) + b
         at = bisect_left(self._pairs, key)
         if at < len(self._pairs) and self._pairs[at] == key:
             return max(-1.0, min(2.0, self._pair_zipfs[at] / 10 - chance))
@@ -165,9 +194,23 @@ class Tables:
             total += self._trigrams[state]
         return total / 10
 
+    def _has(self, word: str, flag: int) -> bool:
+        index = self._find(word)
+        return index is not None and bool(self._statuses[index] & flag)
+
     def _find(self, word: str) -> int | None:
-        index = self.settled.get(word) or bisect_left(self._words, word)
-        return index if index < len(self._words) and self._words[index] == word else None
+        if word in self.common:
+            return self.common[word]
+        index, found = self._seek(word[:_LONGEST_KEY])
+        return index if found == word != _LAST else None
+
+    def _search(self, key: str) -> tuple[int, str]:
+        """The first word that does not sort before the key, and its place."""
+        number = bisect_right(self._firsts, key, 1, len(self._pages)) - 1
+        if (page := self._open_pages.get(number)) is None:
+            page = self._open_pages[number] = [*self._pages[number].split(" "), self._firsts[number + 1]]
+        at = bisect_left(page, key, 0, len(page) - 1)
+        return number * _PAGE + at, page[at]
 
 
 _loaded: weakref.WeakValueDictionary[bytes, Tables] = weakref.WeakValueDictionary()

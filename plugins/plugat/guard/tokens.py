@@ -1,6 +1,8 @@
 """Cutting a text into words, and keeping code, addresses and the like out of them."""
 
+import functools
 import re
+from itertools import accumulate
 
 from plugat.guard.spelling import spell
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, Tables
@@ -20,34 +22,47 @@ _LITERAL = re.compile(
     r")\S*",
     re.ASCII,
 )
-_MAY_BE_LITERAL = re.compile(r"['/~#&\\:=(]|\.\w|-(?<!\w-)[A-Za-z-]")  # quicker to rule out
 _LETTER = f"A-Za-z0-9éжאकＡ€´¯@${_FUSED}"
-_TOKEN = re.compile(
-    rf"((?:[^{_LETTER}!|+]+|(?<=\S)[!|+]|[!|+](?![A-Za-z]))*)"
-    rf"((?:[!|+]?[{_LETTER}]+(?:(?:[!|+]{{1,3}}|['*])[{_LETTER}]+)*[|+]{{0,2}})?)"
+_WORD = re.compile(
+    rf"((?:[{_LETTER}]|[!|+](?<!\S.)(?=[A-Za-z]))[{_LETTER}]*(?:(?:[!|+]{{1,3}}|['*])[{_LETTER}]+)*[|+]{{0,2}})"
 )
+_LONGEST_CACHED = 64
 
 # Leetspeak also draws with punctuation, as in "|-|ate" and "ni(e", so a word may reach from space to space.
 _STROKE = re.compile(r"[/\\()\[\]<>{#^&!|+]")
 _STROKED = re.compile(r"(?<![^\s\0-])[\"'`]?((?:\|-\||/-\\|[^\s\0.,;:?\"-])+)")
-_NOT_DRAWN = re.compile(r"[^A-Za-z€|\\#_]*|#[0-9]+\W*|\W*[A-Za-z]&[A-Za-z]\W*")  # sums, and "R&D"
+_NOT_DRAWN = re.compile(r"(?!\^$)[^A-Za-z€|\\#_]*|#[0-9]+\W*|\W*[A-Za-z]&[A-Za-z]\W*")  # sums, and "R&D"
 _ODD_STROKE = re.compile(
-    r"[\\|^]|(?<=.)[<\[(#&]|\(\)|\(_|^[<&]|>."
+    r"[\\|^]|(?<=.)[<\[(#&]|\(\)|\(_|(?<=\|)\)|/(?=\\)|^[<&]|^#[0-9!]|>."
 )  # where ordinary punctuation would not be
 
 
-def tokens(text: str, tables: Tables) -> list[Token]:
-    """The whole text, in order. The last token has no word."""
-    shape = tables.shape(text).replace(_FUSED, _BLANK)
-    if "`" in shape:
-        shape = _CODE.sub(_blank, shape)
-    if _STROKE.search(shape):
-        shape = _STROKED.sub(lambda match: _fuse_drawing(match, text, tables), shape)
-    if _MAY_BE_LITERAL.search(shape):
-        shape = _LITERAL.sub(_blank, shape)
+def parts(text: str, tables: Tables, *, drawings: bool = True) -> list[str]:
+    """The whole text, as gaps with a word between each and the next."""
+    prose = _CODE.sub(_blank, text) if "`" in text else text
+    chunks = [
+        chunk
+        if chunk.isalpha() and chunk.isascii()
+        else (_cached_shape if len(chunk) <= _LONGEST_CACHED else _shape)(chunk, tables, drawings)
+        for chunk in prose.split(" ")
+    ]
+    shape = " ".join(chunks)
+    found = _WORD.split(shape)
     if shape == text:
-        return _TOKEN.findall(text)
-    return [(text[m.start() : m.end(1)], text[m.end(1) : m.end()]) for m in _TOKEN.finditer(shape)]
+        return found
+    ends = list(accumulate(map(len, found), initial=0))
+    return list(map(text.__getitem__, map(slice, ends, ends[1:])))
+
+
+def _shape(chunk: str, tables: Tables, drawings: bool) -> str:
+    """The shape of what lies between two spaces, with its literals blanked and its drawings fused."""
+    shape = tables.shape(chunk).replace(_FUSED, _BLANK)
+    if drawings and _STROKE.search(shape):
+        shape = _STROKED.sub(lambda match: _fuse_drawing(match, chunk, tables), shape)
+    return _LITERAL.sub(_blank, shape)
+
+
+_cached_shape = functools.lru_cache(maxsize=8192)(_shape)
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -59,12 +74,12 @@ def _fuse_drawing(match: re.Match[str], text: str, tables: Tables) -> str:
     shape, chunk = match[1], text[match.start(1) : match.end(1)]
     if not _STROKE.search(shape) or len(shape) > 2 * LONGEST_WORD or _NOT_DRAWN.fullmatch(shape):
         return match[0]
-    pieces = [spell(chunk[m.start(2) : m.end()], tables) for m in _TOKEN.finditer(shape) if m[2]]
+    pieces = [spell(chunk[m.start() : m.end()], tables) for m in _WORD.finditer(shape)]
     scores = [max([piece.score, *(c.score for c in piece.candidates[:1])]) for piece in pieces] or [0.0]
     oddness = len(_ODD_STROKE.findall(shape))
-    apart = sum(scores) - ZIPF_ONE * (len(scores) - 1) - 3.0 * oddness
+    apart = sum(scores) - ZIPF_ONE * (len(scores) - 1) - 3.5 * oddness
     for word in filter(None, (chunk, chunk.rstrip("!)"))):
-        for plain, score, repairs in spell(word, tables).candidates[:1]:
+        for plain, score, repairs, _ in spell(word, tables).candidates[:1]:
             is_drawn = "leetspeak" in repairs and "repeats" not in repairs and (oddness or len(plain) > 2)
             if is_drawn and score > apart + 1:
                 return match[0].removesuffix(shape) + _FUSED * len(word) + shape[len(word) :]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate, takewhile
 from string import ascii_lowercase
 
+from plugat.guard.lettering import next_letters
 from plugat.guard.tables import Tables
 
 # Costs, on the Zipf scale.
@@ -29,13 +30,22 @@ def corrections(key: str, tables: Tables) -> Iterator[tuple[str, float]]:
     slips = {a + c + b for a, b in cuts for c in ascii_lowercase}
     slips |= {a + b[1:2] + b[:1] + b[2:] for a, b in cuts}
     slips |= {a + c + b[1:] for a, b in cuts for c in _NEAR.get(b[:1], "")}
-    slips |= {key.replace(*pair) for pair in _ALIKE}
+    slips |= {key.replace(*pair) for pair in _ALIKE if re.search("[aeiouyv]", key)}
     strays = {a + c + b[1:] for a, b in cuts for c in ("", *ascii_lowercase)}
     strays -= {a + b[1:] for a, b in cuts if a[-1:] == b[:1]}  # a doubled letter has its own switch
-    for word in tables.settled.keys() & (slips | strays):
+    for word in tables.settled & (slips | strays):
         if len(word) > 2:
             # People seldom get the first letter wrong, and short strings are close to many words by chance.
-            yield (
-                word,
-                (_SLIP if word in slips else _STRAY) + 0.5 * (word[0] != key[0]) + 0.5 * (len(key) == 3),
-            )
+            cost = _SLIP if word in slips else _STRAY
+            yield word, cost + 0.5 * (word[0] != key[0]) + 0.5 * (len(key) == 3)
+
+
+def unabridged(key: str, tables: Tables) -> Iterator[str]:
+    """Common words that lose two or three vowels to become this one, as "friend" does in "frnd"."""
+    starts = {key[0]} if 3 * len(re.findall("[aeiou]", key)) <= len(key) else set()
+    for at, letter in enumerate([*key[1:], ""], 1):
+        for size in range(at, at + 3):
+            growing = [start for start in starts if len(start) == size]
+            starts |= {start + c for start in growing for c in next_letters(tables, start) if c in "aeiou"}
+        starts = {start + letter for start in starts if letter in next_letters(tables, start)}
+    return (word for word in starts if len(word) > len(key) + 1 and word in tables.common)

@@ -3,20 +3,31 @@
 import re
 from collections.abc import Set
 from dataclasses import dataclass, field
-from operator import add
+from itertools import compress, count
+from operator import add, not_
 
-from plugat.guard.cursor import Cursor
-from plugat.guard.lettering import is_rare, read_letters
+from plugat.guard.cursor import Cursor, Restored
+from plugat.guard.lettering import first_choices, glyph, is_rare, read_letters
+from plugat.guard.plausibility import plausibility
 from plugat.guard.spacing import spaced_words
 from plugat.guard.spelling import Candidate, spell
-from plugat.guard.splits import split_word
+from plugat.guard.splits import SHORTHAND, split_word
 from plugat.guard.tables import LONGEST_WORD, Tables, lookup_form
-from plugat.guard.tokens import tokens
+from plugat.guard.tokens import parts
 
 # Costs, on the Zipf scale of the spelling module.
 _ABROAD = 6.0  # of a repair among the words of another language
 _NAME = 4.0  # of respelling what looks like a name
 _NEVER = 20.0
+_TEXTING = 1.5  # of a typo among "u" and "ur", where odd spellings are meant
+_TRUST = 1.5  # what a disguise's cost falls by for each word nearby that wore it
+_DISGUISES = frozenset({"styled", "homoglyph", "marks", "leetspeak", "repeats"})
+
+# The odd words of a text, plus the characters of the distinct ones, beyond which searching takes too long.
+_MOST_EFFORT = 6000
+_LIKELIER_APART = 6.5  # two whole words this much commoner, together, than their join stay apart: "is a"
+_AMOUNT = re.compile("[$€£¥]?[0-9]+[$€£¥°+]?")
+_CHUNK = re.compile(r"[^\s.,;:?\"'-]+")
 
 
 @dataclass(frozen=True)
@@ -25,20 +36,69 @@ class Switches:
 
     repairs: frozenset[str]
     protected: frozenset[str]  # never respelt, nor joined to another
-    known: frozenset[str]  # never respelt
+    known: str  # never respelt; each between spaces, which takes a tenth of the memory of a set
+
+    def keeps(self, word: str) -> bool:
+        return (key := lookup_form(word)) in self.protected or f" {key} " in self.known
 
 
 def repair_words(text: str, tables: Tables, switches: Switches) -> tuple[str, set[str]]:
     """The text with its words repaired, and the repairs that it took."""
-    found = tokens(text, tables)
-    # Most texts are all whole words, of which no two or three in a row make another.
-    words = [word.lower() for _, word in found if word]
-    pairs = list(map(add, words, words[1:]))
-    if tables.whole.issuperset(words) and tables.whole.isdisjoint([*pairs, *map(add, pairs, words[2:])]):
+    if len(text) > _MOST_EFFORT and _effort(text, tables) > _MOST_EFFORT:
+        return _repair_hastily(text, tables, switches)
+    found = parts(text, tables)
+    if not (stops := _stops(found, tables)):
         return text, set()
-    sweep = _Sweep(Cursor(found, tables), tables, switches, cased=not text[:1].islower())
+    cursor = Cursor(list(zip(found[::2], [*found[1::2], ""], strict=True)), stops, tables)
+    sweep = _Sweep(cursor, tables, switches, cased=not text[:1].islower())
     sweep.run()
-    return (sweep.cursor.text() if sweep.made else text), sweep.made
+    return (cursor.text() if sweep.made else text), sweep.made
+
+
+def _stops(found: list[str], tables: Tables) -> set[int]:
+    """The words at which a repair could start. Most texts have none."""
+    common, words = tables.common, list(map(str.lower, found[1::2]))
+    pairs = list(map(add, words, words[1:]))
+    joins = compress(count(), map(common.__contains__, pairs))
+    zipf = tables.zipf
+    stops = {at for at in joins if zipf(pairs[at]) + _LIKELIER_APART > zipf(words[at]) + zipf(words[at + 1])}
+    stops.update(compress(count(), map(common.__contains__, map(add, pairs, words[2:]))))
+    for at in compress(count(), map(not_, map(common.__contains__, words))):
+        if tables.is_whole(word := words[at]):
+            continue
+        if len(word) == 1 or _AMOUNT.fullmatch(word) or spell(found[2 * at + 1], tables).candidates:
+            stops.add(at)
+        for start in range(max(0, at - 2), min(at + 1, len(pairs))):
+            if tables.starts_word(pairs[start] + (word if start == at - 2 else "")):
+                stops.add(start)
+    return stops
+
+
+def _effort(text: str, tables: Tables) -> int:
+    chunks = (chunk.strip("()!") or chunk for chunk in _CHUNK.findall(text.lower()))
+    odd = [chunk for chunk in chunks if len(chunk) < 2 or not tables.is_whole(chunk)]
+    return len(odd) + sum(map(len, set(odd)))
+
+
+def _repair_hastily(text: str, tables: Tables, switches: Switches) -> tuple[str, set[str]]:
+    """Only each character's first choice of letter, where that makes a common word."""
+    found, made = parts(text, tables, drawings=False), set[str]()
+    plain = {}
+    for word in set(found[1::2]):
+        letters = first_choices(word, tables)
+        if (
+            letters != word
+            and len(word) > 3
+            and letters.lower() in tables.common
+            and re.search("[A-Za-z]", word)
+        ):
+            repairs = {g.repair for char in word if (g := glyph(char, tables))}
+            is_meant = plausibility(word, tables) > 2 or switches.keeps(word)
+            if repairs <= switches.repairs and not is_meant:
+                plain[word] = letters
+                made |= repairs
+    found[1::2] = [plain.get(word, word) for word in found[1::2]]
+    return "".join(found), made
 
 
 @dataclass
@@ -50,27 +110,31 @@ class _Sweep:
     switches: Switches
     cased: bool  # the writer uses capitals, so they tell names apart
     made: set[str] = field(default_factory=set)
-    restored: set[str] = field(default_factory=set)  # words that were in leetspeak or look-alikes
 
     def run(self) -> None:
-        ahead, behind, whole = self.cursor.ahead, self.cursor.behind, self.tables.whole
-        while len(ahead) > 2:
-            word, second, third = ahead[-1][1].lower(), ahead[-2][1].lower(), ahead[-3][1].lower()
-            pair = word + second
-            has_piece = word not in whole or second not in whole or (third and third not in whole)
-            may_join = (has_piece or pair in whole or pair + third in whole) and self.tables.starts_word(pair)
+        cursor, tables = self.cursor, self.tables
+        while cursor.find_word():
+            word, second, third = [word.lower() for _, word in cursor.ahead[:-4:-1]]
             if not (
                 (len(word) == 1 == len(second) and self._join_letters())
-                or (may_join and self._join_pieces())
-                or (word not in self.tables.settled and self._respell())
+                or (self._may_join(word, second, third) and self._join_pieces())
+                or (not tables.is_whole(word) and self._respell())
             ):
-                behind.append(ahead.pop())
+                cursor.step()
+
+    def _may_join(self, word: str, second: str, third: str) -> bool:
+        tables, pair = self.tables, word + second
+        if not second or not tables.starts_word(pair):
+            return False
+        if pair in tables.common or pair + third in tables.common:
+            return True
+        return not all(map(tables.is_whole, filter(None, (word, second, third))))
 
     def _put(self, count: int, words: list[str], repairs: Set[str]) -> bool:
         """Replace the next `count` words, if those repairs are switched on."""
         if not repairs <= self.switches.repairs:
             return False
-        self.cursor.replace(count, words)
+        self.cursor.replace(count, words, repairs)
         self.made |= repairs
         return True
 
@@ -87,23 +151,22 @@ class _Sweep:
         return self._put(len(pieces), ["".join(pieces)], {"split"})
 
     def _respell(self) -> bool:
-        word = self.cursor.word(0)
-        if (key := lookup_form(word)) in self.switches.protected or key in self.switches.known:
-            return False
-        if word.isascii() and word.isdigit():
-            return self._read_number(word)
+        cursor, word = self.cursor, self.cursor.word(0)
         spelling = spell(word, self.tables)
         gain, best = 0.0, None
         for candidate in spelling.candidates:
             if candidate.repairs <= self.switches.repairs and candidate.score > spelling.score - 4:
-                score = candidate.score + self.cursor.fit([candidate.text], 1) - self._doubt(candidate)
+                trust = _TRUST * cursor.evidence(candidate.repairs & _DISGUISES)
+                score = candidate.score + cursor.fit([candidate.text], 1) + trust - self._doubt(candidate)
                 if score - spelling.score > gain:
                     gain, best = score - spelling.score, candidate
+        if best is None:
+            return self._read_number(word)
         # A spelling that is unlikely in English may be ordinary abroad, so there it counts for less.
-        if best is None or (gain + min(0, spelling.score + 1) <= _ABROAD and self.cursor.is_abroad(1)):
+        if (gain + min(0, spelling.score + 1) <= _ABROAD and cursor.is_abroad(1)) or self.switches.keeps(
+            word
+        ):
             return False
-        if best.repairs & {"leetspeak", "homoglyph"}:
-            self.restored.add(best.text)
         return self._put(1, [best.text], best.repairs)
 
     def _doubt(self, candidate: Candidate) -> float:
@@ -114,10 +177,10 @@ class _Sweep:
             return _NEVER  # full-width letters are at home in CJK
         if len(candidate.text) == 1:
             return self._doubt_of_letter(candidate)
+        if candidate.needs_place:
+            return -1.0 if cursor.calls_for(candidate.text) and not isinstance(word, Restored) else _NEVER
         if "leetspeak" in candidate.repairs:
-            edges = (cursor.word(-1)[-1:] + before + word[0], word[-1] + after + cursor.word(1)[:1])
-            in_number = any(re.fullmatch("[0-9](?:[.,:][0-9]|/.)", edge) for edge in edges)
-            return _NEVER if in_number else -1.5 * self._restored_neighbours()
+            return _NEVER if self._in_number() else 0.0
         if not candidate.repairs & {"typo", "repeats", "reversed", "marks"}:
             return 0.0
         if before in ("_", "(", "[") or after.startswith(("_", "(", "…")):  # part of code, or cut short
@@ -125,6 +188,8 @@ class _Sweep:
         if word.isupper():  # an acronym, unless the writer is shouting
             return 1.0 if len(word) > 5 or cursor.word(-1).isupper() else _NAME
         if not word[0].isupper():
+            return _TEXTING * ("typo" in candidate.repairs and not SHORTHAND.isdisjoint(cursor.around(1)))
+        if not self.cased and word[0].lower() != candidate.text[0].lower():  # the capital is itself the slip
             return 0.0
         opens_sentence = not cursor.behind or re.search('[.!?:"\n]', before)
         name = _NAME * (0.25 if not self.cased else 0.5 if opens_sentence else 1.0)
@@ -132,23 +197,43 @@ class _Sweep:
 
     def _doubt_of_letter(self, candidate: Candidate) -> float:
         """A lone character is notation, unless it passes for "a", "I" or the end of "it's"."""
-        word = self.cursor.word(0)
-        if self.cursor.gap(0).endswith("'") and candidate.text in "sdm":
+        cursor, word, letter = self.cursor, self.cursor.word(0), candidate.text
+        if cursor.gap(0).endswith("'") and letter in "sdm" and not word.isdigit():
             return -3.0
-        if candidate.text not in "aAI" or "styled" in candidate.repairs:
+        if letter not in "aAiI":
             return _NEVER
+        evidence = cursor.evidence(candidate.repairs & _DISGUISES)
         if "repeats" in candidate.repairs:  # "aaaa" is a cry, unless it stands where an article would
-            return 0.0 if word.islower() and len(word) > 2 and self.cursor.fit(["a"], 1) > 0.5 else _NEVER
-        is_plain_twin = is_rare(word[0]) and not "Α" <= word <= "ω"
-        return 0.0 if is_plain_twin or word == "/\\" or self._restored_neighbours() else _NEVER
+            return -1.0 if word.islower() and (evidence or cursor.allows(letter)) else _NEVER
+        if "styled" in candidate.repairs and self.tables.shape(word) == "Ａ":  # mathematics
+            return _NEVER
+        if word == "@" and cursor.fit(["at"], 1) > cursor.fit(["a"], 1) - 0.5:
+            return _NEVER * (evidence < 2)
+        is_twin = word == "/\\" or (is_rare(word[0]) and not "Α" <= word <= "ω" and cursor.allows(letter))
+        return 0.0 if is_twin or evidence > 1 or cursor.calls_for(letter) else _NEVER
 
-    def _restored_neighbours(self) -> int:
-        return (self.cursor.word(-1) in self.restored) + (self.cursor.word(1) in self.restored)
+    def _in_number(self) -> bool:
+        cursor, word = self.cursor, self.cursor.word(0)
+        before = cursor.word(-1)[-1:] + cursor.gap(0)[-3:] + word[0]
+        after = word[-1] + cursor.gap(1)[:3] + cursor.word(1)[:1]
+        return after[1:2] == "%" or any(
+            re.fullmatch("[0-9](?:[.,:][0-9]|/.)", edge) for edge in (before, after)
+        )
 
     def _read_number(self, number: str) -> bool:
-        """A number is taken for a word only between two disguised words."""
-        if len(number) > LONGEST_WORD or self._restored_neighbours() < 2:
+        """A number is taken for a word only amid leetspeak."""
+        cursor = self.cursor
+        if len(number) > LONGEST_WORD or not _AMOUNT.fullmatch(number):
+            return False
+        if (
+            not (evidence := cursor.evidence({"leetspeak"}))
+            or self._in_number()
+            or self.switches.keeps(number)
+        ):
             return False
         spelt = sorted(word for word, cut in read_letters(number, self.tables).words if not cut)
         best = max(spelt, key=self.tables.zipf, default="")
-        return self.tables.zipf(best) >= 4 and self._put(1, [best], {"leetspeak"})
+        if best == "s" and cursor.gap(0).endswith("'"):
+            return self._put(1, [best], {"leetspeak"})
+        is_likely = cursor.calls_for(best) or (evidence > 1 and cursor.fit([best], 1) > -0.5)
+        return best in self.tables.common and is_likely and self._put(1, [best], {"leetspeak"})
