@@ -1,0 +1,52 @@
+// What was measured: the base model's accuracy beside the plugin's.
+
+import { h } from "./dom.js";
+import { count, percent, plural, signed } from "./format.js";
+import { spelled } from "./text.js";
+
+const measured = (figures) => Number.isFinite(figures?.before) && Number.isFinite(figures?.after);
+
+export function points({ before, after }) {
+  const gain = Math.round(1000 * (after - before)) / 10;
+  return h(`span.gain.${gain > 0 ? "up" : gain < 0 ? "down" : "level"}`, signed(gain), h("span.unseen", " points"));
+}
+
+/** `figures` are {before, after, texts}, as in a plugin's manifest. */
+export function change(figures) {
+  if (!measured(figures)) return h("span.hint", "Not measured");
+  return [
+    h("span.figures", h("b", percent(figures.after)), " ", points(figures)),
+    h("span.hint", `base ${percent(figures.before)}, ${plural(figures.texts, "text")}`),
+  ];
+}
+
+/** An evaluation's report as a manifest has it: {test: {before, after, texts}}. */
+export function figuresOf(report) {
+  const { base, plugin } = report.victims;
+  return Object.fromEntries(Object.entries(plugin.tests).map(([test, { accuracy }]) =>
+    [test, { before: base.tests[test].accuracy.value, after: accuracy.value, texts: accuracy.total }]));
+}
+
+const TESTS = new Map([
+  ["clean", "Clean"],
+  ["balanced", "Clean, each label counting equally"],
+  ["unattacked", "Attacked texts, as they came"],
+  ["worst", "Held under every attack"],
+  ["evasions", "Held-out evasions"],
+]);
+
+export function figureTable(tests) {
+  const rows = Object.entries(tests).filter(([, figures]) => measured(figures));
+  if (!rows.length) return h("p.hint", "Its file holds no figures.");
+  return h("table.report",
+    h("thead", h("tr", ["Accuracy", "Texts", "Base", "Plugin", "Points"].map((name) => h("th", { scope: "col" }, name)))),
+    h("tbody", rows.map(([test, figures]) => h("tr",
+      h("th", { scope: "row" }, spelled(TESTS.get(test) ?? test)),
+      [count(figures.texts), percent(figures.before), percent(figures.after), points(figures)].map((cell) => h("td", cell))))));
+}
+
+export const warningsOf = (warnings) =>
+  Array.isArray(warnings) && warnings.map((warning) => h("p.notice.warn", spelled(warning)));
+
+export const failedGate = () =>
+  h("p.notice.bad", "It lost more clean accuracy than its recipe allows, so it answers callers only by force.");
