@@ -10,6 +10,7 @@ import argparse
 import json
 import random
 import statistics
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -19,7 +20,7 @@ from pathlib import Path
 
 from plugat.guard import REPAIRS, Guard
 
-HOSTILE_CHARS = 10_000
+HOSTILE_CHARS = (5_900, 100_000)  # about the most that is searched in full, and the service's limit
 
 
 def main() -> None:
@@ -31,6 +32,7 @@ def main() -> None:
     start = time.process_time()
     blob = Guard.build().to_bytes()
     print(f"Built in {time.process_time() - start:.1f} s, {len(blob):,} bytes.")
+    loading(blob)
     guard = Guard.from_bytes(blob)
 
     print("\nClean texts touched, and median processor time for a text")
@@ -39,9 +41,23 @@ def main() -> None:
     print("\nWords that other people changed, and the share of them restored")
     for path in sorted(arguments.data.glob("wild/*.jsonl")):
         wild(guard, path)
-    print(f"\nProcessor time for {HOSTILE_CHARS:,} hostile characters")
+    print(f"\nProcessor time for {HOSTILE_CHARS[0]:,} and {HOSTILE_CHARS[1]:,} hostile characters")
     hostile(guard)
     sys.exit(not cases(guard, arguments.data / "guard_cases.jsonl"))
+
+
+def loading(blob: bytes) -> None:
+    """In another process, since this one already holds the tables."""
+    script = """
+import sys, time
+from plugat.guard import Guard
+blob, start = sys.stdin.buffer.read(), time.process_time()
+guard = Guard.from_bytes(blob)
+loaded = time.process_time()
+guard.repair("a wnoderful film")
+print(f"First load {loaded - start:.3f} s, first typo {time.process_time() - loaded:.3f} s.")
+"""
+    subprocess.run([sys.executable, "-c", script], input=blob, check=True)
 
 
 def rows(path: Path) -> list[dict[str, str]]:
@@ -101,12 +117,13 @@ def hostile(guard: Guard) -> None:
         "rare letters": ("aeinrstɵɐǝʋᴨϙѳ", 8),
     }
     for name, (alphabet, length) in alphabets.items():
-        text = " ".join(
-            "".join(rng.choices(alphabet, k=length)) for _ in range(HOSTILE_CHARS // (length + 1))
-        )
-        start = time.process_time()
-        guard.repair(text)
-        print(f"{name:24} {time.process_time() - start:5.1f} s")
+        seconds = []
+        for chars in HOSTILE_CHARS:
+            text = " ".join("".join(rng.choices(alphabet, k=length)) for _ in range(chars // (length + 1)))
+            start = time.process_time()
+            guard.repair(text)
+            seconds.append(f"{time.process_time() - start:5.2f} s")
+        print(f"{name:24}", *seconds)
 
 
 def cases(guard: Guard, path: Path) -> bool:

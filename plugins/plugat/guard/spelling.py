@@ -159,9 +159,7 @@ def _retyped(word: str, tables: Tables) -> Iterator[Candidate]:
         return
     # Shorthand is meant, and so is one form of a word where the dictionary has only another.
     floor = max(map(tables.zipf, unabridged(key, tables)), default=0.0) - _SHORTHAND
-    roots = {
-        stem for stem in stems(key) if len(stem) > 3 and key.startswith(stem[:-1]) and tables.is_whole(stem)
-    }
+    roots = {stem for stem in stems(key) if len(stem) > 3 and key.startswith(stem[:-1])}
     is_listed, has_vowel = tables.zipf(key), re.compile("[aeiouy]").search
     for plain, score in found.items():
         is_sibling = not roots.isdisjoint(stems(plain)) or (is_listed and plain in roots)

@@ -11,7 +11,7 @@ import zlib
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence, Set
-from itertools import accumulate, compress, count, pairwise
+from itertools import accumulate, chain, compress, count, pairwise
 from typing import NamedTuple
 
 # Frequencies are on the Zipf scale: log10 of uses in a billion words. So ZIPF_ONE is certainty.
@@ -118,22 +118,22 @@ class Tables:
         self._open_pages: dict[int, list[str]] = {}
         self._firsts = [*(page.partition(" ")[0] for page in self._pages), _LAST]
         self.common: dict[str, int] = {}  # whole words, and their places
-        for words_and_places in self._flagged(_COMMON):
-            self.common.update(words_and_places)
+        for listed, places in self._flagged(_COMMON):
+            self.common.update(zip(listed, places, strict=True))
 
     @functools.cached_property
     def settled(self) -> frozenset[str]:
         """For trying hundreds of spellings at once. `is_settled` answers for one without making this."""
-        return frozenset(word for page in self._flagged(_SETTLED) for word, _ in page)
+        return frozenset(chain.from_iterable(words for words, _ in self._flagged(_SETTLED)))
 
-    def _flagged(self, flag: int) -> Iterator[Iterator[tuple[str, int]]]:
+    def _flagged(self, flag: int) -> Iterator[tuple[Iterator[str], Iterator[int]]]:
         """For each page, its words that have the flag, and their places."""
         has_flag = self._statuses.translate(bytes(status & flag for status in range(256)))
         for start, page in zip(range(0, len(has_flag), _PAGE), self._pages, strict=True):
             words, chosen = page.split(" "), has_flag[start : start + _PAGE]
             if len(words) != len(chosen):
                 raise ValueError("a page of the wrong size")
-            yield zip(compress(words, chosen), compress(count(start), chosen), strict=True)
+            yield compress(words, chosen), compress(count(start), chosen)
 
     def shape(self, text: str) -> str:
         """The text with each character replaced by a stand-in for its class, for patterns to match on.
