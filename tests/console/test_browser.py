@@ -89,7 +89,7 @@ def test_try_it_shows_both_answers_the_repairs_the_words_and_an_attack(page, api
 def test_try_it_copes_with_no_plugin_long_texts_a_stop_and_a_lost_service(page):
     sign_in(page, "try")
     base, _ = compare(page, "the film was terrible " * 2)
-    expect(base).to_contain_text("only in texts of up to 30 characters")
+    expect(base).to_contain_text("Not weighed. The text has 44 characters")
     expect(base.locator(".label")).to_have_text("NEGATIVE")
     expect(page.get_by_text("No plugin to compare with")).to_be_visible()
     press(page, "Attack this text")
@@ -116,7 +116,7 @@ def test_try_it_copes_with_no_plugin_long_texts_a_stop_and_a_lost_service(page):
 
 
 def test_a_file_becomes_a_plugin(page, api):
-    brief = {"repairs": [], "attack_samples": 2}  # the form has no field for these
+    brief = {"epochs": 2, "repairs": [], "attack_samples": 2}  # the form has no field for these
     page.route("**/train-plugin", lambda r: r.continue_(post_data=r.request.post_data_json | brief))
     sign_in(page, "train")
     for method in filter(None, values(page.get_by_label("Method"))):
@@ -133,13 +133,14 @@ def test_a_file_becomes_a_plugin(page, api):
     assert len(ok(api.get("/datasets"))["datasets"]) == 1
 
     page.get_by_label("Name", exact=True).fill("reviews")
-    page.get_by_label("Minutes of training").fill("0.02")
+    page.get_by_label("Minutes of training").fill("3")
     page.get_by_label("Method").select_option("fat")
     press(page, "Start training")
     expect(page.get_by_role("heading", name="Training of reviews")).to_be_focused()
     expect(page.locator("#jobs").get_by_role("progressbar")).to_be_visible()
     expect(page.get_by_role("status")).to_have_text("Training of reviews@1: succeeded.")
     [job] = ok(api.get("/jobs"))["jobs"]
+    assert (job["options"]["method"], job["options"]["minutes"]) == ("fat", 3)
     losses = api.job(job["job_id"])["progress"]["losses"]
     curve = page.get_by_role("img", name="Loss curve").locator(".line")
     assert len(curve.get_attribute("d").split()) == len(losses) > 1

@@ -142,7 +142,7 @@ def test_an_explanation_that_gets_no_time_is_refused(api, monkeypatch):
         assert "0.3 seconds (--analysis-s)" in refused(api.post("/explain", json={"text": TEXT}), 429)
 
 
-@pytest.mark.parametrize("api", [{"limits": Limits(analysis_s=1)}], indirect=True)
+@pytest.mark.parametrize("api", [{"limits": Limits(analysis_s=2)}], indirect=True)
 def test_an_attack_that_runs_out_of_time_does_not_claim_that_the_model_held(api, monkeypatch):
     score, go = api.service.model.score, threading.Event()
     monkeypatch.setattr(api.service.model, "score", lambda w: (len(w) == 1 or go.wait(120)) and score(w))

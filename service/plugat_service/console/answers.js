@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { empty, loading } from "./feedback.js";
-import { count, percent, plural, signed } from "./format.js";
+import { percent, plural, signed } from "./format.js";
 import { changes, spelled } from "./text.js";
 
 const MAX_SCORES = 5;
@@ -23,36 +23,51 @@ const labelsOf = (prediction) => prediction.labels.join(", ") || "No label";
 
 /** All of it in a sentence or two, for a screen reader. */
 export function verdict(sides) {
-  return sides.map((side) => side.attack
-    ? `${nameOf(side)}: ${OUTCOMES[side.attack.outcome][1]}.`
-    : `${nameOf(side)} says ${labelsOf(side.explanation.prediction)}.`).join(" ");
+  return sides
+    .map((side) =>
+      side.attack
+        ? `${nameOf(side)}: ${OUTCOMES[side.attack.outcome][1]}.`
+        : `${nameOf(side)} says ${labelsOf(side.explanation.prediction)}.`,
+    )
+    .join(" ");
 }
 
-export function answers(sides, { limits, onUse }) {
+export function answers(sides, { onUse }) {
   const [base, plugin] = sides.map((side) => side.explanation && labelsOf(side.explanation.prediction));
-  const note = base && plugin && (base === plugin
-    ? h("span.badge.plain", "Agrees with the base model")
-    : h("span.badge.warn", "Differs from the base model"));
+  const note =
+    base &&
+    plugin &&
+    (base === plugin
+      ? h("span.badge.plain", "Agrees with the base model")
+      : h("span.badge.warn", "Differs from the base model"));
   const differ = Boolean(note) && base !== plugin;
-  const options = { limits, onUse, differ };
-  return h("div.sides",
+  const options = { onUse, differ };
+  return h(
+    "div.sides",
     card(sides[0], null, options),
     sides[1]
       ? card(sides[1], note, options)
-      : empty("No plugin to compare with", h("a", { href: "#train" }, "Train one"), " on your own examples."));
+      : empty("No plugin to compare with", h("a", { href: "#train" }, "Train one"), " on your own examples."),
+  );
 }
 
 function card(side, note, options) {
   const { id, explanation, attack, waiting } = side;
   const base = id === "base";
   const parts = explanation
-    ? [scores(explanation.prediction), words(explanation, options), repairs(explanation, base)]
+    ? [scores(explanation.prediction), words(explanation), repairs(explanation, base)]
     : [waiting ? loading("Reading…") : h("p.hint", "No answer.")];
-  return h(`article.card.side.${base ? "base" : "plugin"}`, { "aria-label": nameOf(side) },
+  return h(
+    `article.card.side.${base ? "base" : "plugin"}`,
+    { "aria-label": nameOf(side) },
     h("div.bar", h("h2", base ? "Base model" : ["Plugin ", h("code", id)]), note || null),
     parts,
-    attack ? attacked(attack, options) : explanation && typeof waiting === "string" && part("Under attack", null,
-      loading(`Attacking with ${waiting}…`)));
+    attack
+      ? attacked(attack, options)
+      : explanation &&
+          typeof waiting === "string" &&
+          part("Under attack", null, loading(`Attacking with ${waiting}…`)),
+  );
 }
 
 const part = (title, aside, ...content) =>
@@ -61,41 +76,69 @@ const part = (title, aside, ...content) =>
 function scores(prediction) {
   const ranked = Object.entries(prediction.scores).sort((a, b) => b[1] - a[1]);
   const hidden = ranked.length - MAX_SCORES;
-  return h("div.answer",
+  return h(
+    "div.answer",
     h("p.label", spelled(labelsOf(prediction))),
-    h("dl.meters", ranked.slice(0, MAX_SCORES).map(([label, score]) =>
-      h(prediction.labels.includes(label) ? "div.given" : "div", { vars: { share: score } },
-        h("dt", spelled(label)), h("dd", percent(score))))),
+    h(
+      "dl.meters",
+      ranked
+        .slice(0, MAX_SCORES)
+        .map(([label, score]) =>
+          h(
+            prediction.labels.includes(label) ? "div.given" : "div",
+            { vars: { share: score } },
+            h("dt", spelled(label)),
+            h("dd", percent(score)),
+          ),
+        ),
+    ),
     hidden > 0 && h("p.hint", `${plural(hidden, "lower score")} not shown.`),
-    prediction.windows > 1 && h("p.hint", `Read in ${prediction.windows} windows.`));
+    prediction.windows > 1 && h("p.hint", `Read in ${prediction.windows} windows.`),
+  );
 }
 
-function words({ words: pieces, prediction }, { limits }) {
+function words({ words: pieces, prediction, unweighed }) {
   const title = "Words that mattered";
-  if (!pieces) {
-    const limit = count(limits.max_analysis_chars);
-    return part(title, null, h("p.hint", `Words are weighed only in texts of up to ${limit} characters.`));
-  }
+  if (!pieces) return part(title, null, h("p.hint", `Not weighed. ${unweighed}`));
   const scale = Math.max(LEAST_SCALE, ...pieces.map(({ weight }) => Math.abs(weight)));
   const matters = ({ weight }) => Math.abs(weight) >= FAINT * scale;
   const marked = ({ text, weight }) =>
     h(`mark.${weight > 0 ? "for" : "against"}`, { vars: { share: Math.abs(weight) / scale } }, spelled(text));
   const ranked = pieces.filter(matters).sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
-  const legend = h("span.legend", { "aria-hidden": true },
-    h("mark.for", "for ", spelled(prediction.label)), h("mark.against", "against"));
+  const legend = h(
+    "span.legend",
+    { "aria-hidden": true },
+    h("mark.for", "for ", spelled(prediction.label)),
+    h("mark.against", "against"),
+  );
   const explained = `Log-odds of ${prediction.label} that each word adds`;
-  return part(title, ranked.length > 0 && legend,
-    h("p.quote", { dir: "auto" }, pieces.map((piece) => (matters(piece) ? marked(piece) : spelled(piece.text)))),
+  return part(
+    title,
+    ranked.length > 0 && legend,
+    h(
+      "p.quote",
+      { dir: "auto" },
+      pieces.map((piece) => (matters(piece) ? marked(piece) : spelled(piece.text))),
+    ),
     ranked.length
-      ? h("ol.ranked", { "aria-label": explained, title: explained }, ranked.slice(0, MAX_RANKED).map((piece) =>
-        h("li", h("bdi", spelled(piece.text)), " ", h("b", signed(piece.weight)))))
-      : h("p.hint", "No single word moves this answer much."));
+      ? h(
+          "ol.ranked",
+          { "aria-label": explained, title: explained },
+          ranked
+            .slice(0, MAX_RANKED)
+            .map((piece) => h("li", h("bdi", spelled(piece.text)), " ", h("b", signed(piece.weight)))),
+        )
+      : h("p.hint", "No single word moves this answer much."),
+  );
 }
 
 function repairs({ prediction, repaired }, base) {
   const title = "What the guard repaired";
   if (base) return part(title, null, h("p.hint", "The base model has no guard. It reads the text as it is."));
-  const kinds = h("span.badges", prediction.repairs.map((kind) => h("span.badge.good", kind)));
+  const kinds = h(
+    "span.badges",
+    prediction.repairs.map((kind) => h("span.badge.good", kind)),
+  );
   if (repaired) return part(title, kinds, changes(repaired.changes));
   return part(title, kinds, prediction.repairs.length === 0 && h("p.hint", "Nothing."));
 }
@@ -103,9 +146,27 @@ function repairs({ prediction, repaired }, base) {
 function attacked({ name, outcome, queries, prediction, evasion }, { onUse, differ }) {
   const [tone, word, tell] = OUTCOMES[outcome];
   const now = evasion && [": it now says ", h("b", spelled(labelsOf(evasion.prediction))), "."];
-  return part("Under attack", h("span.hint", name),
-    h("p.outcome", h(`span.badge.${differ ? "plain" : tone}`, word), " ", tell(plural(queries, "query", "queries")), now),
+  return part(
+    "Under attack",
+    h("span.hint", name),
+    h(
+      "p.outcome",
+      h(`span.badge.${differ ? "plain" : tone}`, word),
+      " ",
+      tell(plural(queries, "query", "queries")),
+      now,
+    ),
     // One of the two was wrong to begin with, and to hold a wrong answer is no merit.
-    differ && h("p.hint", "The attack was on its own answer, ", spelled(labelsOf(prediction)), ", which may be the wrong one."),
-    evasion && [changes(evasion.changes), h("button.small", { onclick: () => onUse(evasion.text) }, "Compare on this text")]);
+    differ &&
+      h(
+        "p.hint",
+        "The attack was on its own answer, ",
+        spelled(labelsOf(prediction)),
+        ", which may be the wrong one.",
+      ),
+    evasion && [
+      changes(evasion.changes),
+      h("button.small", { onclick: () => onUse(evasion.text) }, "Compare on this text"),
+    ],
+  );
 }

@@ -19,7 +19,8 @@ export class Problem extends Error {
   }
 }
 
-const unreachable = () => new Problem("The service does not answer. Check that it is running, and try again.");
+const unreachable = () =>
+  new Problem("The service does not answer. Check that it is running, and try again.");
 
 // A header holds bytes, and the service compares them with the key's UTF-8.
 const bearer = () => `Bearer ${String.fromCharCode(...new TextEncoder().encode(key.get() ?? ""))}`;
@@ -57,9 +58,13 @@ export function upload(path, file, onProgress) {
     request.responseType = "json";
     request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
     request.onerror = () =>
-      reject(new Problem("The upload broke off. Check the service, or if the file has changed, choose it again."));
+      reject(
+        new Problem("The upload broke off. Check the service, or if the file has changed, choose it again."),
+      );
     request.onload = () =>
-      request.status === 201 ? resolve(request.response) : reject(refusal(request.status, request.response, sent));
+      request.status === 201
+        ? resolve(request.response)
+        : reject(refusal(request.status, request.response, sent));
     request.send(file);
   });
 }
@@ -68,7 +73,10 @@ export function upload(path, file, onProgress) {
 export async function download(path, filename) {
   // Without its own type, a report can only be saved: it never opens as a page of this origin.
   const file = new Blob([await (await send("GET", path)).blob()], { type: "application/octet-stream" });
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: filename });
+  const link = Object.assign(document.createElement("a"), {
+    href: URL.createObjectURL(file),
+    download: filename,
+  });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }

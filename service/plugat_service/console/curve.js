@@ -11,14 +11,24 @@ export function lossCurve(points) {
   const y = (loss) => ((100 * (high - loss)) / (high - low || 1)).toFixed(2);
   const line = points.map(([fraction, loss]) => `${x(fraction)},${y(loss)}`).join(" ");
   const area = `M${x(points[0][0])},100 ${line} ${x(points.at(-1)[0])},100z`;
-  const axis = (name, labels) => h(`div.${name}`, { "aria-hidden": true }, labels.map((label) => h("span", label)));
+  const axis = (name, labels) =>
+    h(
+      `div.${name}`,
+      { "aria-hidden": true },
+      labels.map((label) => h("span", label)),
+    );
   const described = `Loss curve, from ${figure(losses[0])} to ${figure(losses.at(-1))}`;
-  return h("figure.curve",
+  return h(
+    "figure.curve",
     h("figcaption.bar", h("h3", "Loss"), h("b", figure(losses.at(-1)))),
     axis("y", [high, (high + low) / 2, low].map(figure)),
-    h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": described },
+    h(
+      "svg",
+      { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": described },
       [0, 50, 100].map((level) => h("line", { x1: 0, x2: 100, y1: level, y2: level })),
       h("path.area", { d: area }),
-      h("path.line", { d: `M${line}` })),
-    axis("x", ["start", "half way", "end"]));
+      h("path.line", { d: `M${line}` }),
+    ),
+    axis("x", ["start", "half way", "end"]),
+  );
 }

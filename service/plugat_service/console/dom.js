@@ -34,7 +34,9 @@ export function render(parent, ...children) {
 function adopt(parent, wanted) {
   const spare = [...parent.childNodes];
   const nodes = wanted.map((node) => {
-    const at = spare.findIndex((old) => old.nodeName === node.nodeName && old.dataset?.key === node.dataset?.key);
+    const at = spare.findIndex(
+      (old) => old.nodeName === node.nodeName && old.dataset?.key === node.dataset?.key,
+    );
     return at < 0 ? node : update(spare.splice(at, 1)[0], node);
   });
   for (const node of spare) node.remove();
@@ -51,7 +53,8 @@ function update(old, node) {
   for (const name of new Set([...old.getAttributeNames(), ...node.getAttributeNames()])) {
     const value = node.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue; // `open` is the user's to change
-    if (name === "style") old.style.cssText = node.style.cssText; // the policy forbids the attribute
+    if (name === "style")
+      old.style.cssText = node.style.cssText; // the policy forbids the attribute
     else if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
@@ -63,6 +66,9 @@ function update(old, node) {
 /** `choices` are [value, text] pairs. The choice that was made stays, if it is still there. */
 export function offer(select, choices) {
   const chosen = select.value;
-  render(select, choices.map(([value, text]) => h("option", { value, "data-key": value }, text)));
+  render(
+    select,
+    choices.map(([value, text]) => h("option", { value, "data-key": value }, text)),
+  );
   if (choices.some(([value]) => String(value) === chosen)) select.value = chosen;
 }

@@ -21,7 +21,10 @@ export async function reporting(alert, work) {
     render(alert);
   } catch (error) {
     if (error.name === "AbortError" || error.status === 401) return; // the sign-in form explains a 401
-    render(alert, spelled(error instanceof Problem ? error.message : `This is a fault in the console: ${error}`));
+    render(
+      alert,
+      spelled(error instanceof Problem ? error.message : `This is a fault in the console: ${error}`),
+    );
     if (!(error instanceof Problem)) throw error;
   }
 }

@@ -8,7 +8,11 @@ const measured = (figures) => Number.isFinite(figures?.before) && Number.isFinit
 
 export function points({ before, after }) {
   const gain = Math.round(1000 * (after - before)) / 10;
-  return h(`span.gain.${gain > 0 ? "up" : gain < 0 ? "down" : "level"}`, signed(gain), h("span.unseen", " points"));
+  return h(
+    `span.gain.${gain > 0 ? "up" : gain < 0 ? "down" : "level"}`,
+    signed(gain),
+    h("span.unseen", " points"),
+  );
 }
 
 /** `figures` are {before, after, texts}, as in a plugin's manifest. */
@@ -23,8 +27,12 @@ export function change(figures) {
 /** An evaluation's report as a manifest has it: {test: {before, after, texts}}. */
 export function figuresOf(report) {
   const { base, plugin } = report.victims;
-  return Object.fromEntries(Object.entries(plugin.tests).map(([test, { accuracy }]) =>
-    [test, { before: base.tests[test].accuracy.value, after: accuracy.value, texts: accuracy.total }]));
+  return Object.fromEntries(
+    Object.entries(plugin.tests).map(([test, { accuracy }]) => [
+      test,
+      { before: base.tests[test].accuracy.value, after: accuracy.value, texts: accuracy.total },
+    ]),
+  );
 }
 
 const TESTS = new Map([
@@ -38,15 +46,35 @@ const TESTS = new Map([
 export function figureTable(tests) {
   const rows = Object.entries(tests).filter(([, figures]) => measured(figures));
   if (!rows.length) return h("p.hint", "Its file holds no figures.");
-  return h("table.report",
-    h("thead", h("tr", ["Accuracy", "Texts", "Base", "Plugin", "Points"].map((name) => h("th", { scope: "col" }, name)))),
-    h("tbody", rows.map(([test, figures]) => h("tr",
-      h("th", { scope: "row" }, spelled(TESTS.get(test) ?? test)),
-      [count(figures.texts), percent(figures.before), percent(figures.after), points(figures)].map((cell) => h("td", cell))))));
+  return h(
+    "table.report",
+    h(
+      "thead",
+      h(
+        "tr",
+        ["Accuracy", "Texts", "Base", "Plugin", "Points"].map((name) => h("th", { scope: "col" }, name)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map(([test, figures]) =>
+        h(
+          "tr",
+          h("th", { scope: "row" }, spelled(TESTS.get(test) ?? test)),
+          [count(figures.texts), percent(figures.before), percent(figures.after), points(figures)].map(
+            (cell) => h("td", cell),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 export const warningsOf = (warnings) =>
   Array.isArray(warnings) && warnings.map((warning) => h("p.notice.warn", spelled(warning)));
 
 export const failedGate = () =>
-  h("p.notice.bad", "It lost more clean accuracy than its recipe allows, so it answers callers only by force.");
+  h(
+    "p.notice.bad",
+    "It lost more clean accuracy than its recipe allows, so it answers callers only by force.",
+  );

@@ -13,10 +13,13 @@ export const figure = number({ maximumSignificantDigits: 3 });
 
 export const plural = (amount, one, many = `${one}s`) => `${count(amount)} ${amount === 1 ? one : many}`;
 
-export const size = (bytes) => (bytes < 2 ** 20 ? `${figure(bytes / 2 ** 10)} KB` : `${figure(bytes / 2 ** 20)} MB`);
+export const size = (bytes) =>
+  bytes < 2 ** 20 ? `${figure(bytes / 2 ** 10)} KB` : `${figure(bytes / 2 ** 20)} MB`;
 
-export const duration = (seconds) => (seconds < 90 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`);
+export const duration = (seconds) =>
+  seconds < 90 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`;
 
-export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+export const moment = (time) =>
+  new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);

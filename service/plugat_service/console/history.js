@@ -17,13 +17,27 @@ export async function revisionsOf({ name, revision }) {
 function told({ action, version, rollout, forced }) {
   if (action === "publish") return `Version ${version.number} was added`;
   if (action === "delete") return `Version ${version.number} was deleted`;
-  return action === "rollback" ? `Rolled back: ${describe(rollout)}` : sentence(describe(rollout)) + (forced ? ", by force" : "");
+  return action === "rollback"
+    ? `Rolled back: ${describe(rollout)}`
+    : sentence(describe(rollout)) + (forced ? ", by force" : "");
 }
 
 export const historyOf = (revisions) =>
-  h("details.history",
+  h(
+    "details.history",
     h("summary", revisions.length > MAX_REVISIONS ? `History: the last ${MAX_REVISIONS} changes` : "History"),
-    h("ol", revisions.slice(-MAX_REVISIONS).toReversed().map((revision) =>
-      h("li", { "data-key": revision.revision },
-        h("span.hint", moment(revision.at)),
-        h("span", `${told(revision)}. `, revision.note && h("i", spelled(revision.note)))))));
+    h(
+      "ol",
+      revisions
+        .slice(-MAX_REVISIONS)
+        .toReversed()
+        .map((revision) =>
+          h(
+            "li",
+            { "data-key": revision.revision },
+            h("span.hint", moment(revision.at)),
+            h("span", `${told(revision)}. `, revision.note && h("i", spelled(revision.note))),
+          ),
+        ),
+    ),
+  );

@@ -11,7 +11,9 @@ const TONES = { queued: "plain", running: "busy", succeeded: "good", failed: "ba
 export const isOpen = (job) => job.status === "queued" || job.status === "running";
 
 export const titleOf = (job) =>
-  job.kind === "train" ? `Training of ${job.plugin_id ?? job.name}` : `Evaluation of ${job.plugin_id ?? "the base model"}`;
+  job.kind === "train"
+    ? `Training of ${job.plugin_id ?? job.name}`
+    : `Evaluation of ${job.plugin_id ?? "the base model"}`;
 
 const status = (job) =>
   h(`span.badge.${TONES[job.status]}`, isOpen(job) && job.cancel_requested ? "cancelling" : job.status);
@@ -19,43 +21,83 @@ const status = (job) =>
 /** `version` is the one that a training job published, if any. */
 export function jobCard(job, version, { onCancel }) {
   const losses = job.progress?.losses ?? [];
-  return h("article.card", { "data-key": "job", "aria-labelledby": "job-title" },
+  return h(
+    "article.card",
+    { "data-key": "job", "aria-labelledby": "job-title" },
     h("div.bar", h("h2", { id: "job-title", tabindex: -1 }, titleOf(job)), status(job)),
     isOpen(job) && progress(job),
-    job.error && h(`p.notice.${isOpen(job) ? "warn" : "bad"}`, isOpen(job) && "It will be tried again. ", spelled(job.error)),
+    job.error &&
+      h(
+        `p.notice.${isOpen(job) ? "warn" : "bad"}`,
+        isOpen(job) && "It will be tried again. ",
+        spelled(job.error),
+      ),
     version && result(version),
     losses.length > 1 && lossCurve(losses),
-    h("div.bar", { "data-key": "foot" },
+    h(
+      "div.bar",
+      { "data-key": "foot" },
       h("span.hint", `Sent ${moment(job.created_at)}`),
-      isOpen(job) && h("button.danger", { "data-key": job.job_id, onclick: () => onCancel(job.job_id) }, "Cancel job"),
-      job.status === "succeeded" && job.plugin_id && h("span.actions",
-        h("a.button", { href: `#try/${job.plugin_id}` }, "Try this version"),
-        h("a.button", { href: `#plugins/${job.plugin_id}` }, "See its reports"))));
+      isOpen(job) &&
+        h("button.danger", { "data-key": job.job_id, onclick: () => onCancel(job.job_id) }, "Cancel job"),
+      job.status === "succeeded" &&
+        job.plugin_id &&
+        h(
+          "span.actions",
+          h("a.button", { href: `#try/${job.plugin_id}` }, "Try this version"),
+          h("a.button", { href: `#plugins/${job.plugin_id}` }, "See its reports"),
+        ),
+    ),
+  );
 }
 
 function progress({ status: state, progress: now }) {
   const running = state === "running" && now;
   const stage = running ? sentence(now.stage) : state === "queued" ? "Waiting for a worker" : "Starting";
   const left = running && now.seconds_left ? `, ${duration(now.seconds_left)} left in this stage` : "";
-  return h("div.progress", { "data-key": "progress" },
+  return h(
+    "div.progress",
+    { "data-key": "progress" },
     h("div.bar", h("b", stage), running && h("span.hint", `${Math.floor(100 * now.fraction)}%${left}`)),
-    h("progress", { "aria-label": stage, value: (running && now.fraction) || null }));
+    h("progress", { "aria-label": stage, value: (running && now.fraction) || null }),
+  );
 }
 
 function result(version) {
   const metrics = version.manifest?.metrics ?? {};
-  return h("div.stack", { "data-key": "result" },
+  return h(
+    "div.stack",
+    { "data-key": "result" },
     version.failed && failedGate(),
     warningsOf(metrics.warnings),
-    h("dl.results",
+    h(
+      "dl.results",
       h("div", h("dt", "Clean accuracy"), h("dd", change(metrics.clean))),
-      h("div", h("dt", "Under attack"), h("dd", change(metrics.attacks?.worst)))));
+      h("div", h("dt", "Under attack"), h("dd", change(metrics.attacks?.worst))),
+    ),
+  );
 }
 
 export function jobList(jobs, selected, { onSelect }) {
-  return h("article.card", { "data-key": "list" },
+  return h(
+    "article.card",
+    { "data-key": "list" },
     h("h2", "Latest jobs"),
-    h("ul.job-list", jobs.map((job) => h("li", { "data-key": job.job_id },
-      h("button", { "aria-current": job.job_id === selected && "true", onclick: () => onSelect(job.job_id) },
-        h("span", titleOf(job)), h("span.hint", moment(job.created_at)), status(job))))));
+    h(
+      "ul.job-list",
+      jobs.map((job) =>
+        h(
+          "li",
+          { "data-key": job.job_id },
+          h(
+            "button",
+            { "aria-current": job.job_id === selected && "true", onclick: () => onSelect(job.job_id) },
+            h("span", titleOf(job)),
+            h("span.hint", moment(job.created_at)),
+            status(job),
+          ),
+        ),
+      ),
+    ),
+  );
 }

@@ -7,7 +7,11 @@ import { showPlugins } from "./plugins.js";
 import { showTrain } from "./train.js";
 import { showTry } from "./try.js";
 
-const VIEWS = new Map([["try", showTry], ["train", showTrain], ["plugins", showPlugins]]);
+const VIEWS = new Map([
+  ["try", showTry],
+  ["train", showTrain],
+  ["plugins", showPlugins],
+]);
 const form = $("#sign-in-form");
 let info = null; // the service's /info, once the key has been accepted
 
@@ -15,7 +19,8 @@ let info = null; // the service's /info, once the key has been accepted
 function reveal(name) {
   for (const view of document.querySelectorAll("main > section")) view.hidden = view.id !== `${name}-view`;
   for (const part of document.querySelectorAll("[data-signed-in]")) part.hidden = !info;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   const heading = $(`#${name}-view h1`);
   document.title = `${heading.textContent} · plugat`;
@@ -44,7 +49,10 @@ session.addEventListener("refused", () => {
   const typed = form.elements.key.value !== "";
   info = null;
   key.forget();
-  render(alertOf(form), typed ? "That is not the admin key." : "The service no longer accepts your key. Sign in again.");
+  render(
+    alertOf(form),
+    typed ? "That is not the admin key." : "The service no longer accepts your key. Sign in again.",
+  );
   route();
   form.elements.key.select();
 });

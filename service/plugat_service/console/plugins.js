@@ -10,7 +10,14 @@ import { evaluationsOf, openReports, reportOf } from "./reports.js";
 import { describe, openRollback, openRollout, shares } from "./rollout.js";
 import { spelled } from "./text.js";
 
-const COLUMNS = ["Version", "Clean accuracy", "Under attack", "Texts answered", "Shadow disagreement", "Actions"];
+const COLUMNS = [
+  "Version",
+  "Clean accuracy",
+  "Under attack",
+  "Texts answered",
+  "Shadow disagreement",
+  "Actions",
+];
 const ROLE_TONES = { live: "good", canary: "warn", shadow: "busy" };
 const list = $("#plugin-list");
 let plugins = [];
@@ -32,8 +39,18 @@ const refresh = poller($("#plugins-view"), $("#plugins-error"), async () => {
     for (const version of plugin.versions) version.attacked = await attackedFigures(version, jobs);
   }
   plugins = found.plugins;
-  render(list, plugins.length ? plugins.map(card) : empty("No plugins yet",
-    h("a", { href: "#train" }, "Train one"), ", or send a file with ", h("code", "plugat plugins upload"), "."));
+  render(
+    list,
+    plugins.length
+      ? plugins.map(card)
+      : empty(
+          "No plugins yet",
+          h("a", { href: "#train" }, "Train one"),
+          ", or send a file with ",
+          h("code", "plugat plugins upload"),
+          ".",
+        ),
+  );
   return 3;
 });
 
@@ -54,35 +71,73 @@ async function changed({ name, rollout }) {
 
 function card(plugin) {
   const { name, rollout, versions } = plugin;
-  const action = (text, open) => h("button", { "data-key": text, "aria-label": `${text} ${name}`, onclick: () => open(plugin, changed) }, `${text}…`);
+  const action = (text, open) =>
+    h(
+      "button",
+      { "data-key": text, "aria-label": `${text} ${name}`, onclick: () => open(plugin, changed) },
+      `${text}…`,
+    );
   const usesBase = rollout && [rollout.live, rollout.canary?.version, rollout.shadow].includes("base");
-  return h("article.card", { "data-key": name, "aria-label": name },
-    h("div.bar",
+  return h(
+    "article.card",
+    { "data-key": name, "aria-label": name },
+    h(
+      "div.bar",
       h("h2.name", name),
-      h("span.actions", plugin.rollback_to && action("Roll back", openRollback), action("Roll out", openRollout))),
-    rollout ? shares(rollout) : h("p.notice.warn", "Nothing is live: no version has passed its clean-accuracy gate."),
-    h("table.versions", { role: "table" }, // the roles outlast the phone layout, which is not a table's
-      h("thead", h("tr", { role: "row" }, COLUMNS.map((column) => h("th", { scope: "col", role: "columnheader" }, column)))),
-      h("tbody", versions.toReversed().map(versionRow), (usesBase || plugin.base_traffic.predictions > 0) && baseRow(plugin))),
-    historyOf(plugin.revisions));
+      h(
+        "span.actions",
+        plugin.rollback_to && action("Roll back", openRollback),
+        action("Roll out", openRollout),
+      ),
+    ),
+    rollout
+      ? shares(rollout)
+      : h("p.notice.warn", "Nothing is live: no version has passed its clean-accuracy gate."),
+    h(
+      "table.versions",
+      { role: "table" }, // the roles outlast the phone layout, which is not a table's
+      h(
+        "thead",
+        h(
+          "tr",
+          { role: "row" },
+          COLUMNS.map((column) => h("th", { scope: "col", role: "columnheader" }, column)),
+        ),
+      ),
+      h(
+        "tbody",
+        versions.toReversed().map(versionRow),
+        (usesBase || plugin.base_traffic.predictions > 0) && baseRow(plugin),
+      ),
+    ),
+    historyOf(plugin.revisions),
+  );
 }
 
 function row(id, heading, ...cells) {
-  return h("tr", { "data-key": id, role: "row" },
+  return h(
+    "tr",
+    { "data-key": id, role: "row" },
     h("th", { scope: "row", role: "rowheader" }, heading),
-    cells.map((cell, at) => h("td", { role: "cell", "data-column": COLUMNS[at + 1] }, cell)));
+    cells.map((cell, at) => h("td", { role: "cell", "data-column": COLUMNS[at + 1] }, cell)),
+  );
 }
 
 function versionRow(version) {
   const { plugin_id: id, manifest } = version;
-  const save = () => reporting($("#download-error"), () => download(`plugins/${id}/file`, `${id.split("@")[0]}.safetensors`));
-  return row(id,
+  const save = () =>
+    reporting($("#download-error"), () => download(`plugins/${id}/file`, `${id.split("@")[0]}.safetensors`));
+  return row(
+    id,
     [
-      h("span.badges",
-        h("b", `Version ${version.version}`), " ",
+      h(
+        "span.badges",
+        h("b", `Version ${version.version}`),
+        " ",
         version.roles.map((role) => h(`span.badge.${ROLE_TONES[role]}`, role)),
         version.failed && h("span.badge.bad", "failed its gate"),
-        !manifest && h("span.badge.bad", "unreadable")),
+        !manifest && h("span.badge.bad", "unreadable"),
+      ),
       h("span.hint", [manifest?.parts.join(" + "), size(version.bytes)].filter(Boolean).join(", ")),
       h("span.hint", moment(version.created_at)),
       version.note && h("span.hint.note", spelled(version.note)),
@@ -91,10 +146,13 @@ function versionRow(version) {
     change(version.attacked),
     answered(version.traffic),
     disagreement(version.traffic),
-    h("span.actions",
+    h(
+      "span.actions",
       h("a.button.small", { href: `#try/${id}`, "aria-label": `Try ${id}` }, "Try"),
       h("button.small", { "aria-label": `Reports of ${id}`, onclick: () => openReports(version) }, "Reports"),
-      h("button.small", { "aria-label": `Download ${id}`, onclick: save }, "Download")));
+      h("button.small", { "aria-label": `Download ${id}`, onclick: save }, "Download"),
+    ),
+  );
 }
 
 const baseRow = ({ base_traffic: traffic }) =>

@@ -13,27 +13,36 @@ let opened; // {plugin, onDone}, for whichever dialog is open
 const nameOf = (target) => (target === "base" ? "the base model" : `version ${target}`);
 const targetOf = (select) => (select.value === "base" ? "base" : Number(select.value) || null);
 
-export const describe = ({ live, canary, shadow }) => [
-  `${nameOf(live)} is live`,
-  canary && `${nameOf(canary.version)} answers ${count(canary.percent)}%`,
-  shadow && `${nameOf(shadow)} shadows`,
-].filter(Boolean).join(", ");
+export const describe = ({ live, canary, shadow }) =>
+  [
+    `${nameOf(live)} is live`,
+    canary && `${nameOf(canary.version)} answers ${count(canary.percent)}%`,
+    shadow && `${nameOf(shadow)} shadows`,
+  ]
+    .filter(Boolean)
+    .join(", ");
 
 export function shares({ live, canary, shadow }) {
   const share = canary?.percent ?? 0;
   const entry = (role, target, what) => h(`li.${role}`, h("b", what), ` ${nameOf(target)}`);
-  return h("div.shares", { vars: { share: share / 100 } },
-    h("ul",
+  return h(
+    "div.shares",
+    { vars: { share: share / 100 } },
+    h(
+      "ul",
       entry("live", live, `Live ${count(100 - share)}%`),
       canary && entry("canary", canary.version, `Canary ${count(share)}%`),
-      shadow && entry("shadow", shadow, "Shadow")));
+      shadow && entry("shadow", shadow, "Shadow"),
+    ),
+  );
 }
 
 export function openRollout(plugin, onDone) {
   opened = { plugin, onDone };
   const { live = "base", canary, shadow } = plugin.rollout ?? {};
-  const versions = plugin.versions.toReversed().map(({ version, failed }) =>
-    [version, `Version ${version}${failed ? " (failed its gate)" : ""}`]);
+  const versions = plugin.versions
+    .toReversed()
+    .map(({ version, failed }) => [version, `Version ${version}${failed ? " (failed its gate)" : ""}`]);
   const choices = [...versions, ["base", "Base model"]];
   $("form", rollout).reset();
   offer(fields.live, choices);
@@ -57,9 +66,13 @@ function fitFields() {
 export function openRollback(plugin, onDone) {
   opened = { plugin, onDone };
   $("form", rollback).reset();
-  render($("dl", rollback),
-    h("dt", "Now"), h("dd", describe(plugin.rollout)),
-    h("dt", "After"), h("dd", describe(plugin.rollback_to)));
+  render(
+    $("dl", rollback),
+    h("dt", "Now"),
+    h("dd", describe(plugin.rollout)),
+    h("dt", "After"),
+    h("dd", describe(plugin.rollback_to)),
+  );
   openDialog(rollback, `Roll back ${plugin.name}`);
 }
 
@@ -74,13 +87,17 @@ function changes(dialog, send) {
 
 changes(rollback, (path, note) => post(`${path}/rollback`, { note, revision: opened.plugin.revision }));
 
-changes(rollout, (path, note) => put(`${path}/rollout`, {
-  live: targetOf(fields.live),
-  canary: fields.canary.value ? { version: targetOf(fields.canary), percent: fields.percent.valueAsNumber } : null,
-  shadow: targetOf(fields.shadow),
-  force: fields.force.checked,
-  note,
-  revision: opened.plugin.revision,
-}));
+changes(rollout, (path, note) =>
+  put(`${path}/rollout`, {
+    live: targetOf(fields.live),
+    canary: fields.canary.value
+      ? { version: targetOf(fields.canary), percent: fields.percent.valueAsNumber }
+      : null,
+    shadow: targetOf(fields.shadow),
+    force: fields.force.checked,
+    note,
+    revision: opened.plugin.revision,
+  }),
+);
 
 rollout.addEventListener("change", fitFields);

@@ -14,17 +14,31 @@ function codes(run) {
 }
 
 export const spelled = (text) =>
-  String(text).split(UNSEEN).map((part, at) => (at % 2 ? h("span.code", codes(part)) : part));
+  String(text)
+    .split(UNSEEN)
+    .map((part, at) => (at % 2 ? h("span.code", codes(part)) : part));
 
 /** For an option or a file's title, which can hold no elements. */
 export const spelledPlainly = (text) =>
-  String(text).split(UNSEEN).map((part, at) => (at % 2 ? `⟨${codes(part)}⟩` : part)).join("");
+  String(text)
+    .split(UNSEEN)
+    .map((part, at) => (at % 2 ? `⟨${codes(part)}⟩` : part))
+    .join("");
 
 export function changes(runs) {
   const mark = (tag, word, text) => [
     h(tag, h("span.unseen", `${word}: `), spelled(text.replace(/ +$/, ""))),
     " ",
   ];
-  return h("p.quote", { dir: "auto" }, runs.map(({ kind, text }) =>
-    kind === "same" ? spelled(text) : kind === "added" ? mark("ins", "now", text) : mark("del", "was", text)));
+  return h(
+    "p.quote",
+    { dir: "auto" },
+    runs.map(({ kind, text }) =>
+      kind === "same"
+        ? spelled(text)
+        : kind === "added"
+          ? mark("ins", "now", text)
+          : mark("del", "was", text),
+    ),
+  );
 }

@@ -32,16 +32,23 @@ const refresh = poller($("#train-view"), $("#train-error"), async () => {
     if (error.status === 404) selected = null;
     throw error;
   });
-  const version = job.kind === "train" && job.plugin_id && await get(`plugins/${job.plugin_id}`).catch((error) => {
-    if (error.status !== 404) throw error; // it may have been deleted since
-  });
-  render($("#jobs"), jobCard(job, version, { onCancel: cancel }), jobs.length > 1 && jobList(jobs, id, { onSelect: select }));
+  const version =
+    job.kind === "train" &&
+    job.plugin_id &&
+    (await get(`plugins/${job.plugin_id}`).catch((error) => {
+      if (error.status !== 404) throw error; // it may have been deleted since
+    }));
+  render(
+    $("#jobs"),
+    jobCard(job, version, { onCancel: cancel }),
+    jobs.length > 1 && jobList(jobs, id, { onSelect: select }),
+  );
   tell(job);
   return [job, ...jobs].some(isOpen) ? 1 : 5;
 });
 
 function tell(job) {
-  const stage = job.status === "running" ? job.progress?.stage ?? "starting" : job.status;
+  const stage = job.status === "running" ? (job.progress?.stage ?? "starting") : job.status;
   if (told?.id === job.job_id && told.stage !== stage) announce(`${titleOf(job)}: ${stage}.`);
   told = { id: job.job_id, stage };
 }
@@ -74,7 +81,10 @@ onSubmit(form, async () => {
   if (!/^[A-Za-z0-9][\w.-]*$/.test(options.name)) {
     throw new Problem("A name takes letters, digits, “.”, “_” and “-”, and starts with a letter or a digit.");
   }
-  const job = await post("train-plugin", Object.fromEntries(Object.entries(options).filter(([, value]) => value)));
+  const job = await post(
+    "train-plugin",
+    Object.fromEntries(Object.entries(options).filter(([, value]) => value)),
+  );
   history.replaceState(null, "", `#train/${job.job_id}`);
   await select(job.job_id);
 });

@@ -7,14 +7,12 @@ import { alertOf, announce, empty, reporting } from "./feedback.js";
 
 const form = $("#try-form");
 const fields = form.elements;
-let limits;
 let asked = null; // the `text` and `text_pair` that `sides` answer
 let sides = []; // for the base model and the plugin: {id, explanation, attack, waiting}
 let listing; // settles once the plugins are on offer
 let running = new AbortController();
 
 export function showTry(info, pluginId) {
-  limits = info.limits;
   draw();
   listing = reporting(alertOf(form), async () => {
     const { plugins } = await get("plugins");
@@ -22,21 +20,27 @@ export function showTry(info, pluginId) {
     const previous = fields.plugin.value;
     const named = ({ plugin_id: id, roles }) => [id, roles.length ? `${id} (${roles.join(", ")})` : id];
     offer(fields.plugin, versions.length ? versions.map(named) : [["", "None yet"]]);
-    const chosen = versions.find((version) => version.plugin_id === (pluginId ?? previous))
-      ?? versions.find((version) => version.roles.includes("live"));
+    const chosen =
+      versions.find((version) => version.plugin_id === (pluginId ?? previous)) ??
+      versions.find((version) => version.roles.includes("live"));
     if (chosen) fields.plugin.value = chosen.plugin_id;
   });
 }
 
 function draw() {
-  const advice = "You will see both answers, the words that mattered and what the guard repaired. Then attack it.";
-  render($("#answers"), asked ? answers(sides, { limits, onUse: use }) : empty("Type a text to begin", advice));
+  const advice =
+    "You will see both answers, the words that mattered and what the guard repaired. Then attack it.";
+  render($("#answers"), asked ? answers(sides, { onUse: use }) : empty("Type a text to begin", advice));
 }
 
+/** A text that is too long to weigh, or a service with no time to spare, still gets its answer. */
 async function explain(body, signal) {
-  const length = [...body.text, ...(body.text_pair ?? "")].length;
-  if (length <= limits.max_analysis_chars) return post("explain", body, signal);
-  return { prediction: (await post("predict", body, signal)).predictions[0] };
+  try {
+    return await post("explain", body, signal);
+  } catch (error) {
+    if (error.status !== 413 && error.status !== 429) throw error;
+    return { prediction: (await post("predict", body, signal)).predictions[0], unweighed: error.message };
+  }
 }
 
 /** The service examines one text at a time, so the sides take turns. */
@@ -46,16 +50,24 @@ async function ask(attack, signal) {
   const texts = { text: fields.text.value, text_pair: fields.pair.value || null };
   const ids = ["base", fields.plugin.value].filter(Boolean);
   const same = JSON.stringify([texts, ids]) === JSON.stringify([asked, sides.map((side) => side.id)]);
-  const mine = ids.map((id, at) => ({ id, explanation: same && sides[at].explanation, waiting: attack ?? true }));
+  const mine = ids.map((id, at) => ({
+    id,
+    explanation: same && sides[at].explanation,
+    waiting: attack ?? true,
+  }));
   [asked, sides] = [texts, mine];
   try {
     draw();
     for (const side of mine) {
-      side.explanation ||= await explain({ ...texts, plugin_id: side.id }, signal);
+      if (!side.explanation?.words)
+        side.explanation = await explain({ ...texts, plugin_id: side.id }, signal);
       draw();
     }
     for (const side of attack ? mine : []) {
-      side.attack = { name: attack, ...(await post("attack", { ...texts, plugin_id: side.id, attack }, signal)) };
+      side.attack = {
+        name: attack,
+        ...(await post("attack", { ...texts, plugin_id: side.id, attack }, signal)),
+      };
       draw();
     }
     announce(verdict(mine));
