@@ -215,8 +215,8 @@ def _glyphs(characters: str) -> dict[str, Glyph]:
         char, drawn = line[0], line[1:].replace("I", "Il")
         glyph = glyphs.get(char, Glyph("homoglyph", False, drawn[0]))
         if not (glyph.repair == "styled" and glyph.sure):
-            others = dict.fromkeys(letter for letter in drawn.lower() if letter not in glyph.letters.lower())
-            glyphs[char] = glyph._replace(letters=(glyph.letters + "".join(others))[:4])
+            new = dict.fromkeys(letter for letter in drawn.lower() if letter not in glyph.letters.lower())
+            glyphs[char] = glyph._replace(letters=(glyph.letters + "".join(new))[:4])
     return {char: glyph for char, glyph in glyphs.items() if not char.isascii()}
 
 

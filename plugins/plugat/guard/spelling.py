@@ -43,7 +43,7 @@ def spell(word: str, tables: Tables) -> Spelling:
 
 def _spell(word: str, tables: Tables) -> Spelling:
     key, shape, score = lookup_form(word), tables.shape(word), plausibility(word, tables)
-    found = []
+    found: list[Candidate] = []
     if tables.is_settled(key):
         if word.islower() and not tables.is_whole(key) and key != "ii":
             found += _in_other_letters(word, tables)

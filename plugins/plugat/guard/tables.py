@@ -117,20 +117,27 @@ class Tables:
         self._seek = functools.lru_cache(maxsize=16384)(self._search)
         self._open_pages: dict[int, list[str]] = {}
         self._firsts = [*(page.partition(" ")[0] for page in self._pages), _LAST]
+        if len(self._pages) != -(-len(zipfs) // _PAGE):
+            raise ValueError("pages that do not fit the tables")
+        self._by_initial: dict[str, frozenset[str]] = {}
         self.common: dict[str, int] = {}  # whole words, and their places
-        for listed, places in self._flagged(_COMMON):
+        for listed, places in self._flagged(_COMMON, range(len(self._pages))):
             self.common.update(zip(listed, places, strict=True))
 
-    @functools.cached_property
-    def settled(self) -> frozenset[str]:
-        """For trying hundreds of spellings at once. `is_settled` answers for one without making this."""
-        return frozenset(chain.from_iterable(words for words, _ in self._flagged(_SETTLED)))
+    def settled_among(self, words: Set[str], initial: str) -> set[str]:
+        """Quicker than `is_settled` for hundreds of words, if most of them have that first letter."""
+        if (known := self._by_initial.get(initial)) is None:
+            first, last = (self._seek(key)[0] // _PAGE for key in (initial, initial + _LAST))
+            pages = self._flagged(_SETTLED, range(first, min(last + 1, len(self._pages))))
+            known = self._by_initial[initial] = frozenset(chain.from_iterable(listed for listed, _ in pages))
+        return {word for word in words if word in known or (word[0] != initial and self.is_settled(word))}
 
-    def _flagged(self, flag: int) -> Iterator[tuple[Iterator[str], Iterator[int]]]:
+    def _flagged(self, flag: int, pages: range) -> Iterator[tuple[Iterator[str], Iterator[int]]]:
         """For each page, its words that have the flag, and their places."""
         has_flag = self._statuses.translate(bytes(status & flag for status in range(256)))
-        for start, page in zip(range(0, len(has_flag), _PAGE), self._pages, strict=True):
-            words, chosen = page.split(" "), has_flag[start : start + _PAGE]
+        for number in pages:
+            start = number * _PAGE
+            words, chosen = self._pages[number].split(" "), has_flag[start : start + _PAGE]
             if len(words) != len(chosen):
                 raise ValueError("a page of the wrong size")
             yield compress(words, chosen), compress(count(start), chosen)

@@ -33,7 +33,7 @@ def corrections(key: str, tables: Tables) -> Iterator[tuple[str, float]]:
     slips |= {key.replace(*pair) for pair in _ALIKE if re.search("[aeiouyv]", key)}
     strays = {a + c + b[1:] for a, b in cuts for c in ("", *ascii_lowercase)}
     strays -= {a + b[1:] for a, b in cuts if a[-1:] == b[:1]}  # a doubled letter has its own switch
-    for word in tables.settled & (slips | strays):
+    for word in tables.settled_among(slips | strays, key[0]):
         if len(word) > 2:
             # People seldom get the first letter wrong, and short strings are close to many words by chance.
             cost = _SLIP if word in slips else _STRAY
