@@ -129,11 +129,12 @@ def _fit(model, tokenizer):
         optimiser.zero_grad()
 
 
-def random_plugin(model, *, seed=0, tokens=2, prefixes=3, guard=True):
+def random_plugin(model, *, seed=0, tokens=2, prefixes=3, rank=2, guard=True):
     """A plugin whose module is noise, so that each seed gives its own logits."""
     generator, base = torch.Generator().manual_seed(seed), model.base
     module = Module(
         torch.randn(tokens, base.embedding_size, generator=generator),
         torch.randn(base.layers, prefixes, 2, base.hidden_size, generator=generator),
+        0.1 * torch.randn(base.layers, 2, rank, base.hidden_size, generator=generator) if rank else None,
     )
     return Plugin(Manifest(base, model.labels), guard=Guard.build() if guard else None, module=module)

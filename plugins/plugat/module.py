@@ -1,9 +1,11 @@
-"""The PlugAT module (Zheng et al., COLING 2022) as it is served."""
+"""The module as it is served: PlugAT's two parts (Zheng et al., COLING 2022), and low-rank adapters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 
 @dataclass(frozen=True, eq=False)
@@ -11,16 +13,43 @@ class Module:
     """Virtual tokens, which pass through every layer, and prefixes, which are only attended to.
 
     Neither has a position, so a module takes none of the model's window. Either may be empty.
+    An adapter changes each token's state on its way into a layer.
     """
 
     tokens: Tensor  # [tokens, embedding size]
     prefixes: Tensor  # [layers, prefixes, 2, hidden size]: a key and a value
+    adapters: Tensor | None = None  # [layers, 2, rank, hidden size]: down, and up
     _copies: dict[torch.device, "Module"] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [self.tokens, self.prefixes, *([] if self.adapters is None else [self.adapters])]
+
+    @property
+    def rank(self) -> int:
+        return 0 if self.adapters is None else self.adapters.shape[2]
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Module":
+        return Module(*map(function, self.tensors))
+
+    def adapt(self, x: Tensor, depth: int) -> Tensor:
+        """x + gelu(rms_norm(x) · downᵀ) · up, for the input of one layer, [rows, hidden size]."""
+        if self.adapters is None:
+            return x
+        down, up = self.adapters[depth]
+        # Dividing after the product is the same, and touches `rank` numbers a row, not all.
+        return torch.addmm(x, functional.gelu(x @ down.T / root_mean_square(x)), up)
 
     def on(self, device: torch.device) -> "Module":
         """This module on `device`, copied there once."""
         if self.tokens.device == device:
             return self
         if device not in self._copies:
-            self._copies[device] = Module(self.tokens.to(device), self.prefixes.to(device))
+            self._copies[device] = self.map(lambda tensor: tensor.to(device))
         return self._copies[device]
+
+
+def root_mean_square(x: Tensor) -> Tensor:
+    """Of each row, as [rows, 1]."""
+    size: Tensor = torch.linalg.vector_norm(x, dim=1, keepdim=True).clamp_min(1e-6) / x.shape[1] ** 0.5
+    return size

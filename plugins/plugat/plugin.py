@@ -23,10 +23,13 @@ from plugat.module import Module
 
 Arrays = Mapping[str, NDArray[Any]]
 
+MODULE_TENSORS = ("module.tokens", "module.prefixes", "module.adapters")
+OPTIONAL_TENSORS = {"module.adapters"}  # the checksum notices if one goes missing
+
 
 @dataclass(frozen=True, eq=False)
 class Plugin:
-    """A guard, a lexicon and a PlugAT module, each optional, for one base model."""
+    """A guard, a lexicon and a module, each optional, for one base model."""
 
     manifest: Manifest
     guard: Guard | None = None
@@ -95,7 +98,9 @@ class Plugin:
             Lexicon(_words(arrays), tensors["lexicon.tokens"], tensors["lexicon.weights"])
             if "lexicon" in parts
             else None,
-            Module(tensors["module.tokens"], tensors["module.prefixes"]) if "module" in parts else None,
+            Module(*(tensors[name] for name in MODULE_TENSORS if name in tensors))
+            if "module" in parts
+            else None,
         )
 
     def _arrays(self) -> Arrays:
@@ -107,7 +112,7 @@ class Plugin:
             arrays["lexicon.words"] = np.frombuffer("\n".join(self.lexicon.words).encode(), np.uint8)
             tensors |= {"lexicon.tokens": self.lexicon.tokens, "lexicon.weights": self.lexicon.weights}
         if self.module is not None:
-            tensors |= {"module.tokens": self.module.tokens, "module.prefixes": self.module.prefixes}
+            tensors |= dict(zip(MODULE_TENSORS, self.module.tensors, strict=False))
         return arrays | {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
 
 
@@ -120,9 +125,10 @@ def _check_arrays(arrays: Arrays, manifest: Manifest) -> None:
         "lexicon.weights": ("float32", (None, None)),
         "module.tokens": ("float32", (None, base.embedding_size)),
         "module.prefixes": ("float32", (base.layers, None, 2, base.hidden_size)),
+        "module.adapters": ("float32", (base.layers, 2, None, base.hidden_size)),
     }
     expected = {name for name in layout if name.split(".")[0] in manifest.parts}
-    if missing := expected - set(arrays):
+    if missing := expected - OPTIONAL_TENSORS - set(arrays):
         raise PluginError(f"The plugin lacks the tensor {min(missing)!r}.")
     if extra := set(arrays) - expected:
         raise PluginError(f"The plugin has an unexpected tensor, {min(extra)[:80]!r}.")

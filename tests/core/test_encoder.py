@@ -89,7 +89,7 @@ def test_each_text_gets_its_own_plugin_whatever_shares_its_batch(member, pad, mo
 
 
 def test_virtual_tokens_and_prefixes_have_no_order(member):
-    plugin = random_plugin(member, tokens=3, prefixes=4, guard=False)
+    plugin = random_plugin(member, tokens=3, prefixes=4, rank=0, guard=False)
     flipped = Plugin(
         plugin.manifest, module=Module(plugin.module.tokens.flip(0), plugin.module.prefixes.flip(1))
     )
@@ -116,15 +116,21 @@ def test_gradients_match_transformers(folder, member):
     torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-4, rtol=1e-3)
 
 
-def test_a_module_is_what_the_paper_describes(tmp_path):
+@pytest.mark.parametrize("rank", [0, 2])
+def test_a_module_is_what_its_equations_say(tmp_path, rank):
     """Against BERT's own layers, with virtual tokens appended and prefixes joined to keys and values."""
     model = Classifier.load(build_model(tmp_path), device="cpu")
     bert = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path).eval()
-    plugin = random_plugin(model, guard=False)
+    plugin = random_plugin(model, rank=rank, guard=False)
     ids = torch.from_numpy(model.read(TEXTS[:1])[0].windows[0].ids)
 
     x = torch.cat([bert.bert.embeddings(ids[None])[0], bert.bert.embeddings.LayerNorm(plugin.module.tokens)])
-    for layer, prefixes in zip(bert.bert.encoder.layer, plugin.module.prefixes, strict=True):
+    for depth, (layer, prefixes) in enumerate(
+        zip(bert.bert.encoder.layer, plugin.module.prefixes, strict=True)
+    ):
+        if rank:
+            down, up = plugin.module.adapters[depth]
+            x = x + torch.nn.functional.gelu(torch.nn.functional.rms_norm(x, x.shape[1:]) @ down.T) @ up
         own = layer.attention.self
         q, k, v = (
             own.query(x),

@@ -68,6 +68,11 @@ def test_a_part_alone_is_not_judged_by_what_was_fitted_to_the_whole(model, plugi
         (lambda a, m: a["lexicon.tokens"].fill(10**6), "outside its model's vocabulary"),
         (lambda a, m: a.update({"lexicon.weights": np.ones((1, 1), "float32")}), "different sizes"),
         (lambda a, m: a["module.tokens"].fill(0.5), "checksum"),
+        (lambda a, m: a.pop("module.adapters"), "checksum"),
+        (
+            lambda a, m: a.update({"module.adapters": a["module.adapters"][:, :1].copy()}),
+            "'module.adapters' is",
+        ),
         (lambda a, m: m.update(failed=True), "checksum"),
         (lambda a, m: m.pop("checksum"), "checksum"),
         (lambda a, m: m.update(format=2), "Upgrade plugat"),

@@ -198,16 +198,43 @@ def test_the_history_shows_an_epoch_only_what_came_before_it(tmp_path):
     assert history.recall(8, before_epoch=9) is None
 
 
-def test_edit_picks_the_word_and_the_candidate_that_hurt_most(model, make_batch, inputs, monkeypatch):
-    monkeypatch.setattr("plugat_trainer.methods.edit.SYNONYM_RATE", 1)
-    table = Synonyms.from_table({"great": ["superb", "awful", "lovely"], "film": ["movie"]})
+@pytest.fixture
+def edited(model, make_batch, inputs, monkeypatch):
+    """The texts that one step of edit trains on, after the clean ones."""
+    monkeypatch.setattr("plugat_trainer.methods.edit.TYPO_RATE", 0)
+
+    def run(examples, table, *, strangers=(), stranger_rate=0):
+        recipe = Recipe(edit_share=0.1, stranger_rate=stranger_rate)
+        batch = make_batch(examples, model=model)
+        edit(batch, recipe=recipe, synonyms=Synonyms.from_table(table), strangers=strangers)
+        return [model.tokenizer.backend.decode(w.ids, skip_special_tokens=False) for w in inputs[-1][1]]
+
+    return run
+
+
+def test_edit_picks_the_word_and_the_candidate_that_hurt_most(edited):
     examples = [Example("the film was great", (1,)), Example("great", (1,), text_pair="the film was great")]
 
-    edit(make_batch(examples, model=model), recipe=Recipe(edit_share=0.1), synonyms=table)
-
-    assert [
-        model.tokenizer.backend.decode(window.ids, skip_special_tokens=False) for window in inputs[1][1]
-    ] == [
+    assert edited(examples, {"great": ["superb", "awful", "lovely"], "film": ["movie"]}) == [
         "[CLS] the film was awful [SEP]",
         "[CLS] great [SEP] the film was awful [SEP]",
     ]
+
+
+def test_edit_reaches_the_synonyms_of_a_words_few_synonyms(edited):
+    table = {"great": ["superb"], "superb": ["great", "awful"]}
+
+    assert edited([Example("it was great", (1,))], table) == ["[CLS] it was awful [SEP]"]
+
+
+@pytest.mark.parametrize(("rate", "word"), [(0, "superb"), (1, "story")])
+def test_edit_uses_strangers_at_the_recipes_rate(edited, rate, word):
+    texts = edited(
+        [Example("it was great", (1,))], {"great": ["superb"]}, strangers=["story"], stranger_rate=rate
+    )
+
+    assert texts == [f"[CLS] it was {word} [SEP]"]
+
+
+def test_edit_leaves_a_text_that_has_no_candidates(edited):
+    assert edited([Example("it was great", (1,))], {"film": ["movie"]}) == ["[CLS] it was great [SEP]"]

@@ -30,10 +30,10 @@ def test_training_moves_the_module_and_not_a_bit_of_the_base(model, reviews, met
     weights = {name: tensor.clone() for name, tensor in model.encoder.state_dict().items()}
     logits = model.logits(["the film was great"])
 
-    short, longer = (train(model, reviews, recipe=quick(method=method, epochs=n)) for n in (0.1, 1))
+    short, longer = (train(model, reviews, recipe=quick(method=method, tokens=2, epochs=n)) for n in (0.1, 1))
 
-    assert not torch.equal(short.module.tokens, longer.module.tokens)
-    assert not torch.equal(short.module.prefixes, longer.module.prefixes)
+    assert [part.numel() > 0 for part in longer.module.tensors] == [True] * (3 if method == "edit" else 2)
+    assert not any(map(torch.equal, short.module.tensors, longer.module.tensors))
     assert all(torch.equal(weights[name], tensor) for name, tensor in model.encoder.state_dict().items())
     np.testing.assert_array_equal(model.logits(["the film was great"]), logits)
     assert not longer.manifest.failed
@@ -51,12 +51,38 @@ def test_every_family_learns(tmp_path, family):
         assert losses[-1] < losses[0]
 
 
-@pytest.mark.parametrize(("tokens", "prefixes"), [(0, 3), (2, 0)])
-@pytest.mark.parametrize("method", ["edit", "frat"])
-def test_either_half_of_the_module_trains_alone(model, method, tokens, prefixes):
-    module = train(model, toy(), recipe=quick(method=method, tokens=tokens, prefixes=prefixes)).module
+@pytest.mark.parametrize(
+    ("method", "tokens", "prefixes", "rank"),
+    [
+        ("edit", 0, 3, 0),
+        ("edit", 2, 0, 0),
+        ("edit", 0, 0, 2),
+        ("frat", 0, 3, 0),
+        ("frat", 2, 0, 0),
+        ("fat", 0, 0, 2),
+    ],
+)
+def test_each_part_of_the_module_trains_alone(model, method, tokens, prefixes, rank):
+    recipe = quick(method=method, tokens=tokens, prefixes=prefixes, rank=rank)
 
-    assert (len(module.tokens), module.prefixes.shape[1]) == (tokens, prefixes)
+    module = train(model, toy(), recipe=recipe).module
+
+    assert (len(module.tokens), module.prefixes.shape[1], module.rank) == (tokens, prefixes, rank)
+
+
+def test_a_new_adapter_changes_nothing(model):
+    plugin = train(model, toy(), recipe=quick(tokens=0, prefixes=0, learning_rate=1e-9))
+
+    np.testing.assert_allclose(model.logits(GOOD, plugin=plugin), model.logits(GOOD), atol=1e-4)
+
+
+@pytest.mark.parametrize(("preset", "epochs"), [(None, 3), ("quick", 3), (" Full", 20)])
+def test_a_preset_sets_the_budget_unless_one_is_given(model, preset, epochs):
+    def steps(**budget):
+        recipe = quick(method="plain", batch_size=64, preset=preset, **budget)
+        return train(model, toy(40), recipe=recipe).manifest.metrics["training"]["steps"]
+
+    assert (steps(epochs=None), steps(epochs=2)) == (epochs, 2)
 
 
 def test_tavat_has_a_row_for_each_word_of_the_lexicon(model):
@@ -80,7 +106,7 @@ def test_a_seed_reproduces_the_file(model):
 
     assert files[0] == files[1]
     other = train(model, toy(), recipe=quick(seed=2, dropout=0.1))
-    assert not torch.equal(other.module.tokens, Plugin.from_bytes(files[0]).module.tokens)
+    assert not torch.equal(other.module.prefixes, Plugin.from_bytes(files[0]).module.prefixes)
 
 
 @pytest.mark.parametrize(
@@ -210,7 +236,7 @@ def test_training_continues_from_an_earlier_plugin(model):
     )
 
     assert later.guard is earlier.guard
-    torch.testing.assert_close(later.module.prefixes, earlier.module.prefixes)
+    torch.testing.assert_close(later.module.tensors, earlier.module.tensors)
     assert (later.lexicon, later.guard.repairs, later.manifest.watch) == (
         earlier.lexicon,
         ("homoglyph",),
@@ -233,7 +259,9 @@ def test_a_word_in_under_five_rows_leaves_no_trace_in_the_guard(model):
         ({"epochs": 0}, "epochs must be from"),
         ({"minutes": float("nan")}, "minutes must be from"),
         ({"repairs": ("spelling",)}, "no repair 'spelling'"),
-        ({"tokens": 0, "prefixes": 0}, "nothing to train"),
+        ({"tokens": 0, "prefixes": 0, "rank": 0}, "nothing to train"),
+        ({"method": "frat", "rank": 4}, "frat trains no adapters"),
+        ({"preset": "slow"}, "Choose from: quick, full"),
         ({"watch": "spam"}, "labels are NEGATIVE, POSITIVE"),
         ({"target_fpr": 0.1}, "needs a label to watch"),
     ],

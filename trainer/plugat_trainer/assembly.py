@@ -27,8 +27,9 @@ def inherit(recipe: Recipe, earlier: Plugin, model: Classifier) -> Recipe:
     model.check(earlier)
     old = earlier.manifest
     if earlier.module is not None:
+        module = earlier.module
         recipe = dataclasses.replace(
-            recipe, tokens=len(earlier.module.tokens), prefixes=earlier.module.prefixes.shape[1]
+            recipe, tokens=len(module.tokens), prefixes=module.prefixes.shape[1], rank=module.rank
         )
     if recipe.repairs is None:
         recipe = dataclasses.replace(recipe, repairs=earlier.guard.repairs if earlier.guard else ())

@@ -53,7 +53,7 @@ class Batch:
     @property
     def trained(self) -> list[Tensor]:
         if self.weights is None:
-            return [self.module.tokens, self.module.prefixes]
+            return self.module.tensors
         return list(self.weights.parameters())
 
     @cached_property

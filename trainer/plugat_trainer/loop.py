@@ -30,7 +30,7 @@ from plugat_trainer.methods.frat import frat
 from plugat_trainer.methods.infobert import Critic, infobert
 from plugat_trainer.methods.tavat import Table, tavat
 from plugat_trainer.parameters import ModuleParameters
-from plugat_trainer.recipe import DEFAULT_EPOCHS, DEFAULT_MAX_STEPS, Recipe
+from plugat_trainer.recipe import PRESETS, Recipe
 from plugat_trainer.weights import Weights
 
 WARM_UP = 0.1
@@ -54,9 +54,7 @@ def fit_module(
 ) -> tuple[Module, Figures]:
     """Train a module on top of the plugin's guard and lexicon, starting from its own module if it has one."""
     with _seeded(model, recipe.seed):
-        parameters = ModuleParameters(
-            model, tokens=recipe.tokens, prefixes=recipe.prefixes, earlier=plugin.module
-        )
+        parameters = ModuleParameters(model, **recipe.shape, earlier=plugin.module)
     figures = fit(
         model,
         plugin,
@@ -69,8 +67,7 @@ def fit_module(
         progress=progress,
         clock=clock,
     )
-    module = parameters()
-    return Module(module.tokens.detach().cpu(), module.prefixes.detach().cpu()), figures
+    return parameters().map(lambda tensor: tensor.detach().cpu()), figures
 
 
 def fit(
@@ -103,7 +100,9 @@ def fit(
         at.counts = counts
 
         steps_per_epoch = math.ceil(len(data) / recipe.batch_size)
-        done = partial(_share_done, recipe=recipe, steps_per_epoch=steps_per_epoch)
+        done = partial(
+            _share_done, recipe=recipe, steps_per_epoch=steps_per_epoch, on_gpu=model.device.type == "cuda"
+        )
         batches = data.batches(recipe.batch_size, start=at.step, by_length=isinstance(parameters, Weights))
         stage = f"training, resumed at step {at.step}" if at.step else "training"
         started, saved_at = clock() - at.seconds, at.seconds
@@ -162,9 +161,14 @@ def take_step(step: Step, batch: Batch, parameters: ModuleParameters | Weights) 
         parameters.embed(batch.windows).backward(batch.x.grad)
     else:
         module = parameters()
-        leaves = Module(module.tokens.detach().requires_grad_(), module.prefixes.detach().requires_grad_())
+        leaves = module.map(lambda tensor: tensor.detach().requires_grad_())
         loss = step(dataclasses.replace(batch, module=leaves, features=parameters.features().detach()))
-        torch.autograd.backward([module.tokens, module.prefixes], [leaves.tokens.grad, leaves.prefixes.grad])
+        used = [
+            (part, leaf.grad)
+            for part, leaf in zip(module.tensors, leaves.tensors, strict=True)
+            if part.numel()
+        ]
+        torch.autograd.backward(*zip(*used, strict=True))
     return loss.item()
 
 
@@ -182,7 +186,7 @@ def _method(
     match recipe.method:
         case "edit":
             assert synonyms is not None
-            return partial(edit, recipe=recipe, synonyms=synonyms), []
+            return partial(edit, recipe=recipe, synonyms=synonyms, strangers=synonyms.vocabulary()), []
         case "frat":
             return partial(frat, recipe=recipe, counts=counts), []
         case "fat":
@@ -213,9 +217,10 @@ def _seeded(model: Classifier, seed: int) -> Iterator[None]:
         yield
 
 
-def _share_done(step: float, seconds: float, *, recipe: Recipe, steps_per_epoch: int) -> float:
+def _share_done(step: float, seconds: float, *, recipe: Recipe, steps_per_epoch: int, on_gpu: bool) -> float:
     """By steps or by time, whichever limit is nearer."""
     if recipe.epochs is None and recipe.minutes is None:
-        return step / min(DEFAULT_EPOCHS * steps_per_epoch, DEFAULT_MAX_STEPS)
+        preset = PRESETS[recipe.preset or ("full" if on_gpu else "quick")]
+        return step / min(preset.epochs * steps_per_epoch, preset.max_steps)
     by_steps = step / math.ceil(recipe.epochs * steps_per_epoch) if recipe.epochs else 0
     return max(by_steps, seconds / (60 * recipe.minutes) if recipe.minutes else 0)

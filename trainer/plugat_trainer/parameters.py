@@ -1,4 +1,4 @@
-"""The PlugAT module in the form that is trained."""
+"""The module in the form that is trained."""
 
 import torch
 from torch import Tensor, nn
@@ -10,25 +10,30 @@ MLP_WIDTH = 512
 
 
 class ModuleParameters(nn.Module):
-    """Virtual tokens, and prefixes as the output of a two-layer tanh MLP. Only its output is served.
+    """Virtual tokens, adapters, and prefixes as the output of a two-layer tanh MLP, which is not served.
 
     To continue from an earlier module, the MLP starts at zero and is added to that module's prefixes.
     """
 
     start: Tensor
 
-    def __init__(self, model: Classifier, *, tokens: int, prefixes: int, earlier: Module | None) -> None:
+    def __init__(
+        self, model: Classifier, *, tokens: int, prefixes: int, rank: int = 0, earlier: Module | None
+    ) -> None:
         super().__init__()
         base, words = model.base, model.encoder.words.weight
         initial = earlier or Module(
             words[torch.randint(len(words), (tokens,))],
             torch.zeros(base.layers, prefixes, 2, base.hidden_size),
+            _new_adapters(base.layers, rank, base.hidden_size) if rank else None,
         )
         self.tokens = nn.Parameter(initial.tokens.clone())
+        self.adapters = None if initial.adapters is None else nn.Parameter(initial.adapters.clone())
         self.register_buffer("start", initial.prefixes.clone())
         self.seeds = nn.Parameter(torch.randn(initial.prefixes.shape[1], base.hidden_size))
-        self.hidden = nn.Linear(base.hidden_size, MLP_WIDTH)
-        self.output = nn.Linear(MLP_WIDTH, base.layers * 2 * base.hidden_size)
+        width = MLP_WIDTH if len(self.seeds) else 1  # with no prefixes, the optimiser would step it in vain
+        self.hidden = nn.Linear(base.hidden_size, width)
+        self.output = nn.Linear(width, base.layers * 2 * base.hidden_size)
         if earlier is not None:
             nn.init.zeros_(self.output.weight)
             nn.init.zeros_(self.output.bias)
@@ -41,4 +46,10 @@ class ModuleParameters(nn.Module):
     def forward(self) -> Module:
         layers, _, _, hidden = self.start.shape
         offsets = self.output(self.features()).unflatten(1, (layers, 2, hidden)).transpose(0, 1)
-        return Module(self.tokens, self.start + offsets)
+        return Module(self.tokens, self.start + offsets, self.adapters)
+
+
+def _new_adapters(layers: int, rank: int, hidden: int) -> Tensor:
+    """The way up starts at zero, so that a new adapter changes nothing."""
+    down = torch.empty(layers, rank, hidden).uniform_(-(hidden**-0.5), hidden**-0.5)
+    return torch.stack([down, torch.zeros_like(down)], dim=1)

@@ -15,8 +15,20 @@ T = TypeVar("T")
 
 PLUGIN_METHODS = ("edit", "frat", "fat", "none", "plain", "pgd", "freelb", "tavat", "flooding-x")
 WEIGHTS_METHODS = ("plain", "fat", "pgd", "freelb", "tavat", "infobert", "flooding-x")
-DEFAULT_EPOCHS = 3
-DEFAULT_MAX_STEPS = 1000
+# A module's size, unless the recipe gives one. The papers' methods train PlugAT's own.
+EDIT_SHAPE = {"tokens": 0, "prefixes": 35, "rank": 32}
+PAPER_SHAPE = {"tokens": 5, "prefixes": 35, "rank": 0}
+
+
+@dataclass(frozen=True)
+class Preset:
+    """How long to train when the recipe gives neither epochs nor minutes."""
+
+    epochs: int
+    max_steps: int
+
+
+PRESETS = {"quick": Preset(epochs=3, max_steps=1000), "full": Preset(epochs=20, max_steps=20_000)}
 
 
 def _option(default: T, text: str, low: float | None = None, high: float = math.inf) -> T:
@@ -28,12 +40,10 @@ class Recipe:
     """Each field is also an option of `plugat train` and a key of `POST /train-plugin`."""
 
     method: str = _option("edit", f"{', '.join(PLUGIN_METHODS)}. With none, a plugin has no trained module.")
-    epochs: float | None = _option(
-        None,
-        f"Passes over the data. With no limit: {DEFAULT_EPOCHS}, or at most {DEFAULT_MAX_STEPS:,} steps.",
-        1e-6,
-        1e6,
+    preset: str | None = _option(
+        None, "The budget, if neither epochs nor minutes is given: quick (the default on a CPU) or full."
     )
+    epochs: float | None = _option(None, "Passes over the data.", 1e-6, 1e6)
     minutes: float | None = _option(
         None, "Time for training steps. Measuring the result comes on top.", 1e-4, 1e6
     )
@@ -42,15 +52,19 @@ class Recipe:
     learning_rate: float = _option(1e-3, "AdamW's peak rate.", 1e-9, 10)
     dropout: float = _option(0.0, "In the model, while training.", 0, 0.9)
 
-    tokens: int = _option(5, "Virtual input tokens in the module.", 0, 128)
-    prefixes: int = _option(35, "Attention prefixes in each layer.", 0, 512)
+    tokens: int | None = _option(None, "Virtual input tokens: 0 with edit, else 5.", 0, 128)
+    prefixes: int | None = _option(None, "Attention prefixes in each layer: 35.", 0, 512)
+    rank: int | None = _option(None, "Of the adapter in each layer: 32 with edit, else 0.", 0, 512)
     repairs: tuple[str, ...] | None = _option(
         None, f"The guard's repairs: none, or some of {', '.join(REPAIRS)}."
     )
     protect: tuple[str, ...] = _option((), "Words that the guard must leave alone.")
     lexicon: bool = _option(True, "Build a lexicon from the synonyms, if any are given.")
 
-    edit_share: float = _option(0.25, "edit: the largest share of a text's words to replace.", 1e-3, 1)
+    edit_share: float = _option(0.3, "edit: the largest share of a text's words to replace.", 1e-3, 1)
+    stranger_rate: float = _option(
+        0.3, "edit: the share of texts that get unrelated words in place of synonyms.", 0, 1
+    )
     epsilon: float = _option(0.1, "ε, the norm of a text's perturbation in embedding space.", 1e-9, 1e6)
     noise: float = _option(0.05, "σ or ε₀, the size of its random start.", 0, 1e6)
     ascent_steps: int = _option(2, "K, the steps of ascent. fat always takes one.", 1, 100)
@@ -102,8 +116,18 @@ class Recipe:
                     f"There is no repair {min(unknown)[:40]!r}. Choose from: {', '.join(REPAIRS)}."
                 )
             object.__setattr__(self, "repairs", tuple(name for name in REPAIRS if name in repairs))
-        if self.method != "none" and self.tokens == self.prefixes == 0:
-            raise InputError("With no tokens and no prefixes there is nothing to train. Use the method none.")
+        if self.method != "none" and not any(self.shape.values()):
+            raise InputError(
+                "With no tokens, prefixes or rank there is nothing to train. Use the method none."
+            )
+        if self.method == "frat" and self.rank:
+            raise InputError("frat trains no adapters. Use edit, or a new module of rank 0.")
+        if self.preset is not None:
+            object.__setattr__(self, "preset", self.preset.strip().lower())
+            if self.preset not in PRESETS:
+                raise InputError(
+                    f"There is no preset {self.preset[:40]!r}. Choose from: {', '.join(PRESETS)}."
+                )
         if self.interval > 1 and not self.history:
             raise InputError("An interval reuses earlier perturbations, so it needs the history.")
 
@@ -116,6 +140,14 @@ class Recipe:
             raise InputError(
                 f"There is no method {self.method[:40]!r}. Choose from: {', '.join(PLUGIN_METHODS)}."
             )
+
+    @property
+    def shape(self) -> dict[str, int]:
+        """The module's tokens, prefixes and rank."""
+        usual = EDIT_SHAPE if self.method == "edit" else PAPER_SHAPE
+        return {
+            name: size if getattr(self, name) is None else getattr(self, name) for name, size in usual.items()
+        }
 
     def check(self, task: "Task") -> None:
         """Refuse what does not fit a model's labels."""
@@ -140,8 +172,8 @@ def _instead(name: str, default: T) -> T:
 
 # What applies when all weights are trained. Recipe's other options are a plugin's.
 WEIGHTS_OPTIONS = (
-    "method", "epochs", "minutes", "seed", "batch_size", "learning_rate", "dropout", "epsilon", "noise",
-    "ascent_steps", "ascent_rate", "history", "interval", "flood_level", "holdout", "max_clean_drop",
+    "method", "preset", "epochs", "minutes", "seed", "batch_size", "learning_rate", "dropout", "epsilon",
+    "noise", "ascent_steps", "ascent_rate", "history", "interval", "flood_level", "holdout", "max_clean_drop",
 )  # fmt: skip
 
 

@@ -86,12 +86,12 @@ class Batch:
         distinct = [module for module in dict.fromkeys(modules) if module is not None]
         self.modules = [module.on(device) for module in distinct]
         numbers = {module: number for number, module in enumerate([*distinct, None])}
-        self._module_of = [numbers[module] for module in modules]  # one past the last stands for none
+        self.module_of = np.array([numbers[module] for module in modules])  # one past the last: none
         self._virtual = [*(len(module.tokens) for module in distinct), 0]
         self._prefixes = [*(module.prefixes.shape[1] for module in distinct), 0]
 
-        sizes = [length + self._virtual[i] for length, i in zip(lengths, self._module_of, strict=True)]
-        keys = [size + self._prefixes[i] for size, i in zip(sizes, self._module_of, strict=True)]
+        sizes = [length + self._virtual[i] for length, i in zip(lengths, self.module_of, strict=True)]
+        keys = [size + self._prefixes[i] for size, i in zip(sizes, self.module_of, strict=True)]
         self.rows, self.keys = Spans(sizes, lengths, device), Spans(keys, lengths, device)
         self.first_tokens = Spans([1] * len(sizes), [1] * len(sizes), device)
         starts = itertools.accumulate(
@@ -125,7 +125,7 @@ class Batch:
         """The keys and values of a run of texts, from those of its rows and one tensor for each module."""
         if self.keys.sizes[run.start] == self.rows.sizes[run.start]:
             return kv
-        texts = zip(kv.split(self.rows.sizes[run]), self._module_of[run], strict=True)
+        texts = zip(kv.split(self.rows.sizes[run]), self.module_of[run], strict=True)
         return torch.cat([part for own, module in texts for part in (own, prefixes[module])])
 
     def all_with_prefixes(self, kv: Tensor, prefixes: list[Tensor]) -> Tensor:
@@ -138,8 +138,8 @@ class Batch:
 
     def _interleave(self, own: list[int], shared: list[int]) -> Tensor:
         """Indices into cat(each text's own rows, each module's): a text's own, its module's, and so on."""
-        starts = [_starts(own), sum(own) + _starts(shared)[self._module_of]]
-        sizes = [own, np.array(shared)[self._module_of]]
+        starts = [_starts(own), sum(own) + _starts(shared)[self.module_of]]
+        sizes = [own, np.array(shared)[self.module_of]]
         return upload(_ranges(np.ravel(starts, order="F"), np.ravel(sizes, order="F")), self.device)
 
 

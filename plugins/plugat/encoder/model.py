@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from plugat.encoder.adapters import adapt
 from plugat.encoder.attention import Attention
 from plugat.encoder.batch import Batch, upload
 from plugat.encoder.linear import Linear, in_blocks
@@ -123,7 +124,7 @@ class Encoder(_Parts):
         for depth, layer in enumerate(self.layers):
             prefixes = [module.prefixes[depth] for module in batch.modules]
             first_only = depth == len(self.layers) - 1 and not every_token
-            x = layer(x, prefixes, batch, first_only=first_only, dropout=dropout)
+            x = layer(adapt(x, batch, depth), prefixes, batch, first_only=first_only, dropout=dropout)
             if depth == 0 and self.convolution is not None:
                 x = self.convolution(embedded, x, batch)
 

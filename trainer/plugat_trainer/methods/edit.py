@@ -1,13 +1,16 @@
-"""Adversarial training on real edits: the typos and synonyms that a gradient says would hurt most."""
+"""Adversarial training on real edits: the replacement words that a gradient says would hurt most."""
 
 import dataclasses
 import itertools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from plugat.example import Example
 from plugat.window import Window
@@ -18,7 +21,10 @@ from plugat_trainer.batch import Batch
 from plugat_trainer.recipe import Recipe
 
 SYNONYMS_PER_WORD = 12
-SYNONYM_RATE = 0.75  # of texts; the rest get typos, most of which a guard repairs
+STRANGERS_PER_WORD = 6  # the best of many more would be a word that truly changes the label
+TYPO_RATE = 0.1  # of the texts that get no strangers. It is low because a guard repairs most typos.
+
+Candidates = Callable[[str], list[str]]
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class Word:
     tokens: slice  # in its window
 
 
-def edit(batch: Batch, *, recipe: Recipe, synonyms: Synonyms) -> Tensor:
+def edit(batch: Batch, *, recipe: Recipe, synonyms: Synonyms, strangers: Sequence[str]) -> Tensor:
     """
     g = ∇_x L(x)
     gain(word → candidate) = ⟨Σ of g over the word's tokens, mean e(candidate) − mean e(word)⟩
@@ -35,17 +41,27 @@ def edit(batch: Batch, *, recipe: Recipe, synonyms: Synonyms) -> Tensor:
     step on (L(x) + L(x')) / 2
 
     x' is a real text: it goes through the guard, the tokenizer and the lexicon like any other.
+    `strangers` are words drawn with no regard to the word that they replace. They stand for the
+    synonyms that no table lists, and teach the module that no single word should decide.
     """
     x = batch.x.detach().requires_grad_()
     clean = batch.losses(x).mean() / 2
     clean.backward()
     assert x.grad is not None
 
+    def one_kind() -> Candidates:
+        # Typos and strangers move an embedding further than synonyms, and in a mix would always win.
+        if strangers and batch.rng.random() < recipe.stranger_rate:
+            return lambda word: batch.rng.choices(strangers, k=STRANGERS_PER_WORD)
+        if batch.rng.random() < TYPO_RATE:
+            return partial(random_typos, rng=batch.rng)
+        return partial(_neighbours, synonyms=synonyms)
+
     texts = zip(
         batch.examples, batch.windows, batch.x.split(batch.lengths), x.grad.split(batch.lengths), strict=True
     )
     windows = batch.read(
-        [worst_edit(batch, *text, share=recipe.edit_share, synonyms=synonyms) for text in texts]
+        [worst_edit(batch, *text, share=recipe.edit_share, candidates=one_kind()) for text in texts]
     )
     edited = batch.losses(batch.model.embed(windows), windows=windows).mean() / 2
     edited.backward()
@@ -60,7 +76,7 @@ def worst_edit(
     g: Tensor,
     *,
     share: float,
-    synonyms: Synonyms,
+    candidates: Candidates,
 ) -> Example:
     """The example with up to `share` of its words replaced. Of a pair, only the second text is edited."""
     text, words = _locate_words(batch, example, window)
@@ -70,26 +86,28 @@ def worst_edit(
     salience = g.norm(dim=1).tolist()
     words = sorted(words, key=lambda word: -sum(salience[word.tokens]))[: 3 * count + 3]
 
-    # Typos move an embedding further and would always win, so each text gets one kind of edit.
-    use_synonyms = batch.rng.random() < SYNONYM_RATE
+    options = [candidates(text.words[word.index]) for word in words]
+    if not any(options):
+        return example
+    # As the guard leaves them: a typo that it undoes gains nothing.
+    vectors = _embed(batch, [_repaired(batch, option) for found in options for option in found])
     best = []
-    for word in words:
-        spelling = text.words[word.index]
-        if use_synonyms:
-            candidates = as_read = synonyms(spelling)[:SYNONYMS_PER_WORD]
-        else:
-            candidates = random_typos(spelling, batch.rng)
-            as_read = [
-                _repaired(batch, typo) for typo in candidates
-            ]  # one that the guard undoes gains nothing
-        if candidates:
-            gains = (_embed(batch, as_read) - x[word.tokens].mean(dim=0)) @ g[word.tokens].sum(dim=0)
-            best.append((float(gains.max()), word.index, candidates[int(gains.argmax())]))
+    for word, found, own in zip(words, options, vectors.split(list(map(len, options))), strict=True):
+        if found:
+            gains = (own - x[word.tokens].mean(dim=0)) @ g[word.tokens].sum(dim=0)
+            best.append((float(gains.max()), word.index, found[int(gains.argmax())]))
     for _, index, candidate in sorted(best, reverse=True)[:count]:
         text = text.replace(index, candidate)
     if example.text_pair is None:
         return dataclasses.replace(example, text=str(text))
     return dataclasses.replace(example, text_pair=str(text))
+
+
+def _neighbours(word: str, *, synonyms: Synonyms) -> list[str]:
+    """The word's synonyms, and if those are few, theirs."""
+    near = synonyms(word)[:SYNONYMS_PER_WORD]
+    further = (other for each in near for other in synonyms(each)) if len(near) < SYNONYMS_PER_WORD else ()
+    return [each for each in dict.fromkeys([*near, *further]) if each != word][:SYNONYMS_PER_WORD]
 
 
 def _locate_words(batch: Batch, example: Example, window: Window) -> tuple[Text, list[Word]]:
@@ -117,7 +135,7 @@ def _repaired(batch: Batch, text: str) -> str:
 def _embed(batch: Batch, words: list[str]) -> Tensor:
     """The mean embedding of each word's tokens, [words, dim]."""
     tokens = batch.model.tokenizer.encode([f" {word}" for word in words], [batch.plugin.lexicon] * len(words))
-    pieces = batch.model.embed([Window(ids, ids, batch.plugin) for ids in tokens]).split(
-        list(map(len, tokens))
-    )
-    return torch.stack([piece.sum(dim=0) / max(len(piece), 1) for piece in pieces])
+    ids = np.concatenate(tokens)
+    pieces = batch.model.embed([Window(ids, ids, batch.plugin)])
+    starts = torch.tensor([0, *itertools.accumulate(map(len, tokens[:-1]))], device=pieces.device)
+    return functional.embedding_bag(torch.arange(len(ids), device=pieces.device), pieces, starts)

@@ -63,7 +63,9 @@ def run(batch: Batch, delta: Tensor) -> Pass:
         for part in (batch.module.tokens, batch.module.prefixes)
     )
     losses = batch.losses(batch.x + delta, modules=list(map(Module, tokens.unbind(), prefixes.unbind())))
-    return Pass(losses.detach(), *torch.autograd.grad(losses.sum(), [delta, tokens, prefixes]))
+    return Pass(
+        losses.detach(), *torch.autograd.grad(losses.sum(), [delta, tokens, prefixes], materialize_grads=True)
+    )
 
 
 def agreement(a: Pass, b: Pass, features: Tensor) -> Tensor:
