@@ -14,6 +14,7 @@ from torch import Tensor
 
 from plugat.encoder import screening
 from plugat.encoder.batch import upload
+from plugat.encoder.linear import BLOCK_ROWS
 from plugat.encoder.precision import choose_device, choose_precisions
 from plugat.errors import IncompatiblePluginError, InputError
 from plugat.lexicon import Lexicon
@@ -29,7 +30,7 @@ from plugat.window import MIN_WINDOW_TOKENS, Window
 Plugins = Plugin | Sequence[Plugin | None] | None
 
 # Tokens in one forward pass. On a CPU, more only pushes the activations out of the cache.
-BATCH_TOKENS = {"cpu": 1024, "cuda": 32768}
+BATCH_TOKENS = {"cpu": BLOCK_ROWS, "cuda": 32768}
 
 
 class Classifier:

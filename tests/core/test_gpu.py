@@ -26,9 +26,9 @@ def windows_of(model):
     plugins = [
         Plugin(first.manifest, lexicon=lexicon, module=first.module),
         None,
-        random_plugin(model, seed=2, tokens=0, prefixes=5, guard=False),
+        random_plugin(model, seed=2, tokens=0, prefixes=5, rank=0, guard=False),
         first,
-        random_plugin(model, seed=3, tokens=4, prefixes=0, guard=False),
+        random_plugin(model, seed=3, tokens=4, prefixes=0, rank=5, guard=False),
     ]
     return [reading.windows[0] for reading in model.read(TEXTS, plugin=plugins)]
 
@@ -86,6 +86,17 @@ def test_variable_length_attention_is_given_each_texts_own_keys(model, monkeypat
 
     np.testing.assert_allclose(model.score(windows), expected, atol=1e-4)
     assert calls == [sum(map(len, windows)) + 2 + 2 + 4, len(TEXTS)]  # then the first tokens only
+
+
+def test_adapters_of_any_ranks_are_the_same_in_a_padded_batch(model, monkeypatch):
+    windows = windows_of(model)
+    expected = model.score(windows)
+    monkeypatch.setattr(model.encoder, "together", True)
+
+    alone = np.concatenate([model.score([window]) for window in windows])
+
+    np.testing.assert_allclose(alone, expected, atol=1e-4)
+    np.testing.assert_allclose(model.score(windows), expected, atol=1e-4)
 
 
 def test_padded_attention_has_the_same_gradients(model, monkeypatch):

@@ -89,4 +89,4 @@ def test_batches_of_every_height_need_few_kernels():
         x = torch.arange(rows, dtype=torch.float32)[:, None]
         assert torch.equal(linear.in_blocks(double, x), 2 * x)
 
-    assert len(heights) < 50
+    assert len(heights) <= 64

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from plugat.encoder.batch import NO_POSITION, Batch, Spans
-from plugat.encoder.linear import join
+from plugat.encoder.linear import filled
 
 # Scores are made for this many queries at a time, so an 8,192-token window does not take gigabytes.
 QUERY_BLOCK = 512
@@ -26,21 +26,33 @@ class Attention(nn.Module):
         self.heads, self.scorer = heads, scorer
 
     def forward(self, q: Tensor, kv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Spans) -> Tensor:
-        """q and the result are [queries, hidden], kv [rows, 2 · hidden], a prefix [prefixes, 2, hidden]."""
+        """q and the result are [queries, hidden], kv [rows, 2 · hidden], a prefix [prefixes, 2, hidden].
+
+        Rows past the last text's are ignored, and are zero in the result.
+        """
+        height, q, kv = len(q), q[: queries.total], kv[: batch.rows.total]
         if q.is_cpu:  # where attention is no faster in bfloat16, and its backward pass many times slower
             q, kv = q.float(), kv.float()
         q, kv = q.unflatten(1, (self.heads, -1)), kv.unflatten(1, (2, self.heads, -1))
         prefixes = [prefix.to(kv.dtype).unflatten(2, kv.shape[2:]) for prefix in prefixes]
-        if not batch.together:
-            return self._by_runs(q, kv, prefixes, batch, queries).flatten(1)
+        if batch.together:
+            return filled(self._together(q, kv, prefixes, batch, queries).flatten(1), height)
+        spare = q.new_zeros(height - len(q), *q.shape[1:])
+        return torch.cat([*self._by_runs(q, kv, prefixes, batch, queries), spare]).flatten(1)
+
+    def _together(
+        self, q: Tensor, kv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Spans
+    ) -> Tensor:
         kv, keys = batch.all_with_prefixes(kv, prefixes), batch.keys
         if self.scorer is None and _suits_flash(q, kv):
-            return _flash(q, kv, queries, keys).flatten(1)
+            return _flash(q, kv, queries, keys)
         at = self.scorer and (queries.pad(queries.positions), keys.pad(keys.positions))
         padded = self._attend(queries.pad(q), keys.pad(kv), at, keys.mask[:, None, None])
-        return queries.unpad(padded).flatten(1)
+        return queries.unpad(padded)
 
-    def _by_runs(self, q: Tensor, kv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Spans) -> Tensor:
+    def _by_runs(
+        self, q: Tensor, kv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Spans
+    ) -> list[Tensor]:
         def split(packed: Tensor, spans: Spans) -> tuple[Tensor, ...]:
             return packed.split([sum(spans.sizes[run]) for run in batch.runs])
 
@@ -54,7 +66,7 @@ class Attention(nn.Module):
             at = positions and (positions[0][i].view(shape), positions[1][i].view(shape))
             own = batch.with_prefixes(kvs[i], prefixes, run)
             outputs.append(self._attend(qs[i].unflatten(0, shape), own.unflatten(0, shape), at).flatten(0, 1))
-        return join(outputs)
+        return outputs
 
     def _attend(
         self, q: Tensor, kv: Tensor, positions: tuple[Tensor, Tensor] | None, mask: Tensor | None = None

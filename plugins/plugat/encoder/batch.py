@@ -38,6 +38,10 @@ class Spans:
     device: torch.device
 
     @cached_property
+    def total(self) -> int:
+        return sum(self.sizes)
+
+    @cached_property
     def bounds(self) -> Tensor:
         """[texts + 1]: where each text starts, and the last one ends."""
         return upload(np.cumsum([0, *self.sizes], dtype=np.int32), self.device)

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from plugat.encoder.precision import Kernel, gradient_precision, make_kernel
 
-BLOCK_ROWS = 512
+BLOCK_ROWS = 768
 
 
 class Linear(nn.Module):
@@ -55,14 +55,16 @@ def in_blocks(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     """
     if not inputs[0].is_cpu:
         return function(*inputs)
-    results = []
-    for block in zip(*(each.split(BLOCK_ROWS) for each in inputs), strict=True):
-        rows = len(block[0])
-        if spare := -rows % (4 if rows < 64 else 16):
-            results.append(function(*(functional.pad(each, (0, 0, 0, spare)) for each in block))[:rows])
-        else:
-            results.append(function(*block))
-    return join(results)
+    blocks = zip(*(each.split(BLOCK_ROWS) for each in inputs), strict=True)
+    return join([function(*map(filled, block))[: len(block[0])] for block in blocks])
+
+
+def filled(x: Tensor, height: int | None = None) -> Tensor:
+    """x and rows of zeros, up to `height`, or by default to the next that `in_blocks` need not pad."""
+    rows = len(x)
+    if height is None:
+        height = rows + -rows % (4 if rows % BLOCK_ROWS < 64 else 16) if x.is_cpu else rows
+    return x if height == rows else torch.cat([x, x.new_zeros(height - rows, *x.shape[1:])])
 
 
 def join(tensors: list[Tensor]) -> Tensor:

@@ -12,7 +12,7 @@ from torch.nn import functional
 from plugat.encoder.adapters import adapt
 from plugat.encoder.attention import Attention
 from plugat.encoder.batch import Batch, upload
-from plugat.encoder.linear import Linear, in_blocks
+from plugat.encoder.linear import Linear, filled, in_blocks
 from plugat.module import Module
 from plugat.window import Window
 
@@ -117,7 +117,8 @@ class Encoder(_Parts):
         x = self._add_positions(windows, embeddings)
         if batch.modules:
             x = torch.cat([x, *(module.tokens for module in batch.modules)])[batch.sources]
-        x = embedded = functional.dropout(self.entry(x), dropout)
+        embedded = functional.dropout(self.entry(x), dropout)
+        x = filled(embedded)  # once, so that no layer has to. Nothing reads the spare rows.
 
         # The head reads one token, so the last layer need not compute the others.
         every_token = self.mean_pooling or (self.convolution is not None and len(self.layers) == 1)
@@ -126,9 +127,9 @@ class Encoder(_Parts):
             first_only = depth == len(self.layers) - 1 and not every_token
             x = layer(adapt(x, batch, depth), prefixes, batch, first_only=first_only, dropout=dropout)
             if depth == 0 and self.convolution is not None:
-                x = self.convolution(embedded, x, batch)
+                x = filled(self.convolution(embedded, x[: len(embedded)], batch))
 
-        x = self.exit(x)
+        x = self.exit(x[: len(embedded)])
         if self.mean_pooling:
             sums = x.new_zeros(len(windows), x.shape[1]).index_add(
                 0, batch.owners, x * batch.is_text[:, None]

@@ -71,7 +71,7 @@ def _int8_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
     """Weights get a scale for each output, inputs one for each token, so no text affects another."""
     scales = weight.abs().amax(dim=1).clamp_min(1e-12) / _largest_weight()
     integers = (weight / scales[:, None]).round().to(torch.int8)
-    multiply = _integer_product(functional.pad(integers, (0, 8)), scales)
+    multiply = integer_product(functional.pad(integers, (0, 8)), scales)
     sums = integers.sum(dim=1) * scales
     offset = torch.zeros_like(sums) if bias is None else bias
 
@@ -87,7 +87,7 @@ def _int8_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
     return kernel
 
 
-def _integer_product(integers: Tensor, scales: Tensor) -> Kernel:
+def integer_product(integers: Tensor, scales: Tensor) -> Kernel:
     """uint8 q ↦ float32 (q · integersᵀ) · scales."""
     packed = torch.ops.onednn.qlinear_prepack(integers, None)
     zeros = torch.zeros(len(integers), dtype=torch.long)
@@ -102,7 +102,7 @@ def _largest_weight() -> int:
 
     We try it, since oneDNN chooses its instructions by itself, and its environment can restrict them.
     """
-    multiply = _integer_product(torch.full((64, 256), 127, dtype=torch.int8), torch.ones(64))
+    multiply = integer_product(torch.full((64, 256), 127, dtype=torch.int8), torch.ones(64))
     exact = multiply(torch.full((16, 256), 255, dtype=torch.uint8)) == 256 * 255 * 127
     return 127 if exact.all() else 63
 
