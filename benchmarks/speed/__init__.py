@@ -1,0 +1,1 @@
+"""plugat beside its peers. docs/speed.md has the method."""

@@ -1,0 +1,143 @@
+"""What the measurements share: settings, texts, models, plugins and child processes."""
+
+import dataclasses
+import functools
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from plugat import Classifier, Plugin
+from plugat.encoder.precision import gradient_precision
+
+HERE = Path(__file__).parent
+FILES = {"short": "sst2/test.jsonl", "long": "imdb/test.jsonl"}
+
+
+@dataclass(frozen=True)
+class Row:
+    """A line of the table. It has no `value` if it could not be measured, and `detail` then says why."""
+
+    title: str
+    value: float | None
+    unit: str  # "×", "%", " ms" or " points"
+    bound: str  # "≥" or "≤"
+    target: float
+    detail: str
+    rates: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)  # panel → name → texts/s
+
+
+class PeerError(Exception):
+    """A peer is not installed, died, or gave wrong answers."""
+
+
+@dataclass(eq=False)
+class Bench:
+    data: Path
+    model_name: str
+    plugin_file: Path
+    peers: Path | None  # environments
+    infinity: Path | None
+    scratch: Path
+    rounds: int
+    quick: bool
+    clock: str  # "wall", or "cpu" on a machine that has other work
+
+    def __post_init__(self) -> None:
+        self.model = functools.cache(
+            lambda precision: Classifier.load(self.model_name, device="cpu", precision=precision)
+        )
+        self._exported: bool | None = None
+
+    def size(self, full: int, quick: int) -> int:
+        return quick if self.quick else full
+
+    @functools.cached_property
+    def plugin(self) -> Plugin:
+        return Plugin.load(self.plugin_file)
+
+    def rows(self, name: str) -> list[dict[str, str]]:
+        with (self.data / name).open(encoding="utf-8") as lines:
+            return [json.loads(line) for line in lines]
+
+    def by_length(self, kind: str) -> list[str]:
+        texts = [row["text"] for row in self.rows(FILES[kind])]
+        sizes = [len(reading.windows[0]) for reading in self.model("auto").read(texts, truncate=True)]
+        return [text for _, text in sorted(zip(sizes, texts, strict=True))]
+
+    def peer_python(self) -> Path:
+        if self.peers is None:
+            raise PeerError("no --peers environment was given")
+        return self.peers / "bin/python"
+
+    def onnx_folder(self) -> Path:
+        if self._exported is None:
+            with self.child(
+                "export", self.peer_python(), HERE / "peers.py", "export", self.model_name, self.scratch
+            ) as p:
+                self._exported = p.wait() == 0
+        if not self._exported:
+            raise PeerError("the export to ONNX failed")
+        return self.scratch
+
+    @contextmanager
+    def child(self, name: str, *command: object, **options: Any) -> Iterator[subprocess.Popen[str]]:
+        """As `child`, with the same threads as ours, and no telemetry."""
+        threads = str(torch.get_num_threads())
+        env = {"OMP_NUM_THREADS": threads, "RAYON_NUM_THREADS": threads, "DO_NOT_TRACK": "1"}
+        with child(command, log=self.scratch / f"{name}.log", env=env, **options) as process:
+            yield process
+
+
+@contextmanager
+def child(
+    command: tuple[object, ...], *, log: Path, env: dict[str, str], **options: Any
+) -> Iterator[subprocess.Popen[str]]:
+    """A process in a group of its own, which ends with the block. If it fails, its log's end is shown."""
+    with log.open("w") as file:
+        try:
+            process = subprocess.Popen(
+                [str(part) for part in command],
+                **{"stdout": file, "stderr": file, **options},
+                env=os.environ | env,
+                cwd=log.parent,
+                text=True,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise PeerError(f"{Path(str(command[0])).name} did not start: {error.strerror}") from None
+    try:
+        yield process
+    finally:
+        if process.poll():
+            say(f"{log.stem} failed:\n{log.read_text()[-1500:]}")
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def variant(plugin: Plugin, seed: int) -> Plugin:
+    """Another tenant's plugin: the same parts, sizes and word lists, with tensors of its own."""
+    generator = torch.Generator().manual_seed(seed)
+    lexicon, module = plugin.lexicon, plugin.module
+    if lexicon:
+        lexicon = dataclasses.replace(lexicon, tokens=lexicon.tokens.clone(), weights=lexicon.weights.clone())
+    if module:
+        module = module.map(lambda part: part + 1e-3 * torch.randn(part.shape, generator=generator))
+    return dataclasses.replace(plugin, lexicon=lexicon, module=module)
+
+
+def has_bfloat16() -> bool:
+    return gradient_precision("int8", torch.device("cpu")) == "bfloat16"
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -1,0 +1,104 @@
+"""Servers on loopback, and a client that takes little of the processor that it shares with them."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.speed.bench import PeerError
+
+TIMEOUT_S = 300
+PLUGAT = (sys.executable, "-m", "plugat_cli", "serve", "--device", "cpu", "--host", "127.0.0.1")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@dataclass(frozen=True)
+class Server:
+    process: subprocess.Popen[str]
+    port: int
+    path: str = "/predict"
+    body: Callable[[str], dict[str, Any]] = lambda text: {"text": text}
+
+    def wait_until_ready(self) -> None:
+        deadline = time.monotonic() + TIMEOUT_S
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with suppress(PeerError):
+                self.ask(["warm up"], clients=1)
+                return
+            time.sleep(0.5)
+        raise PeerError("it did not come up")
+
+    def pause(self) -> None:
+        """Some servers poll while they are idle, which would slow whichever is being timed."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGSTOP)
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGCONT)
+        try:
+            yield
+        finally:
+            self.pause()
+
+    def ask(self, texts: list[str], *, clients: int) -> list[tuple[float, Any]]:
+        """Each text's seconds and answer. A client sends one text, and its next when it has the answer."""
+        answers: dict[int, tuple[float, Any]] = {}
+        waiting = enumerate(texts)
+
+        async def client() -> None:
+            with await Connection.to(self.port) as connection:
+                for row, text in waiting:
+                    answers[row] = await connection.post(self.path, self.body(text))
+
+        async def together() -> None:
+            await asyncio.wait_for(asyncio.gather(*(client() for _ in range(clients))), TIMEOUT_S)
+
+        try:
+            asyncio.run(together())
+        except (OSError, EOFError) as error:
+            raise PeerError(f"a request failed: {error!r}") from None
+        return [answers[row] for row in range(len(texts))]
+
+
+@dataclass(frozen=True)
+class Connection:
+    """Just enough of HTTP/1.1. httpx would take more time for a request than the server does."""
+
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    @classmethod
+    async def to(cls, port: int) -> "Connection":
+        return cls(*await asyncio.open_connection("127.0.0.1", port))
+
+    def __enter__(self) -> "Connection":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.writer.close()
+
+    async def post(self, path: str, document: dict[str, Any]) -> tuple[float, Any]:
+        body = json.dumps(document).encode()
+        head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+        started = time.perf_counter()
+        self.writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+        reply = (await self.reader.readuntil(b"\r\n\r\n")).lower()
+        content = await self.reader.readexactly(int(reply.split(b"content-length:")[1].split()[0]))
+        seconds = time.perf_counter() - started
+        if (status := int(reply.split()[1])) != 200:
+            raise PeerError(f"it answered {status}: {content[:200]!r}")
+        return seconds, json.loads(content)

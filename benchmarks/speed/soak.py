@@ -1,0 +1,97 @@
+"""A server's memory while texts of all lengths arrive, and plugins are uploaded, rolled out and deleted.
+
+python -m benchmarks.speed.soak DATA --model MODEL --plugin PLUGIN
+"""
+
+import argparse
+import json
+import random
+import secrets
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import psutil
+
+from benchmarks.speed.bench import FILES, child, variant
+from benchmarks.speed.servers import PLUGAT, Server, free_port
+from plugat import Plugin
+
+NAMES = ("a", "b", "c", "d")
+CLIENTS = 4
+MAX_GROWTH = 0.02  # from the third fifth of the run to the last. Before that, caches are filling.
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path, help="a folder with sst2/test.jsonl and imdb/test.jsonl")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--plugin", type=Path, required=True)
+    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--pause-s", type=float, default=0.5, help="each client's, between its requests")
+    parser.add_argument("--replace-s", type=float, default=2, help="between one new version and the next")
+    arguments = parser.parse_args()
+    short, long = (
+        [json.loads(line)["text"] for line in (arguments.data / name).read_bytes().splitlines()]
+        for name in FILES.values()
+    )
+    plugin, key, port = Plugin.load(arguments.plugin), secrets.token_hex(), free_port()
+    model = Path(arguments.model).resolve() if Path(arguments.model).exists() else arguments.model
+    command = (*PLUGAT, "--model", model, "--precision", "auto", "--port", port, "--store", "store")
+    headers = {"Authorization": f"Bearer {key}"}
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        child(command, log=Path(folder, "plugat.log"), env={"PLUGAT_ADMIN_KEY": key}) as process,
+        httpx.Client(
+            base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=120, trust_env=False
+        ) as api,
+        ThreadPoolExecutor(CLIENTS) as pool,
+    ):
+        Server(process, port).wait_until_ready()
+
+        def replace(seed: int) -> None:
+            name = NAMES[seed % len(NAMES)]
+            answer = api.post(f"/plugins/{name}", content=variant(plugin, seed).to_bytes()).raise_for_status()
+            number = int(answer.json()["plugin_id"].split("@")[1])
+            api.put(f"/plugins/{name}/rollout", json={"live": number, "force": True}).raise_for_status()
+            if number > 2:  # a request that chose the last version may not have reached it yet
+                api.delete(f"/plugins/{name}@{number - 2}").raise_for_status()
+
+        def client(seed: int) -> int:
+            rng, requests = random.Random(seed), 0
+            while time.monotonic() < end:
+                texts = rng.sample(long, 1) if rng.random() < 0.03 else rng.sample(short, rng.randint(1, 2))
+                body = {"texts": texts, "plugin_id": rng.choice([*NAMES, "base"])}
+                api.post("/predict", json=body).raise_for_status()
+                requests += 1
+                time.sleep(rng.uniform(0, 2 * arguments.pause_s))
+            return requests
+
+        for versions in range(len(NAMES)):
+            replace(versions)
+        seconds, versions = 60 * arguments.minutes, len(NAMES)
+        end = time.monotonic() + seconds
+        clients = [pool.submit(client, seed) for seed in range(CLIENTS)]
+        fifths: list[list[float]] = [[] for _ in range(5)]
+        while (left := end - time.monotonic()) > 0:
+            fifths[4 - int(5 * left / seconds)].append(psutil.Process(process.pid).memory_info().rss / 1e6)
+            replace(versions)
+            versions += 1
+            time.sleep(arguments.replace_s)
+        requests = sum(each.result() for each in clients)
+
+    megabytes = [statistics.median(fifth) for fifth in fifths]
+    growth = megabytes[4] / megabytes[2] - 1
+    print(f"{arguments.minutes:g} minutes, {requests:,} requests, none failed, {versions} plugin versions.")
+    print(f"Resident MB, the median of each fifth: {', '.join(f'{each:.0f}' for each in megabytes)}.")
+    print(f"From the third to the last: {growth:+.1%}, {'flat' if growth <= MAX_GROWTH else 'growing'}.")
+    return int(growth > MAX_GROWTH)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,76 @@
+"""A server that meets 200 plugins for the first time, while another client keeps it busy."""
+
+import asyncio
+import statistics
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import psutil
+
+from benchmarks.speed.bench import Bench, Row, variant
+from benchmarks.speed.servers import PLUGAT, Connection, Server, free_port
+from plugat_service.registry import Registry
+from plugat_service.store import Store
+
+ROWS = ("plugins",)
+TEXT = "A warm and funny film, with a cast that makes the most of a slight story."
+STALL_MS = 50  # added to the other client's slowest answer
+
+
+def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
+    names, folder, port = [f"t{i}" for i in range(bench.size(200, 4))], bench.scratch / "tenants", free_port()
+    files = _publish(bench, folder, names)
+    flags = ("--model", bench.model_name, "--precision", "auto", "--store", folder, "--port", port)
+    with bench.child("plugat", *PLUGAT, *flags, "--plugin-cache-mb", 2 * files // 2**20 + 1) as process:
+        server = Server(process, port)
+        server.wait_until_ready()
+        server.ask([TEXT] * 20, clients=2)
+        before = psutil.Process(process.pid).memory_info().rss
+        first, beside_first = asyncio.run(_use_each(port, names))
+        grown = psutil.Process(process.pid).memory_info().rss - before
+        later, beside_later = asyncio.run(_use_each(port, names))
+
+    detail = (
+        f"the server's very first {first[0]:.0f} ms; median {statistics.median(first):.0f} ms; "
+        f"once loaded {statistics.median(later):.0f} ms"
+    )
+    yield "plugins", Row("First use of a new plugin: the slowest", max(first), " ms", "≤", 100, detail)
+    detail = (
+        f"its slowest answer: {max(beside_first):.0f} ms during loads, {max(beside_later):.0f} ms without"
+    )
+    stall = max(beside_first) - max(beside_later)
+    yield (
+        "plugins",
+        Row("Meanwhile, the longest stall of another client", stall, " ms", "≤", STALL_MS, detail),
+    )
+    detail = f"{len(names)} plugins: {grown / 1e6:.0f} MB of memory for {files / 1e6:.0f} MB of files"
+    yield "plugins", Row("Plugins in memory, against their files' bytes", grown / files, "×", "≤", 2, detail)
+
+
+def _publish(bench: Bench, folder: Path, names: list[str]) -> int:
+    """Straight into the store, since an upload would warm the server. Returns the files' bytes."""
+    store, total = Store(folder), 0
+    for seed, name in enumerate(names):
+        with store.scratch() as scratch:
+            total += (scratch / "plugin").write_bytes(variant(bench.plugin, seed).to_bytes())
+            Registry(store).publish(name, scratch / "plugin", failed=False)
+    return total
+
+
+async def _use_each(port: int, names: list[str]) -> tuple[list[float], list[float]]:
+    """Milliseconds for a request to each plugin in turn, and for a second client's requests meanwhile."""
+    ours: list[float] = []
+    others: list[float] = []
+
+    async def other() -> None:
+        with await Connection.to(port) as connection:
+            while len(ours) < len(names):
+                others.append(1000 * (await connection.post("/predict", {"text": TEXT}))[0])
+                await asyncio.sleep(0.01)
+
+    background = asyncio.create_task(other())
+    with await Connection.to(port) as connection:
+        for name in names:
+            ours.append(1000 * (await connection.post("/predict", {"text": TEXT, "plugin_id": name}))[0])
+    await background
+    return ours, others
