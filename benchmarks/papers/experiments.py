@@ -58,6 +58,7 @@ EXPERIMENTS: dict[str, Rows] = {
         # A short run may end before the classes' gradients agree, and so never flood.
         "Flooding, b = 0.2": weights("flooding-x", flood_level=0.2),
         "FAT on a module": module(method="fat", epsilon=0.2),
+        "edit, on adapters": Cell("sst2", Run("sst2", "module", {"method": "edit"})),
     },
     "ablations": {
         **UNDEFENDED,

@@ -29,7 +29,7 @@ def test_train_then_inspect_then_predict(plugat, model_dir, reviews, tmp_path):
     assert code == 0
     assert "deepwordbug" in table
     assert [path.name for path in out.parent.iterdir()] == [out.name]
-    assert manifest["contents"]["module"] == {"tokens": 0, "prefixes": 35, "rank": 32}
+    assert manifest["contents"]["module"] == {"tokens": 0, "prefixes": 0, "rank": 32}
     assert manifest["contents"]["guard"]["repairs"] == ["invisible", "homoglyph"]
     assert str(model_dir.parent) not in json.dumps(manifest)
     assert (answer["label"], answer["repairs"]) == ("POSITIVE", ["homoglyph"])

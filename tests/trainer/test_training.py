@@ -30,7 +30,7 @@ def test_training_moves_the_module_and_not_a_bit_of_the_base(model, reviews, met
     weights = {name: tensor.clone() for name, tensor in model.encoder.state_dict().items()}
     logits = model.logits(["the film was great"])
 
-    short, longer = (train(model, reviews, recipe=quick(method=method, tokens=2, epochs=n)) for n in (0.1, 1))
+    short, longer = (train(model, reviews, recipe=quick(method=method, epochs=n)) for n in (0.1, 1))
 
     assert [part.numel() > 0 for part in longer.module.tensors] == [True] * (3 if method == "edit" else 2)
     assert not any(map(torch.equal, short.module.tensors, longer.module.tensors))

@@ -16,7 +16,7 @@ T = TypeVar("T")
 PLUGIN_METHODS = ("edit", "frat", "fat", "none", "plain", "pgd", "freelb", "tavat", "flooding-x")
 WEIGHTS_METHODS = ("plain", "fat", "pgd", "freelb", "tavat", "infobert", "flooding-x")
 # A module's size, unless the recipe gives one. The papers' methods train PlugAT's own.
-EDIT_SHAPE = {"tokens": 0, "prefixes": 35, "rank": 32}
+EDIT_SHAPE = {"tokens": 0, "prefixes": 0, "rank": 32}
 PAPER_SHAPE = {"tokens": 5, "prefixes": 35, "rank": 0}
 
 
@@ -53,7 +53,7 @@ class Recipe:
     dropout: float = _option(0.0, "In the model, while training.", 0, 0.9)
 
     tokens: int | None = _option(None, "Virtual input tokens: 0 with edit, else 5.", 0, 128)
-    prefixes: int | None = _option(None, "Attention prefixes in each layer: 35.", 0, 512)
+    prefixes: int | None = _option(None, "Attention prefixes in each layer: 0 with edit, else 35.", 0, 512)
     rank: int | None = _option(None, "Of the adapter in each layer: 32 with edit, else 0.", 0, 512)
     repairs: tuple[str, ...] | None = _option(
         None, f"The guard's repairs: none, or some of {', '.join(REPAIRS)}."
