@@ -190,7 +190,7 @@ class Classifier:
         rows_by_rule = defaultdict(list)
         for row, (reading, _) in enumerate(scored):
             rows_by_rule[reading.task.temperature, *reading.task.thresholds.items()].append(row)
-        predictions = {}
+        predictions: dict[int, Prediction] = {}
         for rows in rows_by_rule.values():
             readings = [scored[row][0] for row in rows]
             logits = np.stack([scored[row][0].combine(scored[row][1]) for row in rows])

@@ -7,7 +7,7 @@ from plugat import Classifier, InputError, Plugin
 from plugat.guard import Guard
 from plugat.manifest import Manifest
 from plugat.window import cover
-from tests.tiny import build_model
+from tests.tiny import build_model, random_plugin
 
 PADDED = "the film was great . " * 60 + "the film was awful . " * 13
 
@@ -123,3 +123,17 @@ def test_a_wrong_argument_is_named(model, texts, options, message):
 
 def test_no_texts_no_answers(model):
     assert model.predict([]) == []
+
+
+def test_texts_under_different_decision_rules_are_judged_each_by_its_own(model):
+    plain = random_plugin(model, guard=False)
+    strict, cool = plain.replace(thresholds={"POSITIVE": 1 - 1e-9}), plain.replace(temperature=5.0)
+    plugins, text = [strict, None, cool, plain, strict], "the film was great"
+
+    together = model.predict([text] * 5, plugin=plugins)
+
+    for answer, plugin in zip(together, plugins, strict=True):
+        [alone] = model.predict([text], plugin=plugin)
+        assert (answer.label, answer.score) == (alone.label, pytest.approx(alone.score, abs=1e-4))
+    assert [answer.label for answer in together[:2]] == ["NEGATIVE", "POSITIVE"]
+    assert together[2].scores["POSITIVE"] != pytest.approx(together[3].scores["POSITIVE"], abs=0.01)

@@ -46,26 +46,23 @@ class Attention(nn.Module):
         kv, keys = batch.all_with_prefixes(kv, prefixes), batch.keys
         if self.scorer is None and _suits_flash(q, kv):
             return _flash(q, kv, queries, keys)
-        at = self.scorer and (queries.pad(queries.positions), keys.pad(keys.positions))
+        at = (queries.pad(queries.positions), keys.pad(keys.positions)) if self.scorer else None
         padded = self._attend(queries.pad(q), keys.pad(kv), at, keys.mask[:, None, None])
         return queries.unpad(padded)
 
     def _by_runs(
         self, q: Tensor, kv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Spans
     ) -> list[Tensor]:
-        def split(packed: Tensor, spans: Spans) -> tuple[Tensor, ...]:
-            return packed.split([sum(spans.sizes[run]) for run in batch.runs])
+        def split(packed: Tensor, spans: Spans) -> list[Tensor]:
+            return list(packed.split([sum(spans.sizes[run]) for run in batch.runs]))
 
         qs, kvs, outputs = split(q, queries), split(kv, batch.rows), []
-        positions = self.scorer and (
-            split(queries.positions, queries),
-            split(batch.keys.positions, batch.keys),
-        )
+        at = [split(spans.positions, spans) for spans in (queries, batch.keys)] if self.scorer else None
         for i, run in enumerate(batch.runs):
             shape = (run.stop - run.start, -1)
-            at = positions and (positions[0][i].view(shape), positions[1][i].view(shape))
-            own = batch.with_prefixes(kvs[i], prefixes, run)
-            outputs.append(self._attend(qs[i].unflatten(0, shape), own.unflatten(0, shape), at).flatten(0, 1))
+            own = batch.with_prefixes(kvs[i], prefixes, run).unflatten(0, shape)
+            positions = (at[0][i].view(shape), at[1][i].view(shape)) if at else None
+            outputs.append(self._attend(qs[i].unflatten(0, shape), own, positions).flatten(0, 1))
         return outputs
 
     def _attend(

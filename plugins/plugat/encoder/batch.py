@@ -148,9 +148,10 @@ class Batch:
 
 
 def _starts(sizes: Sequence[int] | Indices) -> Indices:
-    return np.cumsum(sizes) - sizes
+    return np.cumsum([0, *sizes])[:-1]
 
 
 def _ranges(starts: Sequence[int] | Indices, sizes: Sequence[int] | Indices) -> Indices:
     """range(start, start + size) for each pair, end to end."""
-    return np.arange(np.sum(sizes)) + np.repeat(starts - _starts(sizes), sizes)
+    indices: Indices = np.arange(np.sum(sizes)) + np.repeat(starts - _starts(sizes), sizes)
+    return indices

@@ -26,7 +26,7 @@ class Linear(nn.Module):
     def __init__(self, *parts: nn.Linear, outputs: slice = slice(None)) -> None:
         super().__init__()
         self.register_buffer("weight", join([part.weight for part in parts]).detach()[outputs])
-        biases = [part.bias for part in parts]
+        biases: list[Tensor] = [part.bias for part in parts]
         self.register_buffer("bias", None if biases[0] is None else join(biases).detach()[outputs])
         self.kernel: Kernel = lambda x: functional.linear(x, self.weight, self.bias)  # until it is prepared
 
