@@ -15,8 +15,6 @@ from string import ascii_letters
 
 import regex
 
-Disguise = Callable[[str, Random], list[str]]
-
 _LEET = {
     "a": "4 @ /\\ ^", "b": "8 6 |3", "c": "( < ¢ [", "d": "|)", "e": "3 € &", "f": "ph", "g": "9 6",
     "h": "# |-|", "i": "1 ! |", "k": "|<", "l": "1 | £", "m": "|\\/| rn", "n": "|\\|", "o": "0 () °",

@@ -30,9 +30,7 @@ def _victims(context: click.Context, parameter: click.Parameter, values: tuple[s
 @click.option("--samples", default=300, help="Texts to attack on SST-2. Other data gets a third.")
 @click.option("--words", default=60, help="Cut every text to this many words; 0 for no cut.")
 @click.option("--learning-rate", default=1e-4, help="When all weights are trained.")
-@click.option(
-    "--synonyms", default="wordnet", metavar="FILE|wordnet", help="For the attack, not for training."
-)
+@click.option("--synonyms", required=True, metavar="FILE", help="For the attack. Training uses WordNet.")
 @click.option("--device", default="auto")
 @click.option("--precision", type=click.Choice(PRECISIONS), default="auto")
 @click.option("--seed", default=0)

@@ -18,6 +18,10 @@ PLUGAT = {
 ALL_WEIGHTS = {
     "batch_size": 16, "dropout": 0.1, "epsilon": 0.2, "noise": 0.05, "ascent_steps": 3, "ascent_rate": 0.1,
 }  # fmt: skip
+EDIT = {
+    "method": "edit", "tokens": 0, "prefixes": 0, "rank": 32, "edit_share": 0.3, "stranger_rate": 0.3,
+    "batch_size": 16, "learning_rate": 1e-3,
+}  # fmt: skip
 OTHER_DATA = ("imdb", "ag_news", "qnli", "sms_spam", "toxicity")
 NOISY = "wild/noisyhate.jsonl"
 
@@ -58,7 +62,7 @@ EXPERIMENTS: dict[str, Rows] = {
         # A short run may end before the classes' gradients agree, and so never flood.
         "Flooding, b = 0.2": weights("flooding-x", flood_level=0.2),
         "FAT on a module": module(method="fat", epsilon=0.2),
-        "edit, on adapters": Cell("sst2", Run("sst2", "module", {"method": "edit"})),
+        "edit, on adapters": Cell("sst2", Run("sst2", "module", EDIT)),
     },
     "ablations": {
         **UNDEFENDED,

@@ -87,7 +87,9 @@ class Lab:
             victims = {"base": _undefended(self.source(base))}
             model = victims["base"].model
             if cell.run and cell.run.kind == "weights":
-                victims["defended"] = served(self.source(folder / "model").load())
+                victims["defended"] = served(
+                    dataclasses.replace(self.source(folder / "model"), precision=model.precision).load()
+                )
             elif cell.run:
                 plugin = model.transfer(Plugin.load(folder / "plugin.safetensors"))
                 victims["defended"] = served(model, plugin.only("module") if cell.module_only else plugin)

@@ -10,7 +10,16 @@ from click.core import ParameterSource
 from plugat.data import Columns
 from plugat.source import ModelSource
 from plugat_attacks.settings import DEFAULT_ATTACKS, ENCODER, MASKED_LM, SIMILARITIES, Settings
-from plugat_cli.options import FILE, FOLDER, Decorator, column_options, model_options, option, seed_option
+from plugat_cli.options import (
+    FILE,
+    FOLDER,
+    Decorator,
+    column_options,
+    commas,
+    model_options,
+    option,
+    seed_option,
+)
 from plugat_cli.progress import progress_bar
 
 _FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
@@ -21,10 +30,6 @@ def _setting(flag: str, name: str | None = None, **how: Any) -> Decorator:
     field = _FIELDS[name or flag.removeprefix("--").replace("-", "_")]
     default = () if field.default is dataclasses.MISSING else field.default
     return option(flag, field.name, **{"default": default, "help": field.metadata["help"], **how})
-
-
-def _split(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name for value in values for name in value.split(",") if name.strip())
 
 
 def _thresholds(
@@ -53,7 +58,7 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
 @option("--data", type=FILE, required=True, help="Texts that training did not see, labelled or not.")
 @option("--out", type=FOLDER, required=True, help="A folder for the report. A stopped run resumes from it.")
 @_setting(
-    "--attack", "attacks", multiple=True, metavar="NAME", callback=_split,
+    "--attack", "attacks", multiple=True, metavar="NAME", callback=commas,
     show_default=", ".join(DEFAULT_ATTACKS["plugat"]),
 )  # fmt: skip
 @_setting("--samples")

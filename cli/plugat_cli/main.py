@@ -18,7 +18,7 @@ INTERRUPTED = 130
 def cli() -> None:
     """Harden a deployed text classifier with a small plugin, without touching its weights.
 
-    Start with `plugat demo`. Each option can also be set as a variable: --model as PLUGAT_MODEL.
+    Start with `plugat demo`. Most options can also be set as a variable: --model as PLUGAT_MODEL.
     """
 
 

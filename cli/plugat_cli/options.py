@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from plugat.data import Columns
 from plugat.source import PRECISIONS, ModelSource
 
 Command = Callable[..., None]
@@ -20,6 +21,11 @@ def option(flag: str, *names: str, **settings: Any) -> Decorator:
     """`click.option`, read from the environment too: --redis-url from PLUGAT_REDIS_URL."""
     variable = "PLUGAT_" + flag.split("/")[0].lstrip("-").replace("-", "_").upper()
     return click.option(flag, *names, **{"envvar": variable, "show_default": True, **settings})
+
+
+def commas(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    """For an option that can be repeated, or given once as A,B."""
+    return tuple(word.strip() for value in values for word in value.split(",") if word.strip())
 
 
 def model_options(*, precision: str = "float32", required: bool = True) -> Decorator:
@@ -52,13 +58,13 @@ def model_options(*, precision: str = "float32", required: bool = True) -> Decor
 def column_options(command: Command) -> Command:
     """Give the command a `columns: Columns`."""
 
-    @option("--text-column", default="text", help="The data file's column of texts.")
-    @option("--label-column", default="label", help="Its column of labels.")
-    @option("--text-pair-column", default="text_pair", help="Its column of second texts, for pair models.")
+    @option("--text-column", default=Columns.text, help="The data file's column of texts.")
+    @option("--label-column", default=Columns.label, help="Its column of labels.")
+    @option(
+        "--text-pair-column", default=Columns.text_pair, help="Its column of second texts, for pair models."
+    )
     @functools.wraps(command)
     def run(*, text_column: str, label_column: str, text_pair_column: str, **rest: Any) -> None:
-        from plugat.data import Columns
-
         command(columns=Columns(text=text_column, label=label_column, text_pair=text_pair_column), **rest)
 
     return run

@@ -85,10 +85,10 @@ def rollout(
         raise InputError("--canary and --percent go together.")
     if not (live or canary or shadow):
         raise InputError("Give --live, --canary or --shadow.")
+    seen = {} if live else remote.call("GET", "plugins", name)
     body = {
-        "live": target(
-            live or str((remote.call("GET", "plugins", name).get("rollout") or {}).get("live", "base"))
-        ),
+        "live": target(live or str((seen.get("rollout") or {}).get("live", "base"))),
+        "revision": seen.get("revision"),  # or a rollback made since that call would be undone
         "canary": {"version": target(canary), "percent": percent} if canary else None,
         "shadow": target(shadow) if shadow else None,
     }

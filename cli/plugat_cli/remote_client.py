@@ -32,6 +32,8 @@ class Remote:
         }
         parts["headers"] = {b"Authorization": f"Bearer {self.key}".encode(), **parts.get("headers", {})}
         try:
+            # httpx would send even a loopback call, and its key, to the environment's proxy.
+            parts["trust_env"] = httpx.URL(self.url).host not in ("127.0.0.1", "localhost", "::1")
             # No limit on the answer: the service reads all of a data set before it accepts one.
             response = httpx.request(
                 method, self.url + route, timeout=httpx.Timeout(None, connect=10), **parts

@@ -18,7 +18,7 @@ from plugat.errors import PluginError
 from plugat.manifest import Manifest, read_manifest
 from plugat.progress import OnProgress
 from plugat.source import ModelSource
-from plugat_cli.options import FILE, Command, column_options, model_options, option
+from plugat_cli.options import FILE, Command, column_options, commas, model_options, option
 from plugat_cli.progress import progress_bar
 from plugat_trainer import Recipe, WeightsRecipe
 from plugat_trainer.recipe import WEIGHTS_METHODS
@@ -42,17 +42,11 @@ def recipe_options(command: Command) -> Command:
                 "type": str,
                 "default": (),
                 "multiple": True,
-                "callback": _commas,
+                "callback": commas,
                 "metavar": "A,B,…",
             }
         command = option(flag, **settings)(command)
     return command
-
-
-def _commas(
-    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
-) -> tuple[str, ...] | None:
-    return tuple(word.strip() for value in values for word in value.split(",") if word.strip()) or None
 
 
 @click.command()
@@ -104,7 +98,9 @@ def train(
     clean accuracy; its file is still written, marked as failed, but never over a good one.
     """
     origin = click.get_current_context().get_parameter_source
-    given = {k: v for k, v in settings.items() if v is not None and origin(k) is not ParameterSource.DEFAULT}
+    given = {
+        k: v for k, v in settings.items() if v not in (None, ()) and origin(k) is not ParameterSource.DEFAULT
+    }
     every_s = CHECKPOINT_SECONDS[weights] if checkpoint_seconds is None else checkpoint_seconds
     if weights == "all":
         if synonyms or evasions or start_from or transfer:

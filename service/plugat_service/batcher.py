@@ -2,7 +2,7 @@
 
 One thread runs the model. It never waits for a batch to fill: it takes what has arrived, one window
 from each request in turn, up to a budget of tokens. So a lone request is not delayed, and a small one
-gets into the next batch however large the others are.
+waits for at most one window from each of the others.
 """
 
 import logging
@@ -17,13 +17,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plugat_service.errors import OverloadedError
+from plugat_service.errors import OverloadedError, TooLargeError
 from plugat_service.logs import log
 from plugat_service.metrics import Metrics
 
 if TYPE_CHECKING:
     from plugat import Classifier, Plugin, Prediction
 
+_TOO_LARGE_FOR_IDLE_TIME = (
+    "That is over a quarter of --max-queue-tokens, too much to run between predictions."
+)
 _CHARS_PER_TOKEN = 4  # a guess that stands until the texts are tokenised
 _TOKENS_PER_REQUEST = 16  # so that the bound on tokens also bounds a flood of empty texts
 _TEXTS_PER_READ = 32  # between two looks at whether the client is still there
@@ -100,10 +103,12 @@ class Batcher:
         chars = sum(query.lengths)
         tokens = chars // _CHARS_PER_TOKEN + 2 * len(query.texts) + _TOKENS_PER_REQUEST
         large = self._is_large(tokens)
+        if shadow and large:
+            raise TooLargeError(_TOO_LARGE_FOR_IDLE_TIME)
         lane = self._shadow if shadow else self._large if large else self._small
         with self._changed:
             # What is already there is judged, not the newcomer: any request within the limits can get in.
-            if lane.tokens >= lane.limit or (shadow and (large or self.waiting_tokens > self._budget)):
+            if lane.tokens >= lane.limit or (shadow and self.waiting_tokens > self._budget):
                 raise lane.refusal()
             lane.tokens += tokens
         work = _Work(lane, tokens)
@@ -148,7 +153,9 @@ class Batcher:
             if work.answer.done():
                 return
             if self._is_large(tokens) and work.lane is not self._large:
-                if work.lane is self._shadow or self._large.tokens >= self._large.limit:
+                if work.lane is self._shadow:
+                    raise TooLargeError(_TOO_LARGE_FOR_IDLE_TIME)
+                if self._large.tokens >= self._large.limit:
                     raise self._large.refusal()
                 self._claim(work, 0)
                 work.lane = self._large
@@ -226,7 +233,10 @@ class Batcher:
             predictions = iter(self._model.conclude_all(scored))
         except Exception as error:
             for work in ready:
-                _fail(work, error)
+                if len(ready) == 1:
+                    _fail(work, error)
+                else:
+                    self._conclude([work])
             return
         for work, (readings, _) in ready.items():
             with suppress(InvalidStateError):  # cancelled meanwhile

@@ -27,7 +27,7 @@ class Limits:
     max_batch_tokens: int | None = _setting(None, "Tokens in a batch.  [default: 1024 on a CPU, else 16384]")
     plugin_cache_mb: int = _setting(1024, "Plugins kept in memory, by the size of their files.")
     stall_s: float = _setting(30.0, "How long a client may pause while it sends a body.", least=0.1)
-    drain_s: float = _setting(25.0, "How long SIGTERM waits for requests in progress.", least=0)
+    drain_s: float = _setting(25.0, "How long SIGTERM waits for requests in progress.", least=0, most=86_400)
 
 
 @dataclass(frozen=True)

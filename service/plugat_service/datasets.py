@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from plugat.data import Columns, describe, read_examples
 from plugat.errors import InputError
-from plugat_service.errors import NotFoundError
+from plugat_service.errors import NotFoundError, UnavailableError
 from plugat_service.store import ID, Store, new_id, now
 
 if TYPE_CHECKING:
@@ -66,7 +67,10 @@ class Datasets:
 
     def all(self) -> list[Dataset]:
         """Newest first."""
-        found = [self._find(folder.name) for folder in self._store.datasets.iterdir()]
+        found = []
+        for folder in self._store.datasets.iterdir():
+            with suppress(UnavailableError):  # one damaged description must not hide the rest
+                found.append(self._find(folder.name))
         return sorted(filter(None, found), key=lambda dataset: dataset.created_at, reverse=True)
 
     def get(self, dataset_id: str) -> Dataset:
@@ -86,7 +90,9 @@ class Datasets:
         return dataset
 
     def delete(self, dataset_id: str) -> None:
-        self._store.remove_folder(self._store.datasets / self.get(dataset_id).dataset_id)
+        with suppress(UnavailableError):  # a damaged one can be deleted too
+            self.get(dataset_id)
+        self._store.remove_folder(self._store.datasets / dataset_id)
 
     def _find(self, dataset_id: str) -> Dataset | None:
         if not re.fullmatch(ID, dataset_id):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -69,7 +70,8 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         for name, description, read in self._gauges:
-            yield GaugeMetricFamily(f"plugat_{name}", description, read())
+            with suppress(OSError):  # a store that cannot be read must not take the other metrics with it
+                yield GaugeMetricFamily(f"plugat_{name}", description, read())
         traffic = {plugin_id: self.traffic_of(plugin_id) for plugin_id in list(self.traffic)}
         for name, description in (
             ("predictions", "Texts answered."),

@@ -56,7 +56,10 @@ class Predictor:
 
     async def prepare(self, plugin_id: str | None) -> None:
         """Raise what a request for this id would meet on its way to the model."""
-        await self._load(plugin_id, routing_key="")
+        history, *_ = await self._load(plugin_id, routing_key="")
+        if history.rollout and "@" not in (plugin_id or self._config.default_plugin or ""):
+            for target in history.rollout.answering:  # both sides of a canary
+                await self._plugin(history, target)
 
     async def _load(
         self, plugin_id: str | None, routing_key: str | None

@@ -29,7 +29,8 @@ class Registry:
         self._lock = threading.Lock()
 
     def names(self) -> list[str]:
-        return sorted(path.name for path in self._store.plugins.iterdir() if re.fullmatch(NAME, path.name))
+        folders = (path.name for path in self._store.plugins.iterdir() if path.is_dir())
+        return sorted(name for name in folders if re.fullmatch(NAME, name))
 
     def known(self, name: str) -> History:
         """As last read. It touches no disk, so an event loop may call it."""

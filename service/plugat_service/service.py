@@ -22,12 +22,12 @@ from plugat_service.metrics import Metrics
 from plugat_service.plugin_cache import PluginCache
 from plugat_service.predictor import Predictor
 from plugat_service.registry import Registry
-from plugat_service.rollout import Rollout, check_name, split_id
+from plugat_service.rollout import BASE, Rollout, check_name, split_id
 from plugat_service.store import Store
 from plugat_service.threads import repeating
 
 if TYPE_CHECKING:
-    from plugat import Classifier
+    from plugat import Classifier, Plugin
     from plugat_service.jobs.queue import Tickets
 
 _FOLLOW_EVERY_S = 0.5
@@ -87,7 +87,7 @@ class Service:
     def version(self, plugin_id: str) -> tuple[str, Version | None]:
         """What an id stands for outside a prediction: that version, or its name's live one (None: base)."""
         name, number = split_id(plugin_id)
-        if plugin_id == "base":
+        if plugin_id == BASE:
             return name, None
         history = self.registry.read(name)
         target = number or history.require_rollout().live
@@ -136,9 +136,15 @@ class Service:
         """Take in the command line's plugins, and fail now, not at the first request, if one is amiss."""
         for path in self.config.plugins:
             self._serve_file(path)
-        name, version = self.version(self.config.default_plugin or "base")
-        plugin = self.cache.get(name, version).result() if version else None
+        _, plugin = self.plugin(self.config.default_plugin)
         self.batcher.submit(Query(["warm up"]), plugin).result()
+
+    def plugin(self, plugin_id: str | None) -> tuple[str | None, "Plugin | None"]:
+        """The version that an id stands for now, as `name@number`, and its plugin. It waits for the load."""
+        name, version = self.version(plugin_id or BASE)
+        return (
+            (f"{name}@{version.number}", self.cache.get(name, version).result()) if version else (None, None)
+        )
 
 
 @contextmanager
@@ -150,16 +156,20 @@ def open_service(config: Config) -> Iterator[Service]:
             raise InputError(f"Two files would both be served as {name}. Rename one.")
     if config.redis_url and not config.store:
         raise InputError("--redis-url needs a --store that the workers share.")
-    keys = [key.strip() for key in (config.admin_key, config.predict_key) if key]
-    if not all(keys):
+    if any(key and key.isspace() for key in (config.admin_key, config.predict_key)):
         raise InputError("A key cannot be only white space.")
-    if len(set(keys)) < len(keys):
-        raise InputError("The predict key must differ from the admin key, or every caller could roll out.")
 
     with ExitStack() as stack:
         store = Store(
             config.store or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="plugat-")))
         )
+        if (
+            config.predict_key
+            and config.predict_key.strip() == (config.admin_key or store.admin_key()).strip()
+        ):
+            raise InputError(
+                "The predict key must differ from the admin key, or every caller could roll out."
+            )
         if not config.store:
             log("the store is temporary; keep one with --store", level=logging.WARNING, store=store.root)
         service = Service(config, store, config.source.load())

@@ -59,7 +59,7 @@ class Store:
                 )
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold users' texts
             for folder in (self.plugins, self.datasets, self.jobs, self.keys, self._scratch):
-                folder.mkdir(exist_ok=True)
+                folder.mkdir(mode=0o700, exist_ok=True)
             while not found:
                 self.claim(marker, _Format(format=FORMAT, id=new_id()))
                 found = self.read(marker, _Format)

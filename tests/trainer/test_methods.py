@@ -138,6 +138,8 @@ def test_the_restriction_must_fire_when_the_perturbed_text_pulls_the_other_way()
         def norms(self, delta):
             return delta.abs()
 
+        project = Batch.project
+
         def losses(self, x, *, modules):
             return (modules[0].prefixes.sum() * x[0] - 1 + 0 * modules[0].tokens.sum()) ** 2
 

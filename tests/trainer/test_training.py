@@ -11,7 +11,7 @@ from plugat_attacks.synonyms import Synonyms
 from plugat_trainer import Recipe, train
 from plugat_trainer.batch import Batch
 from plugat_trainer.recipe import PLUGIN_METHODS
-from tests.tiny import BAD, FAMILIES, GOOD, SYNONYMS, build_model, review_rows
+from tests.tiny import BAD, FAMILIES, GOOD, SYNONYMS, build_model, random_plugin, review_rows
 
 QUICK = Recipe(epochs=1, tokens=2, prefixes=3, attack_samples=0, repairs=())
 TABLE = Synonyms.from_table(SYNONYMS)
@@ -242,6 +242,17 @@ def test_training_continues_from_an_earlier_plugin(model):
         ("homoglyph",),
         "NEGATIVE",
     )
+
+
+def test_an_earlier_module_cannot_be_resized(model):
+    with pytest.raises(InputError, match="has rank 2, which cannot be changed"):
+        train(model, toy(), recipe=Recipe(rank=8), start_from=random_plugin(model, guard=False))
+
+
+def test_only_what_was_trained_is_counted(model):
+    plugin = train(model, toy(), recipe=quick(tokens=0, prefixes=0, rank=2, epochs=0.1))
+
+    assert plugin.manifest.metrics["training"]["parameters"] == plugin.module.adapters.numel()
 
 
 def test_a_word_in_under_five_rows_leaves_no_trace_in_the_guard(model):

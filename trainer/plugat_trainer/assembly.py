@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from plugat.classifier import Classifier
+from plugat.errors import InputError
 from plugat.example import Example
 from plugat.guard import Guard
 from plugat.lexicon import Lexicon
@@ -27,10 +28,15 @@ def inherit(recipe: Recipe, earlier: Plugin, model: Classifier) -> Recipe:
     model.check(earlier)
     old = earlier.manifest
     if earlier.module is not None:
-        module = earlier.module
-        recipe = dataclasses.replace(
-            recipe, tokens=len(module.tokens), prefixes=module.prefixes.shape[1], rank=module.rank
+        tokens, prefixes, rank = (
+            len(earlier.module.tokens),
+            earlier.module.prefixes.shape[1],
+            earlier.module.rank,
         )
+        for name, size in {"tokens": tokens, "prefixes": prefixes, "rank": rank}.items():
+            if getattr(recipe, name) not in (None, size):
+                raise InputError(f"The earlier plugin's module has {name} {size}, which cannot be changed.")
+        recipe = dataclasses.replace(recipe, tokens=tokens, prefixes=prefixes, rank=rank)
     if recipe.repairs is None:
         recipe = dataclasses.replace(recipe, repairs=earlier.guard.repairs if earlier.guard else ())
     return dataclasses.replace(

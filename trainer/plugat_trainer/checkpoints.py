@@ -34,12 +34,16 @@ class Checkpoints:
         self._folder, self._run = folder, run
         self._own = folder / f"{run}-{uuid.uuid4().hex[:8]}.safetensors"
         self.history = folder / f"{run}-history.sqlite"
+        self._restored: Path | None = None
 
     def save(self, position: Position, parameters: torch.nn.Module, optimiser: torch.optim.Optimizer) -> None:
         tensors = dict(parameters.state_dict())
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
         write_atomically(self._own, safetensors.torch.save(tensors, {"position": json.dumps(vars(position))}))
+        if self._restored is not None:  # or each resume would leave one behind, at thrice a model's size
+            self._restored.unlink(missing_ok=True)
+            self._restored = None
 
     def restore(self, parameters: torch.nn.Module, optimiser: torch.optim.Optimizer) -> Position:
         """Load the furthest checkpoint that is whole, if there is one."""
@@ -49,7 +53,7 @@ class Checkpoints:
         if not found:
             return Position()
         position, path = max(found, key=lambda each: each[0].step)
-        tensors = safetensors.torch.load(path.read_bytes())
+        tensors, self._restored = safetensors.torch.load(path.read_bytes()), path
         parameters.load_state_dict({name: tensors.pop(name) for name in parameters.state_dict()})
         state: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
         for key, value in tensors.items():

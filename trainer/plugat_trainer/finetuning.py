@@ -87,7 +87,9 @@ def finetune(
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as aside:
         draft = Path(aside) / out.name
         weights.save(draft)
-        tuned = dataclasses.replace(source, model=str(draft), revision=None, labels=None).load()
+        tuned = dataclasses.replace(
+            source, model=str(draft), revision=None, labels=None, precision=base.precision
+        ).load()
         held_out = dataset.held_out
         before, after = (
             assessment.correct(base.task, assessment.score(each, None, held_out, stage, progress), held_out)

@@ -142,7 +142,7 @@ def fit(
                     history.forget(before_epoch=batch.epoch)
             progress(Progress(stage, share, at.seconds * (1 - share) / share, at.loss))
 
-    figures = {"steps": at.step, "loss": at.loss, "parameters": sum(p.numel() for p in state.parameters())}
+    figures = {"steps": at.step, "loss": at.loss, "parameters": sum(p.numel() for p in optimiser.state)}
     for part, whole in (("restricted", "texts"), ("flooded", "steps")):
         if counts[whole]:
             figures[part] = counts[part] / counts[whole]

@@ -121,7 +121,9 @@ class Recipe:
                 "With no tokens, prefixes or rank there is nothing to train. Use the method none."
             )
         if self.method == "frat" and self.rank:
-            raise InputError("frat trains no adapters. Use edit, or a new module of rank 0.")
+            raise InputError(
+                "frat trains no adapters. Use another method, or give no rank and no earlier plugin."
+            )
         if self.preset is not None:
             object.__setattr__(self, "preset", self.preset.strip().lower())
             if self.preset not in PRESETS:

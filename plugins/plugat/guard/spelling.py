@@ -13,13 +13,12 @@ from plugat.guard.direction import TURNED_LETTERS, UPRIGHT
 from plugat.guard.lettering import could_be_latin, is_one_script, read_letters
 from plugat.guard.plausibility import plausibility, stems
 from plugat.guard.tables import FUNCTION_WORD, LONGEST_WORD, Tables, lookup_form
-from plugat.guard.typos import corrections, unabridged
+from plugat.guard.typos import ALIKE, corrections, unabridged
 
 _LONGEST_DISGUISE = 4 * LONGEST_WORD
 
 _COSTS = {"styled": 0.5, "homoglyph": 1.0, "marks": 1.5, "leetspeak": 2.0}
 _SHORTHAND = 3.6  # the cost of leaving vowels out on purpose
-_LETTER_LEET = {"ph": "f", "rn": "m", "vv": "w", "v": "u", "z": "s"}
 _RAREST_LEET = {1: 5.5, 2: 5.0, 3: 3.0, 4: 2.5}  # by length, since short codes spell rare words by chance
 
 
@@ -131,7 +130,7 @@ def _repeat_cost(plain: str, written: str) -> float:
 def _in_other_letters(word: str, tables: Tables) -> Iterator[Candidate]:
     """The commonest words, spelt with letters that may well be meant: "vp", "iz", "inn"."""
     for repair, plain in (
-        ("leetspeak", re.sub("|".join(_LETTER_LEET), lambda match: _LETTER_LEET[match[0]], word)),
+        ("leetspeak", re.sub("|".join(ALIKE), lambda match: ALIKE[match[0]], word)),
         ("repeats", re.sub(r"(.)\1", r"\1", word) if tables.is_settled(word) else word),
     ):
         if plain != word and (tables.zipf(plain) >= FUNCTION_WORD or plain == "s"):

@@ -18,7 +18,7 @@ _KEYS = {
     for column, key in enumerate(keys)
 }
 _NEAR = {key: [other for other in _KEYS if 0 < abs(_KEYS[key] - _KEYS[other]) < 1.3] for key in _KEYS}
-_ALIKE = (("rn", "m"), ("vv", "w"), ("ph", "f"), ("v", "u"), ("z", "s"))
+ALIKE = {"rn": "m", "vv": "w", "ph": "f", "v": "u", "z": "s"}
 
 
 def corrections(key: str, tables: Tables) -> Iterator[tuple[str, float]]:
@@ -30,7 +30,7 @@ def corrections(key: str, tables: Tables) -> Iterator[tuple[str, float]]:
     slips = {a + c + b for a, b in cuts for c in ascii_lowercase}
     slips |= {a + b[1:2] + b[:1] + b[2:] for a, b in cuts}
     slips |= {a + c + b[1:] for a, b in cuts for c in _NEAR.get(b[:1], "")}
-    slips |= {key.replace(*pair) for pair in _ALIKE if re.search("[aeiouyv]", key)}
+    slips |= {key.replace(*pair) for pair in ALIKE.items() if re.search("[aeiouyv]", key)}
     strays = {a + c + b[1:] for a, b in cuts for c in ("", *ascii_lowercase)}
     strays -= {a + b[1:] for a, b in cuts if a[-1:] == b[:1]}  # a doubled letter has its own switch
     for word in tables.settled_among(slips | strays, key[0]):

@@ -17,7 +17,7 @@ from plugat_service import analysis
 from plugat_service.api.gate import admin_router, service_of
 from plugat_service.api.predict import Prediction
 from plugat_service.errors import OverloadedError, TooLargeError
-from plugat_service.rollout import BASE, PLUGIN_ID
+from plugat_service.rollout import PLUGIN_ID
 
 router = admin_router("analysis")
 
@@ -125,9 +125,7 @@ async def _in_turn(
             raise ClientDisconnect
 
     def run() -> View:
-        name, version = service.version(body.plugin_id or BASE)
-        plugin = service.cache.get(name, version).result() if version else None
-        plugin_id = f"{name}@{version.number}" if version else None
+        plugin_id, plugin = service.plugin(body.plugin_id)
         request.state.logged = {"plugin_id": plugin_id}
         subject = analysis.Subject(service, plugin, check_in=check_in)
         return work(subject, Example(body.text, None, body.text_pair), plugin_id)

@@ -82,8 +82,12 @@ class RollbackRequest(BaseModel, extra="forbid"):
 @router.get("/plugins")
 def list_plugins(request: Request) -> PluginList:
     service = service_of(request)
-    histories = map(service.registry.read, service.registry.names())
-    return PluginList(plugins=[_plugin(service, history) for history in histories if history.revisions])
+    plugins = []
+    for name in service.registry.names():
+        with suppress(UnavailableError):  # one damaged name must not hide the rest; asked for, it says why
+            if (history := service.registry.read(name)).revisions:
+                plugins.append(_plugin(service, history))
+    return PluginList(plugins=plugins)
 
 
 @router.get("/plugins/{id}")

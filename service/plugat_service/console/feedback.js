@@ -55,8 +55,11 @@ export function poller(view, alert, refresh) {
     clearTimeout(timer);
     if (view.hidden) return;
     let seconds = 3;
-    if (!document.hidden) await reporting(alert, async () => (seconds = await refresh()));
-    timer = setTimeout(now, 1000 * seconds);
+    try {
+      if (!document.hidden) await reporting(alert, async () => (seconds = await refresh()));
+    } finally {
+      timer = setTimeout(now, 1000 * seconds);
+    }
   }
   // One after another, or a slow answer could draw an older state over a newer one.
   const now = () => (latest = latest.then(step, step));

@@ -6,7 +6,7 @@ import { spelled } from "./text.js";
 
 const measured = (figures) => Number.isFinite(figures?.before) && Number.isFinite(figures?.after);
 
-export function points({ before, after }) {
+function points({ before, after }) {
   const gain = Math.round(1000 * (after - before)) / 10;
   return h(
     `span.gain.${gain > 0 ? "up" : gain < 0 ? "down" : "level"}`,

@@ -33,7 +33,7 @@ export async function showPlugins(info, pluginId) {
 }
 
 const refresh = poller($("#plugins-view"), $("#plugins-error"), async () => {
-  const [found, { jobs }] = await Promise.all([get("plugins"), get("jobs?status=succeeded")]);
+  const [found, { jobs }] = await Promise.all([get("plugins"), get("jobs?status=succeeded&limit=10000")]);
   for (const plugin of found.plugins) {
     plugin.revisions = await revisionsOf(plugin);
     for (const version of plugin.versions) version.attacked = await attackedFigures(version, jobs);

@@ -60,7 +60,7 @@ async function select(id) {
 }
 
 function cancel(id) {
-  return reporting($("#train-error"), async () => {
+  return reporting($("#cancel-error"), async () => {
     await post(`jobs/${id}/cancel`);
     await select(id);
   });

@@ -17,6 +17,7 @@ from plugat.window import Window
 from plugat_attacks.synonyms import Synonyms
 from plugat_attacks.text import STOPWORDS, Text
 from plugat_attacks.typos import random_typos
+from plugat_attacks.victim import editable
 from plugat_trainer.batch import Batch
 from plugat_trainer.recipe import Recipe
 
@@ -112,8 +113,7 @@ def _neighbours(word: str, *, synonyms: Synonyms) -> list[str]:
 
 def _locate_words(batch: Batch, example: Example, window: Window) -> tuple[Text, list[Word]]:
     """The editable text as the guard leaves it, and those of its words that the window holds."""
-    raw = example.text if example.text_pair is None else example.text_pair
-    repaired = _repaired(batch, raw)
+    repaired = _repaired(batch, editable(example))
     ends = batch.model.tokenizer.token_ends(repaired, batch.plugin.lexicon)[
         : window.last.stop - window.last.start
     ]

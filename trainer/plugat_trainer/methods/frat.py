@@ -8,6 +8,7 @@ from torch import Tensor
 
 from plugat.module import Module
 from plugat_trainer.batch import Batch
+from plugat_trainer.methods.ascent import ascend
 from plugat_trainer.recipe import Recipe
 
 
@@ -38,9 +39,7 @@ def frat(batch: Batch, *, recipe: Recipe, counts: Counter[str]) -> Tensor:
     passes = [run(batch, delta)]
     accepted = [torch.ones_like(clean.losses, dtype=torch.bool)]
     for _ in range(recipe.ascent_steps):
-        g = passes[-1].g
-        delta = delta + recipe.ascent_rate * g / batch.norms(g)
-        delta = delta / (batch.norms(delta) / recipe.epsilon).clamp_min(1)
+        delta = ascend(batch, delta, passes[-1].g, recipe)
         passes.append(run(batch, delta))
         accepted.append(accepted[-1] & (agreement(clean, passes[-1], batch.features) >= 0))
 
