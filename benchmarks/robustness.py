@@ -1,6 +1,6 @@
-"""python -m benchmarks.robustness DATA RESULTS --plugin P --plain-plugin Q --synonyms TABLE
+"""python -m benchmarks.robustness DATA RESULTS --plugin P --default-plugin Q --module R --synonyms TABLE
 
-Attacks two plugins and their base model on SST-2, and prints each figure beside its target.
+Attacks three plugins and their base model on SST-2, and prints each figure beside its target.
 """
 
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from plugat_attacks.victim import served
 from plugat_cli.progress import progress_bar
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+YELP = "wild/yelp_clean.jsonl"
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,7 @@ ROWS = {
     "clean": Row("Clean SST-2", CLEAN, "base", -1),
     "unseen": Row("`synonym`, WordNet, never seen", "synonym", "base", 10),
     "known": Row("`synonym`, the known table", "synonym", "base", 20, table=True),
-    "module": Row("Module alone: `synonym`, WordNet, seen", "synonym", "base", 10, "module"),
-    "module-clean": Row("Module alone: clean SST-2", CLEAN, "base", -1, "module"),
-    "yelp": Row("Clean Yelp", CLEAN, "base", -1, file="wild/yelp_clean.jsonl"),
+    "yelp": Row("Clean Yelp", CLEAN, "base", -1, file=YELP),
     "deepwordbug": Row("`deepwordbug`", "deepwordbug", "zero", 65),
     "pruthi": Row("`pruthi`", "pruthi", "zero", 75, with_base=False),
     "homoglyph": disguise("homoglyph", 2, with_base=True),
@@ -51,8 +50,13 @@ ROWS = {
     **{attack: disguise(attack, 6) for attack in ("leetspeak", "spacing", "repeats")},
     "textbugger": Row("`textbugger`, the known table", "textbugger", "base", 30, table=True),
     "guard-aware": Row("`guard-aware`", "guard-aware"),
-    "module-unseen": Row(
-        "Module alone: `synonym`, the table, never seen", "synonym", victim="module", table=True
+    "module-clean": Row("Module alone: clean SST-2", CLEAN, victim="module"),
+    "module": Row("Module alone: `synonym`, the known table", "synonym", "base", 10, "module", table=True),
+    "default-clean": Row("Default plugin: clean SST-2", CLEAN, "base", -1, "default"),
+    "default-yelp": Row("Default plugin: clean Yelp", CLEAN, "base", -1, "default", file=YELP),
+    "default": Row("Default plugin: `synonym`, WordNet, known", "synonym", victim="default"),
+    "default-unseen": Row(
+        "Default plugin: `synonym`, the table, never seen", "synonym", victim="default", table=True
     ),
 }
 
@@ -62,20 +66,22 @@ ROWS = {
 @click.argument("results", type=click.Path(file_okay=False, path_type=Path))
 @click.argument("names", nargs=-1, type=click.Choice(list(ROWS)))
 @click.option("--plugin", required=True, help="Trained with --synonyms TABLE.")
-@click.option("--plain-plugin", required=True, help="Trained with no table. Its module is attacked alone.")
+@click.option("--default-plugin", required=True, help="Trained with no options.")
+@click.option("--module", required=True, help="Trained on TABLE, with no guard and no lexicon.")
 @click.option("--synonyms", required=True, metavar="TABLE")
 @click.option("--model", default=MODEL)
 @click.option("--samples", default=500)
 def main(
-    *, data: Path, results: Path, names: tuple[str, ...], plugin: str, plain_plugin: str, synonyms: str,
-    model: str, samples: int,
+    *, data: Path, results: Path, names: tuple[str, ...], plugin: str, default_plugin: str, module: str,
+    synonyms: str, model: str, samples: int,
 ) -> None:  # fmt: skip
     """Measure the named rows, or all. The same command resumes."""
     classifier = Classifier.load(model, precision="auto")
     victims = {
         "base": served(classifier),
         "plugin": served(classifier, Plugin.load(plugin)),
-        "module": served(classifier, Plugin.load(plain_plugin).only("module")),
+        "default": served(classifier, Plugin.load(default_plugin)),
+        "module": served(classifier, Plugin.load(module).only("module")),
     }
     click.echo(f"Precision: {classifier.precision}\n")
     click.echo("| | Texts | Base | Defended | Change | Queries | Target | |\n" + "|---" * 8 + "|")

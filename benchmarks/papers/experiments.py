@@ -20,7 +20,7 @@ ALL_WEIGHTS = {
 }  # fmt: skip
 EDIT = {
     "method": "edit", "tokens": 0, "prefixes": 0, "rank": 32, "edit_share": 0.3, "stranger_rate": 0.3,
-    "batch_size": 16, "learning_rate": 1e-3,
+    "strength": 0.7, "batch_size": 16, "learning_rate": 1e-3,
 }  # fmt: skip
 OTHER_DATA = ("imdb", "ag_news", "qnli", "sms_spam", "toxicity")
 NOISY = "wild/noisyhate.jsonl"

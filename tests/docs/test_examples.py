@@ -23,7 +23,7 @@ MODELS = re.compile(
 # Of an option that is given twice, the last counts.
 BUDGETS = {
     "train": "--epochs 0.2 --learning-rate 1e-4 --max-clean-drop 100",
-    "evaluate": "--samples 4 --clean-samples 10 --query-budget 30 --similarity off",
+    "evaluate": "--samples 4 --clean-samples 10 --query-budget 200 --similarity off",
 }
 # Their commands need the benchmarks' data, Docker, Redis or TextAttack, so only their options are checked.
 ONLY_PARSED = {"benchmarks.md", "deployment.md", "papers.md", "speed.md", "textattack.md"}
@@ -112,6 +112,7 @@ def test_commands(page, model, model_dir, tmp_path, monkeypatch, capsys):
             api.finished(names["$JOB"])
 
         for line, shown in commands(page):
+            line = re.sub(r'(minutes=|"minutes": )\d+', r"\g<1>0.002", line)  # of a job
             for name, value in names.items():
                 line = line.replace(name, value)
             words = shlex.split(

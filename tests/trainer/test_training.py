@@ -70,6 +70,21 @@ def test_each_part_of_the_module_trains_alone(model, method, tokens, prefixes, r
     assert (len(module.tokens), module.prefixes.shape[1], module.rank) == (tokens, prefixes, rank)
 
 
+@pytest.mark.parametrize("continued", [False, True])
+def test_strength_keeps_its_share_of_what_training_changed(model, continued):
+    earlier = random_plugin(model, guard=False) if continued else None
+    start = earlier.module.adapters[:, 1] if continued else 0
+
+    whole, half = (
+        train(model, toy(), recipe=quick(strength=strength), start_from=earlier).module.adapters
+        for strength in (1, 0.5)
+    )
+
+    assert (whole[:, 1] - start).abs().max() > 1e-3
+    torch.testing.assert_close(half[:, 1] - start, (whole[:, 1] - start) / 2)
+    torch.testing.assert_close(half[:, 0], whole[:, 0])
+
+
 def test_a_new_adapter_changes_nothing(model):
     plugin = train(model, toy(), recipe=quick(tokens=0, prefixes=0, learning_rate=1e-9))
 

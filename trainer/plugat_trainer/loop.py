@@ -67,6 +67,7 @@ def fit_module(
         progress=progress,
         clock=clock,
     )
+    parameters.weaken(recipe.strength, earlier=plugin.module)
     return parameters().map(lambda tensor: tensor.detach().cpu()), figures
 
 

@@ -39,6 +39,22 @@ class ModuleParameters(nn.Module):
             nn.init.zeros_(self.output.bias)
         self.to(model.device)
 
+    @torch.no_grad()
+    def weaken(self, strength: float, *, earlier: Module | None) -> None:
+        """Keep this share of what training changed in the adapters' way up.
+
+        Part of the way from the model to the trained one keeps much of the gain under attack, and
+        gives back most of the clean accuracy that training cost.
+        """
+        if self.adapters is not None:
+            up = self.adapters[:, 1]
+            start = (
+                torch.zeros_like(up)
+                if earlier is None or earlier.adapters is None
+                else earlier.adapters[:, 1]
+            )
+            up.lerp_(start.to(up.device), 1 - strength)
+
     def features(self) -> Tensor:
         """The input of the MLP's output layer, [prefixes, width]."""
         return torch.tanh(self.hidden(self.seeds))

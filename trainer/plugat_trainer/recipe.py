@@ -55,6 +55,9 @@ class Recipe:
     tokens: int | None = _option(None, "Virtual input tokens: 0 with edit, else 5.", 0, 128)
     prefixes: int | None = _option(None, "Attention prefixes in each layer: 0 with edit, else 35.", 0, 512)
     rank: int | None = _option(None, "Of the adapter in each layer: 32 with edit, else 0.", 0, 512)
+    strength: float = _option(
+        0.7, "The share of the adapters' training that is kept. Less costs less clean accuracy.", 0, 1
+    )
     repairs: tuple[str, ...] | None = _option(
         None, f"The guard's repairs: none, or some of {', '.join(REPAIRS)}."
     )
