@@ -23,7 +23,7 @@ MODELS = re.compile(
 # Of an option that is given twice, the last counts.
 BUDGETS = {
     "train": "--epochs 0.2 --learning-rate 1e-4 --max-clean-drop 100",
-    "evaluate": "--samples 4 --clean-samples 10 --query-budget 200 --similarity off",
+    "evaluate": "--samples 8 --clean-samples 10 --query-budget 200 --similarity off",
 }
 # Their commands need the benchmarks' data, Docker, Redis or TextAttack, so only their options are checked.
 ONLY_PARSED = {"benchmarks.md", "deployment.md", "papers.md", "speed.md", "textattack.md"}
@@ -52,7 +52,7 @@ def pages(has):
 def lay_out(folder, model, labels=("NEGATIVE", "POSITIVE")):
     """The files that the examples name."""
     rows = [
-        {"text": f"{row['text']} {'!' * (i % 7)}", "label": labels[row["label"] == "POSITIVE"]}
+        {"text": f"{row['text']} {i % 7}", "label": labels[row["label"] == "POSITIVE"]}
         for i, row in enumerate(review_rows(1500))
     ]
     for name in ("train", "test", "held-out", "reviews"):
@@ -65,8 +65,6 @@ def lay_out(folder, model, labels=("NEGATIVE", "POSITIVE")):
 
 @pages(lambda page: blocks(page, "python"))
 def test_python(page, model, model_dir, tmp_path, monkeypatch):
-    if page.name == "textattack.md":
-        pytest.importorskip("textattack")
     monkeypatch.chdir(tmp_path)
     lay_out(tmp_path, model)
 
@@ -89,7 +87,7 @@ def test_every_option_exists(page):
 @pages(lambda page: any(commands(page)) and page.name not in ONLY_PARSED)
 def test_commands(page, model, model_dir, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    labels = ("ham", "spam") if page.name == "guide.md" else model.labels
+    labels = ("spam", "ham") if page.name == "guide.md" else model.labels
     lay_out(tmp_path, model, labels)
     if labels != model.labels:
         model_dir = build_model(tmp_path / "base", labels=labels, fit=True)

@@ -245,7 +245,7 @@ def test_train_go_on_training_and_evaluate_with_no_restart(api, name):
 
     assert (second["start_from"], second["plugin_id"]) == (f"{name}@1", f"{name}@2")
     old, new = (Plugin.from_bytes(api.get(f"/plugins/{name}@{n}/file").content).module for n in (1, 2))
-    assert (old.prefixes - new.prefixes).abs().max() < 1e-3
+    assert (old.adapters - new.adapters).abs().max() < 1e-3
     assert api.answers(name) == f"{name}@1"
 
     settings = {"attacks": ["synonym", "homoglyph"], "samples": 10, "similarity": "off", "slice_by": ["shop"]}

@@ -165,11 +165,9 @@ def take_step(step: Step, batch: Batch, parameters: ModuleParameters | Weights) 
         leaves = module.map(lambda tensor: tensor.detach().requires_grad_())
         loss = step(dataclasses.replace(batch, module=leaves, features=parameters.features().detach()))
         used = [
-            (part, leaf.grad)
-            for part, leaf in zip(module.tensors, leaves.tensors, strict=True)
-            if part.numel()
+            (part, leaf) for part, leaf in zip(module.tensors, leaves.tensors, strict=True) if part.numel()
         ]
-        torch.autograd.backward(*zip(*used, strict=True))
+        torch.autograd.backward([part for part, _ in used], [leaf.grad for _, leaf in used])
     return loss.item()
 
 
