@@ -21,11 +21,7 @@ def inspect(plugin: Path) -> None:
     if lexicon := loaded.lexicon:
         contents["lexicon"] = {"words": len(lexicon.words)}
     if module := loaded.module:
-        contents["module"] = {
-            "tokens": len(module.tokens),
-            "prefixes": module.prefixes.shape[1],
-            "rank": module.rank,
-        }
+        contents["module"] = module.shape
     click.echo(
         json.dumps(
             loaded.manifest.to_dict() | {"contents": contents, "bytes": plugin.stat().st_size}, indent=2

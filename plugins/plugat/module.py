@@ -29,6 +29,10 @@ class Module:
     def rank(self) -> int:
         return 0 if self.adapters is None else self.adapters.shape[2]
 
+    @property
+    def shape(self) -> dict[str, int]:
+        return {"tokens": len(self.tokens), "prefixes": self.prefixes.shape[1], "rank": self.rank}
+
     def map(self, function: Callable[[Tensor], Tensor]) -> "Module":
         return Module(*map(function, self.tensors))
 

@@ -28,15 +28,13 @@ def inherit(recipe: Recipe, earlier: Plugin, model: Classifier) -> Recipe:
     model.check(earlier)
     old = earlier.manifest
     if earlier.module is not None:
-        tokens, prefixes, rank = (
-            len(earlier.module.tokens),
-            earlier.module.prefixes.shape[1],
-            earlier.module.rank,
-        )
-        for name, size in {"tokens": tokens, "prefixes": prefixes, "rank": rank}.items():
+        shape = earlier.module.shape
+        for name, size in shape.items():
             if getattr(recipe, name) not in (None, size):
                 raise InputError(f"The earlier plugin's module has {name} {size}, which cannot be changed.")
-        recipe = dataclasses.replace(recipe, tokens=tokens, prefixes=prefixes, rank=rank)
+        recipe = dataclasses.replace(
+            recipe, tokens=shape["tokens"], prefixes=shape["prefixes"], rank=shape["rank"]
+        )
     if recipe.repairs is None:
         recipe = dataclasses.replace(recipe, repairs=earlier.guard.repairs if earlier.guard else ())
     return dataclasses.replace(
