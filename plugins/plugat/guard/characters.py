@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable
 
 from plugat.guard.direction import BIDI, TURNED_LETTERS, englishness
-from plugat.guard.tables import Tables
+from plugat.guard.lettering import first_choices
+from plugat.guard.tables import FUNCTION_WORD, Tables
 
 _CONTROLS = "\0-\x08\x0e-\x1f\x7f"
 _SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
@@ -34,6 +35,7 @@ _HONEST_INVISIBLE = re.compile(
 
 _STYLED_WORD = re.compile("(?<![A-Za-z0-9Ａ字])[A-Za-z0-9]*Ａ[A-Za-z0-9Ａ]*")
 _REGIONAL = re.compile("[\U0001f1e6-\U0001f1ff]+")
+_FLAGGED_WORD = re.compile("[\\w\u249c-\u24e9\U0001f110-\U0001f189\U0001f1e6-\U0001f1ff]+")
 _REGIONAL_LETTERS = {0x1F1E6 + i: ord("A") + i for i in range(26)}
 _FLAGS = re.compile(  # the pairs of regional indicators that show as flags
     "(?:A[C-GILMOQ-UWXZ]|B[ABD-JL-OQ-TVWYZ]|C[ACDF-IK-RU-Z]|D[EGJKMOZ]|E[ACEGHR-U]|F[I-KMOR]|G[ABD-IL-NP-UWY]"
@@ -124,6 +126,7 @@ def unstyle(text: str, tables: Tables) -> str:
     """One styled word shows that styling is a font here. Without one, it is mathematics, or flags."""
     if not all(_FLAGS.fullmatch(run.translate(_REGIONAL_LETTERS)) for run in _REGIONAL.findall(text)):
         text = text.translate(_REGIONAL_LETTERS)
+    text = _FLAGGED_WORD.sub(lambda match: _spelt_by_flags(match[0], tables), text)
     shape = tables.shape(text)
 
     def plain(start: int, end: int) -> str:
@@ -137,6 +140,19 @@ def unstyle(text: str, tables: Tables) -> str:
 
     has_word = any(is_word(*match.span()) for match in _STYLED_WORD.finditer(shape))
     return _replace(_STYLED_WORD, text, shape, plain) if has_word else text
+
+
+def _spelt_by_flags(written: str, tables: Tables) -> str:
+    """Real flags can spell a word. Two side by side often do so by chance, and one beside letters seldom."""
+    if not (flags := sum(map(len, _REGIONAL.findall(written))) // 2):
+        return written
+    letters = written.translate(_REGIONAL_LETTERS)
+    key = first_choices(letters, tables).lower()
+    if flags * 2 < len(written):
+        is_word = len(key) > 3 and tables.is_whole(key) and not tables.is_whole(_REGIONAL.sub("", written))
+    else:
+        is_word = tables.is_whole(key) if flags > 2 else flags == 2 and tables.zipf(key) >= FUNCTION_WORD
+    return letters if is_word else written
 
 
 def unmark(text: str, tables: Tables) -> str:

@@ -11,6 +11,7 @@ _UNLISTED = -1.0  # one that letter statistics say nothing about
 
 _PREFIXES = ("un", "non", "re", "de", "pre", "mis", "anti", "over", "under", "semi", "sub", "super", "ultra")
 _SUFFIXES = "s es ed ing er ers ly ish ness less ful able ably ism ist ists esque like ize ized y"
+_STRETCHED = re.compile(r"(.)\1\1|yy$|ouss$")  # no affix is joined like this
 _QUANTITY = re.compile("[1-9]([0-9]*)(?:[bdghklmpsvwx]|[ap]m|in|st|mb|gb|lb|oz|ft)")
 
 
@@ -65,7 +66,7 @@ def _as_plain_word(word: str, key: str, tables: Tables) -> Iterator[float]:
     if word[0].isupper():  # names and acronyms need not look English
         yield 0.0 if word.isupper() and len(word) < 6 else -1.5
     # People coin words from others. A common word's forms are all listed, so only a rarer one's are missing.
-    for stem in stems(key):
+    for stem in () if _STRETCHED.search(key) else stems(key):
         if len(stem) > 3 and zipf(stem) >= 2:
             yield 1.2 if zipf(stem) < 4.2 else -0.5
     for cut in range(3, len(key) - 2):

@@ -31,7 +31,9 @@ _LONGEST_CACHED = 64
 # Leetspeak also draws with punctuation, as in "|-|ate" and "ni(e", so a word may reach from space to space.
 _STROKE = re.compile(r"[/\\()\[\]<>{#^&!|+]")
 _STROKED = re.compile(r"(?<![^\s\0-])[\"'`]?((?:\|-\||/-\\|[^\s\0.,;:?\"-])+)")
-_NOT_DRAWN = re.compile(r"(?!\^$)[^A-Za-z€|\\#_]*|#[0-9]+\W*|\W*[A-Za-z]&[A-Za-z]\W*")  # sums, and "R&D"
+_NOT_DRAWN = re.compile(  # sums, "R&D", and the halves of "<br />"
+    r"(?!\^$)[^A-Za-z€|\\#_]*|#[0-9]+\W*|\W*[A-Za-z]&[A-Za-z]\W*|\W*<br|/>[A-Za-z']*"
+)
 _ODD_STROKE = re.compile(
     r"[\\|^]|(?<=.)[<\[(#&]|\(\)|\(_|(?<=\|)\)|/(?=\\)|^[<&]|^#[0-9!]|>."
 )  # where ordinary punctuation would not be

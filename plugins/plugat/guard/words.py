@@ -27,6 +27,8 @@ _DISGUISES = frozenset({"styled", "homoglyph", "marks", "leetspeak", "repeats"})
 _MOST_EFFORT = 6000
 _LIKELIER_APART = 6.5  # two whole words this much commoner, together, than their join stay apart: "is a"
 _AMOUNT = re.compile("[$€£¥]?[0-9]+[$€£¥°+]?")
+_ITALIC = re.compile("[\U0001d434-\U0001d467]")  # the style in which mathematics writes its variables
+_SIGN = re.compile("[=<>+×\u2200-\u22ff]")
 _CHUNK = re.compile(r"[^\s.,;:?\"'-]+")
 
 
@@ -198,15 +200,19 @@ class _Sweep:
     def _doubt_of_letter(self, candidate: Candidate) -> float:
         """A lone character is notation, unless it passes for "a", "I" or the end of "it's"."""
         cursor, word, letter = self.cursor, self.cursor.word(0), candidate.text
-        if cursor.gap(0).endswith("'") and letter in "sdm" and not word.isdigit():
+        if cursor.gap(0).endswith("'") and letter.lower() in "sdm" and not word.isdigit():
             return -3.0
         if letter not in "aAiI":
             return _NEVER
         evidence = cursor.evidence(candidate.repairs & _DISGUISES)
         if "repeats" in candidate.repairs:  # "aaaa" is a cry, unless it stands where an article would
             return -1.0 if word.islower() and (evidence or cursor.allows(letter)) else _NEVER
-        if "styled" in candidate.repairs and self.tables.shape(word) == "Ａ":  # mathematics
-            return _NEVER
+        if "styled" in candidate.repairs and self.tables.shape(word) == "Ａ":
+            # A variable or a list's marker, unless it stands where the word would.
+            is_placed = cursor.calls_for(letter) if _ITALIC.match(word) else cursor.allows(letter)
+            has_kin = "Ａ" in map(self.tables.shape, cursor.around(1))
+            is_notation = has_kin or _SIGN.search(cursor.gap(0) + cursor.gap(1))
+            return -3.0 if is_placed and not is_notation else _NEVER
         if word == "@" and cursor.fit(["at"], 1) > cursor.fit(["a"], 1) - 0.5:
             return _NEVER * (evidence < 2)
         is_twin = word == "/\\" or (is_rare(word[0]) and not "Α" <= word <= "ω" and cursor.allows(letter))
