@@ -31,8 +31,8 @@ def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
         later, beside_later = asyncio.run(_use_each(port, names))
 
     detail = (
-        f"the server's very first {first[0]:.0f} ms; median {statistics.median(first):.0f} ms; "
-        f"once loaded {statistics.median(later):.0f} ms"
+        f"the server's very first {first[0]:.0f} ms; the slowest other {max(first[1:]):.0f} ms; "
+        f"median {statistics.median(first):.0f} ms; once loaded {statistics.median(later):.0f} ms"
     )
     yield "plugins", Row("First use of a new plugin: the slowest", max(first), " ms", "≤", 100, detail)
     detail = (

@@ -16,6 +16,7 @@ from plugat.encoder import screening
 from plugat.encoder.batch import upload
 from plugat.encoder.linear import BLOCK_ROWS
 from plugat.encoder.precision import choose_device, choose_precisions
+from plugat.encoder.threads import MIN_TOKENS, side_by_side, worker_count
 from plugat.errors import IncompatiblePluginError, InputError
 from plugat.lexicon import Lexicon
 from plugat.manifest import Manifest
@@ -171,14 +172,20 @@ class Classifier:
     def score(self, windows: Sequence[Window]) -> Floats:
         """The logits of any windows, [windows, outputs], run in batches of similar length."""
         logits = np.empty((len(windows), self.task.outputs), dtype=np.float32)
-        order, results = [], []
-        with torch.no_grad():
-            for rows in _batches(windows, BATCH_TOKENS[self.device.type], padded=self.encoder.together):
-                batch = [windows[row] for row in rows]
-                order += rows
-                results.append(self.forward(batch, self.embed(batch)))
-            if results:  # the only wait for a GPU: it runs one batch while the host lays out the next
-                logits[order] = torch.cat(results).cpu().numpy()
+        workers = worker_count(self.device)
+        if len(windows) < workers or sum(map(len, windows)) < workers * MIN_TOKENS:
+            workers = 1
+        budget = BATCH_TOKENS[self.device.type]
+        batches = list(_batches(windows, budget, padded=self.encoder.together, workers=workers))
+
+        @torch.no_grad()
+        def run(rows: list[int]) -> Tensor:
+            batch = [windows[row] for row in rows]
+            return self.forward(batch, self.embed(batch))
+
+        if results := side_by_side(run, batches, workers=workers):
+            # The only wait for a GPU: it runs one batch while the host lays out the next.
+            logits[np.concatenate(batches)] = torch.cat(results).cpu().numpy()
         return logits
 
     def conclude(self, reading: Reading, logits: Floats) -> Prediction:
@@ -269,20 +276,29 @@ def _predictions(readings: list[Reading], logits: Floats) -> Iterator[Prediction
         )
 
 
-def _batches(windows: Sequence[Window], budget: int, *, padded: bool) -> Iterator[list[int]]:
-    """Indices, in groups within `budget` tokens. Windows of one shape are neighbours, to attend at once."""
+def _batches(windows: Sequence[Window], budget: int, *, padded: bool, workers: int) -> Iterator[list[int]]:
+    """Indices, in groups within `budget` tokens. Windows of one shape are neighbours, to attend at once.
+
+    The longest come first, and the last groups are cut to one size, so that the workers finish together.
+    """
 
     def shape(window: Window) -> tuple[int, int]:
         module = window.plugin.module if window.plugin else None
         return (len(window) + len(module.tokens), module.prefixes.shape[1]) if module else (len(window), 0)
 
-    batch: list[int] = []
-    total = 0
-    for (size, _), row in sorted((shape(window), row) for row, window in enumerate(windows)):
-        if batch and (len(batch) * size if padded else total) + size > budget:
-            yield batch
-            batch, total = [], 0
-        batch.append(row)
-        total += size
-    if batch:
+    waiting = sorted((shape(window), row) for row, window in enumerate(windows))
+    left, started = sum(size for (size, _), _ in waiting), 0
+    while waiting:
+        if (turn := started % workers) == 0:
+            share = left / workers
+        (longest, _), batch, total = waiting[-1][0], [], 0
+        while waiting:
+            (size, _), row = waiting[-1]
+            is_full = ((len(batch) + 1) * longest if padded else total + size) > budget
+            if batch and (is_full or (turn < workers - 1 and total + size / 2 > share)):
+                break
+            batch.append(row)
+            total += size
+            waiting.pop()
         yield batch
+        left, started = left - total, started + 1

@@ -1,5 +1,6 @@
 """The lexicon: each of its words is read as one embedding that it shares with its synonyms."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +26,7 @@ class Lexicon:
 
     @cached_property
     def entries(self) -> dict[str, int]:
-        return {word: entry for entry, word in enumerate(self.words)}
+        return dict(zip(self.words, itertools.count()))
 
     def embed(self, entries: Tensor, embeddings: Tensor) -> Tensor:
         """The vectors of `entries`, [entries, dim], from the model's [vocabulary, dim] table."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -84,23 +85,23 @@ class Tokenizer:
     def _merge(self, text: str, encoding: tokenizers.Encoding, lexicon: Lexicon | None) -> Ids:
         """Each token's id and end, [tokens, 2], with the pieces of a lexicon word made one."""
         offsets = encoding.offsets
-        tokens = [(token, end) for token, (_, end) in zip(encoding.ids, offsets, strict=True)]
-        merged, done = [], 0
-        if lexicon is not None:
-            # Some tokenizers count the space before a word as part of its first token.
-            starts = {
-                at + text[at : at + 1].isspace(): i for i, (at, _) in reversed(list(enumerate(offsets)))
-            }
-            ends = {end: i + 1 for i, (_, end) in enumerate(offsets)}
-            for word in WORD.finditer(text):
-                entry = lexicon.entries.get(word[0].lower() if self.uncased else word[0])
-                if entry is not None and word.start() in starts and word.end() in ends:
-                    merged += [
-                        *tokens[done : starts[word.start()]],
-                        (self.vocabulary_size + entry, word.end()),
-                    ]
-                    done = ends[word.end()]
-        return np.array(merged + tokens[done:], dtype=np.int64).reshape(-1, 2)
+        starts, ends = zip(*offsets, strict=True) if offsets else ((), ())
+        tokens = np.array([encoding.ids, ends], dtype=np.int64).T
+        if lexicon is None:
+            return tokens
+        kept, entries = np.ones(len(tokens), dtype=bool), lexicon.entries
+        for word in WORD.finditer(text):
+            if (entry := entries.get(word[0].lower() if self.uncased else word[0])) is None:
+                continue
+            start, end = word.span()
+            first, last = bisect_right(ends, start), bisect_right(ends, end) - 1
+            # Some tokenizers count the space before a word as part of its first token, or as a token.
+            if first <= last and ends[last] == end and not text[starts[first] : start].strip():
+                first -= first > 0 and text[starts[first - 1] : start] in ("", " ")
+                tokens[last, 0] = self.vocabulary_size + entry
+                if first < last:
+                    kept[first:last] = False
+        return tokens[kept]
 
 
 def _encodable(text: str) -> str:

@@ -1,12 +1,15 @@
 """Batching across requests.
 
-One thread runs the model. It never waits for a batch to fill: it takes what has arrived, one window
+One thread makes the batches. It never waits for one to fill: it takes what has arrived, one window
 from each request in turn, up to a budget of tokens. So a lone request is not delayed, and a small one
 waits for at most one window from each of the others.
+
+A lone request gets all of a CPU's cores. While requests overlap, each core runs batches of its own.
 """
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
@@ -30,6 +33,7 @@ _TOO_LARGE_FOR_IDLE_TIME = (
 _CHARS_PER_TOKEN = 4  # a guess that stands until the texts are tokenised
 _TOKENS_PER_REQUEST = 16  # so that the bound on tokens also bounds a flood of empty texts
 _TEXTS_PER_READ = 32  # between two looks at whether the client is still there
+_CROWD_S = 0.1  # after requests last overlapped, one that seems alone is more likely the first of many
 _SHORT_CHARS = 2000  # a guard can take 70 ms for each 1,000 characters of unknown words
 
 
@@ -65,15 +69,24 @@ class _Work:
     tokens: int  # its present claim on the lane
     answer: "Future[list[Prediction]]" = field(default_factory=Future)
     readings: list[Any] = field(default_factory=list)
-    waiting: deque[Any] = field(default_factory=deque)  # windows
-    logits: list[Any] = field(default_factory=list)  # a row for each window scored, in order
+    waiting: deque[tuple[int, Any]] = field(default_factory=deque)  # windows, and their numbers
+    windows: int = 0
+    logits: dict[int, Any] = field(default_factory=dict)  # a row for each window scored, by its number
+
+
+_Batch = dict[_Work, list[tuple[int, Any]]]
 
 
 class Batcher:
     def __init__(
         self, model: "Classifier", metrics: Metrics, *, max_batch_tokens: int, max_queue_tokens: int
     ) -> None:
+        from plugat.encoder import threads
+
         self._model, self._metrics, self._budget = model, metrics, max_batch_tokens
+        self._workers = threads.worker_count(model.device)
+        self._pool = threads.pool(self._workers) if self._workers > 1 else None
+        self._running, self._crowded_until = 0, 0.0
         self._small, self._large = _Lane(max_queue_tokens), _Lane(max_queue_tokens)
         self._shadow = _Lane(max_queue_tokens // 4)
         self._short_reader = ThreadPoolExecutor(1, "reader")
@@ -110,6 +123,8 @@ class Batcher:
             # What is already there is judged, not the newcomer: any request within the limits can get in.
             if lane.tokens >= lane.limit or (shadow and self.waiting_tokens > self._budget):
                 raise lane.refusal()
+            if self.waiting_tokens or self._shadow.tokens:
+                self._crowded_until = time.monotonic() + _CROWD_S
             lane.tokens += tokens
         work = _Work(lane, tokens)
         work.answer.add_done_callback(lambda _: self._release(work))
@@ -160,7 +175,8 @@ class Batcher:
                 self._claim(work, 0)
                 work.lane = self._large
             self._claim(work, tokens)
-            work.waiting.extend(windows)
+            work.waiting.extend(enumerate(windows))
+            work.windows = len(windows)
             (self._shadow_turns if work.lane is self._shadow else self._turns).append(work)
             self._changed.notify()
 
@@ -173,7 +189,7 @@ class Batcher:
             self._claim(work, 0)
             # The future refers back to its work, which would keep all this until a full collection.
             work.waiting.clear()
-            work.readings, work.logits = [], []
+            work.readings, work.logits = [], {}
 
     def _run(self) -> None:
         while self._step():
@@ -181,34 +197,55 @@ class Batcher:
 
     def _step(self) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._turns or self._shadow_turns or self._closed)
+            self._changed.wait_for(
+                lambda: (
+                    self._closed or (self._running < self._workers and (self._turns or self._shadow_turns))
+                )
+            )
             if self._closed:
+                self._changed.wait_for(lambda: not self._running)
                 return False
+            pool = self._pool if self._running or time.monotonic() < self._crowded_until else None
+            budget = self._budget
+            if pool:  # a share of the budget keeps a batch as short, and idle cores share what is waiting
+                budget = min(budget // self._workers, self.waiting_tokens // (self._workers - self._running))
             # A caller who arrives during a shadow batch waits for it, so those are kept short.
-            batch = self._take(self._turns, self._budget) or self._take(self._shadow_turns, self._budget // 4)
-        if batch:
-            self._score(batch)
-        self._conclude(list(batch))
+            batch = self._take(self._turns, budget) or self._take(self._shadow_turns, self._budget // 4)
+            self._running += 1
+        if pool:
+            pool.submit(self._finish, batch)
+        else:
+            self._finish(batch)
         return True
 
-    def _take(self, turns: deque[_Work], budget: int) -> dict[_Work, list[Any]]:
-        batch: dict[_Work, list[Any]] = {}
+    def _take(self, turns: deque[_Work], budget: int) -> _Batch:
+        batch: _Batch = {}
         while turns:
             work = turns[0]
             if work.waiting:
-                if batch and len(work.waiting[0]) > budget:
+                size = len(work.waiting[0][1])
+                if batch and size > budget:
                     break
-                window = work.waiting.popleft()
-                batch.setdefault(work, []).append(window)
-                budget -= len(window)
-                self._claim(work, work.tokens - len(window))
+                batch.setdefault(work, []).append(work.waiting.popleft())
+                budget -= size
+                self._claim(work, work.tokens - size)
             turns.popleft()
             if work.waiting:
                 turns.append(work)
         return batch
 
-    def _score(self, batch: dict[_Work, list[Any]]) -> None:
-        windows = [window for part in batch.values() for window in part]
+    def _finish(self, batch: _Batch) -> None:
+        try:
+            if batch:
+                self._score(batch)
+            self._conclude(list(batch))
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._changed.notify()
+
+    def _score(self, batch: _Batch) -> None:
+        windows = [window for part in batch.values() for _, window in part]
         try:
             with self._metrics.batch_seconds.time():
                 rows = iter(self._model.score(windows))
@@ -222,12 +259,14 @@ class Batcher:
             return
         self._metrics.batch_windows.observe(len(windows))
         self._metrics.batch_tokens.observe(sum(map(len, windows)))
-        for work, part in batch.items():
-            work.logits += [next(rows) for _ in part]
+        with self._changed:
+            for work, part in batch.items():
+                work.logits |= {number: next(rows) for number, _ in part}
 
     def _conclude(self, batch: list[_Work]) -> None:
         with self._changed:  # a cancellation empties its work
-            ready = {w: (w.readings, w.logits) for w in batch if not w.waiting and not w.answer.done()}
+            whole = [w for w in batch if len(w.logits) == w.windows and not w.answer.done()]
+            ready = {w: (w.readings, [w.logits[number] for number in range(w.windows)]) for w in whole}
         try:
             scored = [each for readings, logits in ready.values() for each in _split(readings, logits)]
             predictions = iter(self._model.conclude_all(scored))

@@ -24,7 +24,7 @@ from plugat_service.predictor import Predictor
 from plugat_service.registry import Registry
 from plugat_service.rollout import BASE, Rollout, check_name, split_id
 from plugat_service.store import Store
-from plugat_service.threads import repeating
+from plugat_service.threads import repeating, without_helpers
 
 if TYPE_CHECKING:
     from plugat import Classifier, Plugin
@@ -172,7 +172,9 @@ def open_service(config: Config) -> Iterator[Service]:
             )
         if not config.store:
             log("the store is temporary; keep one with --store", level=logging.WARNING, store=store.root)
-        service = Service(config, store, config.source.load())
+        with without_helpers():
+            model = config.source.load()
+        service = Service(config, store, model)
         stack.callback(service.batcher.close)
         service.warm_up()
         stack.enter_context(repeating(service.registry.follow, every_s=_FOLLOW_EVERY_S))

@@ -24,6 +24,23 @@ def limit_threads(threads: int | None) -> None:
         os.environ.setdefault(variable, count)
 
 
+@contextmanager
+def without_helpers() -> Iterator[None]:
+    """Keep torch from giving this thread OpenMP helpers, which would stay for as long as it lives.
+
+    Once a process has more of them than cores, GNU OpenMP lets them all sleep between operators, and
+    waking them adds half to the time of a lone request. So only the model's thread may have any.
+    """
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def at_priority(nice: int, function: Callable[..., Result], *arguments: Any) -> Result:
     """Lower this process to `nice`, and call. Unlike with os.nice, a process that is reused sinks no more."""
     os.nice(max(nice - os.nice(0), 0))

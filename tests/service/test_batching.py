@@ -236,3 +236,27 @@ def test_loading_one_plugin_stalls_no_other_request(gate, send, plugins):
     go.set()
     assert [ok(answer.result())["plugin_id"] for answer in waiting] == [cold] * 3
     assert loads == ["cold"]
+
+
+@pytest.mark.usefixtures("two_threads")
+def test_overlapping_requests_run_side_by_side_and_windows_keep_their_order(model_dir, model):
+    texts = ["the film was great"] * 60 + ["the story was dull"] * 60
+    with hosted(model_dir, limits=Limits(max_batch_tokens=256)) as api:
+        batcher, score, threads = api.service.batcher, api.service.model.score, []
+        overtaken = threading.Event()
+
+        def first_batch_ends_last(windows):
+            threads.append(threading.current_thread())
+            if len(threads) == 1:
+                assert overtaken.wait(60)
+            elif len(threads) == 4:
+                overtaken.set()
+            return score(windows)
+
+        api.service.model.score = first_batch_ends_last
+        batcher._crowded_until = float("inf")
+        predictions = batcher.submit(Query(texts), None).result(120)
+
+    assert len(set(threads)) == 2
+    assert [each.label for each in predictions] == [each.label for each in model.predict(texts)]
+    assert len({each.label for each in predictions}) == 2

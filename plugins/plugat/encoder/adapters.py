@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from plugat.encoder.batch import Batch, upload
 from plugat.encoder.linear import filled, in_blocks
+from plugat.encoder.threads import on_one_core
 from plugat.module import root_mean_square
 
 
@@ -16,12 +17,13 @@ def adapt(x: Tensor, batch: Batch, depth: int) -> Tensor:
     adapters = [None if module.adapters is None else module.adapters[depth] for module in batch.modules]
     learning = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (x, *adapters))
     if not (batch.together or learning):
-        return _text_by_text(x, batch, [*adapters, None])
+        return on_one_core(lambda: _text_by_text(x, batch, [*adapters, None]))
     if not batch.module_of.any():
         return batch.modules[0].adapt(x, depth)
     return _padded(x, batch, [*adapters, None])
 
 
+@torch.no_grad()
 def _text_by_text(x: Tensor, batch: Batch, adapters: list[Tensor | None]) -> Tensor:
     """Even under one module: a product rounds differently at other heights, and int8 would magnify that."""
     sizes, adapted = [*batch.rows.sizes, len(x) - batch.rows.total], x.clone()

@@ -97,6 +97,9 @@ class Encoder(_Parts):
         """Freeze the weights and move them. Until `prepare`, products are plain float32."""
         self.requires_grad_(False).eval().to(device)
         self.together = device.type != "cpu"
+        # glibc keeps up to twice the largest block that it has had back, if that was under 32 MiB. Without
+        # this one, it hands a batch's activations to the kernel, and the next batch faults them in again.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
 
     def prepare(self, precision: str) -> None:
         for module in self.modules():

@@ -1,0 +1,57 @@
+"""Batches side by side, one core each.
+
+torch splits every operator over its threads, and they all wait for the last. With a whole batch each, no
+core waits for another, nor for Python, and one that is lent to an event loop holds up only its own batch.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_WORKERS = 8  # each needs the GIL between operators
+MIN_TOKENS = 48  # for a worker. With fewer, reading the weights is most of the work, and is better shared.
+
+
+def worker_count(device: torch.device) -> int:
+    """How many batches can run at once. With 1, the splitting is left to torch."""
+    threads = torch.get_num_threads()
+    return threads if device.type == "cpu" and threads <= MAX_WORKERS else 1
+
+
+def side_by_side(function: Callable[[T], R], items: Sequence[T], *, workers: int) -> list[R]:
+    """function(item) for each item. They are started in order."""
+    return list((map if workers == 1 else pool(workers).map)(function, items))
+
+
+def on_one_core(function: Callable[[], R]) -> R:
+    """function(), rounded as a worker would: MKL's products differ in their last bit with the threads."""
+    return function() if worker_count(torch.device("cpu")) == 1 else pool(1).submit(function).result()
+
+
+def pool(workers: int) -> ThreadPoolExecutor:
+    """Threads in which torch keeps to one core. The process shares them, so never shut them down."""
+    return _pool(workers, os.getpid())  # a forked process has none of its parent's threads
+
+
+@functools.cache
+def _pool(workers: int, process: int) -> ThreadPoolExecutor:
+    threads = torch.get_num_threads()
+    executor, all_started = ThreadPoolExecutor(workers, "batch"), threading.Barrier(workers)
+
+    def keep_to_one_core(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call sets its count, and would undo the next line
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)  # for this thread. GELU's tail is full of them, and they are slow.
+        all_started.wait()
+
+    list(executor.map(keep_to_one_core, range(workers)))
+    torch.set_num_threads(threads)  # the last count that was set is the one that new threads start with
+    return executor
