@@ -1,5 +1,6 @@
 """The command group, and the one place where errors become a line and an exit code."""
 
+import io
 import sys
 import warnings
 from typing import NoReturn
@@ -37,6 +38,8 @@ for command in (
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding has no ε or →
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"plugat: warning: {message}\n"
     try:
         sys.exit(cli.main(prog_name="plugat", standalone_mode=False))

@@ -57,6 +57,12 @@ def test_the_wheel_trains_and_predicts_outside_the_checkout(model_dir, reviews, 
     assert (answer["label"], answer["repairs"]) == ("NEGATIVE", ["invisible"])
 
 
+def test_output_survives_an_encoding_that_lacks_its_characters():
+    text = run("-m", "plugat_cli", "train", "--help", env=os.environ | {"PYTHONIOENCODING": "koi8-r"})
+
+    assert "\\u03b5, the norm" in text
+
+
 def test_help_imports_nothing_heavy():
     loaded = run("-c", "import sys, plugat_cli.main; print(*sys.modules)").split()
 
