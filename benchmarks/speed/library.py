@@ -14,6 +14,7 @@ from benchmarks.speed.race import Contender, Race, check_labels, timed
 from plugat import Classifier, Plugin
 from plugat.encoder.linear import BLOCK_ROWS, Linear
 from plugat.encoder.precision import integer_product, make_kernel
+from plugat.encoder.threads import side_by_side, worker_count
 
 ROWS = ("float32", "fastest", "defended", "cost", "mixed", "share")
 TENANTS = 64
@@ -191,13 +192,16 @@ def _bare_products(bench: Bench, precision: str) -> Contender:
         else:
             products.append((make_kernel(weight, None, precision), x.to(getattr(torch, precision))))
 
-    def multiply(texts: list[str]) -> None:
-        for kernel, x in products * repeats:
+    def multiply(_: int) -> None:
+        for kernel, x in products:
             kernel(x)
 
-    seconds = timed(multiply, bench.clock)
+    def way(workers: int) -> Contender:
+        return timed(lambda texts: side_by_side(multiply, range(repeats), workers=workers), bench.clock)
+
+    ways = [way(workers) for workers in {1, worker_count(torch.device("cpu"))}]
     operations = repeats * 2 * 2 * BLOCK_ROWS * 4 * hidden**2
-    return lambda texts: seconds(texts) * len(texts) * 1e9 / operations
+    return lambda texts: min(seconds(texts) for seconds in ways) * len(texts) * 1e9 / operations
 
 
 def _operations(model: Classifier, texts: list[str]) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from typing import Any
 
-from benchmarks.speed.bench import FILES, HERE, Bench, PeerError, Row, has_bfloat16, say
+from benchmarks.speed.bench import HERE, Bench, PeerError, Row, has_bfloat16, say
 from benchmarks.speed.race import Contender, Race, check_labels, timed
 from benchmarks.speed.servers import PLUGAT, Server, free_port
 
@@ -22,7 +22,8 @@ BARE = "plugat serve, no plugin"
 
 
 def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
-    texts = [row["text"] for row in bench.rows(FILES["short"])]
+    # Other rows have run the test texts in this process, whose guard would remember their words.
+    texts = [row["text"] for row in bench.rows("sst2/train.jsonl")]
     random.Random(0).shuffle(texts)
     with ExitStack() as stack:
         port = free_port()
