@@ -1,6 +1,6 @@
-"""python -m benchmarks.robustness DATA RESULTS --plugin P --default-plugin Q --module R --synonyms TABLE
+"""python -m benchmarks.robustness DATA RESULTS --plugin P --default-plugin Q --synonyms TABLE
 
-Attacks three plugins and their base model on SST-2, and prints each figure beside its target.
+Attacks two plugins and their base model on SST-2, and prints each figure beside its target.
 """
 
 from collections.abc import Iterator
@@ -50,14 +50,13 @@ ROWS = {
     **{attack: disguise(attack, 6) for attack in ("leetspeak", "spacing", "repeats")},
     "textbugger": Row("`textbugger`, the known table", "textbugger", "base", 30, table=True),
     "guard-aware": Row("`guard-aware`", "guard-aware"),
-    "module-clean": Row("Module alone: clean SST-2", CLEAN, victim="module"),
-    "module": Row("Module alone: `synonym`, the known table", "synonym", "base", 10, "module", table=True),
     "default-clean": Row("Default plugin: clean SST-2", CLEAN, "base", -1, "default"),
     "default-yelp": Row("Default plugin: clean Yelp", CLEAN, "base", -1, "default", file=YELP),
-    "default": Row("Default plugin: `synonym`, WordNet, known", "synonym", victim="default"),
     "default-unseen": Row(
         "Default plugin: `synonym`, the table, never seen", "synonym", victim="default", table=True
     ),
+    "module-clean": Row("Its module alone: clean SST-2", CLEAN, victim="module"),
+    "module": Row("Its module alone: `synonym`, WordNet, known", "synonym", "base", 10, "module"),
 }
 
 
@@ -67,12 +66,11 @@ ROWS = {
 @click.argument("names", nargs=-1, type=click.Choice(list(ROWS)))
 @click.option("--plugin", required=True, help="Trained with --synonyms TABLE.")
 @click.option("--default-plugin", required=True, help="Trained with no options.")
-@click.option("--module", required=True, help="Trained on TABLE, with no guard and no lexicon.")
 @click.option("--synonyms", required=True, metavar="TABLE")
 @click.option("--model", default=MODEL)
 @click.option("--samples", default=500)
 def main(
-    *, data: Path, results: Path, names: tuple[str, ...], plugin: str, default_plugin: str, module: str,
+    *, data: Path, results: Path, names: tuple[str, ...], plugin: str, default_plugin: str,
     synonyms: str, model: str, samples: int,
 ) -> None:  # fmt: skip
     """Measure the named rows, or all. The same command resumes."""
@@ -81,7 +79,7 @@ def main(
         "base": served(classifier),
         "plugin": served(classifier, Plugin.load(plugin)),
         "default": served(classifier, Plugin.load(default_plugin)),
-        "module": served(classifier, Plugin.load(module).only("module")),
+        "module": served(classifier, Plugin.load(default_plugin).only("module")),
     }
     click.echo(f"Precision: {classifier.precision}\n")
     click.echo("| | Texts | Base | Defended | Change | Queries | Target | |\n" + "|---" * 8 + "|")

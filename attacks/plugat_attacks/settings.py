@@ -66,10 +66,10 @@ class Settings:
     def __post_init__(self) -> None:
         _choose("engine", self.engine, tuple(DEFAULT_ATTACKS))
         groups = GROUPS | {"default": DEFAULT_ATTACKS[self.engine]}
-        names = (name.strip().lower().replace("_", "-") for name in _strings(self.attacks))
+        names = (name.strip().lower().replace("_", "-") for name in strings(self.attacks))
         attacks = tuple(dict.fromkeys(attack for name in names for attack in groups.get(name, (name,))))
         object.__setattr__(self, "attacks", attacks)
-        object.__setattr__(self, "slice_by", tuple(dict.fromkeys(_strings(self.slice_by))))
+        object.__setattr__(self, "slice_by", tuple(dict.fromkeys(strings(self.slice_by))))
         for attack in attacks:
             _choose("attack", attack, (*ATTACKS, *groups))
             if self.engine == "textattack" and attack not in PAPERS:
@@ -114,8 +114,9 @@ class Settings:
         return replace(task, thresholds={**kept, **given})
 
 
-def _strings(value: Iterable[str]) -> Iterable[str]:
-    return (value,) if isinstance(value, str) else value
+def strings(value: Iterable[str]) -> tuple[str, ...]:
+    """One string stands for a list of one, not of its letters."""
+    return (value,) if isinstance(value, str) else tuple(value)
 
 
 def _choose(what: str, value: str, choices: tuple[str, ...]) -> None:

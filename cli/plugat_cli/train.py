@@ -21,10 +21,9 @@ from plugat.source import ModelSource
 from plugat_cli.options import FILE, Command, column_options, commas, model_options, option
 from plugat_cli.progress import progress_bar
 from plugat_trainer import Recipe, WeightsRecipe
-from plugat_trainer.recipe import WEIGHTS_METHODS
+from plugat_trainer.recipe import CHECKPOINT_SECONDS, WEIGHTS_METHODS
 
 FAILED_GATE = 1
-CHECKPOINT_SECONDS = {"plugin": 15, "all": 120}
 
 
 def recipe_options(command: Command) -> Command:

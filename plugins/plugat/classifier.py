@@ -291,7 +291,8 @@ def _batches(windows: Sequence[Window], budget: int, *, padded: bool, workers: i
     while waiting:
         if (turn := started % workers) == 0:
             share = left / workers
-        (longest, _), batch, total = waiting[-1][0], [], 0
+        batch: list[int] = []
+        (longest, _), total = waiting[-1][0], 0
         while waiting:
             (size, _), row = waiting[-1]
             is_full = ((len(batch) + 1) * longest if padded else total + size) > budget

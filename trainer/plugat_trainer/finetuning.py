@@ -20,7 +20,7 @@ from plugat_trainer import assessment
 from plugat_trainer.checkpoints import Checkpoints
 from plugat_trainer.dataset import Dataset
 from plugat_trainer.loop import fit
-from plugat_trainer.recipe import WeightsRecipe
+from plugat_trainer.recipe import CHECKPOINT_SECONDS, WeightsRecipe
 from plugat_trainer.training import Data, examples_in
 from plugat_trainer.weights import Weights, has_head
 
@@ -35,7 +35,7 @@ def finetune(
     recipe: WeightsRecipe | None = None,
     columns: Columns | None = None,
     checkpoints: str | Path | None = None,
-    checkpoint_every_s: float = 120,
+    checkpoint_every_s: float = CHECKPOINT_SECONDS["all"],
     progress: OnProgress = ignore_progress,
     clock: Callable[[], float] = time.monotonic,
 ) -> dict[str, Any]:

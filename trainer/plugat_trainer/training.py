@@ -25,7 +25,7 @@ from plugat_trainer.checkpoints import Checkpoints
 from plugat_trainer.dataset import Dataset, labelled
 from plugat_trainer.evasions import split_evasions, within_one_window
 from plugat_trainer.loop import fit_module
-from plugat_trainer.recipe import Recipe, WeightsRecipe
+from plugat_trainer.recipe import CHECKPOINT_SECONDS, Recipe, WeightsRecipe
 
 Data = str | Path | Iterable[Example]
 
@@ -40,7 +40,7 @@ def train(
     evasions: Data | None = None,
     start_from: Plugin | None = None,
     checkpoints: str | Path | None = None,
-    checkpoint_every_s: float = 15,
+    checkpoint_every_s: float = CHECKPOINT_SECONDS["plugin"],
     progress: OnProgress = ignore_progress,
     clock: Callable[[], float] = time.monotonic,
 ) -> Plugin:
