@@ -19,8 +19,8 @@ ALL_WEIGHTS = {
     "batch_size": 16, "dropout": 0.1, "epsilon": 0.2, "noise": 0.05, "ascent_steps": 3, "ascent_rate": 0.1,
 }  # fmt: skip
 EDIT = {
-    "method": "edit", "tokens": 0, "prefixes": 0, "rank": 32, "edit_share": 0.3, "stranger_rate": 0.2,
-    "strength": 0.8, "batch_size": 16, "learning_rate": 2e-3,
+    "method": "edit", "tokens": 0, "prefixes": 0, "rank": 32, "edit_share": 0.3, "stranger_rate": 0.3,
+    "strength": 0.7, "batch_size": 16, "learning_rate": 1e-3,
 }  # fmt: skip
 OTHER_DATA = ("imdb", "ag_news", "qnli", "sms_spam", "toxicity")
 NOISY = "wild/noisyhate.jsonl"

@@ -1,26 +1,23 @@
 """Each method's step, against its equations written out the slow way."""
 
 from collections import Counter
-from dataclasses import replace
 from random import Random
 
 import pytest
 import torch
 
 from plugat import Classifier, Example, Plugin
-from plugat.guard import Guard
 from plugat.manifest import Manifest
 from plugat.module import Module
 from plugat_attacks.synonyms import Synonyms
 from plugat_trainer import Recipe
-from plugat_trainer.adapters import FLOOR, whitening
 from plugat_trainer.batch import Batch
 from plugat_trainer.history import History
 from plugat_trainer.methods import frat
-from plugat_trainer.methods.edit import _embed, edit
+from plugat_trainer.methods.edit import edit
 from plugat_trainer.methods.fat import fat
 from plugat_trainer.parameters import ModuleParameters
-from tests.tiny import build_model, review_rows
+from tests.tiny import build_model
 
 EXAMPLES = [
     Example("the film was great", (1,)),
@@ -239,38 +236,6 @@ def test_edit_uses_strangers_at_the_recipes_rate(edited, rate, word):
     )
 
     assert texts == [f"[CLS] it was {word} [SEP]"]
-
-
-@pytest.mark.parametrize(("repairs", "offered"), [(["leetspeak"], True), (["typo"], False)])
-def test_edit_offers_numbers_for_stop_words_under_a_guard_against_leetspeak(
-    make_batch, monkeypatch, repairs, offered
-):
-    words = []
-    monkeypatch.setattr("plugat_trainer.methods.edit.TYPO_RATE", 1)
-    monkeypatch.setattr(
-        "plugat_trainer.methods.edit._embed", lambda b, found: words.extend(found) or _embed(b, found)
-    )
-    batch = make_batch([Example("to it", (1,))])
-    batch = replace(batch, plugin=replace(batch.plugin, guard=Guard.build(repairs=repairs)))
-
-    edit(batch, recipe=Recipe(), synonyms=Synonyms.from_table({"film": ["movie"]}), strangers=())
-
-    assert "ot" in words
-    assert ({"70", "17"} <= set(words)) == offered
-
-
-def test_whitening_leaves_no_direction_longer_than_one(model):
-    windows = [reading.windows[0] for reading in model.read([row["text"] for row in review_rows(60)])]
-    states = []
-    model.encoder(windows, model.embed(windows), [None] * len(windows), states=states)
-    x = torch.stack([torch.nn.functional.rms_norm(state, state.shape[1:]) for state in states])
-
-    before, after = (
-        torch.linalg.eigvalsh(each.mT @ each / x.shape[1]) for each in (x, x @ whitening(model, [windows]))
-    )
-
-    assert before.amax(dim=1).min() > 2
-    torch.testing.assert_close(after, before / (before + FLOOR), atol=1e-3, rtol=0)
 
 
 def test_edit_leaves_a_text_that_has_no_candidates(edited):

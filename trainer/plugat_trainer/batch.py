@@ -21,13 +21,6 @@ from plugat_trainer.weights import Weights
 MAX_TOKENS = 512
 
 
-def first_windows(model: Classifier, plugin: Plugin, examples: Sequence[Example]) -> list[Window]:
-    """Through the served path, cut to one window each."""
-    texts, pairs = [e.text for e in examples], [e.text_pair for e in examples]
-    readings = model.read(texts, text_pairs=pairs, plugin=plugin, truncate=True, max_tokens=MAX_TOKENS)
-    return [reading.windows[0] for reading in readings]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Batch:
     """Embeddings and perturbations are [tokens, dim], the texts end to end, so there is no padding."""
@@ -68,7 +61,12 @@ class Batch:
         return [len(window) for window in self.windows]
 
     def read(self, examples: Sequence[Example]) -> list[Window]:
-        return first_windows(self.model, self.plugin, examples)
+        """Through the served path, cut to one window each."""
+        texts, pairs = [e.text for e in examples], [e.text_pair for e in examples]
+        readings = self.model.read(
+            texts, text_pairs=pairs, plugin=self.plugin, truncate=True, max_tokens=MAX_TOKENS
+        )
+        return [reading.windows[0] for reading in readings]
 
     def losses(
         self, x: Tensor, *, windows: Sequence[Window] | None = None, modules: Sequence[Module] | None = None

@@ -18,8 +18,7 @@ from plugat.module import Module
 from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
 from plugat_attacks.synonyms import Synonyms
-from plugat_trainer.adapters import Adapters, whitening
-from plugat_trainer.batch import Batch, first_windows
+from plugat_trainer.batch import Batch
 from plugat_trainer.checkpoints import Checkpoints
 from plugat_trainer.dataset import Dataset, labelled
 from plugat_trainer.history import History
@@ -54,17 +53,8 @@ def fit_module(
     clock: Callable[[], float] = time.monotonic,
 ) -> tuple[Module, Figures]:
     """Train a module on top of the plugin's guard and lexicon, starting from its own module if it has one."""
-    shape, earlier, adapters = recipe.shape, plugin.module, None
     with _seeded(model, recipe.seed):
-        if rank := shape.pop("rank"):
-            order = data.order(0).tolist()
-            sample = (
-                first_windows(model, plugin, [data[row] for row in order[at : at + recipe.batch_size]])
-                for at in range(0, len(order), recipe.batch_size)
-            )
-            start = earlier.adapters if earlier else None
-            adapters = Adapters(whitening(model, sample), rank=rank, earlier=start)
-        parameters = ModuleParameters(model, **shape, earlier=earlier, adapters=adapters)
+        parameters = ModuleParameters(model, **recipe.shape, earlier=plugin.module)
     figures = fit(
         model,
         plugin,
@@ -77,8 +67,7 @@ def fit_module(
         progress=progress,
         clock=clock,
     )
-    if adapters is not None:
-        adapters.weaken(recipe.strength)
+    parameters.weaken(recipe.strength, earlier=plugin.module)
     return parameters().map(lambda tensor: tensor.detach().cpu()), figures
 
 
@@ -138,7 +127,7 @@ def fit(
                     f"Training diverged at step {at.step}. Lower the learning rate, or use float32."
                 )
             share = done(at.step + 0.5, at.seconds)
-            optimiser.param_groups[0]["lr"] = recipe.peak_rate * min(
+            optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(
                 share / WARM_UP, (1 - share) / (1 - WARM_UP)
             )
             optimiser.step()

@@ -30,7 +30,7 @@ class Preset:
     max_steps: int
 
 
-PRESETS = {"quick": Preset(epochs=3, max_steps=1300), "full": Preset(epochs=20, max_steps=20_000)}
+PRESETS = {"quick": Preset(epochs=3, max_steps=1000), "full": Preset(epochs=20, max_steps=20_000)}
 
 
 def _option(default: T, text: str, low: float | None = None, high: float = math.inf) -> T:
@@ -51,16 +51,14 @@ class Recipe:
     )
     seed: int = _option(0, "Fixes every random draw.", 0, 2**32 - 1)
     batch_size: int = _option(16, "Texts in each step.", 1, 4096)
-    learning_rate: float | None = _option(
-        None, "AdamW's peak rate: 0.002 for adapters alone, else 0.001.", 1e-9, 10
-    )
+    learning_rate: float = _option(1e-3, "AdamW's peak rate.", 1e-9, 10)
     dropout: float = _option(0.0, "In the model, while training.", 0, 0.9)
 
     tokens: int | None = _option(None, "Virtual input tokens: 0 with edit, else 5.", 0, 128)
     prefixes: int | None = _option(None, "Attention prefixes in each layer: 0 with edit, else 35.", 0, 512)
     rank: int | None = _option(None, "Of the adapter in each layer: 32 with edit, else 0.", 0, 512)
     strength: float = _option(
-        0.8, "The share of the adapters' training that is kept. Less costs less clean accuracy.", 0, 1
+        0.7, "The share of the adapters' training that is kept. Less costs less clean accuracy.", 0, 1
     )
     repairs: tuple[str, ...] | None = _option(
         None, f"The guard's repairs: none, or some of {', '.join(REPAIRS)}."
@@ -70,7 +68,7 @@ class Recipe:
 
     edit_share: float = _option(0.3, "edit: the largest share of a text's words to replace.", 1e-3, 1)
     stranger_rate: float = _option(
-        0.2, "edit: the share of texts with no typos that get unrelated words, not synonyms.", 0, 1
+        0.3, "edit: the share of texts that get unrelated words in place of synonyms.", 0, 1
     )
     epsilon: float = _option(0.1, "ε, the norm of a text's perturbation in embedding space.", 1e-9, 1e6)
     noise: float = _option(0.05, "σ or ε₀, the size of its random start.", 0, 1e6)
@@ -158,10 +156,6 @@ class Recipe:
             name: size if getattr(self, name) is None else getattr(self, name) for name, size in usual.items()
         }
 
-    @property
-    def peak_rate(self) -> float:
-        return self.learning_rate or (1e-3 if self.shape["tokens"] or self.shape["prefixes"] else 2e-3)
-
     def check(self, task: "Task") -> None:
         """Refuse what does not fit a model's labels."""
         if self.watched(task) is None and self.target_fpr is not None and task.kind == "single_label":
@@ -196,7 +190,7 @@ class WeightsRecipe(Recipe):
 
     method: str = _instead("method", "plain")
     batch_size: int = _instead("batch_size", 16)
-    learning_rate: float | None = _instead("learning_rate", 2e-5)
+    learning_rate: float = _instead("learning_rate", 2e-5)
     dropout: float = _instead("dropout", 0.1)
     epsilon: float = _instead("epsilon", 0.2)
     noise: float = _instead("noise", 0.05)

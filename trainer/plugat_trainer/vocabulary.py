@@ -15,7 +15,7 @@ from plugat_attacks.synonyms import Synonyms
 MIN_ROWS = 5
 MAX_COUNTED_WORDS = 1_000_000
 
-OWN_WEIGHT = 5
+OWN_WEIGHT = 3
 SLOTS = 9  # a word and eight synonyms
 
 
@@ -35,7 +35,7 @@ def build_lexicon(model: Classifier, synonyms: Synonyms, counts: Mapping[str, in
     """Each word becomes the mean of itself and its synonyms, rescaled to their mean norm.
 
     Only words that are a single token take part, weighted by the root of their count, with the word's own
-    weight multiplied. So a rare word of several pieces is read as the common words that it stands for.
+    weight tripled. So a rare word of several pieces is read as the common words that it stands for.
     """
     table = {word: found for word, found in synonyms.table.items() if WORD.fullmatch(word)}
     spellings = sorted({*table, *(other for found in table.values() for other in found)})

@@ -113,12 +113,8 @@ class Encoder(_Parts):
         modules: Sequence[Module | None],
         *,
         dropout: float = 0,
-        states: list[Tensor] | None = None,
     ) -> Tensor:
-        """The windows' word embeddings end to end, [tokens, dim] → their logits, [windows, outputs].
-
-        `states` is given each layer's input, as its adapter meets it.
-        """
+        """The windows' word embeddings end to end, [tokens, dim] → their logits, [windows, outputs]."""
         lengths = [len(window) for window in windows]
         batch = Batch(lengths, modules, device=embeddings.device, together=self.together)
         x = self._add_positions(windows, embeddings)
@@ -130,8 +126,6 @@ class Encoder(_Parts):
         # The head reads one token, so the last layer need not compute the others.
         every_token = self.mean_pooling or (self.convolution is not None and len(self.layers) == 1)
         for depth, layer in enumerate(self.layers):
-            if states is not None:
-                states.append(x[: len(embedded)])
             prefixes = [module.prefixes[depth] for module in batch.modules]
             first_only = depth == len(self.layers) - 1 and not every_token
             x = layer(adapt(x, batch, depth), prefixes, batch, first_only=first_only, dropout=dropout)

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,7 +14,6 @@ from torch.nn import functional
 
 from plugat.example import Example
 from plugat.window import Window
-from plugat_attacks.disguises import leetspeak
 from plugat_attacks.synonyms import Synonyms
 from plugat_attacks.text import STOPWORDS, Text
 from plugat_attacks.typos import random_typos
@@ -24,15 +23,9 @@ from plugat_trainer.recipe import Recipe
 
 SYNONYMS_PER_WORD = 12
 STRANGERS_PER_WORD = 6  # the best of many more would be a word that truly changes the label
-TYPO_RATE = 0.15  # of the texts. It is low because a guard repairs most typos.
+TYPO_RATE = 0.1  # of the texts that get no strangers. It is low because a guard repairs most typos.
 
 Candidates = Callable[[str], list[str]]
-
-
-@dataclass(frozen=True)
-class Kind:
-    candidates: Candidates
-    spared: Set[str] = STOPWORDS
 
 
 @dataclass(frozen=True)
@@ -57,19 +50,19 @@ def edit(batch: Batch, *, recipe: Recipe, synonyms: Synonyms, strangers: Sequenc
     clean.backward()
     assert x.grad is not None
 
-    def one_kind() -> Kind:
+    def one_kind() -> Candidates:
         # Typos and strangers move an embedding further than synonyms, and in a mix would always win.
-        if batch.rng.random() < TYPO_RATE:
-            return Kind(partial(_misspellings, batch=batch), spared=frozenset())
         if strangers and batch.rng.random() < recipe.stranger_rate:
-            return Kind(lambda word: batch.rng.choices(strangers, k=STRANGERS_PER_WORD))
-        return Kind(partial(_neighbours, synonyms=synonyms))
+            return lambda word: batch.rng.choices(strangers, k=STRANGERS_PER_WORD)
+        if batch.rng.random() < TYPO_RATE:
+            return partial(random_typos, rng=batch.rng)
+        return partial(_neighbours, synonyms=synonyms)
 
     texts = zip(
         batch.examples, batch.windows, batch.x.split(batch.lengths), x.grad.split(batch.lengths), strict=True
     )
     windows = batch.read(
-        [worst_edit(batch, *text, share=recipe.edit_share, kind=one_kind()) for text in texts]
+        [worst_edit(batch, *text, share=recipe.edit_share, candidates=one_kind()) for text in texts]
     )
     edited = batch.losses(batch.model.embed(windows), windows=windows).mean() / 2
     edited.backward()
@@ -84,17 +77,17 @@ def worst_edit(
     g: Tensor,
     *,
     share: float,
-    kind: Kind,
+    candidates: Candidates,
 ) -> Example:
     """The example with up to `share` of its words replaced. Of a pair, only the second text is edited."""
     text, words = _locate_words(batch, example, window)
     count = batch.rng.randint(1, max(1, math.ceil(share * len(words))))
     # Candidates cost more than the rest of the step in a long text, and words with little gradient never win.
-    words = [word for word in words if text.words[word.index].lower() not in kind.spared]
+    words = [word for word in words if text.words[word.index].lower() not in STOPWORDS]
     salience = g.norm(dim=1).tolist()
     words = sorted(words, key=lambda word: -sum(salience[word.tokens]))[: 3 * count + 3]
 
-    options = [kind.candidates(text.words[word.index]) for word in words]
+    options = [candidates(text.words[word.index]) for word in words]
     if not any(options):
         return example
     # As the guard leaves them: a typo that it undoes gains nothing.
@@ -109,13 +102,6 @@ def worst_edit(
     if example.text_pair is None:
         return dataclasses.replace(example, text=str(text))
     return dataclasses.replace(example, text_pair=str(text))
-
-
-def _misspellings(word: str, *, batch: Batch) -> list[str]:
-    """Typos, and the leetspeak that a guard must leave because it could be a number: "70" for "to"."""
-    guard, typos = batch.plugin.guard, random_typos(word, batch.rng)
-    digits = leetspeak(word, batch.rng)[0] if guard and "leetspeak" in guard.repairs else ""
-    return [*typos, digits] if digits.isdigit() else typos
 
 
 def _neighbours(word: str, *, synonyms: Synonyms) -> list[str]:
