@@ -97,7 +97,8 @@ class Tokenizer:
             first, last = bisect_right(ends, start), bisect_right(ends, end) - 1
             # Some tokenizers count the space before a word as part of its first token, or as a token.
             if first <= last and ends[last] == end and not text[starts[first] : start].strip():
-                first -= first > 0 and text[starts[first - 1] : start] in ("", " ")
+                while first and start - starts[first - 1] < 2 and not text[starts[first - 1] : start].strip():
+                    first -= 1
                 tokens[last, 0] = self.vocabulary_size + entry
                 if first < last:
                     kept[first:last] = False

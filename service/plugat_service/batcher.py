@@ -206,11 +206,11 @@ class Batcher:
                 self._changed.wait_for(lambda: not self._running)
                 return False
             pool = self._pool if self._running or time.monotonic() < self._crowded_until else None
-            budget = self._budget
-            if pool:  # a share of the budget keeps a batch as short, and idle cores share what is waiting
-                budget = min(budget // self._workers, self.waiting_tokens // (self._workers - self._running))
+            budget = share = self._budget // self._workers if pool else self._budget  # so it takes as long
+            if pool:  # idle cores share what is waiting
+                share = min(budget, self.waiting_tokens // (self._workers - self._running))
             # A caller who arrives during a shadow batch waits for it, so those are kept short.
-            batch = self._take(self._turns, budget) or self._take(self._shadow_turns, self._budget // 4)
+            batch = self._take(self._turns, share) or self._take(self._shadow_turns, budget // 4)
             self._running += 1
         if pool:
             pool.submit(self._finish, batch)
@@ -239,6 +239,9 @@ class Batcher:
             if batch:
                 self._score(batch)
             self._conclude(list(batch))
+        except Exception as error:
+            for work in batch:
+                _fail(work, error)
         finally:
             with self._changed:
                 self._running -= 1

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -44,6 +46,19 @@ def test_a_lone_text_gets_every_core_and_so_do_later_threads(model, batches):
     assert batches[-1][1:] == (threading.current_thread(), 2)
     with ThreadPoolExecutor(1) as later:
         assert later.submit(torch.get_num_threads).result() == 2
+
+
+def test_work_goes_on_after_the_main_thread_has_ended():
+    script = """
+import threading
+from plugat.encoder.threads import side_by_side
+def work():
+    threading.main_thread().join()
+    print(side_by_side(abs, [-1, -2], workers=2))
+side_by_side(abs, [0], workers=2)
+threading.Thread(target=work).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "[1, 2]\n"
 
 
 @pytest.mark.usefixtures("two_threads")

@@ -161,6 +161,8 @@ HONEST = {
         "See ℹ\ufe0f, Ⓜ\ufe0f or 🅰\ufe0f🅱\ufe0f ™\ufe0f ©\ufe0f",
         "Go 🏴" + tags("gbeng\x7f") + " 🇩🇪🇦🇱 team🇬🇧",
         "Off to 🇮🇹 and 🇮🇸 with the 🇺🇸 team, go🇦🇹",
+        "Tonight 🇫🇮x🇪🇸, then 🇫🇷33 and 🇵🇱🇦🇹🇪🇸",
+        "ⓘ Read more",
         r"oh well ¯\_(ツ)_/¯ :-) <3 (^_^) xD",
     ],
     "other alphabets": [
@@ -266,6 +268,7 @@ HONEST = {
     "other forms": [
         "a crowd pleaser that transfigures you",
         "they vocalised it",
+        "it is skillless and frillless",
         "the eServer has a Power5 chip",
     ],
     "masks": ["what the f*** is this s**t", "it is *very* good"],

@@ -5,9 +5,10 @@ core waits for another, nor for Python, and one that is lent to an event loop ho
 """
 
 import functools
+import operator
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -28,12 +29,21 @@ def worker_count(device: torch.device) -> int:
 
 def side_by_side(function: Callable[[T], R], items: Sequence[T], *, workers: int) -> list[R]:
     """function(item) for each item. They are started in order."""
-    return list((map if workers == 1 else pool(workers).map)(function, items))
+    return list(map(function, items) if workers == 1 else _start(function, items, workers))
 
 
 def on_one_core(function: Callable[[], R]) -> R:
     """function(), rounded as a worker would: MKL's products differ in their last bit with the threads."""
-    return function() if worker_count(torch.device("cpu")) == 1 else pool(1).submit(function).result()
+    if worker_count(torch.device("cpu")) == 1:
+        return function()
+    return next(_start(operator.call, [function], 1))
+
+
+def _start(function: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[R]:
+    try:
+        return pool(workers).map(function, items)  # the function's own errors come later, with its results
+    except RuntimeError:  # pools close when the main thread ends, though other threads may go on
+        return map(function, items)
 
 
 def pool(workers: int) -> ThreadPoolExecutor:

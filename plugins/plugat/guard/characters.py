@@ -36,6 +36,7 @@ _HONEST_INVISIBLE = re.compile(
 _STYLED_WORD = re.compile("(?<![A-Za-z0-9Ａ字])[A-Za-z0-9]*Ａ[A-Za-z0-9Ａ]*")
 _REGIONAL = re.compile("[\U0001f1e6-\U0001f1ff]+")
 _FLAGGED_WORD = re.compile("[\\w\u249c-\u24e9\U0001f110-\U0001f189\U0001f1e6-\U0001f1ff]+")
+_RAREST_BY_FLAGS = {2: FUNCTION_WORD, 3: 4.5}  # on the Zipf scale, by the number of flags
 _REGIONAL_LETTERS = {0x1F1E6 + i: ord("A") + i for i in range(26)}
 _FLAGS = re.compile(  # the pairs of regional indicators that show as flags
     "(?:A[C-GILMOQ-UWXZ]|B[ABD-JL-OQ-TVWYZ]|C[ACDF-IK-RU-Z]|D[EGJKMOZ]|E[ACEGHR-U]|F[I-KMOR]|G[ABD-IL-NP-UWY]"
@@ -143,15 +144,16 @@ def unstyle(text: str, tables: Tables) -> str:
 
 
 def _spelt_by_flags(written: str, tables: Tables) -> str:
-    """Real flags can spell a word. Two side by side often do so by chance, and one beside letters seldom."""
+    """Real flags can spell a word. A few side by side may do so by chance, so theirs must be a common one."""
     if not (flags := sum(map(len, _REGIONAL.findall(written))) // 2):
         return written
     letters = written.translate(_REGIONAL_LETTERS)
     key = first_choices(letters, tables).lower()
-    if flags * 2 < len(written):
-        is_word = len(key) > 3 and tables.is_whole(key) and not tables.is_whole(_REGIONAL.sub("", written))
+    if rest := _REGIONAL.sub("", written):
+        is_apart = tables.is_whole(rest) or rest.isdigit() or rest.lower() in ("v", "vs", "x")  # a match
+        is_word = len(key) > 3 and tables.is_whole(key) and not is_apart
     else:
-        is_word = tables.is_whole(key) if flags > 2 else flags == 2 and tables.zipf(key) >= FUNCTION_WORD
+        is_word = flags > 1 and tables.zipf(key) >= _RAREST_BY_FLAGS.get(flags, 2)
     return letters if is_word else written
 
 

@@ -11,7 +11,7 @@ _UNLISTED = -1.0  # one that letter statistics say nothing about
 
 _PREFIXES = ("un", "non", "re", "de", "pre", "mis", "anti", "over", "under", "semi", "sub", "super", "ultra")
 _SUFFIXES = "s es ed ing er ers ly ish ness less ful able ably ism ist ists esque like ize ized y"
-_STRETCHED = re.compile(r"(.)\1\1|yy$|ouss$")  # no affix is joined like this
+_STRETCHED = re.compile(r"(?!lll(?:ess|ike))(.)\1\1|yy$|ouss$")  # no affix is joined like this
 _QUANTITY = re.compile("[1-9]([0-9]*)(?:[bdghklmpsvwx]|[ap]m|in|st|mb|gb|lb|oz|ft)")
 
 

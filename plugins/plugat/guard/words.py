@@ -211,7 +211,7 @@ class _Sweep:
             # A variable or a list's marker, unless it stands where the word would.
             is_placed = cursor.calls_for(letter) if _ITALIC.match(word) else cursor.allows(letter)
             has_kin = "Ａ" in map(self.tables.shape, cursor.around(1))
-            is_notation = has_kin or _SIGN.search(cursor.gap(0) + cursor.gap(1))
+            is_notation = has_kin or cursor.word(1).istitle() or _SIGN.search(cursor.gap(0) + cursor.gap(1))
             return -3.0 if is_placed and not is_notation else _NEVER
         if word == "@" and cursor.fit(["at"], 1) > cursor.fit(["a"], 1) - 0.5:
             return _NEVER * (evidence < 2)
