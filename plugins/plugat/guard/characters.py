@@ -35,7 +35,7 @@ _HONEST_INVISIBLE = re.compile(
 
 _STYLED_WORD = re.compile("(?<![A-Za-z0-9Ａ字])[A-Za-z0-9]*Ａ[A-Za-z0-9Ａ]*")
 _REGIONAL = re.compile("[\U0001f1e6-\U0001f1ff]+")
-_FLAGGED_WORD = re.compile("[\\w\u249c-\u24e9\U0001f110-\U0001f189\U0001f1e6-\U0001f1ff]+")
+_FLAGGED_WORD = re.compile("[0-9A-Za-z\x80-\U0010ffff]+")
 _RAREST_BY_FLAGS = {2: FUNCTION_WORD, 3: 4.5}  # on the Zipf scale, by the number of flags
 _REGIONAL_LETTERS = {0x1F1E6 + i: ord("A") + i for i in range(26)}
 _FLAGS = re.compile(  # the pairs of regional indicators that show as flags
