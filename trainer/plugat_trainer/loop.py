@@ -95,7 +95,7 @@ def fit(
         counts: Counter[str] = Counter()
         step, memory = _method(model, plugin, recipe, synonyms=synonyms, history=history, counts=counts)
         state = nn.ModuleList([parameters, *memory]).to(model.device)
-        optimiser = torch.optim.AdamW(state.parameters(), fused=True)
+        optimiser = _optimiser(state, recipe.weight_decay)
         at = checkpoints.restore(state, optimiser)
         counts.update(at.counts)
         at.counts = counts
@@ -127,9 +127,8 @@ def fit(
                     f"Training diverged at step {at.step}. Lower the learning rate, or use float32."
                 )
             share = done(at.step + 0.5, at.seconds)
-            optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(
-                share / WARM_UP, (1 - share) / (1 - WARM_UP)
-            )
+            for group in optimiser.param_groups:
+                group["lr"] = recipe.learning_rate * min(share / WARM_UP, (1 - share) / (1 - WARM_UP))
             optimiser.step()
             optimiser.zero_grad()
 
@@ -148,6 +147,15 @@ def fit(
         if counts[whole]:
             figures[part] = counts[part] / counts[whole]
     return figures
+
+
+def _optimiser(state: nn.Module, weight_decay: float) -> torch.optim.AdamW:
+    """Biases and norms, which are the vectors among the parameters, get no weight decay."""
+    groups = [
+        {"params": [p for p in state.parameters() if p.ndim > 1], "weight_decay": weight_decay},
+        {"params": [p for p in state.parameters() if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, fused=True)
 
 
 def take_step(step: Step, batch: Batch, parameters: ModuleParameters | Weights) -> float:

@@ -52,6 +52,7 @@ class Recipe:
     seed: int = _option(0, "Fixes every random draw.", 0, 2**32 - 1)
     batch_size: int = _option(16, "Texts in each step.", 1, 4096)
     learning_rate: float = _option(1e-3, "AdamW's peak rate.", 1e-9, 10)
+    weight_decay: float = _option(0.01, "AdamW's weight decay. Biases and norms get none.", 0, 1)
     dropout: float = _option(0.0, "In the model, while training.", 0, 0.9)
 
     tokens: int | None = _option(None, "Virtual input tokens: 0 with edit, else 5.", 0, 128)
@@ -181,6 +182,7 @@ def _instead(name: str, default: T) -> T:
 WEIGHTS_OPTIONS = (
     "method", "preset", "epochs", "minutes", "seed", "batch_size", "learning_rate", "dropout", "epsilon",
     "noise", "ascent_steps", "ascent_rate", "history", "interval", "flood_level", "holdout", "max_clean_drop",
+    "weight_decay",
 )  # fmt: skip
 
 
@@ -191,6 +193,7 @@ class WeightsRecipe(Recipe):
     method: str = _instead("method", "plain")
     batch_size: int = _instead("batch_size", 16)
     learning_rate: float = _instead("learning_rate", 2e-5)
+    weight_decay: float = _instead("weight_decay", 1e-6)
     dropout: float = _instead("dropout", 0.1)
     epsilon: float = _instead("epsilon", 0.2)
     noise: float = _instead("noise", 0.05)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from plugat.module import Module
 from plugat_trainer.batch import Batch
@@ -26,11 +27,11 @@ def frat(batch: Batch, *, recipe: Recipe, counts: Counter[str]) -> Tensor:
     """
     δ ← uniform(−σ, σ) / √(tokens · dim)
     repeat K times:
-        g  = ∇_δ L(x + δ)                                   keep the module's gradient from this pass
+        g  = ∇_δ L(x + δ)
         δ' = project_ε(δ + η · g / ‖g‖)
         if ⟨∇_w L(x), ∇_w L(x + δ')⟩ < 0: keep δ and stop    training on δ' would hurt the clean text
         δ = δ'
-    keep the gradient at the last accepted δ too, and step on the mean of those kept
+    step on L(x + δ)
 
     Each text stops by itself. The pass that tests δ' is reused as the next round's first line.
     """
@@ -43,10 +44,9 @@ def frat(batch: Batch, *, recipe: Recipe, counts: Counter[str]) -> Tensor:
         passes.append(run(batch, delta))
         accepted.append(accepted[-1] & (agreement(clean, passes[-1], batch.features) >= 0))
 
-    # A text that stopped at δₖ keeps δ₀ … δₖ from the rounds, and δₖ again as the last accepted.
-    kept = torch.stack(accepted).float()
-    kept[:-1] += kept[:-1] - kept[1:]
-    weights = kept / kept.sum(dim=0) / len(batch.examples)  # [passes, texts]
+    # Each text's gradient comes from the pass at its last accepted δ.
+    last = torch.stack(accepted).sum(dim=0) - 1
+    weights = functional.one_hot(last, len(passes)).T / len(batch.examples)  # [passes, texts]
     for part in ("tokens", "prefixes"):
         means = (torch.tensordot(w, getattr(each, part), 1) for w, each in zip(weights, passes, strict=True))
         getattr(batch.module, part).grad = sum(means)
