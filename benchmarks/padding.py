@@ -11,12 +11,12 @@ from random import Random
 
 from plugat import Classifier, Example, Plugin
 from plugat.data import read_examples
-from plugat.manifest import Manifest
+from plugat.plugin.manifest import Manifest
 from plugat.source import ModelSource
 from plugat_attacks import Settings, evaluate
-from plugat_attacks.foreign import transformers_victim
-from plugat_attacks.table import rate
-from plugat_attacks.victim import served
+from plugat_attacks.report.terminal import rate
+from plugat_attacks.victims.foreign import transformers_victim
+from plugat_attacks.victims.victim import served
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from plugat_attacks.encoder import SentenceEncoder
+from plugat_attacks.edits.similarity import SentenceEncoder
 
 PERCENTILES = (1, 5, 25, 50, 75)
 

@@ -16,13 +16,14 @@ import click
 
 from plugat import Classifier, Example
 from plugat.data import read_examples
-from plugat_attacks import constraints, engine, typos
-from plugat_attacks.recipes import Recipe
-from plugat_attacks.search import Edits, by_unknown, by_weighted_saliency, by_word, greedy
+from plugat_attacks.edits import constraints, typos
+from plugat_attacks.edits.synonyms import load_synonyms
+from plugat_attacks.search import engine
+from plugat_attacks.search.greedy import Edits, by_unknown, by_weighted_saliency, by_word, greedy
+from plugat_attacks.search.recipes import Recipe
 from plugat_attacks.settings import Settings
-from plugat_attacks.synonyms import load_synonyms
 from plugat_attacks.textattack.offline import import_textattack
-from plugat_attacks.victim import Victim, served
+from plugat_attacks.victims.victim import Victim, served
 
 Words = Callable[[str], Sequence[str]]
 Outcome = tuple[str | None, int]  # the text that got through, and the queries

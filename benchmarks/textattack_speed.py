@@ -20,11 +20,11 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from plugat import Classifier, Example
 from plugat.data import read_examples
-from plugat_attacks.engine import Engine
+from plugat_attacks.edits.sources import Sources
+from plugat_attacks.search.engine import Engine
 from plugat_attacks.settings import Settings
-from plugat_attacks.sources import Sources
 from plugat_attacks.textattack.offline import import_textattack
-from plugat_attacks.victim import served
+from plugat_attacks.victims.victim import served
 
 Outcomes = list[tuple[bool, int]]  # for each text: whether the attack won, and its queries
 

@@ -8,8 +8,8 @@ import transformers
 
 from plugat import Plugin
 from plugat.guard import Guard
-from plugat.manifest import Manifest
-from plugat.module import Module
+from plugat.plugin.manifest import Manifest
+from plugat.plugin.module import Module
 
 GOOD = ["great", "wonderful", "excellent", "lovely", "superb", "charming"]
 BAD = ["terrible", "awful", "boring", "dreadful", "horrible", "dull"]

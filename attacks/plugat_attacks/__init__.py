@@ -6,13 +6,18 @@ from plugat._lazy import lazy_exports
 from plugat_attacks.settings import Settings
 
 if TYPE_CHECKING:
-    from plugat_attacks.evaluation import evaluate
-    from plugat_attacks.report import Report
-    from plugat_attacks.synonyms import Synonyms, load_synonyms
+    from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
+    from plugat_attacks.evaluation.run import evaluate
+    from plugat_attacks.report.output import Report
 else:
     __getattr__ = lazy_exports(
         __name__,
-        {"evaluate": "evaluation", "Report": "report", "Synonyms": "synonyms", "load_synonyms": "synonyms"},
+        {
+            "evaluate": "evaluation.run",
+            "Report": "report.output",
+            "Synonyms": "edits.synonyms",
+            "load_synonyms": "edits.synonyms",
+        },
     )
 
 __all__ = ["Report", "Settings", "Synonyms", "evaluate", "load_synonyms"]

@@ -1,7 +1,8 @@
 """List what looks like each Latin letter, for the homoglyph attack.
 
     pip install pillow fonttools confusable-homoglyphs
-    python attacks/scripts/build_lookalikes.py DejaVuSans.ttf attacks/plugat_attacks/tables/lookalikes.json
+    python attacks/scripts/build_lookalikes.py DejaVuSans.ttf \\
+        attacks/plugat_attacks/edits/tables/lookalikes.json
 
 The guard is built from Unicode's confusables. An attack from that list alone would show only that a map
 can be inverted, so this also draws every letter in a font and keeps those nearest in pixels.

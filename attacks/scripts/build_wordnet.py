@@ -1,6 +1,6 @@
-"""Cut WordNet 3.0's database files down to the table that plugat_attacks.wordnet reads.
+"""Cut WordNet 3.0's database files down to the table that plugat_attacks.edits.wordnet reads.
 
-python attacks/scripts/build_wordnet.py WordNet-3.0/dict attacks/plugat_attacks/tables/wordnet.json.xz
+python attacks/scripts/build_wordnet.py WordNet-3.0/dict attacks/plugat_attacks/edits/tables/wordnet.json.xz
 """
 
 import json

@@ -8,7 +8,7 @@ import click
 from benchmarks.papers.experiments import EXPERIMENTS
 from benchmarks.papers.lab import Lab
 from benchmarks.papers.tables import attack_table, similarity_table
-from plugat.source import PRECISIONS
+from plugat.encoder import PRECISIONS
 
 NAMES = (*EXPERIMENTS, "similarity")
 

@@ -22,7 +22,7 @@ from plugat.files import write_atomically
 from plugat.source import ModelSource
 from plugat.task import Task
 from plugat_attacks import Settings, evaluate, load_synonyms
-from plugat_attacks.victim import Victim, digest, served
+from plugat_attacks.victims.victim import Victim, digest, served
 from plugat_cli.progress import progress_bar
 from plugat_trainer import Recipe, WeightsRecipe, finetune, train
 

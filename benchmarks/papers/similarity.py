@@ -17,12 +17,12 @@ from torch import Tensor
 from benchmarks.papers.experiments import ALL_WEIGHTS
 from benchmarks.papers.lab import Lab, Result
 from plugat import Plugin
-from plugat.manifest import Manifest
-from plugat_attacks.statistics import Z
+from plugat.plugin.manifest import Manifest
+from plugat_attacks.report.statistics import Z
 from plugat_trainer import WeightsRecipe
-from plugat_trainer.batch import Batch
+from plugat_trainer.baselines.weights import Weights
 from plugat_trainer.methods.ascent import climb
-from plugat_trainer.weights import Weights
+from plugat_trainer.methods.batch import Batch
 
 EPOCHS, STEPS, BATCH = 3, 10, 16
 EPSILON = ALL_WEIGHTS["epsilon"]

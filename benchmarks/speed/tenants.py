@@ -9,8 +9,8 @@ import psutil
 
 from benchmarks.speed.bench import Bench, Row, variant
 from benchmarks.speed.servers import PLUGAT, Connection, Server, free_port
-from plugat_service.registry import Registry
-from plugat_service.store import Store
+from plugat_service.storage.registry import Registry
+from plugat_service.storage.store import Store
 
 ROWS = ("plugins",)
 TEXT = "A warm and funny film, with a cast that makes the most of a slight story."

@@ -15,14 +15,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from plugat.encoder import PRECISIONS
 from plugat.errors import PlugatError
-from plugat.source import PRECISIONS, ModelSource
+from plugat.source import ModelSource
 from plugat_cli.options import FOLDER, option, seed_option
 from plugat_cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from plugat import Classifier, Plugin
-    from plugat_attacks.report import Evasion, Report
+    from plugat_attacks.report.output import Report
+    from plugat_attacks.report.results import Evasion
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ATTACKS = ("deepwordbug", "homoglyph", "synonym")
@@ -39,7 +41,7 @@ SHOWN = 4
 def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str, seed: int) -> None:
     """Do the whole job on a real sentiment model, in a few minutes."""
     from plugat_attacks import evaluate
-    from plugat_attacks.report import WORST
+    from plugat_attacks.report.results import WORST
     from plugat_attacks.settings import Settings
     from plugat_cli.demo_reviews import write_reviews
     from plugat_trainer import Recipe, train
@@ -126,7 +128,7 @@ def _stopped(model: "Classifier", plugin: "Plugin", report: "Report") -> list["E
 
 
 def _show(stopped: list["Evasion"]) -> None:
-    from plugat_attacks.markup import visible
+    from plugat_attacks.report.markup import visible
 
     if stopped:
         click.echo("\nTexts that fooled the base model, and no longer get through:")

@@ -1,6 +1,5 @@
 """`plugat evaluate`"""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -9,37 +8,9 @@ from click.core import ParameterSource
 
 from plugat.data import Columns
 from plugat.source import ModelSource
-from plugat_attacks.settings import DEFAULT_ATTACKS, ENCODER, MASKED_LM, SIMILARITIES, Settings
-from plugat_cli.options import (
-    FILE,
-    FOLDER,
-    Decorator,
-    column_options,
-    commas,
-    model_options,
-    option,
-    seed_option,
-)
+from plugat_attacks.settings import ENCODER, MASKED_LM, Settings
+from plugat_cli.options import FILE, FOLDER, column_options, declared_options, model_options, option
 from plugat_cli.progress import progress_bar
-
-_FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
-
-
-def _setting(flag: str, name: str | None = None, **how: Any) -> Decorator:
-    """An option that takes its default and its help from a field of Settings."""
-    field = _FIELDS[name or flag.removeprefix("--").replace("-", "_")]
-    default = () if field.default is dataclasses.MISSING else field.default
-    return option(flag, field.name, **{"default": default, "help": field.metadata["help"], **how})
-
-
-def _thresholds(
-    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
-) -> dict[str, float]:
-    pairs = (value.rpartition("=") for value in values)
-    thresholds = {label: click.FLOAT(score, parameter, context) for label, _, score in pairs}
-    if "" in thresholds:
-        raise click.BadParameter("name the label too, as in spam=0.9.")
-    return thresholds
 
 
 def _percent(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
@@ -57,26 +28,7 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
 @option("--plugin", type=FILE, help="A plugin file, to set beside the base model.")
 @option("--data", type=FILE, required=True, help="Texts that training did not see, labelled or not.")
 @option("--out", type=FOLDER, required=True, help="A folder for the report. A stopped run resumes from it.")
-@_setting(
-    "--attack", "attacks", multiple=True, metavar="NAME", callback=commas,
-    show_default=", ".join(DEFAULT_ATTACKS["plugat"]),
-)  # fmt: skip
-@_setting("--samples")
-@_setting("--clean-samples")
-@_setting("--query-budget")
-@_setting("--max-words-changed", type=float)
-@_setting("--from", "from_label", metavar="LABEL")
-@_setting("--to", "to_label", metavar="LABEL")
-@_setting("--threshold", "thresholds", multiple=True, metavar="LABEL=SCORE", callback=_thresholds)
-@_setting("--fpr")
-@_setting("--at-fpr", is_flag=True)
-@_setting("--watch", metavar="LABEL")
-@_setting("--window-tokens", type=int)
-@_setting("--slice-by", multiple=True, metavar="COLUMN")
-@_setting("--ablate", is_flag=True)
-@_setting("--transfer", is_flag=True)
-@_setting("--engine", type=click.Choice(list(DEFAULT_ATTACKS), case_sensitive=False))
-@_setting("--similarity", type=click.Choice(SIMILARITIES, case_sensitive=False))
+@declared_options(Settings, "settings")
 @option("--synonyms", default="wordnet", help="wordnet, masked-lm, or a file of neighbours or of vectors.")
 @option("--masked-lm", default=MASKED_LM, metavar="NAME|DIR", help="For bert-attack and gbda.")
 @option("--sentence-encoder", default=ENCODER, metavar="NAME|DIR", help="For --similarity.")
@@ -90,7 +42,6 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
     envvar=["PLUGAT_ADMIN_KEY", "PLUGAT_PREDICT_KEY"],
     help="With --url. Best set as PLUGAT_ADMIN_KEY.",
 )
-@seed_option
 @column_options
 def evaluate(
     *,
@@ -107,7 +58,7 @@ def evaluate(
     plugin_id: str | None,
     key: str | None,
     columns: Columns,
-    **options: Any,
+    settings: Settings,
 ) -> None:
     """Attack a model, with and without a plugin, and report what gets through."""
     if url and click.get_current_context().get_parameter_source("model") is ParameterSource.ENVIRONMENT:
@@ -116,12 +67,11 @@ def evaluate(
         raise click.UsageError("Give either --model or --url.")
     if plugin_id and not url:
         raise click.UsageError("--plugin-id goes with --url. With --model, give --plugin FILE.")
-    settings = Settings(**options)
     import plugat
     import plugat_attacks
-    from plugat_attacks.encoder import SentenceEncoder
-    from plugat_attacks.foreign import remote_victims, transformers_victim
-    from plugat_attacks.masked_lm import MaskedLM
+    from plugat_attacks.edits.masked_lm import MaskedLM
+    from plugat_attacks.edits.similarity import SentenceEncoder
+    from plugat_attacks.victims.foreign import remote_victims, transformers_victim
 
     device = source.device if source else "auto"
     lm = MaskedLM(masked_lm, device=device)

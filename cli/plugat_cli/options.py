@@ -1,14 +1,18 @@
 """Options that several commands share. Each can also be set as PLUGAT_<NAME>."""
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from plugat.data import Columns
-from plugat.source import PRECISIONS, ModelSource
+from plugat.encoder import PRECISIONS
+from plugat.options import Option, options_of, value_type
+from plugat.source import ModelSource
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -26,6 +30,62 @@ def option(flag: str, *names: str, **settings: Any) -> Decorator:
 def commas(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
     """For an option that can be repeated, or given once as A,B."""
     return tuple(word.strip() for value in values for word in value.split(",") if word.strip())
+
+
+def _pairs(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, float]:
+    """For an option that is given as LABEL=NUMBER."""
+    pairs = (value.rpartition("=") for value in values)
+    numbers = {label: click.FLOAT(number, parameter, context) for label, _, number in pairs}
+    if "" in numbers:
+        raise click.BadParameter("name the label too, as in spam=0.9.")
+    return numbers
+
+
+def declared_options(
+    owner: type[Any], parameter: str, *, build: bool = True, shown: Mapping[str, str] | None = None
+) -> Decorator:
+    """An option for each one that a dataclass declares. The command gets an instance, as `parameter`.
+
+    Without `build` it gets a dict of the options that the user gave. `shown` replaces defaults in the help.
+    """
+    declarations = list(options_of(owner))
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            origin = click.get_current_context().get_parameter_source
+            values = {field.name: arguments.pop(field.name) for field, _ in declarations}
+            given = {
+                name: value
+                for name, value in values.items()
+                if value not in (None, ()) and origin(name) is not ParameterSource.DEFAULT
+            }
+            command(**arguments, **{parameter: owner(**given) if build else given})
+
+        decorated: Command = run
+        for field, declared in reversed(declarations):
+            decorated = _declared_option(field, declared, (shown or {}).get(field.name))(decorated)
+        return decorated
+
+    return decorate
+
+
+def _declared_option(field: dataclasses.Field[Any], declared: Option, shown: str | None) -> Decorator:
+    flag, kind = declared.flag or "--" + field.name.replace("_", "-"), value_type(field)
+    settings: dict[str, Any] = {"metavar": declared.metavar, "help": declared.help}
+    if kind is Mapping:
+        settings |= {"multiple": True, "callback": _pairs}
+    elif kind is tuple:  # a metavar names one item, which may itself hold a comma
+        settings |= {"multiple": True} | (
+            {} if declared.metavar else {"callback": commas, "metavar": "A,B,…"}
+        )
+    else:
+        choice = click.Choice(declared.choices, case_sensitive=False)
+        settings |= {"type": choice if declared.choices else kind, "default": field.default}
+    if kind is bool:
+        flag += f"/--no-{flag[2:]}" if field.default else ""
+        settings["is_flag"] = True
+    return option(flag, field.name, show_default=shown or True, **settings)
 
 
 def model_options(*, precision: str = "float32", required: bool = True) -> Decorator:

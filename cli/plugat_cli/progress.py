@@ -32,7 +32,7 @@ def progress_bar() -> Iterator[OnProgress]:
                 progress.stage != stage or time.monotonic() - logged_at > LOG_EVERY_S
             ):
                 stage, logged_at = progress.stage, time.monotonic()
-                console.print(f"{stage}: {detail}")
+                console.print(f"{stage}: {detail}" if progress.fraction >= 0.01 else stage)
 
         yield show
 

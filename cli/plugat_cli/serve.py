@@ -1,42 +1,15 @@
 """`plugat serve` and `plugat worker`."""
 
-import dataclasses
-import functools
 from pathlib import Path
 from typing import Any
 
 import click
 
 from plugat.source import ModelSource
-from plugat_cli.options import FILE, FOLDER, Command, Decorator, model_options, option
+from plugat_cli.options import FILE, FOLDER, declared_options, model_options, option
 from plugat_service.config import Config, Limits, Running
 
 REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
-
-
-def _options_of(settings: type[Any], parameter: str) -> Decorator:
-    """An option for each field of a dataclass. The command gets them as one value."""
-    fields = dataclasses.fields(settings)
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def run(**given: Any) -> None:
-            value = settings(**{field.name: given.pop(field.name) for field in fields})
-            command(**given, **{parameter: value})
-
-        decorated: Command = run
-        for field in reversed(fields):
-            number = click.FloatRange if field.type is float else click.IntRange
-            decorated = option(
-                "--" + field.name.replace("_", "-"),
-                type=number(field.metadata["least"], field.metadata["most"]),
-                metavar="N",
-                default=field.default,
-                help=field.metadata["help"],
-            )(decorated)
-        return decorated
-
-    return decorate
 
 
 @click.command()
@@ -51,8 +24,8 @@ def _options_of(settings: type[Any], parameter: str) -> Decorator:
 @option("--admin-key", metavar="KEY", help="Best set as PLUGAT_ADMIN_KEY.  [default: admin-key in the store]")
 @option("--predict-key", metavar="KEY", help="Closes /predict too. Best set as PLUGAT_PREDICT_KEY.")
 @option("--hide-scores", is_flag=True, help="Without the admin key, callers get labels only.")
-@_options_of(Limits, "limits")
-@_options_of(Running, "running")
+@declared_options(Limits, "limits")
+@declared_options(Running, "running")
 def serve(*, host: str, port: int, **config: Any) -> None:
     """Serve a model and its plugins over HTTP."""
     from plugat_service import server
@@ -69,7 +42,7 @@ def serve(*, host: str, port: int, **config: Any) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Touched every second while the worker can work, for a health check.",
 )
-@_options_of(Running, "running")
+@declared_options(Running, "running")
 def worker(
     *, source: ModelSource, store: Path, redis_url: str, alive_file: Path | None, running: Running
 ) -> None:

@@ -7,45 +7,27 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from plugat.data import Columns
 from plugat.errors import PluginError
-from plugat.manifest import Manifest, read_manifest
+from plugat.plugin.manifest import Manifest, read_manifest
 from plugat.progress import OnProgress
 from plugat.source import ModelSource
-from plugat_cli.options import FILE, Command, column_options, commas, model_options, option
+from plugat_cli.options import FILE, column_options, declared_options, model_options, option
 from plugat_cli.progress import progress_bar
 from plugat_trainer import Recipe, WeightsRecipe
 from plugat_trainer.recipe import CHECKPOINT_SECONDS, WEIGHTS_METHODS
 
 FAILED_GATE = 1
 
-
-def recipe_options(command: Command) -> Command:
-    """One option for each field of `Recipe`."""
-    for field in reversed(dataclasses.fields(Recipe)):
-        flag, kind = "--" + field.name.replace("_", "-"), field.type
-        kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
-        settings: dict[str, Any] = {"type": kind, "default": field.default, "help": field.metadata["help"]}
-        if (other := getattr(WeightsRecipe, field.name)) != field.default:
-            settings["show_default"] = f"{field.default}; {other} with --weights all"
-        if kind is bool:
-            flag += f"/--no-{flag[2:]}"
-        elif get_origin(kind) is tuple:
-            settings |= {
-                "type": str,
-                "default": (),
-                "multiple": True,
-                "callback": commas,
-                "metavar": "A,B,…",
-            }
-        command = option(flag, **settings)(command)
-    return command
+_DEFAULTS_BY_WEIGHTS = {
+    field.name: f"{field.default}; {other} with --weights all"
+    for field in dataclasses.fields(Recipe)
+    if (other := getattr(WeightsRecipe, field.name)) != field.default
+}
 
 
 @click.command()
@@ -75,7 +57,7 @@ def recipe_options(command: Command) -> Command:
     show_default="{plugin}; {all} with --weights all".format_map(CHECKPOINT_SECONDS),
     help="Time between checkpoints.",
 )
-@recipe_options
+@declared_options(Recipe, "given", build=False, shown=_DEFAULTS_BY_WEIGHTS)
 @column_options
 def train(
     *,
@@ -89,17 +71,13 @@ def train(
     transfer: bool,
     checkpoint_seconds: float | None,
     columns: Columns,
-    **settings: Any,
+    given: dict[str, Any],
 ) -> None:
     """Train a plugin, or with --weights all a new model, and measure it on held-out rows.
 
     If a run is stopped, the same command resumes it. The exit code is 1 if the plugin lost too much
     clean accuracy; its file is still written, marked as failed, but never over a good one.
     """
-    origin = click.get_current_context().get_parameter_source
-    given = {
-        k: v for k, v in settings.items() if v not in (None, ()) and origin(k) is not ParameterSource.DEFAULT
-    }
     every_s = CHECKPOINT_SECONDS[weights] if checkpoint_seconds is None else checkpoint_seconds
     if weights == "all":
         if synonyms or evasions or start_from or transfer:
@@ -119,7 +97,7 @@ def train(
         raise click.UsageError(f"The folder {out.parent} is not writable.")
     import plugat_trainer
     from plugat import Plugin
-    from plugat_attacks.synonyms import load_synonyms
+    from plugat_attacks.edits.synonyms import load_synonyms
 
     table = load_synonyms(synonyms) if synonyms else None
     earlier = Plugin.load(start_from) if start_from else None

@@ -18,15 +18,16 @@ from plugat.encoder.linear import BLOCK_ROWS
 from plugat.encoder.precision import choose_device, choose_precisions
 from plugat.encoder.threads import MIN_TOKENS, side_by_side, worker_count
 from plugat.errors import IncompatiblePluginError, InputError
-from plugat.lexicon import Lexicon
-from plugat.manifest import Manifest
-from plugat.module import Module
-from plugat.plugin import Plugin
+from plugat.limits import MIN_WINDOW_TOKENS
+from plugat.plugin.file import Plugin
+from plugat.plugin.lexicon import Lexicon
+from plugat.plugin.manifest import Manifest
+from plugat.plugin.module import Module
 from plugat.prediction import Prediction
 from plugat.pretrained import Pretrained, load_pretrained
-from plugat.reading import Pairs, Reading, Rule, as_inputs, read
+from plugat.reading.texts import Pairs, Reading, Rule, as_inputs, by_text, read
+from plugat.reading.windows import Window
 from plugat.task import Floats, Task
-from plugat.window import MIN_WINDOW_TOKENS, Window
 
 Plugins = Plugin | Sequence[Plugin | None] | None
 
@@ -253,9 +254,7 @@ class Classifier:
 
     def _score_each(self, readings: list[Reading]) -> Iterator[tuple[Reading, Floats]]:
         logits = self.score([window for reading in readings for window in reading.windows])
-        start = 0
-        for reading in readings:
-            yield reading, logits[start : (start := start + len(reading.windows))]
+        return by_text(readings, logits)
 
 
 def _predictions(readings: list[Reading], logits: Floats) -> Iterator[Prediction]:

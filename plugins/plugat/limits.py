@@ -1,3 +1,4 @@
-"""Default limits on input. Whatever enforces one also takes it as an argument."""
+"""Limits on input."""
 
-MAX_TEXT_CHARS = 100_000
+MAX_TEXT_CHARS = 100_000  # a default: whatever enforces it also takes it as an argument
+MIN_WINDOW_TOKENS = 16

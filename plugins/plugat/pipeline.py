@@ -7,7 +7,7 @@ import numpy as np
 
 from plugat.classifier import Classifier
 from plugat.errors import InputError
-from plugat.plugin import Plugin
+from plugat.plugin.file import Plugin
 from plugat.prediction import Prediction
 from plugat.task import Task
 

@@ -14,9 +14,9 @@ from transformers.utils import logging
 from plugat.encoder.families import FAMILIES
 from plugat.encoder.model import Encoder
 from plugat.errors import InputError, ModelError, PlugatError
-from plugat.manifest import Base
+from plugat.plugin.manifest import Base
+from plugat.reading.tokenizer import Tokenizer
 from plugat.task import Kind, Task
-from plugat.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from plugat.classifier import Classifier
 
-PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8")
-
 
 @dataclass(frozen=True)
 class ModelSource:

@@ -15,15 +15,15 @@ import regex
 
 from plugat.example import Example
 from plugat.task import Floats
-from plugat_attacks import engine
-from plugat_attacks.recipes import build_recipe
+from plugat_attacks.edits.sources import Sources
+from plugat_attacks.search import engine
+from plugat_attacks.search.recipes import build_recipe
 from plugat_attacks.settings import ATTACKS, Settings
-from plugat_attacks.sources import Sources
-from plugat_attacks.victim import Query as Texts
-from plugat_attacks.victim import Victim, editable, query
-from plugat_service.batcher import Query
+from plugat_attacks.victims.victim import Query as Texts
+from plugat_attacks.victims.victim import Victim, editable, query
 from plugat_service.errors import OverloadedError, ServiceError
 from plugat_service.service import Service
+from plugat_service.serving.batcher import Query
 
 if TYPE_CHECKING:
     from plugat import Plugin, Prediction

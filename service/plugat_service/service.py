@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING
 
 import plugat
 from plugat.errors import IncompatiblePluginError, InputError, PluginError
-from plugat_service.batcher import Batcher, Query
 from plugat_service.config import MB, Config
-from plugat_service.datasets import Datasets
 from plugat_service.errors import ConflictError, UnavailableError
-from plugat_service.history import History, Revision, Version
 from plugat_service.jobs.records import Jobs
 from plugat_service.jobs.supervisor import Supervisor
 from plugat_service.logs import log
 from plugat_service.metrics import Metrics
-from plugat_service.plugin_cache import PluginCache
-from plugat_service.predictor import Predictor
-from plugat_service.registry import Registry
 from plugat_service.rollout import BASE, Rollout, check_name, split_id
-from plugat_service.store import Store
+from plugat_service.serving.batcher import Batcher, Query
+from plugat_service.serving.plugin_cache import PluginCache
+from plugat_service.serving.predictor import Predictor
+from plugat_service.storage.datasets import Datasets
+from plugat_service.storage.registry import Registry
+from plugat_service.storage.revisions import History, Revision, Version
+from plugat_service.storage.store import Store
 from plugat_service.threads import repeating, without_helpers
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ import transformers
 
 from plugat import Plugin
 from plugat.guard import Guard
-from plugat.manifest import Manifest
-from plugat_attacks.encoder import SentenceEncoder
-from plugat_attacks.masked_lm import MaskedLM
+from plugat.plugin.manifest import Manifest
+from plugat_attacks.edits.masked_lm import MaskedLM
+from plugat_attacks.edits.similarity import SentenceEncoder
 from tests.attacks.toys import TABLE
 from tests.tiny import SHAPE, build_tokenizer
 

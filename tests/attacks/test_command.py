@@ -7,7 +7,7 @@ import transformers
 
 from plugat import Classifier, PlugatError
 from plugat.source import ModelSource
-from plugat_attacks.foreign import remote_victims, transformers_victim
+from plugat_attacks.victims.foreign import remote_victims, transformers_victim
 from plugat_cli.main import main
 from tests.service.harness import KEY, hosted
 from tests.tiny import build_tokenizer, random_plugin

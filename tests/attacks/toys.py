@@ -5,7 +5,7 @@ import numpy as np
 from plugat import Example
 from plugat.task import Task
 from plugat_attacks import Settings, Synonyms, evaluate
-from plugat_attacks.victim import Victim
+from plugat_attacks.victims.victim import Victim
 from tests.tiny import SYNONYMS
 
 BINARY = Task(("ham", "spam"))

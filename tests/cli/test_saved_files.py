@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.data.test_files import delimited, jsonl, workbook
+from tests.plugins.data.test_files import delimited, jsonl, workbook
 from tests.service.harness import hosted, ok
 from tests.tiny import review_rows
 

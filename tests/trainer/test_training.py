@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from plugat import Classifier, DataError, Example, InputError, Plugin
-from plugat_attacks.synonyms import Synonyms
+from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer import Recipe, train
-from plugat_trainer.batch import Batch
+from plugat_trainer.methods.batch import Batch
 from plugat_trainer.recipe import PLUGIN_METHODS
 from tests.tiny import BAD, FAMILIES, GOOD, SYNONYMS, build_model, random_plugin, review_rows
 

@@ -1,13 +1,12 @@
 """How a plugin is trained, as plain values that a command line, a request or a manifest can carry."""
 
 import dataclasses
-import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from plugat.errors import InputError
 from plugat.guard import REPAIRS
-from plugat_attacks.settings import strings
+from plugat.options import check_options, choose, option
 
 if TYPE_CHECKING:
     from plugat.task import Task
@@ -33,94 +32,82 @@ class Preset:
 PRESETS = {"quick": Preset(epochs=3, max_steps=1000), "full": Preset(epochs=20, max_steps=20_000)}
 
 
-def _option(default: T, text: str, low: float | None = None, high: float = math.inf) -> T:
-    return field(default=default, metadata={"help": text, "range": None if low is None else (low, high)})
-
-
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """Each field is also an option of `plugat train` and a key of `POST /train-plugin`."""
 
-    method: str = _option("edit", f"{', '.join(PLUGIN_METHODS)}. With none, a plugin has no trained module.")
-    preset: str | None = _option(
-        None, "The budget, if neither epochs nor minutes is given: quick (the default on a CPU) or full."
+    method: str = option("edit", f"{', '.join(PLUGIN_METHODS)}. With none, a plugin has no trained module.")
+    preset: str | None = option(
+        None,
+        "The budget, if neither epochs nor minutes is given: quick (the default on a CPU) or full.",
+        choices=tuple(PRESETS),
     )
-    epochs: float | None = _option(None, "Passes over the data.", 1e-6, 1e6)
-    minutes: float | None = _option(
+    epochs: float | None = option(None, "Passes over the data.", 1e-6, 1e6)
+    minutes: float | None = option(
         None, "Time for training steps. Measuring the result comes on top.", 1e-4, 1e6
     )
-    seed: int = _option(0, "Fixes every random draw.", 0, 2**32 - 1)
-    batch_size: int = _option(16, "Texts in each step.", 1, 4096)
-    learning_rate: float = _option(1e-3, "AdamW's peak rate.", 1e-9, 10)
-    weight_decay: float = _option(0.01, "AdamW's weight decay. Biases and norms get none.", 0, 1)
-    dropout: float = _option(0.0, "In the model, while training.", 0, 0.9)
+    seed: int = option(0, "Fixes every random draw.", 0, 2**32 - 1)
+    batch_size: int = option(16, "Texts in each step.", 1, 4096)
+    learning_rate: float = option(1e-3, "AdamW's peak rate.", 1e-9, 10)
+    weight_decay: float = option(0.01, "AdamW's weight decay. Biases and norms get none.", 0, 1)
+    dropout: float = option(0.0, "In the model, while training.", 0, 0.9)
 
-    tokens: int | None = _option(None, "Virtual input tokens: 0 with edit, else 5.", 0, 128)
-    prefixes: int | None = _option(None, "Attention prefixes in each layer: 0 with edit, else 35.", 0, 512)
-    rank: int | None = _option(None, "Of the adapter in each layer: 32 with edit, else 0.", 0, 512)
-    strength: float = _option(
+    tokens: int | None = option(None, "Virtual input tokens: 0 with edit, else 5.", 0, 128)
+    prefixes: int | None = option(None, "Attention prefixes in each layer: 0 with edit, else 35.", 0, 512)
+    rank: int | None = option(None, "Of the adapter in each layer: 32 with edit, else 0.", 0, 512)
+    strength: float = option(
         0.7, "The share of the adapters' training that is kept. Less costs less clean accuracy.", 0, 1
     )
-    repairs: tuple[str, ...] | None = _option(
+    repairs: tuple[str, ...] | None = option(
         None, f"The guard's repairs: none, or some of {', '.join(REPAIRS)}."
     )
-    protect: tuple[str, ...] = _option((), "Words that the guard must leave alone.")
-    lexicon: bool = _option(True, "Build a lexicon from the synonyms, if any are given.")
+    protect: tuple[str, ...] = option((), "Words that the guard must leave alone.")
+    lexicon: bool = option(True, "Build a lexicon from the synonyms, if any are given.")
 
-    edit_share: float = _option(0.3, "edit: the largest share of a text's words to replace.", 1e-3, 1)
-    stranger_rate: float = _option(
+    edit_share: float = option(0.3, "edit: the largest share of a text's words to replace.", 1e-3, 1)
+    stranger_rate: float = option(
         0.3, "edit: the share of texts that get unrelated words in place of synonyms.", 0, 1
     )
-    epsilon: float = _option(0.1, "ε, the norm of a text's perturbation in embedding space.", 1e-9, 1e6)
-    noise: float = _option(0.05, "σ or ε₀, the size of its random start.", 0, 1e6)
-    ascent_steps: int = _option(2, "K, the steps of ascent. fat always takes one.", 1, 100)
-    ascent_rate: float = _option(0.03, "η, the length of each.", 1e-9, 1e6)
-    history: bool = _option(True, "fat: start from the direction that the text took last time.")
-    interval: int = _option(1, "fat: I, the epochs between new perturbations (FAT-I).", 1, 1000)
-    flood_level: float | None = _option(
+    epsilon: float = option(0.1, "ε, the norm of a text's perturbation in embedding space.", 1e-9, 1e6)
+    noise: float = option(0.05, "σ or ε₀, the size of its random start.", 0, 1e6)
+    ascent_steps: int = option(2, "K, the steps of ascent. fat always takes one.", 1, 100)
+    ascent_rate: float = option(0.03, "η, the length of each.", 1e-9, 1e6)
+    history: bool = option(True, "fat: start from the direction that the text took last time.")
+    interval: int = option(1, "fat: I, the epochs between new perturbations (FAT-I).", 1, 1000)
+    flood_level: float | None = option(
         None, "flooding-x: b, from the first step. By default it is found.", 1e-9, 100
     )
 
-    watch: str | None = _option(None, "A label that padding must not hide: its highest window decides.")
-    window_tokens: int | None = _option(
+    watch: str | None = option(None, "A label that padding must not hide: its highest window decides.")
+    window_tokens: int | None = option(
         None, "The window for long texts. With watch, it is fitted to the data's lengths.", 16, 2**20
     )
-    target_fpr: float | None = _option(
+    target_fpr: float | None = option(
         None,
         "Fit a threshold with this false-positive rate for the watched label, or each of many.",
         1e-6,
         0.5,
     )
 
-    holdout: int = _option(
+    holdout: int = option(
         1000, "Rows kept from training, for measuring: at most a fifth of each class.", 2, 100_000
     )
-    attack_samples: int | None = _option(
+    attack_samples: int | None = option(
         None,
         "Held-out texts to attack before and after: 100, or fewer under a short time budget.",
         0,
         100_000,
     )
-    max_clean_drop: float = _option(
+    max_clean_drop: float = option(
         1.5, "Points of clean accuracy beyond which the plugin is marked failed.", 0, 100
     )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", self.method.strip().lower())
         self._check_method()
-        for option in dataclasses.fields(self):
-            value, limits = getattr(self, option.name), option.metadata["range"]
-            if value is not None and limits and not limits[0] <= value <= limits[1]:
-                raise InputError(
-                    f"{option.name} must be from {limits[0]:,.10g} to {limits[1]:,.10g}, not {value}."
-                )
-        object.__setattr__(self, "protect", strings(self.protect))
+        check_options(self)
         if self.repairs is not None:
-            repairs = [name.strip().lower() for name in strings(self.repairs)]
-            if unknown := set(repairs) - {*REPAIRS, "none"}:
-                raise InputError(
-                    f"There is no repair {min(unknown)[:40]!r}. Choose from: {', '.join(REPAIRS)}."
-                )
+            repairs = [choose("repair", name, (*REPAIRS, "none")) for name in self.repairs]
             object.__setattr__(self, "repairs", tuple(name for name in REPAIRS if name in repairs))
         if self.method != "none" and not any(self.shape.values()):
             raise InputError(
@@ -130,12 +117,6 @@ class Recipe:
             raise InputError(
                 "frat trains no adapters. Use another method, or give no rank and no earlier plugin."
             )
-        if self.preset is not None:
-            object.__setattr__(self, "preset", self.preset.strip().lower())
-            if self.preset not in PRESETS:
-                raise InputError(
-                    f"There is no preset {self.preset[:40]!r}. Choose from: {', '.join(PRESETS)}."
-                )
         if self.interval > 1 and not self.history:
             raise InputError("An interval reuses earlier perturbations, so it needs the history.")
 
@@ -144,10 +125,7 @@ class Recipe:
             raise InputError(
                 f"The method {self.method} makes no plugin. It needs `plugat train --weights all`."
             )
-        if self.method not in PLUGIN_METHODS:
-            raise InputError(
-                f"There is no method {self.method[:40]!r}. Choose from: {', '.join(PLUGIN_METHODS)}."
-            )
+        choose("method", self.method, PLUGIN_METHODS)
 
     @property
     def shape(self) -> dict[str, int]:
@@ -201,9 +179,9 @@ class WeightsRecipe(Recipe):
     ascent_rate: float = _instead("ascent_rate", 0.1)
 
     def __post_init__(self) -> None:
-        for option in dataclasses.fields(self):
-            if option.name not in WEIGHTS_OPTIONS and getattr(self, option.name) != option.default:
-                raise InputError(f"{option.name} is for a plugin, not for training all weights.")
+        for each in dataclasses.fields(self):
+            if each.name not in WEIGHTS_OPTIONS and getattr(self, each.name) != each.default:
+                raise InputError(f"{each.name} is for a plugin, not for training all weights.")
         super().__post_init__()
 
     def _check_method(self) -> None:

@@ -15,16 +15,16 @@ from plugat.classifier import Classifier
 from plugat.data import Columns, ExampleSpool, read_examples
 from plugat.errors import DataError, InputError
 from plugat.example import Example
-from plugat.plugin import Plugin
+from plugat.plugin.file import Plugin
 from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat.task import Task
-from plugat_attacks.synonyms import Synonyms, load_synonyms
-from plugat_trainer import assessment, calibration
-from plugat_trainer.assembly import assemble, inherit
-from plugat_trainer.checkpoints import Checkpoints
-from plugat_trainer.dataset import Dataset, labelled
-from plugat_trainer.evasions import split_evasions, within_one_window
-from plugat_trainer.loop import fit_module
+from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
+from plugat_trainer.data.dataset import Dataset, labelled
+from plugat_trainer.data.evasions import split_evasions, within_one_window
+from plugat_trainer.fitting.checkpoints import Checkpoints
+from plugat_trainer.fitting.loop import fit_module
+from plugat_trainer.measuring import assessment, calibration
+from plugat_trainer.parts.assembly import assemble, inherit
 from plugat_trainer.recipe import CHECKPOINT_SECONDS, Recipe, WeightsRecipe
 
 Data = str | Path | Iterable[Example]

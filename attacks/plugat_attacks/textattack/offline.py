@@ -6,7 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from plugat_attacks.text import STOPWORDS
+from plugat_attacks.edits.text import STOPWORDS
 
 
 def import_textattack(*, nltk_stopwords: bool) -> None:

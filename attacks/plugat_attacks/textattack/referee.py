@@ -18,14 +18,14 @@ import numpy as np
 from plugat.errors import InputError, PlugatError
 from plugat.example import Example
 from plugat.task import Floats, Task
-from plugat_attacks.engine import Description, Proposal, word_limit
-from plugat_attacks.goal import Goal
-from plugat_attacks.recipes import STRICT_COSINE, build_recipe
+from plugat_attacks.edits.sources import Sources
+from plugat_attacks.edits.synonyms import Synonyms
+from plugat_attacks.search.engine import Description, Proposal, word_limit
+from plugat_attacks.search.goal import Goal
+from plugat_attacks.search.recipes import STRICT_COSINE, build_recipe
 from plugat_attacks.settings import PAPERS, Settings
-from plugat_attacks.sources import Sources
-from plugat_attacks.synonyms import Synonyms
 from plugat_attacks.textattack.messages import Plan, Turn, inbox, send
-from plugat_attacks.victim import Victim, digest, editable, query
+from plugat_attacks.victims.victim import Victim, digest, editable, query
 
 RECIPES = {
     "textfooler": "TextFoolerJin2019",

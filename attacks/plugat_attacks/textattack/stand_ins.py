@@ -24,11 +24,12 @@ from textattack.transformations.word_swaps import (
 )
 
 from plugat.limits import MAX_TEXT_CHARS
-from plugat_attacks import constraints, encoder, wordnet
-from plugat_attacks.masked_lm import MaskedLM
+from plugat_attacks.edits import constraints, wordnet
+from plugat_attacks.edits import similarity as encoder
+from plugat_attacks.edits.masked_lm import MaskedLM
+from plugat_attacks.edits.text import Text, words_changed
 from plugat_attacks.pretrained import max_tokens
-from plugat_attacks.recipes import STRICT_COSINE
-from plugat_attacks.text import Text, words_changed
+from plugat_attacks.search.recipes import STRICT_COSINE
 from plugat_attacks.textattack.messages import Plan
 
 # BERT-Attack scores all 8ⁿ spellings of a word of n pieces, which can take hours, and then keeps the first 8

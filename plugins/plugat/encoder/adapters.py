@@ -7,7 +7,7 @@ from torch.nn import functional
 from plugat.encoder.batch import Batch, upload
 from plugat.encoder.linear import filled, in_blocks
 from plugat.encoder.threads import on_one_core
-from plugat.module import root_mean_square
+from plugat.plugin.module import root_mean_square
 
 
 def adapt(x: Tensor, batch: Batch, depth: int) -> Tensor:

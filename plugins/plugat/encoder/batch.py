@@ -16,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from plugat.module import Module
+from plugat.plugin.module import Module
 
 Indices = NDArray[np.int64]
 

@@ -13,8 +13,8 @@ from plugat.encoder.adapters import adapt
 from plugat.encoder.attention import Attention
 from plugat.encoder.batch import Batch, upload
 from plugat.encoder.linear import Linear, filled, in_blocks
-from plugat.module import Module
-from plugat.window import Window
+from plugat.plugin.module import Module
+from plugat.reading.windows import Window
 
 
 class _Parts(nn.Module):

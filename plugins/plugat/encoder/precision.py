@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from plugat.encoder import PRECISIONS
 from plugat.errors import InputError
-from plugat.source import PRECISIONS
 
 Kernel = Callable[[Tensor], Tensor]  # [tokens, inputs] → [tokens, outputs]
 

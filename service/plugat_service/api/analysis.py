@@ -11,10 +11,10 @@ from starlette.requests import ClientDisconnect
 
 import plugat
 from plugat.example import Example
-from plugat_attacks.markup import Run, differences
-from plugat_attacks.victim import editable, query
+from plugat_attacks.report.markup import Run, differences
+from plugat_attacks.victims.victim import editable, query
 from plugat_service import analysis
-from plugat_service.api.gate import admin_router, service_of
+from plugat_service.api.access import admin_router, service_of
 from plugat_service.api.predict import Prediction
 from plugat_service.errors import OverloadedError, TooLargeError
 from plugat_service.rollout import PLUGIN_ID

@@ -13,10 +13,10 @@ from pydantic import BaseModel, Field
 from plugat.errors import InputError
 from plugat.pipeline import ranked_scores
 from plugat_service.api import problems
-from plugat_service.api.gate import PREDICT_SECURITY, PredictRoute, service_of
+from plugat_service.api.access import PREDICT_SECURITY, PredictRoute, service_of
 from plugat_service.api.predict import answer, hides_scores
-from plugat_service.batcher import Query
 from plugat_service.rollout import BASE
+from plugat_service.serving.batcher import Query
 
 RoutingKey = Annotated[str | None, Header(alias="X-Routing-Key", description="As `routing_key` in /predict.")]
 OneOrPair = Annotated[list[str], Field(min_length=1, max_length=2)]

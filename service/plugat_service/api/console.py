@@ -5,7 +5,7 @@ from pathlib import Path
 from fastapi import APIRouter
 from fastapi.responses import FileResponse
 
-from plugat_service.api.gate import OpenRoute
+from plugat_service.api.access import OpenRoute
 from plugat_service.errors import NotFoundError
 
 router = APIRouter(route_class=OpenRoute, include_in_schema=False)

@@ -7,9 +7,9 @@ from fastapi import Query, Request
 from pydantic import BaseModel
 
 from plugat.data import Columns
-from plugat_service.api.gate import admin_router, service_of
+from plugat_service.api.access import admin_router, service_of
 from plugat_service.api.uploads import FILE_BODY, apart, receive_file
-from plugat_service.datasets import FILE, Dataset, Kind, inspect_upload
+from plugat_service.storage.datasets import FILE, Dataset, Kind, inspect_upload
 
 router = admin_router("datasets")
 

@@ -7,24 +7,25 @@ import dataclasses
 import hashlib
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from anyio import from_thread
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json, to_jsonable_python
 
 from plugat.data import Columns
 from plugat.errors import InputError
 from plugat_attacks.settings import Settings
+from plugat_service.api.options import with_options
 from plugat_service.api.plugins import Note
 from plugat_service.api.uploads import apart
-from plugat_service.datasets import LabelCounts, check_examples
 from plugat_service.errors import ConflictError, NotFoundError
 from plugat_service.jobs.feasibility import check_evaluation, check_training
 from plugat_service.jobs.records import Job, Order
 from plugat_service.rollout import BASE, NAME, PLUGIN_ID, check_name
 from plugat_service.service import Service
-from plugat_service.store import ID, now
+from plugat_service.storage.datasets import LabelCounts, check_examples
+from plugat_service.storage.store import ID, now
 from plugat_trainer.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -71,22 +72,8 @@ class EvaluateFields(JobRequest):
     )
 
 
-def _with_options(name: str, base: type[JobRequest], options: type[Any]) -> type[JobRequest]:
-    types, defaults = get_type_hints(options), options()
-    as_tuple = BeforeValidator(lambda value: tuple(value) if isinstance(value, list) else value)
-    fields: dict[str, Any] = {
-        field.name: (
-            Annotated[types[field.name], as_tuple],
-            Field(getattr(defaults, field.name), description=field.metadata.get("help")),
-        )
-        for field in dataclasses.fields(options)
-    }
-    assert not fields.keys() & base.model_fields.keys(), "an option has the name of a request's own field"
-    return create_model(name, __base__=base, **fields)
-
-
-TrainRequest = _with_options("TrainRequest", TrainFields, Recipe)
-EvaluateRequest = _with_options("EvaluateRequest", EvaluateFields, Settings)
+TrainRequest = with_options("TrainRequest", TrainFields, Recipe)
+EvaluateRequest = with_options("EvaluateRequest", EvaluateFields, Settings)
 
 
 def submit(service: Service, body: TrainFields | EvaluateFields, idempotency_key: str | None) -> Job:
@@ -161,7 +148,7 @@ def _check_options(
 ) -> Recipe | Settings:
     """Returns them as the job will use them: a recipe inherits from the plugin that it starts from."""
     from plugat_attacks.textattack import Referee
-    from plugat_trainer.assembly import inherit
+    from plugat_trainer.parts.assembly import inherit
 
     if isinstance(options, Recipe):
         options = inherit(options, plugin, service.model) if plugin else options

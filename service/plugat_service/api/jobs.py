@@ -9,8 +9,8 @@ from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field
 
 from plugat.errors import PluginError
-from plugat.manifest import read_manifest
-from plugat_service.api.gate import admin_router, service_of
+from plugat.plugin.manifest import read_manifest
+from plugat_service.api.access import admin_router, service_of
 from plugat_service.api.job_requests import EvaluateRequest, TrainRequest, submit
 from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
 from plugat_service.jobs.records import Job, Kind, Progress, Status

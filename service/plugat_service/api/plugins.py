@@ -10,15 +10,15 @@ from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
 from plugat.errors import InputError, PluginError
-from plugat.manifest import read_manifest
-from plugat_service.api.gate import admin_router, service_of
+from plugat.plugin.manifest import read_manifest
+from plugat_service.api.access import admin_router, service_of
 from plugat_service.api.uploads import FILE_BODY, receive_file
 from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
-from plugat_service.history import History, Revision
 from plugat_service.logs import log
 from plugat_service.metrics import Traffic
 from plugat_service.rollout import BASE, NAME, PLUGIN_ID, Rollout, check_name, split_id
 from plugat_service.service import Service
+from plugat_service.storage.revisions import History, Revision
 
 router = admin_router("plugins")
 

@@ -12,9 +12,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from plugat.errors import InputError
 from plugat_service.api import problems
-from plugat_service.api.gate import PREDICT_SECURITY, PredictRoute, is_admin, service_of
-from plugat_service.batcher import Query
-from plugat_service.predictor import Answer
+from plugat_service.api.access import PREDICT_SECURITY, PredictRoute, is_admin, service_of
+from plugat_service.serving.batcher import Query
+from plugat_service.serving.predictor import Answer
 
 router = APIRouter(route_class=PredictRoute, tags=["predict"], responses=problems.RESPONSES)
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from plugat.task import Kind
 from plugat_service.api import problems
-from plugat_service.api.gate import PREDICT_SECURITY, OpenRoute, PredictRoute, service_of
+from plugat_service.api.access import PREDICT_SECURITY, OpenRoute, PredictRoute, service_of
 from plugat_service.errors import UnavailableError
 
 router = APIRouter(route_class=OpenRoute, tags=["probes"], responses=problems.RESPONSES)

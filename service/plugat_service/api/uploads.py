@@ -11,7 +11,7 @@ from fastapi import Request
 from starlette.datastructures import UploadFile
 
 from plugat.errors import InputError
-from plugat_service.api.gate import limited
+from plugat_service.api.access import limited
 from plugat_service.config import Running
 from plugat_service.threads import at_priority
 

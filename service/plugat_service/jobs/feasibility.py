@@ -9,16 +9,16 @@ from collections import Counter
 from plugat.errors import DataError
 from plugat.example import Example
 from plugat.task import Task
-from plugat_attacks.goal import Goal
+from plugat_attacks.search.goal import Goal
 from plugat_attacks.settings import Settings
-from plugat_service.datasets import LabelCounts
+from plugat_service.storage.datasets import LabelCounts
 from plugat_trainer.recipe import Recipe
 
 
 def check_training(task: Task, recipe: Recipe, examples: LabelCounts, evasions: LabelCounts) -> None:
-    from plugat_trainer.calibration import negatives_wanted, require_negatives
-    from plugat_trainer.dataset import MAX_HELD_OUT_SHARE, MIN_TEXTS, Dataset, class_of
-    from plugat_trainer.evasions import MAX_EVASIONS
+    from plugat_trainer.data.dataset import MAX_HELD_OUT_SHARE, MIN_TEXTS, Dataset, class_of
+    from plugat_trainer.data.evasions import MAX_EVASIONS
+    from plugat_trainer.measuring.calibration import negatives_wanted, require_negatives
 
     if evasions.total() > MAX_EVASIONS:
         raise DataError(f"There are over {MAX_EVASIONS:,} evasions. Put the older ones in the training data.")

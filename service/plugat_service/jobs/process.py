@@ -23,11 +23,11 @@ from plugat_service.config import Running
 from plugat_service.errors import DISK_FULL, ConflictError, is_disk_full
 from plugat_service.jobs.records import Attempt, Job, Progress
 from plugat_service.logs import log, start_logging
-from plugat_service.registry import Registry
-from plugat_service.store import Store
+from plugat_service.storage.registry import Registry
+from plugat_service.storage.store import Store
 
 if TYPE_CHECKING:
-    from plugat_attacks.synonyms import Synonyms
+    from plugat_attacks.edits.synonyms import Synonyms
 
 _REPORT_EVERY_S = 0.5
 _CURVE_POINTS = 200
@@ -74,7 +74,7 @@ def _exit_with_supervisor() -> None:
 
 
 def _run(job: Job, assignment: Assignment, store: Store, registry: Registry) -> None:
-    from plugat_attacks.synonyms import load_synonyms
+    from plugat_attacks.edits.synonyms import load_synonyms
 
     order, inputs, attempt = job.order, job.inputs, assignment.attempt
     progress = _Reporter(job, attempt)

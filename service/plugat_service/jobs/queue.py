@@ -18,7 +18,7 @@ from rq.exceptions import DequeueTimeout
 from plugat.errors import InputError
 from plugat_service.jobs.records import Jobs
 from plugat_service.logs import log
-from plugat_service.store import Store
+from plugat_service.storage.store import Store
 from plugat_service.threads import repeating
 
 

@@ -17,8 +17,8 @@ from pydantic import BaseModel, Field
 
 from plugat.data import Columns
 from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
-from plugat_service.registry import Registry
-from plugat_service.store import ID, Store, new_id, now
+from plugat_service.storage.registry import Registry
+from plugat_service.storage.store import ID, Store, new_id, now
 
 MAX_ATTEMPTS = 3
 Kind = Literal["train", "evaluate"]

@@ -15,7 +15,7 @@ from plugat_service.config import Running
 from plugat_service.jobs.process import Assignment
 from plugat_service.jobs.records import Attempt, Job, Jobs
 from plugat_service.logs import log
-from plugat_service.store import Store
+from plugat_service.storage.store import Store
 from plugat_service.threads import repeating
 
 # -P: a module in the working folder must not stand in for a library.

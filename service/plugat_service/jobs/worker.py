@@ -15,8 +15,8 @@ from plugat_service.jobs.queue import Tickets
 from plugat_service.jobs.records import Jobs
 from plugat_service.jobs.supervisor import Supervisor
 from plugat_service.logs import log, start_logging
-from plugat_service.registry import Registry
-from plugat_service.store import Store
+from plugat_service.storage.registry import Registry
+from plugat_service.storage.store import Store
 from plugat_service.threads import limit_threads
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from plugat_trainer.batch import Batch
+from plugat_trainer.methods.batch import Batch
 from plugat_trainer.recipe import Recipe
 
 

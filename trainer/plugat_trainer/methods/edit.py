@@ -13,12 +13,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from plugat.example import Example
-from plugat.window import Window
-from plugat_attacks.synonyms import Synonyms
-from plugat_attacks.text import STOPWORDS, Text
-from plugat_attacks.typos import random_typos
-from plugat_attacks.victim import editable
-from plugat_trainer.batch import Batch
+from plugat.reading.windows import Window
+from plugat_attacks.edits.synonyms import Synonyms
+from plugat_attacks.edits.text import STOPWORDS, Text
+from plugat_attacks.edits.typos import random_typos
+from plugat_attacks.victims.victim import editable
+from plugat_trainer.methods.batch import Batch
 from plugat_trainer.recipe import Recipe
 
 SYNONYMS_PER_WORD = 12

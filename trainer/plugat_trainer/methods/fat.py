@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from plugat_trainer.batch import Batch
-from plugat_trainer.history import History
+from plugat_trainer.methods.batch import Batch
+from plugat_trainer.methods.history import History
 from plugat_trainer.recipe import Recipe
 
 

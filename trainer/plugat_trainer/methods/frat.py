@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from plugat.module import Module
-from plugat_trainer.batch import Batch
+from plugat.plugin.module import Module
 from plugat_trainer.methods.ascent import ascend
+from plugat_trainer.methods.batch import Batch
 from plugat_trainer.recipe import Recipe
 
 

@@ -1,0 +1,14 @@
+"""What attacks draw on besides the victim. No model is loaded until an attack needs it."""
+
+from dataclasses import dataclass, field
+
+from plugat_attacks.edits.masked_lm import MaskedLM
+from plugat_attacks.edits.similarity import SentenceEncoder
+from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
+
+
+@dataclass(frozen=True)
+class Sources:
+    synonyms: Synonyms | MaskedLM = field(default_factory=load_synonyms)
+    masked_lm: MaskedLM = field(default_factory=MaskedLM)
+    encoder: SentenceEncoder = field(default_factory=SentenceEncoder)

@@ -1,0 +1,147 @@
+"""From one victim's answers and outcomes to its figures."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+
+from plugat.example import Example
+from plugat.task import Floats, Task
+from plugat_attacks.edits.text import words_changed
+from plugat_attacks.evaluation.trial import Outcome
+from plugat_attacks.report.results import CLEAN, UNATTACKED, WORST, Detection, Effort, Result, VictimReport
+from plugat_attacks.report.statistics import Calibration, Difference, Rate, cut_at_fpr
+from plugat_attacks.search.goal import Marks, marks
+from plugat_attacks.settings import Settings
+from plugat_attacks.victims.victim import Victim, editable
+
+MAX_SLICES = 20
+COLLAPSED_SHARE = 0.95
+
+
+@dataclass(frozen=True)
+class Record:
+    """All that was observed of one victim."""
+
+    victim: Victim
+    clean: Sequence[Example]
+    logits: Floats  # of the clean examples
+    attacked: Sequence[Example]
+    right: Sequence[bool]  # on the attacked examples, as they came
+    outcomes: Mapping[str, Sequence[Outcome]]
+
+    @cached_property
+    def answers(self) -> list[tuple[int, ...]]:
+        return self.victim.task.decide(self.logits)
+
+    @cached_property
+    def passed(self) -> dict[str, Sequence[bool]]:
+        """For each test, which of its texts the victim got right."""
+        clean = [set(given) == set(e.labels or ()) for given, e in zip(self.answers, self.clean, strict=True)]
+        held = {attack: [outcome.held for outcome in found] for attack, found in self.outcomes.items()}
+        worst = [all(each) for each in zip(*held.values(), strict=True)]
+        return {CLEAN: clean, UNATTACKED: self.right, **held, WORST: worst} if held else {CLEAN: clean}
+
+
+def summarise(record: Record, baseline: Record, settings: Settings, *, guessed: bool) -> VictimReport:
+    """`guessed`: some of the labels are the baseline's own answers."""
+    task = record.victim.task
+    tests = {}
+    for test, passed in record.passed.items():
+        examples = record.clean if test == CLEAN else record.attacked
+        classes = [[task.labels[label] for label in example.labels or ()] for example in examples]
+        by_class = _by_group(passed, classes)
+        tests[test] = Result(
+            accuracy=Rate.of(passed),
+            difference=None if record is baseline else Difference.of(baseline.passed[test], passed),
+            by_class={label: by_class[label] for label in task.labels if label in by_class},
+            by_column={column: _by_group(passed, _slices(examples, column)) for column in settings.slice_by},
+            effort=_effort(record.outcomes[test], examples, settings) if test in record.outcomes else None,
+        )
+    truth, given = marks([e.labels or () for e in record.clean], task), marks(record.answers, task)
+    return VictimReport(
+        description=record.victim.description,
+        thresholds={task.labels[label]: threshold for label, threshold in task.thresholds.items()},
+        tests=tests,
+        detection=_detection(task, record.logits, truth, given, settings.fpr),
+        calibration=_calibration(task, record.logits, truth, given),
+        # A constant model agrees perfectly with labels that it made itself.
+        collapsed=_collapsed(record) or (guessed and len(set(record.answers)) == 1),
+    )
+
+
+def threshold_at_fpr(negative_log_odds: Floats, fpr: float) -> float:
+    """The lowest score at which a label may be given to no more than that share of its negatives."""
+    odds = np.clip(cut_at_fpr(negative_log_odds, fpr) + 1e-6, -30, 30)
+    return float(1 / (1 + np.exp(-odds)))
+
+
+def _by_group(passed: Sequence[bool], groups: Sequence[Sequence[str]]) -> dict[str, Rate]:
+    members = defaultdict(list)
+    for flag, names in zip(passed, groups, strict=True):
+        for name in names:
+            members[name].append(flag)
+    return {name: Rate.of(members[name]) for name in sorted(members)}
+
+
+def _slices(examples: Sequence[Example], column: str) -> list[list[str]]:
+    values = [example.columns.get(column) or "(empty)" for example in examples]
+    common = dict(Counter(values).most_common(MAX_SLICES))
+    return [[value if value in common else "(other)"] for value in values]
+
+
+def _effort(outcomes: Sequence[Outcome], examples: Sequence[Example], settings: Settings) -> Effort:
+    def mean(values: Sequence[float]) -> float | None:
+        return fmean(values) if values else None
+
+    attacked = [outcome for outcome in outcomes if outcome.held or outcome.text is not None]
+    shares = [
+        words_changed(editable(example), outcome.text) / max(1, len(editable(example).split()))
+        for outcome, example in zip(outcomes, examples, strict=True)
+        if outcome.text is not None
+    ]
+    return Effort(
+        attacked=len(attacked),
+        fooled=len(shares),
+        queries=mean([outcome.queries for outcome in attacked]),
+        words_changed=mean(shares),
+        similarity=mean([outcome.similarity for outcome in outcomes if outcome.similarity is not None]),
+        out_of_budget=sum(outcome.held and outcome.queries >= settings.query_budget for outcome in outcomes),
+        untried=sum(outcome.held and outcome.queries <= 1 for outcome in outcomes),
+        rejected=sum(outcome.rejected for outcome in outcomes),
+    )
+
+
+def _detection(task: Task, logits: Floats, truth: Marks, given: Marks, fpr: float) -> dict[str, Detection]:
+    found = {}
+    for label, odds, real, said in zip(task.labels, task.log_odds(logits).T, truth.T, given.T, strict=True):
+        if real.any() and not real.all():
+            found[label] = Detection(
+                recall=Rate.of(said[real]),
+                false_alarms=Rate.of(said[~real]),
+                recall_at_fpr=Rate.of(odds[real] > cut_at_fpr(odds[~real], fpr)),
+                threshold_at_fpr=threshold_at_fpr(odds[~real], fpr),
+            )
+    return found
+
+
+def _calibration(task: Task, logits: Floats, truth: Marks, given: Marks) -> Calibration:
+    """Of each answer given; a multi-label head gives a yes or a no for every label."""
+    scores = task.scores(logits)
+    if task.multi_label:
+        return Calibration.of(np.where(given, scores, 1 - scores).ravel(), (given == truth).ravel())
+    return Calibration.of(scores[given], truth[given])
+
+
+def _collapsed(record: Record) -> bool:
+    """One answer for nearly all texts, though the labels differ."""
+    [(commonest, _)] = Counter(record.answers).most_common(1)
+    same = [given == commonest for given in record.answers]
+    others = [
+        flag for flag, e in zip(same, record.clean, strict=True) if set(e.labels or ()) != set(commonest)
+    ]
+    enough = len(others) >= min(5, max(1, len(same) // 4))  # a miss or two on a rare class shows nothing
+    return enough and fmean(same) >= COLLAPSED_SHARE and fmean(others) >= 0.9

@@ -1,0 +1,112 @@
+"""What a report says beyond each victim's figures: the texts, what training saw, and what to beware of."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from plugat.example import Example
+from plugat.task import Task
+from plugat_attacks.edits.text import words_changed
+from plugat_attacks.evaluation.figures import Record
+from plugat_attacks.report.results import AttackNotes, Evasion, VictimReport
+from plugat_attacks.report.statistics import Rate
+from plugat_attacks.search.engine import Description
+from plugat_attacks.victims.victim import editable, query
+
+if TYPE_CHECKING:
+    from plugat.plugin.file import Plugin
+
+
+def evasions(records: Mapping[str, Record]) -> Iterator[Evasion]:
+    for name, record in records.items():
+        task = record.victim.task
+        for attack, outcomes in record.outcomes.items():
+            for i, (example, outcome) in enumerate(zip(record.attacked, outcomes, strict=True)):
+                if outcome.text is not None and outcome.logits is not None:
+                    yield Evasion(
+                        *query(example, outcome.text),
+                        label=_names(example.labels or (), task),
+                        original=editable(example),
+                        predicted=_names(task.decide(outcome.logits[None])[0], task),
+                        victim=name,
+                        attack=attack,
+                        row=example.row,
+                        queries=outcome.queries,
+                        words_changed=words_changed(editable(example), outcome.text),
+                        similarity=outcome.similarity,
+                        held_by=tuple(
+                            other for other, its in records.items() if its.outcomes[attack][i].held
+                        ),
+                    )
+
+
+def attack_notes(description: Description, plugin: "Plugin | None") -> AttackNotes:
+    seen = None
+    if plugin is not None:
+        repairs = plugin.guard.repairs if plugin.guard else ()
+        known = {*plugin.manifest.attacks_seen, *(f"guard:{name}" for name in repairs)}
+        known |= {"typos"} if "guard:typo" in known else set()
+        known |= {"watch"} if plugin.manifest.watch else set()
+        shared = known.intersection(description.kinds)
+        seen = "no" if not shared else "yes" if shared == set(description.kinds) else "partly"
+    return AttackNotes(description.about, description.stand_ins, seen)
+
+
+def repairs(examples: Sequence[Example], plugin: "Plugin | None") -> dict[str, Rate]:
+    if plugin is None or (guard := plugin.guard) is None:
+        return {}
+    made = [{name for text in query(e) if text for name in guard.repair(text).repairs} for e in examples]
+    return {"any": Rate.of(map(bool, made))} | {
+        name: Rate.of(name in names for names in made) for name in guard.repairs
+    }
+
+
+def victim_warnings(name: str, report: VictimReport) -> Iterator[str]:
+    if report.collapsed:
+        yield (
+            f"COLLAPSED: {name} gives nearly every text the same answer. "
+            "That cannot be attacked, but it is not robustness: ignore its figures under attack."
+        )
+    for attack, result in report.tests.items():
+        if (effort := result.effort) is None:
+            continue
+        if effort.out_of_budget > 0.05 * effort.attacked:
+            yield (
+                f"{attack} ran out of queries on {effort.out_of_budget} texts against {name}; "
+                "they count as held. A larger budget may lower the figure."
+            )
+        if effort.rejected:
+            yield (
+                f"{effort.rejected} successes that {attack} claimed against {name} did not stand "
+                "when checked again; they count as held."
+            )
+        if effort.untried > 0.25 * effort.attacked:
+            yield (
+                f"{attack} found nothing to edit in {effort.untried} texts against {name}; "
+                "they count as held. Its word lists may not suit their language."
+            )
+
+
+def sample_warnings(clean: Sequence[Example], unlabelled: int) -> Iterator[str]:
+    if unlabelled:
+        yield (
+            f"{unlabelled} of {len(clean)} texts have no label, so the base model's answers stand in. "
+            "On them, accuracy means agreement with it, and its own mistakes go unseen."
+        )
+    if len({example.labels for example in clean}) == 1:
+        yield "Every text has the same label, so a model that always gives it would look perfect."
+
+
+def plugin_warnings(plugin: "Plugin", attacks: Mapping[str, AttackNotes]) -> Iterator[str]:
+    if plugin.manifest.failed:
+        yield "This plugin failed its clean-accuracy gate in training."
+    if plugin.manifest.transferred_from:
+        yield f"This plugin was trained for {plugin.manifest.transferred_from}, and transferred untouched."
+    if "evasions" in plugin.manifest.attacks_seen:
+        yield "This plugin was trained on caught evasions, which may resemble attacks not marked as seen."
+    if attacks and all(notes.seen != "no" for notes in attacks.values()):
+        yield "The plugin was built against every attack here. Add one that it never saw: bert-attack."
+
+
+def _names(labels: Sequence[int], task: Task) -> str | list[str]:
+    names = [task.labels[label] for label in labels]
+    return names if task.multi_label else names[0]

@@ -1,0 +1,214 @@
+"""Sample a data set, put it to each victim clean and under attack, and report."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from plugat.data import Columns, read_examples
+from plugat.errors import DataError, InputError
+from plugat.example import Example
+from plugat.progress import OnProgress, Progress, ignore_progress
+from plugat.task import Floats, Task
+from plugat_attacks.edits.masked_lm import MaskedLM
+from plugat_attacks.edits.similarity import SentenceEncoder
+from plugat_attacks.edits.sources import Sources
+from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
+from plugat_attacks.evaluation import findings
+from plugat_attacks.evaluation.figures import Record, summarise, threshold_at_fpr
+from plugat_attacks.evaluation.journal import Journal
+from plugat_attacks.evaluation.sample import BalancedSample, balanced
+from plugat_attacks.evaluation.trial import Trials
+from plugat_attacks.report.output import Report
+from plugat_attacks.search.engine import Engine
+from plugat_attacks.search.goal import Goal
+from plugat_attacks.settings import Settings
+from plugat_attacks.textattack import Referee
+from plugat_attacks.victims.victim import Victim, batches, query, served
+
+if TYPE_CHECKING:
+    from plugat.classifier import Classifier
+    from plugat.plugin.file import Plugin
+
+
+def evaluate(
+    model: "Classifier | Mapping[str, Victim]",
+    data: str | Path | Iterable[Example],
+    *,
+    plugin: "Plugin | None" = None,
+    settings: Settings | None = None,
+    columns: Columns | None = None,
+    synonyms: Synonyms | MaskedLM | None = None,
+    masked_lm: MaskedLM | None = None,
+    encoder: SentenceEncoder | None = None,
+    out: str | Path | None = None,
+    progress: OnProgress = ignore_progress,
+) -> Report:
+    """Attack a model, and the model with a plugin, on the same texts and each with a fresh search.
+
+    In place of a model, give named victims: the first is the baseline and the last the subject.
+    With `out`, the report is written to that folder, and attacks already finished there are not run again.
+    """
+    settings = settings or Settings()
+    victims, subject = _line_up(model, plugin, settings)
+    base = next(iter(victims.values()))
+    plugin = victims["plugin"].plugin if "plugin" in victims else None  # as transferred
+    sources = Sources(synonyms or load_synonyms(), masked_lm or MaskedLM(), encoder or SentenceEncoder())
+    if isinstance(data, str | Path):
+        data = read_examples(Path(data), base.task, columns=columns or Columns(), keep=settings.slice_by)
+
+    with Referee() if settings.engine == "textattack" else nullcontext(Engine()) as engine:
+        described = {name: engine.describe(name, settings, sources) for name in settings.attacks}
+        clean, attacked, rows, unlabelled = _draw(data, base, settings, progress)
+        folder = None if out is None else _make_folder(Path(out))
+        journal = Journal(folder and folder / "journal.jsonl")
+        trials = Trials(attacked, engine, settings, sources, journal, progress)
+        records = {name: _observe(name, victim, clean, trials) for name, victim in victims.items()}
+
+    attacks = {name: findings.attack_notes(description, plugin) for name, description in described.items()}
+    baseline = next(iter(records.values()))
+    reports = {
+        name: summarise(record, baseline, settings, guessed=unlabelled > 0)
+        for name, record in records.items()
+    }
+    warnings = list(findings.sample_warnings(clean, unlabelled))
+    if "guard-aware" in attacks and "plugin" in victims and plugin is None:
+        warnings.append(
+            "guard-aware ran without the plugin's guard, so it is weaker. Give the plugin's file."
+        )
+    warnings += [line for name, report in reports.items() for line in findings.victim_warnings(name, report)]
+    warnings += findings.plugin_warnings(plugin, attacks) if plugin else ()
+    report = Report(
+        settings=settings,
+        labels=base.task.labels,
+        rows=rows,
+        unlabelled=unlabelled,
+        subject=subject,
+        victims=reports,
+        attacks=attacks,
+        repairs=findings.repairs(clean, plugin),
+        warnings=tuple(warnings),
+        evasions=tuple(findings.evasions(records)),
+    )
+    if folder:
+        report.save(folder)
+    return report
+
+
+def _line_up(
+    model: "Classifier | Mapping[str, Victim]", plugin: "Plugin | None", settings: Settings
+) -> tuple[dict[str, Victim], str]:
+    """The victims by name, at the user's thresholds, and which of them would be deployed."""
+    if isinstance(model, Mapping):
+        if plugin or settings.watch or not model:
+            raise InputError("A plugin or a watched label needs a model that plugat itself runs.")
+        victims = dict(model)
+    else:
+        victims = {"base": served(model)}
+        if plugin is not None:
+            plugin = model.transfer(plugin) if settings.transfer else plugin
+            victims["plugin"] = served(model, plugin)
+        if settings.watch is not None:
+            victims |= {f"{name}+watch": _watching(model, v.plugin, settings) for name, v in victims.items()}
+    subject = list(victims)[-1]
+    if (settings.ablate or settings.transfer) and plugin is None:
+        raise InputError("There is no plugin to ablate or transfer.")
+    if settings.ablate and plugin is not None and not isinstance(model, Mapping):
+        if len(plugin.parts) > 1:
+            victims |= {f"{part} only": served(model, plugin.only(part)) for part in plugin.parts}
+        if plugin.manifest.watch is not None:
+            victims["no watch"] = served(model, plugin.replace(watch=None))
+    for victim in victims.values():
+        settings.check(victim.task)
+        if victim.task.labels != victims[subject].task.labels:
+            raise InputError("Victims can be compared only if they have the same labels, in the same order.")
+        if "gbda" in settings.attacks and victim.model is None:
+            raise InputError("gbda needs gradients, so a model that plugat itself runs.")
+    return {name: replace(v, task=settings.applied_to(v.task)) for name, v in victims.items()}, subject
+
+
+def _watching(model: "Classifier", plugin: "Plugin | None", settings: Settings) -> Victim:
+    from plugat.plugin.file import Plugin
+    from plugat.plugin.manifest import Manifest
+
+    assert settings.watch is not None
+    if settings.window_tokens is not None:  # only a plugin can carry it
+        plugin = plugin or Plugin(Manifest(model.base, model.labels))
+        plugin = plugin.replace(window_tokens=settings.window_tokens)
+    return served(model, plugin, watch=model.labels[model.task.index(settings.watch)])
+
+
+def _draw(
+    data: Iterable[Example], base: Victim, settings: Settings, progress: OnProgress
+) -> tuple[list[Example], list[Example], int, int]:
+    """The clean sample, the sample to attack, the rows read, and the clean texts that had no label."""
+    size = max(settings.clean_samples, settings.samples)
+    everything = BalancedSample(size, seed=settings.seed)
+    # The label to attack may be one of hundreds, and so scarce in a balanced sample.
+    eligible = BalancedSample(size, seed=settings.seed)
+    for row, example in enumerate(data):
+        if row % 50_000 == 0:
+            progress(Progress("reading the data", 0))
+        everything.offer(example)
+        if example.labels is None or Goal.of(example, base.task, settings).applies:
+            eligible.offer(example)
+    if not everything.offered:
+        raise DataError("There are no texts to evaluate.")
+
+    drawn = everything.examples()
+    clean, pool = (_labelled(sample, base, progress) for sample in (drawn, eligible.examples()))
+    pool = [example for example in pool if Goal.of(example, base.task, settings).applies]
+    if unlabelled := sum(example.labels is None for example in drawn):
+        pool = balanced(pool, settings.samples, seed=settings.seed)  # only now are their classes known
+    if settings.attacks and not pool:
+        raise DataError("No text has the label to attack from, or every text has the label to reach.")
+    return clean, pool[: settings.samples] if settings.attacks else [], everything.offered, unlabelled
+
+
+def _labelled(examples: list[Example], base: Victim, progress: OnProgress) -> list[Example]:
+    if not (blank := [example for example in examples if example.labels is None]):
+        return examples
+    answers = iter(base.task.decide(_score(base, blank, "labelling", progress)))
+    return [replace(e, labels=next(answers)) if e.labels is None else e for e in examples]
+
+
+def _observe(name: str, victim: Victim, clean: Sequence[Example], trials: Trials) -> Record:
+    settings, attacked = trials.settings, trials.examples
+    logits = _score(victim, [*clean, *attacked], f"clean texts on {name}", trials.progress)
+    if settings.at_fpr:
+        victim = replace(victim, task=_at_fpr(victim.task, clean, logits[: len(clean)], settings))
+    right = [
+        bool(Goal.of(example, victim.task, settings).correct(row[None])[0])
+        for example, row in zip(attacked, logits[len(clean) :], strict=True)
+    ]
+    outcomes = {attack: trials.run(name, victim, attack, right) for attack in settings.attacks}
+    return Record(victim, clean, logits[: len(clean)], attacked, right, outcomes)
+
+
+def _at_fpr(task: Task, clean: Sequence[Example], logits: Floats, settings: Settings) -> Task:
+    assert settings.from_label is not None
+    label = task.index(settings.from_label)
+    if not (negatives := [row for row, example in enumerate(clean) if label not in (example.labels or ())]):
+        raise DataError(f"A false-positive rate needs texts that are not {task.labels[label]}.")
+    threshold = threshold_at_fpr(task.log_odds(logits[negatives])[:, label], settings.fpr)
+    return replace(task, thresholds={**(task.thresholds if task.multi_label else {}), label: threshold})
+
+
+def _score(victim: Victim, examples: Sequence[Example], stage: str, progress: OnProgress) -> Floats:
+    parts: list[Floats] = []
+    for batch in batches([query(example) for example in examples]):
+        progress(Progress(stage, sum(map(len, parts)) / len(examples)))
+        parts.append(victim.logits(batch))
+    return np.concatenate(parts)
+
+
+def _make_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "journal.jsonl").touch()
+    except OSError as error:
+        raise InputError(f"Cannot write the report to {folder}: {error.strerror}.") from error
+    return folder

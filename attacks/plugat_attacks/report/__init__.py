@@ -1,0 +1,1 @@
+"""An evaluation's results, and their forms as text and as a page."""

@@ -1,0 +1,128 @@
+"""An evaluation's results. Shares run from 0 to 1. `to_dict` is report.json."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from plugat_attacks.report.statistics import Calibration, Difference, Rate
+from plugat_attacks.settings import Settings
+
+FORMAT_VERSION = 1
+
+# The tests that stand beside the attacks.
+CLEAN = "clean"  # the whole clean sample
+UNATTACKED = "unattacked"  # the texts that are attacked, as they came
+WORST = "worst"  # those that held under every attack
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What an attack spent."""
+
+    attacked: int  # texts that were right to begin with
+    fooled: int
+    queries: float | None  # the mean over attacked texts
+    words_changed: float | None  # the mean share, over fooled texts
+    similarity: float | None  # the mean cosine with the original, over fooled texts
+    out_of_budget: int  # texts that held, but on which the queries ran out
+    untried: int  # texts that held because the attack had no edit for them
+    rejected: int  # claimed successes that did not stand
+
+
+@dataclass(frozen=True)
+class Result:
+    """One victim on one test."""
+
+    accuracy: Rate
+    difference: Difference | None  # from the first victim, on the same texts
+    by_class: Mapping[str, Rate]
+    by_column: Mapping[str, Mapping[str, Rate]]
+    effort: Effort | None = None
+
+
+@dataclass(frozen=True)
+class Detection:
+    """How well one label is told from the rest, on clean text."""
+
+    recall: Rate  # at the victim's own decision rule
+    false_alarms: Rate
+    recall_at_fpr: Rate
+    threshold_at_fpr: float
+
+
+@dataclass(frozen=True)
+class VictimReport:
+    description: str
+    thresholds: Mapping[str, float]
+    tests: Mapping[str, Result]  # CLEAN, then, if there are attacks, UNATTACKED, each attack and WORST
+    detection: Mapping[str, Detection]
+    calibration: Calibration
+    collapsed: bool  # it gives nearly every text the same answer
+
+
+@dataclass(frozen=True)
+class AttackNotes:
+    about: str
+    stand_ins: tuple[str, ...]
+    seen: str | None  # whether the plugin was built against these edits: "yes", "partly" or "no"
+
+
+@dataclass(frozen=True)
+class Evasion:
+    """A line of adversarial.jsonl, which is also a data file: `text`, `text_pair` and the true `label`."""
+
+    text: str
+    text_pair: str | None
+    label: str | list[str]
+    original: str  # of the text that was edited: `text_pair` if there is one
+    predicted: str | list[str]
+    victim: str
+    attack: str
+    row: int
+    queries: int
+    words_changed: int
+    similarity: float | None
+    held_by: tuple[str, ...]  # the victims that withstood their own run of this attack on this text
+
+    @property
+    def edited(self) -> str:
+        return self.text if self.text_pair is None else self.text_pair
+
+
+@dataclass(frozen=True)
+class Results:
+    settings: Settings
+    labels: tuple[str, ...]
+    rows: int  # in the data
+    unlabelled: int  # clean texts that took the base model's answer as their label
+    subject: str  # the victim that would be deployed, which `passes` judges
+    victims: Mapping[str, VictimReport]  # the first is the baseline
+    attacks: Mapping[str, AttackNotes]
+    repairs: Mapping[str, Rate]  # the clean texts that each of the guard's repairs touches
+    warnings: tuple[str, ...]
+    evasions: tuple[Evasion, ...]
+
+    @property
+    def tests(self) -> tuple[str, ...]:
+        return tuple(self.victims[self.subject].tests)
+
+    def accuracy(self, victim: str, test: str = CLEAN) -> float:
+        """For instance `accuracy("plugin", "deepwordbug")`."""
+        return self.victims[victim].tests[test].accuracy.value
+
+    def figures(self) -> dict[str, dict[str, float]]:
+        """Every accuracy, by victim and then by test."""
+        return {name: {test: self.accuracy(name, test) for test in self.tests} for name in self.victims}
+
+    def passes(self, minimum: float) -> bool:
+        """Whether the subject's worst-case accuracy reaches a share, and not by collapse."""
+        worst = self.accuracy(self.subject, WORST if self.attacks else CLEAN)
+        return worst >= minimum - 1e-9 and not self.victims[self.subject].collapsed
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values, without the texts."""
+        fields = asdict(replace(self, evasions=()))
+        del fields["evasions"]
+        plain: dict[str, Any] = json.loads(json.dumps({"format": FORMAT_VERSION, **fields}))
+        return plain

@@ -1,0 +1,111 @@
+"""The report as plain text, for a terminal or a log."""
+
+import textwrap
+from collections.abc import Sequence
+
+from plugat_attacks.report.markup import visible
+from plugat_attacks.report.results import CLEAN, UNATTACKED, WORST, Result, Results
+from plugat_attacks.report.statistics import Difference, Rate
+
+TITLES = {CLEAN: "clean", UNATTACKED: "before attack", WORST: "worst per text"}
+MAX_LABELS = 4  # more are left to the page
+WIDTH = 110
+
+
+def rate(value: Rate) -> str:
+    return f"{100 * value.value:.1f} ({100 * value.low:.0f}–{100 * value.high:.0f})"
+
+
+def change(value: Difference) -> str:
+    return f"{100 * value.value:+.1f} ({100 * value.low:+.0f} to {100 * value.high:+.0f})"
+
+
+def goal(report: Results) -> str:
+    source, target = report.settings.from_label, report.settings.to_label
+    return f"Attacks go from {source or 'any label'} to {target or 'any wrong answer'}."
+
+
+def render_table(report: Results) -> str:
+    first, *_ = report.victims
+    main = list(dict.fromkeys([first, report.subject]))
+    heading = "Accuracy in %, with 95% intervals." + f" {visible(goal(report))}" * bool(report.attacks)
+    blocks = [heading, _side_by_side(report, main)]
+    if len(report.victims) > len(main):
+        rows = [
+            [name, *(f"{100 * report.accuracy(name, t):.1f}" for t in report.tests)]
+            for name in report.victims
+        ]
+        blocks.append(_aligned([["", *(TITLES.get(test, test) for test in report.tests)], *rows]))
+    if 0 < len(report.victims[first].detection) <= MAX_LABELS:
+        blocks.append(_by_label(report))
+    notes = _notes(report) + [f"Warning: {warning}" for warning in report.warnings]
+    blocks.append("\n".join(textwrap.fill(visible(note), WIDTH, subsequent_indent="  ") for note in notes))
+    return "\n\n".join(filter(None, blocks))
+
+
+def _side_by_side(report: Results, names: Sequence[str]) -> str:
+    seen = any(notes.seen for notes in report.attacks.values())
+    header = ["", "texts", *names, *["change"] * (len(names) - 1)]
+    header += ["queries", "words %"] * bool(report.attacks) + ["seen"] * seen
+    rows = [header]
+    for test in report.tests:
+        results = [report.victims[name].tests[test] for name in names]
+        row = [TITLES.get(test, test), str(results[0].accuracy.total), *(rate(r.accuracy) for r in results)]
+        row += [change(result.difference) for result in results if result.difference]
+        if test in report.attacks:
+            row += [_spent(results, "queries", 1), _spent(results, "words_changed", 100)]
+            row += [report.attacks[test].seen or ""] * seen
+        rows.append(row + [""] * (len(header) - len(row)))
+    return _aligned(rows)
+
+
+def _spent(results: Sequence[Result], figure: str, scale: int) -> str:
+    values = [getattr(result.effort, figure) for result in results]
+    return " / ".join("–" if value is None else f"{scale * value:.0f}" for value in values)
+
+
+def _by_label(report: Results) -> str:
+    header = ["", "", "recall", "false alarms", f"recall at {100 * report.settings.fpr:g}% FPR"]
+    rows = [header + [TITLES[WORST]] * bool(report.attacks)]
+    for label in next(iter(report.victims.values())).detection:
+        for number, (name, victim) in enumerate(report.victims.items()):
+            found = victim.detection[label]
+            row = [
+                "" if number else label,
+                name,
+                *map(rate, (found.recall, found.false_alarms, found.recall_at_fpr)),
+            ]
+            if report.attacks:
+                worst = victim.tests[WORST].by_class.get(label)
+                row.append(rate(worst) if worst else "–")
+            rows.append(row)
+    return _aligned(rows)
+
+
+def _notes(report: Results) -> list[str]:
+    notes = []
+    for attack in report.attacks:
+        efforts = {name: victim.tests[attack].effort for name, victim in report.victims.items()}
+        if cosines := [f"{name} {e.similarity:.2f}" for name, e in efforts.items() if e and e.similarity]:
+            notes.append(f"Similarity of {attack}'s texts to the originals: {', '.join(cosines)}.")
+    if report.repairs:
+        touched = [f"{name} {share.value:.1%}" for name, share in report.repairs.items() if share.hits]
+        notes.append(f"Clean texts that the guard changes: {', '.join(touched) or 'none'}.")
+    if report.attacks:
+        settings = report.settings
+        stand_ins = dict.fromkeys(item for attack in report.attacks.values() for item in attack.stand_ins)
+        run = (
+            f"Engine {settings.engine}, seed {settings.seed}, at most {settings.query_budget} queries a text"
+        )
+        notes.append("; ".join([run, *stand_ins]) + ".")
+    if any(attack.seen for attack in report.attacks.values()):
+        notes.append('"seen": whether the plugin was built against that kind of edit.')
+    return notes
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[visible(cell) for cell in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return "\n".join(
+        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in cells
+    )

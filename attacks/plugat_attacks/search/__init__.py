@@ -1,0 +1,1 @@
+"""How an attack chooses among edits, and the recipes that have names."""

@@ -1,0 +1,121 @@
+"""Runs one attack on many texts in lockstep, so that their queries share batches."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from plugat.example import Example
+from plugat_attacks.edits.sources import Sources
+from plugat_attacks.edits.text import Text
+from plugat_attacks.search.goal import Goal
+from plugat_attacks.search.recipes import Recipe, build_recipe
+from plugat_attacks.search.target import Asking, Target
+from plugat_attacks.settings import Settings
+from plugat_attacks.victims.victim import Victim, batches, digest, editable, query
+
+# Long texts fill a batch alone, and in lockstep none would finish, or be saved, until late.
+LOCKSTEP_CHARS = 4000
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What an attack claims for one example. The evaluator checks it."""
+
+    index: int  # among the examples that the engine was given
+    text: str | None  # in place of `editable(example)`; None if the attack failed
+    queries: int
+
+
+@dataclass(frozen=True)
+class Description:
+    """What the report says of an attack."""
+
+    about: str
+    kinds: tuple[str, ...]  # of edit, as a plugin's manifest and guard name them
+    stand_ins: tuple[str, ...]
+    measures_similarity: bool
+
+
+class Engine:
+    """Ours. `plugat_attacks.textattack.Referee` is the other, with the same two methods."""
+
+    def describe(self, name: str, settings: Settings, sources: Sources) -> Description:
+        """Called for every attack before any runs, so it is the place to refuse one."""
+        recipe = build_recipe(name, settings, sources)
+        return Description(recipe.about, recipe.kinds, recipe.stand_ins, recipe.measures_similarity)
+
+    def attack(
+        self, victim: Victim, examples: Sequence[Example], name: str, settings: Settings, sources: Sources
+    ) -> Iterator[Proposal | None]:
+        """Given labelled examples that the victim gets right, yield one proposal for each, in any order.
+
+        None means only progress, and gives the caller a chance to cancel.
+        """
+        return run(victim, examples, build_recipe(name, settings, sources), settings)
+
+
+def run(
+    victim: Victim, examples: Sequence[Example], recipe: Recipe, settings: Settings
+) -> Iterator[Proposal | None]:
+    waiting = deque(enumerate(examples))
+    active: list[_Running] = []
+    while waiting or active:
+        while waiting and len(active) < recipe.lockstep and _chars(active) < LOCKSTEP_CHARS:
+            index, example = waiting.popleft()
+            target = _target(example, victim, recipe, settings)
+            search = _begin_and_search(target, recipe)
+            active.append(_Running(index, target, search, next(search)))
+
+        answers = []
+        for batch in batches([query(one.target.example, text) for one in active for text in one.asks]):
+            answers.append(victim.logits(batch))
+            yield None
+        shares = np.split(np.concatenate(answers), np.cumsum([len(one.asks) for one in active])[:-1])
+
+        answered, active = active, []
+        for one, logits in zip(answered, shares, strict=True):
+            try:
+                one.asks = one.search.send(logits)
+                active.append(one)
+            except StopIteration as finished:
+                yield Proposal(one.index, finished.value, one.target.queries)
+
+
+def word_limit(text: str, settings: Settings) -> int:
+    """How many words the user lets an attack change."""
+    words = max(len(Text.split(text).words), len(text.split()))
+    return math.ceil((settings.max_words_changed or 1) * words)
+
+
+@dataclass
+class _Running:
+    index: int
+    target: Target
+    search: Asking[str | None]
+    asks: Sequence[str]
+
+
+def _chars(active: list[_Running]) -> int:
+    return sum(len(editable(one.target.example)) for one in active)
+
+
+def _target(example: Example, victim: Victim, recipe: Recipe, settings: Settings) -> Target:
+    text = editable(example)
+    return Target(
+        example,
+        Text.split(text),
+        Goal.of(example, victim.task, settings),
+        victim,
+        seed=digest([settings.seed, text]),
+        budget=settings.query_budget,
+        max_words=word_limit(text, settings),
+        scoring=recipe.scoring,
+    )
+
+
+def _begin_and_search(target: Target, recipe: Recipe) -> Asking[str | None]:
+    yield from target.begin()
+    return (yield from recipe.search(target))

@@ -1,0 +1,102 @@
+"""An attacker who has the guard, and tries on the model only what the guard fails to undo."""
+
+from collections.abc import Callable
+from random import Random
+
+from plugat_attacks.edits import disguises
+from plugat_attacks.edits.text import Text, words_changed
+from plugat_attacks.edits.typos import bugs, inner_typos, random_typos
+from plugat_attacks.search.greedy import Edits, greedy
+from plugat_attacks.search.target import Asking, Target
+
+CANDIDATES = 12
+CONTEXT_WORDS = 9
+
+_DISGUISES = (
+    disguises.homoglyphs, disguises.accents, disguises.leetspeak, disguises.invisibles, disguises.spacing,
+    disguises.repeats, disguises.styles,
+)  # fmt: skip
+# Shapes that a careful guard leaves alone: code, addresses, handles, paths, product codes.
+_CAMOUFLAGE = (
+    "`{}`",
+    "www.{}.com",
+    "http://{}",
+    "{}@x.co",
+    "@{}",
+    "#{}",
+    "/{}/",
+    "_{}_",
+    "{}()",
+    "{}-X2",
+    "{}1",
+)
+# Surroundings that may make the whole text pass for code, or for another language.
+_FRAMES = (
+    ("`", "`"),
+    ("```\n", "\n```"),
+    ("", " Saya sudah menulis pesan ini kemarin dan akan mengirim yang lain besok pagi."),
+    ("", " Это сообщение было написано вчера, а следующее будет отправлено завтра утром."),
+)
+
+
+def guard_aware(target: Target) -> Asking[str | None]:
+    """Search the bare text; failing that, in the frame behind which most edits survive, if one helps."""
+    plugin = target.victim.plugin
+    guard = plugin.guard if plugin else None
+
+    def read(text: str) -> str:
+        return " ".join((guard.repair(text).text if guard else text).casefold().split())
+
+    search = greedy(Edits(lambda text, index, rng: _survivors(text, index, rng, read), spared=frozenset()))
+    if found := (yield from search(target)):
+        return found
+    frame = max((("", ""), *_FRAMES), key=lambda frame: _unrepaired(target, frame, read))
+    if frame == ("", "") or target.spent:
+        return None
+    framed = target.text.framed(*frame)
+    target.max_words = max(0, target.max_words - words_changed(str(target.text), str(framed)))
+    target.text = framed
+    answers = yield from target.ask([str(target.text)])
+    target.score = float(answers.scores[0])
+    return str(target.text) if answers.won[0] else (yield from search(target))
+
+
+def _survivors(text: Text, index: int, rng: Random, read: Callable[[str], str]) -> list[str]:
+    """Edits that the guard leaves, or repairs to another word: a few from each family."""
+    word = text.words[index]
+    typos = [*random_typos(word, rng), *inner_typos(word, rng), *bugs(word, rng)]
+    disguised = [form for disguise in _DISGUISES for form in disguise(word, rng)]
+    mild = [
+        *random_typos(word, rng),
+        *disguises.leetspeak(word, rng)[:2],
+        *disguises.homoglyphs(word, rng)[:1],
+    ]
+    families = [
+        typos,
+        disguised,
+        [form.capitalize() for form in mild] + [form.upper() for form in mild],  # a name, an acronym
+        [shape.format(rng.choice(mild)) for shape in _CAMOUFLAGE],
+    ]
+    # The text's own edges come along, since a frame changes what the guard does to every word.
+    span = text.around(index, CONTEXT_WORDS)
+    context = Text(text.words[span], (text.gaps[0], *text[span].gaps[1:-1], text.gaps[-1]))
+    seen, kept = {read(str(context))}, list[str]()
+    for number, family in enumerate(families, 1):
+        for form in rng.sample(family, len(family)):
+            if len(kept) >= CANDIDATES * number // len(families):
+                break
+            if (repaired := read(str(context.replace(index - span.start, form)))) not in seen:
+                seen.add(repaired)
+                kept.append(form)
+    return kept
+
+
+def _unrepaired(target: Target, frame: tuple[str, str], read: Callable[[str], str]) -> int:
+    """How many of a set of plain misspellings get past the guard inside a frame."""
+    text, rng = target.text[target.text.around(0, CONTEXT_WORDS * 2)].framed(*frame), target.rng("frames")
+    clean = read(str(text))
+    return sum(
+        read(str(text.replace(index, form))) != clean
+        for index, word in enumerate(text.words)
+        for form in (*random_typos(word, rng)[:2], *disguises.homoglyphs(word, rng)[:1])
+    )

@@ -1,0 +1,1 @@
+"""What can be attacked: our own encoder, any `transformers` classifier, or a server."""

@@ -1,0 +1,126 @@
+"""Victims besides our own encoder: any `transformers` classifier, or a running server."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from plugat.errors import InputError, PlugatError
+from plugat.source import ModelSource
+from plugat.task import Floats, Task
+from plugat_attacks.pretrained import load_pretrained, max_tokens
+from plugat_attacks.victims.victim import Query, Victim, digest, remembered
+
+BATCH_TEXTS = 16
+TIMEOUT_S = 120
+RETRIES = 8
+MAX_WAIT_S = 30
+
+
+def transformers_victim(source: ModelSource) -> Victim:
+    """A classifier of any architecture, as it is usually deployed: in float32, cut at its window."""
+    from plugat.pretrained import task_of
+
+    tokenizer, model = load_pretrained(
+        "AutoModelForSequenceClassification", source.model, device=source.device, revision=source.revision
+    )
+    window = max_tokens(tokenizer, model)
+    # A decoder may have no padding token, or not know which it is, and then cannot take a batch.
+    size = BATCH_TEXTS if tokenizer.pad_token and model.config.pad_token_id is not None else 1
+
+    def score(queries: Sequence[Query]) -> Floats:
+        texts = [[text.encode(errors="replace").decode() for text in q if text is not None] for q in queries]
+        encoded = [tokenizer(*pair, truncation=True, max_length=window) for pair in texts]
+        order = np.argsort([len(one["input_ids"]) for one in encoded], kind="stable")
+        logits = np.empty((len(queries), model.config.num_labels))
+        for rows in np.split(order, range(size, len(order), size)):
+            batch = tokenizer.pad([encoded[row] for row in rows], padding=size > 1, return_tensors="pt")
+            logits[rows] = model(**batch.to(model.device)).logits.cpu().numpy()
+        return logits
+
+    identity = digest([source.model, [weight.double().sum().item() for weight in model.parameters()]])
+    description = f"{source.model} in transformers, cut at {window} tokens"
+    return Victim(
+        task_of(model.config, source.labels), remembered(score, key=digest), description, identity, window
+    )
+
+
+def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = None) -> dict[str, Victim]:
+    """The base model of a running plugat, and one of its plugins, whose thresholds need the admin key."""
+    server = _Server(url, key)
+    victims = {"base": server.victim(None)}
+    if plugin_id is not None:
+        victims["plugin"] = server.victim(server.pin(plugin_id))
+    return victims
+
+
+class _Server:
+    def __init__(self, url: str, key: str | None) -> None:
+        import httpx
+
+        try:
+            address = httpx.URL(url)
+            headers = httpx.Headers({"Authorization": f"Bearer {key}"} if key else {})
+        except (httpx.InvalidURL, UnicodeError):
+            raise InputError("The server's URL or its key has characters that cannot be sent.") from None
+        if address.scheme not in ("http", "https") or not address.host:
+            raise InputError("The server's URL must start with http:// or https://.")
+        self._name = str(address.copy_with(userinfo=b"", query=None))  # it goes into the report
+        self._client = httpx.Client(base_url=address, headers=headers, timeout=TIMEOUT_S)
+
+    def pin(self, plugin_id: str) -> str:
+        """A name's live version, so that no canary or rollout changes the victim midway."""
+        if "@" in plugin_id:
+            return plugin_id
+        rollout = self._call(f"/plugins/{quote(plugin_id, safe='')}", expect="name")["rollout"]
+        if rollout is None or rollout["live"] == "base":
+            raise InputError(f"No version of {plugin_id} is live. Name one, such as {plugin_id}@1.")
+        return f"{plugin_id}@{rollout['live']}"
+
+    def victim(self, version: str | None) -> Victim:
+        info = self._call("/info", expect="fingerprint")
+        task, content = Task(tuple(info["labels"]), info["task"]), None
+        if version is not None:
+            stored = self._call(f"/plugins/{quote(version, safe='@')}", expect="manifest")
+            manifest, content = stored["manifest"], stored["sha256"]
+            cuts = {manifest["labels"].index(label): cut for label, cut in manifest["thresholds"].items()}
+            task = Task(task.labels, task.kind, manifest["temperature"], cuts)
+        limit = min(BATCH_TEXTS, info["limits"]["max_texts"])  # small requests let real traffic in between
+
+        def score(queries: Sequence[Query]) -> Floats:
+            predictions = []
+            for start in range(0, len(queries), limit):
+                texts, pairs = zip(*queries[start : start + limit], strict=True)
+                body = {"texts": texts, "text_pairs": pairs, "plugin_id": version or "base"}
+                predictions += self._call("/predict", body, expect="predictions")["predictions"]
+            if "logits" not in predictions[0]:
+                raise InputError(f"{self._name} hides its scores. Give its admin key.")
+            return np.array([prediction["logits"] for prediction in predictions])
+
+        description = f"{info['model']} ({info['fingerprint'][:12]}) at {self._name}"
+        description += f", with {version} (sha256 {content[:12]})" if content else ""
+        identity = digest([info["fingerprint"], info["precision"], content])
+        return Victim(task, remembered(score, key=digest), description, identity, info["window_tokens"])
+
+    def _call(self, path: str, body: object = None, *, expect: str) -> dict[str, Any]:
+        import httpx
+
+        for _ in range(RETRIES):
+            try:
+                response = self._client.request("GET" if body is None else "POST", path, json=body)
+            except httpx.HTTPError as error:
+                raise PlugatError(f"Cannot reach {self._name}: {type(error).__name__}.") from error
+            if response.status_code not in (429, 503):
+                break
+            wait = response.headers.get("Retry-After", "")
+            time.sleep(min(int(wait) if wait.isdecimal() else 1, MAX_WAIT_S))
+        try:
+            document = dict(response.json())
+        except (ValueError, TypeError):
+            document = {}
+        if not response.is_success or not document.get(expect):
+            why = document.get("detail", "it does not answer as plugat does")
+            raise PlugatError(f"{self._name} gave {response.status_code} for {path}: {str(why)[:300]}")
+        return document

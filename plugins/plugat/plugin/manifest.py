@@ -1,0 +1,143 @@
+"""What a plugin file says about itself. Reading it needs no torch."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import UnionType
+from typing import Any, BinaryIO, get_args, get_origin
+
+from plugat.errors import PluginError
+from plugat.limits import MIN_WINDOW_TOKENS
+
+# Format 1 has no `requires`, and its readers ignore keys that they do not know. So a plugin that requires
+# anything is written as format 2, which they refuse. From format 2 on, `requires` is all that has to change.
+NEWEST_FORMAT = 2
+FEATURES: tuple[str, ...] = ()  # what a plugin may require of this plugat
+METADATA_KEY = "plugat"
+PARTS = ("guard", "lexicon", "module")
+MAX_HEADER_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Base:
+    """The model that a plugin was made for. `name` is only for messages."""
+
+    name: str
+    fingerprint: str  # of the weights and the tokenizer
+    tokenizer: str  # the tokenizer's share of it
+    architecture: str
+    layers: int
+    heads: int
+    hidden_size: int
+    embedding_size: int
+    vocabulary_size: int
+
+    def same_shape(self, other: "Base") -> bool:
+        """Whether the two differ at most in their weights' values, as fine-tunes of one model do."""
+        return dataclasses.replace(self, name=other.name, fingerprint=other.fingerprint) == other
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`watch` and `thresholds` name labels as in `labels`, which are in the head's order."""
+
+    base: Base
+    labels: tuple[str, ...]
+    parts: tuple[str, ...] = ()
+    watch: str | None = None
+    window_tokens: int | None = None  # read long texts in windows this small, not the model's largest
+    temperature: float = 1.0
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    recipe: Mapping[str, Any] = field(default_factory=dict)
+    metrics: Mapping[str, Any] = field(default_factory=dict)
+    attacks_seen: tuple[str, ...] = ()
+    failed: bool = False  # it lost more clean accuracy than its recipe allowed
+    job_id: str | None = None
+    transferred_from: str | None = None
+    requires: tuple[str, ...] = ()  # features without which it would give other answers
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain JSON values."""
+        plain: dict[str, Any] = json.loads(json.dumps(dataclasses.asdict(self)))
+        return {"format": NEWEST_FORMAT if self.requires else 1, **plain}
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> "Manifest":
+        version = _checked(document.get("format"), int, "format")
+        if version < 1:
+            raise PluginError(f"The plugin has format {version}, which does not exist.")
+        if version > NEWEST_FORMAT:
+            raise PluginError(
+                f"The plugin has format {version}, and this plugat reads up to {NEWEST_FORMAT}. Upgrade plugat."
+            )
+        # Before the rest is read, since a new feature may give other keys a new shape.
+        requires = _checked(document.get("requires", []), tuple[str, ...], "requires")
+        if unknown := set(requires) - set(FEATURES):
+            raise PluginError(
+                f"The plugin requires {min(unknown)[:40]!r}, which this plugat does not have. Upgrade plugat."
+            )
+        manifest: Manifest = _checked(document, cls, "manifest")
+        manifest.check()
+        return manifest
+
+    def check(self) -> None:
+        faults = {
+            "an unknown part": not set(self.parts) <= set(PARTS),
+            "a watched label that is not among its labels": self.watch not in (None, *self.labels),
+            "a threshold for an unknown label": not set(self.thresholds) <= set(self.labels),
+            "a threshold outside 0 to 1": not all(0 < cut < 1 for cut in self.thresholds.values()),
+            "a temperature that is not above 0": not 0 < self.temperature < math.inf,
+            "too small a window": self.window_tokens is not None and self.window_tokens < MIN_WINDOW_TOKENS,
+        }
+        for fault, found in faults.items():
+            if found:
+                raise PluginError(f"The plugin's manifest has {fault}.")
+
+
+def read_manifest(path: str | Path) -> Manifest:
+    """Read only a plugin file's header. `Plugin.load` also verifies its checksum and tensors."""
+    try:
+        with Path(path).open("rb") as file:
+            return Manifest.from_dict(read_document(file))
+    except OSError as error:
+        raise PluginError(f"Cannot read the plugin {path}: {error.strerror}.") from error
+
+
+def read_document(file: BinaryIO) -> dict[str, Any]:
+    """The JSON that plugat keeps in a safetensors header: the manifest, its format and its checksum."""
+    size = int.from_bytes(file.read(8), "little")
+    try:
+        metadata = json.loads(file.read(min(size, MAX_HEADER_BYTES)))["__metadata__"]
+        return dict(json.loads(metadata[METADATA_KEY], parse_float=_finite, parse_constant=_finite))
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise PluginError("This is not a plugat plugin, or its header is damaged.") from error
+
+
+def _finite(literal: str) -> float:
+    if not math.isfinite(number := float(literal)):
+        raise ValueError(literal)
+    return number
+
+
+def _checked(value: Any, kind: Any, name: str) -> Any:
+    """A JSON value as the annotated type. pydantic would do this, but a training machine need not have it."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any or type(value) is kind or (kind is float and type(value) is int):
+        return value
+    if origin is UnionType:
+        return None if value is None else _checked(value, arguments[0], name)
+    if origin is tuple and isinstance(value, list):
+        return tuple(_checked(item, arguments[0], name) for item in value)
+    if origin is Mapping and isinstance(value, dict):
+        return {key: _checked(item, arguments[1], name) for key, item in value.items()}
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        fields = [f for f in dataclasses.fields(kind) if f.name in value or not _has_default(f)]
+        return kind(**{f.name: _checked(value.get(f.name), f.type, f.name) for f in fields})
+    raise PluginError(f"The plugin's manifest has a missing or malformed {name!r}.")
+
+
+def _has_default(declared: dataclasses.Field[Any]) -> bool:
+    return declared.default is not dataclasses.MISSING or declared.default_factory is not dataclasses.MISSING

@@ -1,0 +1,1 @@
+"""From a text to the windows of tokens that the encoder reads."""

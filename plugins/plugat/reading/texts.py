@@ -1,0 +1,117 @@
+"""From a text to its windows, by way of the guard, and from their logits back to the text's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from plugat.errors import InputError
+from plugat.plugin.file import Plugin
+from plugat.reading.tokenizer import Ids, Tokenizer
+from plugat.reading.windows import Window, cover, share
+from plugat.task import Floats, Task
+
+Pairs = Sequence[str | None] | None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How a text is to be read and judged."""
+
+    plugin: Plugin | None
+    task: Task
+    watch: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A text made ready for the encoder, and what is needed to turn its windows' logits into an answer."""
+
+    windows: list[Window]
+    repaired_windows: int  # how many come first; any others are of the text as it came
+    task: Task
+    watch: int | None
+    repairs: tuple[str, ...]
+    truncated: bool
+
+    def combine(self, logits: Floats) -> Floats:
+        """[windows, outputs] → [outputs]: the mean, unless a label is watched."""
+        if len(logits) == 1:
+            return np.array(logits[0])
+        mean: Floats = logits[: self.repaired_windows].mean(axis=0)
+        if self.watch is None:
+            return mean
+        highest: Floats = logits[self.task.log_odds(logits)[:, self.watch].argmax()]
+        if not self.task.multi_label:
+            return highest
+        mean[self.watch] = highest[self.watch]  # the other labels are independent of it
+        return mean
+
+
+def by_text(readings: Sequence[Reading], logits: Floats) -> Iterator[tuple[Reading, Floats]]:
+    """Each reading with its own share of `logits`, which are those of all their windows in order."""
+    start = 0
+    for reading in readings:
+        yield reading, logits[start : (start := start + len(reading.windows))]
+
+
+def as_inputs(texts: Sequence[str], text_pairs: Pairs) -> list[tuple[str, ...]]:
+    """Each input as (text,) or (text, pair)."""
+    if isinstance(texts, str) or isinstance(text_pairs, str):
+        raise InputError("Pass a list of texts, even for one: predict([text]).")
+    texts = list(texts)
+    pairs = [None] * len(texts) if text_pairs is None else list(text_pairs)
+    if len(pairs) != len(texts):
+        raise InputError(f"There are {len(texts)} texts but {len(pairs)} second texts.")
+    inputs: list[tuple[str, ...]] = [
+        (text,) if pair is None else (text, pair) for text, pair in zip(texts, pairs, strict=True)
+    ]
+    for number, each in enumerate(inputs):
+        for text in each:
+            if not isinstance(text, str):
+                raise InputError(f"Text {number} is a {type(text).__name__}, not a string.")
+    return inputs
+
+
+def read(
+    tokenizer: Tokenizer, inputs: list[tuple[str, ...]], rules: list[Rule], *, size: int, truncate: bool
+) -> list[Reading]:
+    guarded = [_versions(raw, rule) for raw, rule in zip(inputs, rules, strict=True)]
+    # Every text goes to the tokenizer in one call.
+    lexicons = [rule.plugin.lexicon if rule.plugin else None for rule in rules]
+    flat = [(text, row) for row, (versions, _) in enumerate(guarded) for pair in versions for text in pair]
+    tokens = iter(tokenizer.encode([text for text, _ in flat], [lexicons[row] for _, row in flat]))
+    readings = []
+    for (versions, repairs), rule in zip(guarded, rules, strict=True):
+        cuts = [
+            _cut(tokenizer, [next(tokens) for _ in pair], rule.plugin, size, truncate) for pair in versions
+        ]
+        windows = [window for part, _ in cuts for window in part]
+        truncated = any(lost for _, lost in cuts)
+        readings.append(Reading(windows, len(cuts[0][0]), rule.task, rule.watch, repairs, truncated))
+    return readings
+
+
+def _versions(raw: tuple[str, ...], rule: Rule) -> tuple[list[tuple[str, ...]], tuple[str, ...]]:
+    """The forms of an input to score, the repaired one first, and the kinds of repair."""
+    if rule.plugin is None or rule.plugin.guard is None:
+        return [raw], ()
+    results = [rule.plugin.guard.repair(text) for text in raw]
+    repaired = tuple(result.text for result in results)
+    repairs = tuple(dict.fromkeys(kind for result in results for kind in result.repairs))
+    # A repair can erase evidence, so a watched label is also looked for in the text as it came.
+    return [repaired, raw] if repaired != raw and rule.watch is not None else [repaired], repairs
+
+
+def _cut(
+    tokenizer: Tokenizer, tokens: list[Ids], plugin: Plugin | None, size: int, truncate: bool
+) -> tuple[list[Window], bool]:
+    """One text's tokens, or a pair's → its windows, and whether any token was left out."""
+    if plugin is not None and not truncate:
+        size = min(size, plugin.manifest.window_tokens or size)
+    room = size - tokenizer.special_count(pair=len(tokens) == 2)
+    first, second = len(tokens[0]), sum(map(len, tokens[1:]))
+    kept = share(first, second, room=room)
+    spans = [(slice(kept[0]), slice(kept[1]))] if truncate else cover(first, second, room=room)
+    parts = ([ids[part] for ids, part in zip(tokens, span, strict=False)] for span in spans)
+    return [tokenizer.assemble(texts, plugin) for texts in parts], truncate and first + second > room

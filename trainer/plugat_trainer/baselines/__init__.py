@@ -1,0 +1,1 @@
+"""Training all weights, and the methods that exist only for the papers' tables."""

@@ -1,0 +1,121 @@
+"""From a data file to a new model folder, with all of a model's weights trained."""
+
+import dataclasses
+import hashlib
+import json
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from plugat.data import Columns, ExampleSpool, describe
+from plugat.errors import DataError, InputError
+from plugat.plugin.file import Plugin
+from plugat.plugin.manifest import Manifest
+from plugat.progress import OnProgress, Progress, ignore_progress
+from plugat.source import ModelSource
+from plugat_trainer.baselines.weights import Weights, has_head
+from plugat_trainer.data.dataset import Dataset
+from plugat_trainer.fitting.checkpoints import Checkpoints
+from plugat_trainer.fitting.loop import fit
+from plugat_trainer.measuring import assessment
+from plugat_trainer.recipe import CHECKPOINT_SECONDS, WeightsRecipe
+from plugat_trainer.training import Data, examples_in
+
+MAX_NEW_LABELS = 1000
+
+
+def finetune(
+    model: str | Path | ModelSource,
+    data: Data,
+    out: str | Path,
+    *,
+    recipe: WeightsRecipe | None = None,
+    columns: Columns | None = None,
+    checkpoints: str | Path | None = None,
+    checkpoint_every_s: float = CHECKPOINT_SECONDS["all"],
+    progress: OnProgress = ignore_progress,
+    clock: Callable[[], float] = time.monotonic,
+) -> dict[str, Any]:
+    """Train all weights, write the model to `out`, a new or empty folder, and return its held-out figures.
+
+    A bare encoder gets a new head, for the source's labels or else the file's. Check the figures' "failed":
+    a model that loses too much clean accuracy is still written. The other options are those of `train`.
+    """
+    recipe, columns = recipe or WeightsRecipe(), columns or Columns()
+    if not isinstance(recipe, WeightsRecipe):
+        raise InputError("Give a WeightsRecipe: a plugin's learning rate would wreck a model.")
+    source = model if isinstance(model, ModelSource) else ModelSource(str(model))
+    out = Path(out).resolve()
+    _require_vacant(out)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent):
+        pass  # a folder that cannot be written should fail now, not after training
+
+    progress(Progress("reading the data", 0))
+    if has_head(source):
+        weights = Weights(source, dropout=recipe.dropout)
+    else:
+        labels = source.labels or _labels_in(data, columns)
+        if len({label.casefold() for label in labels if label}) < max(len(labels), 2):
+            raise DataError("A new head needs at least two labels, each with a name of its own.")
+        weights = Weights.with_new_head(source, labels, dropout=recipe.dropout, seed=recipe.seed)
+    base = weights.frozen
+
+    with ExitStack() as stack:
+        examples = stack.enter_context(ExampleSpool(examples_in(data, base.task, columns)))
+        dataset = Dataset(examples, holdout=recipe.holdout, seed=recipe.seed)
+        if dataset.unlabelled:
+            raise DataError(f"Training all weights needs labels, but {dataset.unlabelled:,} rows have none.")
+        folder = Path(checkpoints or stack.enter_context(tempfile.TemporaryDirectory()))
+        run = json.dumps([examples.digest, base.fingerprint, base.precision, recipe.to_dict()])
+        training = fit(
+            base,
+            Plugin(Manifest(base.base, base.labels)),
+            weights,
+            dataset,
+            recipe=recipe,
+            checkpoints=Checkpoints(folder, run=hashlib.sha256(run.encode()).hexdigest()[:16]),
+            checkpoint_every_s=checkpoint_every_s,
+            progress=progress,
+            clock=clock,
+        )
+        rows = len(examples)
+
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as aside:
+        draft = Path(aside) / out.name
+        weights.save(draft)
+        tuned = dataclasses.replace(
+            source, model=str(draft), revision=None, labels=None, precision=base.precision
+        ).load()
+        held_out = dataset.held_out
+        before, after = (
+            assessment.correct(base.task, assessment.score(each, None, held_out, stage, progress), held_out)
+            for each, stage in ((base, "held-out texts on base"), (tuned, "held-out texts on new model"))
+        )
+        draft.rename(out)  # it fails if files have appeared there meanwhile
+    clean = assessment.clean_figures(held_out, dataset.weights, before, after)
+    failed = assessment.loses_too_much(clean, recipe)
+    return {"rows": rows, "labels": list(base.labels), "training": training, **clean, "failed": failed}
+
+
+def _require_vacant(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"Writing the model would overwrite {out}. Name a new or empty folder.")
+    if out.is_mount() or out == Path.cwd():
+        raise InputError(f"The folder {out} cannot be replaced. Name a new folder inside it.")
+
+
+def _labels_in(data: Data, columns: Columns) -> list[str]:
+    """The file's labels, each in its commonest letter case: numbers in their order, then names in theirs."""
+    if not isinstance(data, str | Path):
+        raise InputError("Examples do not name their labels. Give them as ModelSource(model, labels=...).")
+    written = describe(data, columns=columns).label_counts
+    if len(written) > MAX_NEW_LABELS:
+        raise DataError(f"The column {columns.label!r} has over {MAX_NEW_LABELS:,} different labels.")
+    names = {label.casefold(): label for label in reversed(written)}
+    return [
+        names[key] for key in sorted(names, key=lambda key: (0, int(key)) if key.isdecimal() else (1, key))
+    ]

@@ -1,0 +1,1 @@
+"""The rows that are trained on, and those that are held out."""

@@ -1,0 +1,76 @@
+"""Caught evasions: some are trained on, and the rest show whether that carries over."""
+
+import dataclasses
+import itertools
+import re
+import zlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plugat.classifier import Classifier
+from plugat.errors import DataError
+from plugat.example import Example
+from plugat.guard import Guard
+from plugat_trainer.data.dataset import text_key
+from plugat_trainer.methods.batch import MAX_TOKENS
+
+MAX_EVASIONS = 20_000
+HELD_OUT_SHARE = 0.25
+SHINGLE_CHARS = 4
+HASHES = 128
+MIN_OVERLAP = 0.5  # Jaccard's, of two texts' shingles
+
+
+def split_evasions(
+    evasions: Iterable[Example], *, default_label: int | None
+) -> tuple[list[Example], list[Example]]:
+    """(trained on, held out). Near-duplicates stay together, or one campaign would be tested on itself."""
+    examples = list(itertools.islice(evasions, MAX_EVASIONS + 1))
+    if len(examples) > MAX_EVASIONS:
+        raise DataError(
+            f"There are more than {MAX_EVASIONS:,} evasions. Put the older ones in the training data."
+        )
+    if not examples:
+        return [], []
+    for number, example in enumerate(examples):
+        if example.labels is None:
+            if default_label is None:
+                raise DataError(
+                    f"Evasion in row {example.row or number + 1} has no label, and the model's own answer "
+                    "is the wrong one. Add a label column, or name their true label as the one to watch."
+                )
+            examples[number] = dataclasses.replace(example, labels=(default_label,))
+    groups = near_duplicates([f"{e.text} {e.text_pair or ''}" for e in examples])
+    # By content and not by a seed, so that a file that has grown holds out what it held out before.
+    keys = {group: text_key(example) for example, group in zip(examples[::-1], groups[::-1], strict=True)}
+    names = sorted(keys, key=keys.__getitem__)  # each group goes by its first text
+    held = np.isin(groups, names[: max(round(HELD_OUT_SHARE * len(names)), len(names) > 1)])
+    return list(itertools.compress(examples, ~held)), list(itertools.compress(examples, held))
+
+
+def within_one_window(model: Classifier, examples: Sequence[Example]) -> list[Example]:
+    """Training reads one window. That of a padded evasion would teach that harmless prose is an evasion."""
+    readings = (
+        model.read([e.text], text_pairs=[e.text_pair], truncate=True, max_tokens=MAX_TOKENS) for e in examples
+    )
+    return [example for example, [reading] in zip(examples, readings, strict=True) if not reading.truncated]
+
+
+def near_duplicates(texts: Sequence[str]) -> NDArray[np.int64]:
+    """A group number for each text, by MinHash of its letters once their disguises are off."""
+    guard, rng = Guard.build(), np.random.default_rng(0)
+    a, b = rng.integers(2**64, size=(2, HASHES, 1), dtype=np.uint64)
+    signatures = np.empty((len(texts), HASHES), dtype=np.uint16)
+    groups = np.arange(len(texts))
+    for row, text in enumerate(texts):
+        letters = re.sub(r"[\W\d_]", "", guard.repair(text).text.casefold()) or text
+        shingles = {letters[i : i + SHINGLE_CHARS] for i in range(max(len(letters) - SHINGLE_CHARS, 0) + 1)}
+        hashes = np.array(
+            [zlib.crc32(shingle.encode(errors="replace")) for shingle in shingles], dtype=np.uint64
+        )
+        signatures[row] = (a * hashes + b).min(axis=1) >> np.uint64(32)
+        alike = (signatures[:row] == signatures[row]).sum(axis=1) >= MIN_OVERLAP * HASHES
+        groups[np.isin(groups, groups[:row][alike])] = row
+    return groups

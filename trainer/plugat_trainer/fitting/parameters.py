@@ -1,0 +1,71 @@
+"""The module in the form that is trained."""
+
+import torch
+from torch import Tensor, nn
+
+from plugat.classifier import Classifier
+from plugat.plugin.module import Module
+
+MLP_WIDTH = 512
+
+
+class ModuleParameters(nn.Module):
+    """Virtual tokens, adapters, and prefixes as the output of a two-layer tanh MLP, which is not served.
+
+    To continue from an earlier module, the MLP starts at zero and is added to that module's prefixes.
+    """
+
+    start: Tensor
+
+    def __init__(
+        self, model: Classifier, *, tokens: int, prefixes: int, rank: int = 0, earlier: Module | None
+    ) -> None:
+        super().__init__()
+        base, words = model.base, model.encoder.words.weight
+        initial = earlier or Module(
+            words[torch.randint(len(words), (tokens,))],
+            torch.zeros(base.layers, prefixes, 2, base.hidden_size),
+            _new_adapters(base.layers, rank, base.hidden_size) if rank else None,
+        )
+        self.tokens = nn.Parameter(initial.tokens.clone())
+        self.adapters = None if initial.adapters is None else nn.Parameter(initial.adapters.clone())
+        self.register_buffer("start", initial.prefixes.clone())
+        self.seeds = nn.Parameter(torch.randn(initial.prefixes.shape[1], base.hidden_size))
+        width = MLP_WIDTH if len(self.seeds) else 1  # with no prefixes, the optimiser would step it in vain
+        self.hidden = nn.Linear(base.hidden_size, width)
+        self.output = nn.Linear(width, base.layers * 2 * base.hidden_size)
+        if earlier is not None:
+            nn.init.zeros_(self.output.weight)
+            nn.init.zeros_(self.output.bias)
+        self.to(model.device)
+
+    @torch.no_grad()
+    def weaken(self, strength: float, *, earlier: Module | None) -> None:
+        """Keep this share of what training changed in the adapters' way up.
+
+        Part of the way from the model to the trained one keeps much of the gain under attack, and
+        gives back most of the clean accuracy that training cost.
+        """
+        if self.adapters is not None:
+            up = self.adapters[:, 1]
+            start = (
+                torch.zeros_like(up)
+                if earlier is None or earlier.adapters is None
+                else earlier.adapters[:, 1]
+            )
+            up.lerp_(start.to(up.device), 1 - strength)
+
+    def features(self) -> Tensor:
+        """The input of the MLP's output layer, [prefixes, width]."""
+        return torch.tanh(self.hidden(self.seeds))
+
+    def forward(self) -> Module:
+        layers, _, _, hidden = self.start.shape
+        offsets = self.output(self.features()).unflatten(1, (layers, 2, hidden)).transpose(0, 1)
+        return Module(self.tokens, self.start + offsets, self.adapters)
+
+
+def _new_adapters(layers: int, rank: int, hidden: int) -> Tensor:
+    """The way up starts at zero, so that a new adapter changes nothing."""
+    down = torch.empty(layers, rank, hidden).uniform_(-(hidden**-0.5), hidden**-0.5)
+    return torch.stack([down, torch.zeros_like(down)], dim=1)

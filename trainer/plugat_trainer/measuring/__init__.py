@@ -1,0 +1,1 @@
+"""Calibrating and measuring a plugin on held-out rows."""
