@@ -71,7 +71,7 @@ class Manifest:
             raise PluginError(f"The plugin has format {version}, which does not exist.")
         if version > NEWEST_FORMAT:
             raise PluginError(
-                f"The plugin has format {version}, and this plugat reads up to {NEWEST_FORMAT}. Upgrade plugat."
+                f"The plugin has format {version}; this plugat reads up to {NEWEST_FORMAT}. Upgrade plugat."
             )
         # Before the rest is read, since a new feature may give other keys a new shape.
         requires = _checked(document.get("requires", []), tuple[str, ...], "requires")

@@ -72,7 +72,7 @@ def inputs(monkeypatch):
 
 
 def slow_frat(batch, parameters, delta, recipe):
-    """For one text: its gradient on the prefixes at the last accepted δ, and whether the restriction stopped it."""
+    """For one text: its gradient on the prefixes at the last accepted δ, and whether it was stopped."""
 
     def gradients(delta):
         delta, module = delta.clone().requires_grad_(), parameters()
