@@ -20,9 +20,9 @@ from plugat import Plugin
 from plugat.plugin.manifest import Manifest
 from plugat_attacks.report.statistics import Z
 from plugat_trainer import WeightsRecipe
-from plugat_trainer.baselines.weights import Weights
+from plugat_trainer.baselines.weights import AllWeights
 from plugat_trainer.methods.ascent import climb
-from plugat_trainer.methods.batch import Batch
+from plugat_trainer.methods.batch import TrainingBatch
 
 EPOCHS, STEPS, BATCH = 3, 10, 16
 EPSILON = ALL_WEIGHTS["epsilon"]
@@ -57,20 +57,19 @@ def similarity(lab: Lab) -> Result:
 
 def perturbations(lab: Lab, model: str | Path, *, steps: int) -> Iterator[Tensor]:
     """Each text's δ after `steps` steps of length ε / steps, with no projection."""
-    weights = Weights(lab.source(model), dropout=0)
+    weights = AllWeights(lab.source(model), dropout=0)
     frozen = weights.frozen
     examples = lab.examples("sst2/train.jsonl", frozen.task, rows=lab.rows)[: math.ceil(lab.samples / 3)]
     examples.sort(key=lambda example: len(example.text))
     recipe = WeightsRecipe(ascent_steps=steps, ascent_rate=EPSILON / steps, epsilon=1e6)
     for start in range(0, len(examples), BATCH):
-        batch = Batch(
+        batch = TrainingBatch(
             model=frozen,
             plugin=Plugin(Manifest(frozen.base, frozen.labels)),
-            weights=weights,
+            network=weights,
             examples=examples[start : start + BATCH],
             rows=(),
             epoch=0,
-            dropout=0,
             rng=Random(lab.seed),
         )
         yield from climb(batch, recipe).split(batch.lengths)

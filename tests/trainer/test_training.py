@@ -7,14 +7,16 @@ import pytest
 import torch
 
 from plugat import Classifier, DataError, Example, InputError, Plugin
+from plugat_attacks import Settings, evaluate
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer import Recipe, train
-from plugat_trainer.methods.batch import Batch
+from plugat_trainer.methods.batch import TrainingBatch
 from plugat_trainer.recipe import PLUGIN_METHODS
-from tests.tiny import BAD, FAMILIES, GOOD, SYNONYMS, build_model, random_plugin, review_rows
+from tests.tiny import BAD, FAMILIES, GOOD, SYNONYMS, THINGS, build_model, random_plugin, review_rows
 
 QUICK = Recipe(epochs=1, tokens=2, prefixes=3, attack_samples=0, repairs=())
 TABLE = Synonyms.from_table(SYNONYMS)
+UNUSED = Synonyms.from_table({"zebra": ["horse"]})
 
 
 def quick(**changes):
@@ -41,14 +43,37 @@ def test_training_moves_the_module_and_not_a_bit_of_the_base(model, reviews, met
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_learns(tmp_path, family):
+    """The labels go against the model's order of two words, which no shift or scale of its scores changes."""
     model = Classifier.load(build_model(tmp_path, family=family))
-    ones = [dataclasses.replace(example, labels=(1,)) for example in toy(60)]
 
-    for method in ("edit", "frat", "fat"):
-        losses = []
-        recipe = quick(method=method, epochs=3, learning_rate=0.02)
-        train(model, ones, recipe=recipe, progress=lambda p, losses=losses: p.loss and losses.append(p.loss))
-        assert losses[-1] < losses[0]
+    def odds(word, plugin=None):
+        return model.task.log_odds(model.logits([f"{word} {thing}" for thing in THINGS], plugin=plugin))[:, 1]
+
+    negative, positive = sorted(["dull", "great"], key=lambda word: -odds(word).mean())
+    rows = [
+        Example(f"{word} {thing}", (label,))
+        for thing in THINGS
+        for label, word in enumerate([negative, positive])
+    ]
+
+    recipe = quick(epochs=40, learning_rate=0.02, strength=1, stranger_rate=0)
+
+    plugin = train(model, rows, recipe=recipe, synonyms=UNUSED)
+
+    assert odds(negative, plugin).mean() < 0 < odds(positive, plugin).mean()
+
+
+def test_default_training_raises_accuracy_under_a_fresh_attack(model):
+    """With no lexicon, the gain against synonyms can only come from the module."""
+    plugin = train(model, toy(600), recipe=Recipe(lexicon=False, attack_samples=0), synonyms=TABLE)
+
+    unseen = [Example(row["text"], (int(row["label"] == "POSITIVE"),)) for row in review_rows(60, seed=1)]
+    settings = Settings(attacks=("synonym", "deepwordbug"), similarity="off")
+    report = evaluate(model, unseen, plugin=plugin, settings=settings, synonyms=TABLE)
+
+    assert report.accuracy("plugin") == report.accuracy("base") == 1
+    for attack in settings.attacks:
+        assert report.accuracy("plugin", attack) >= report.accuracy("base", attack) + 0.1
 
 
 @pytest.mark.parametrize(
@@ -225,10 +250,12 @@ def test_labels_that_the_model_cannot_give_are_refused(model, labels):
 
 
 def test_caught_evasions_are_trained_on_except_those_held_out_to_report(model, monkeypatch):
-    rng, trained_on, read = random.Random(0), set(), Batch.read
+    rng, trained_on, read = random.Random(0), set(), TrainingBatch.read
     texts = [f"{''.join(rng.choices(string.ascii_lowercase, k=12))} dull" for _ in range(24)]
     monkeypatch.setattr(
-        Batch, "read", lambda batch, rows: trained_on.update(e.text for e in rows) or read(batch, rows)
+        TrainingBatch,
+        "read",
+        lambda batch, rows: trained_on.update(e.text for e in rows) or read(batch, rows),
     )
     data = toy() + [Example(text.upper(), (1,)) for text in texts]
 

@@ -13,7 +13,7 @@ from plugat.task import Floats, Task
 from plugat_attacks.edits.text import words_changed
 from plugat_attacks.evaluation.trial import Outcome
 from plugat_attacks.report.results import CLEAN, UNATTACKED, WORST, Detection, Effort, Result, VictimReport
-from plugat_attacks.report.statistics import Calibration, Difference, Rate, cut_at_fpr
+from plugat_attacks.report.statistics import Calibration, Difference, Rate, upper_quantile
 from plugat_attacks.search.goal import Marks, marks
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import Victim, editable
@@ -73,9 +73,10 @@ def summarise(record: Record, baseline: Record, settings: Settings, *, guessed: 
     )
 
 
-def threshold_at_fpr(negative_log_odds: Floats, fpr: float) -> float:
-    """The lowest score at which a label may be given to no more than that share of its negatives."""
-    odds = np.clip(cut_at_fpr(negative_log_odds, fpr) + 1e-6, -30, 30)
+def threshold_at_fpr(negative_log_odds: Floats, fpr: float, weights: Floats | None = None) -> float:
+    """The score that a new negative reaches with probability at most `fpr`, judging by these negatives."""
+    # The margin keeps the text at the quantile below the threshold, however its batch rounds.
+    odds = np.clip(upper_quantile(negative_log_odds, fpr, weights) + 1e-3, -30, 30)
     return float(1 / (1 + np.exp(-odds)))
 
 
@@ -122,7 +123,7 @@ def _detection(task: Task, logits: Floats, truth: Marks, given: Marks, fpr: floa
             found[label] = Detection(
                 recall=Rate.of(said[real]),
                 false_alarms=Rate.of(said[~real]),
-                recall_at_fpr=Rate.of(odds[real] > cut_at_fpr(odds[~real], fpr)),
+                recall_at_fpr=Rate.of(odds[real] > upper_quantile(odds[~real], fpr)),
                 threshold_at_fpr=threshold_at_fpr(odds[~real], fpr),
             )
     return found

@@ -79,7 +79,20 @@ class Calibration:
         return cls(sum(abs(b.confidence - b.accuracy) * b.total for b in bins) / index.size, bins)
 
 
-def cut_at_fpr(negatives: Floats, fpr: float) -> float:
-    """The lowest value that no more than a share `fpr` of the negatives are above."""
-    allowed = math.floor(fpr * len(negatives) + 1e-9)
-    return float(np.sort(negatives)[::-1][min(allowed, len(negatives) - 1)])
+def upper_quantile(values: Floats, share: float, weights: Floats | None = None) -> float:
+    """The value that a new draw, from where `values` came, exceeds with probability at most `share`.
+
+    A new draw exceeds the k-th highest of n with probability k / (n + 1), so k is the largest that keeps this
+    within `share`. Each value counts by its weight. With fewer than `draws_needed(share)` values there is no
+    such k, and the highest value is returned.
+    """
+    weights = np.ones(len(values)) if weights is None else weights
+    order = np.argsort(-values)
+    allowed = share * (weights.sum() + weights.mean()) + 1e-9
+    k = np.searchsorted(weights[order].cumsum(), allowed, side="right")
+    return float(values[order[max(k, 1) - 1]])
+
+
+def draws_needed(share: float) -> int:
+    """The fewest values from which `upper_quantile` can keep to `share`."""
+    return math.ceil(1 / share - 1 - 1e-9)

@@ -16,9 +16,9 @@ from plugat_trainer.recipe import Recipe
 
 
 def check_training(task: Task, recipe: Recipe, examples: LabelCounts, evasions: LabelCounts) -> None:
-    from plugat_trainer.data.dataset import MAX_HELD_OUT_SHARE, MIN_TEXTS, Dataset, class_of
     from plugat_trainer.data.evasions import MAX_EVASIONS
-    from plugat_trainer.measuring.calibration import negatives_wanted, require_negatives
+    from plugat_trainer.data.split import MAX_HELD_OUT_SHARE, MIN_TEXTS, DataSplit, class_of
+    from plugat_trainer.data.thresholds import negatives_wanted, require_negatives
 
     if evasions.total() > MAX_EVASIONS:
         raise DataError(f"There are over {MAX_EVASIONS:,} evasions. Put the older ones in the training data.")
@@ -30,7 +30,7 @@ def check_training(task: Task, recipe: Recipe, examples: LabelCounts, evasions: 
         sizes[class_of(Example("", labels))] += count
     few = [name for name, size in sizes.items() for _ in range(min(size, MIN_TEXTS))]
     # It refuses too few rows, and classes too small to hold one out.
-    Dataset([Example(str(n), (name,)) for n, name in enumerate(few)], holdout=recipe.holdout, seed=0)
+    DataSplit([Example(str(n), (name,)) for n, name in enumerate(few)], holdout=recipe.holdout, seed=0)
 
     held_out: list[Example] = []  # the most that any split could hold
     for labels, count in examples.items():

@@ -114,8 +114,8 @@ def test_at_fpr_gives_each_victim_the_threshold_that_its_negatives_allow():
     examples = [*spam("prize"), Example("sale", (0,)), *[Example("hello", (0,))] * 9]
     options = {"table": {"prize": ["award"]}, "from_label": "spam", "at_fpr": True}
 
-    assert texts(attack(counting(weights), examples, fpr=0.1, **options)) == []
-    assert texts(attack(counting(weights), examples, fpr=0.05, **options)) == ["award"]
+    assert texts(attack(counting(weights), examples, fpr=0.2, **options)) == []
+    assert texts(attack(counting(weights), examples, fpr=0.1, **options)) == ["award"]
 
 
 def test_a_plugin_moves_to_another_fine_tune_only_on_request(model, reviews, tmp_path):

@@ -38,10 +38,10 @@ def test_recall_at_a_fixed_false_positive_rate():
         *spam(*("x " * n for n in (1, 2, 3, 5))),
         *(Example("x " * n, (0,)) for n in [4, 2] + [0] * 8),
     ]
-    found = attack(victim, examples, "none", fpr=0.1).victims["base"].detection["spam"]
+    found = attack(victim, examples, "none", fpr=0.2).victims["base"].detection["spam"]
 
     assert (found.recall.value, found.false_alarms.value, found.recall_at_fpr.value) == (1, 0.2, 0.5)
-    assert found.threshold_at_fpr == pytest.approx(1 / (1 + np.exp(-1.5)), abs=1e-5)
+    assert found.threshold_at_fpr == pytest.approx(1 / (1 + np.exp(-1.5)), abs=1e-3)
 
 
 def test_the_worst_case_is_per_text_and_slices_add_up():

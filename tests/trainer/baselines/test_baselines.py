@@ -14,11 +14,10 @@ from plugat.plugin.manifest import Manifest
 from plugat.source import ModelSource
 from plugat_trainer import WeightsRecipe
 from plugat_trainer.baselines import flooding, infobert
-from plugat_trainer.baselines.tavat import Table, tavat
-from plugat_trainer.baselines.weights import Weights
-from plugat_trainer.fitting.loop import take_step
+from plugat_trainer.baselines.tavat import TokenPerturbations, tavat
+from plugat_trainer.baselines.weights import AllWeights
 from plugat_trainer.methods.ascent import freelb, pgd, plain
-from plugat_trainer.methods.batch import Batch
+from plugat_trainer.methods.batch import TrainingBatch
 from plugat_trainer.methods.fat import fat
 from tests.tiny import FAMILIES, build_model, build_tokenizer
 
@@ -32,7 +31,9 @@ RECIPE = WeightsRecipe(ascent_steps=3, ascent_rate=0.03, epsilon=0.07)
 
 @pytest.fixture(scope="module")
 def untouched(tmp_path_factory):
-    return Weights(ModelSource(str(build_model(tmp_path_factory.mktemp("unsure"))), device="cpu"), dropout=0)
+    return AllWeights(
+        ModelSource(str(build_model(tmp_path_factory.mktemp("unsure"))), device="cpu"), dropout=0
+    )
 
 
 @pytest.fixture
@@ -44,23 +45,25 @@ def weights(untouched):
 @pytest.fixture
 def inputs(monkeypatch):
     """Each x that is put to the model."""
-    seen, forward = [], Weights.forward
-    monkeypatch.setattr(Weights, "forward", lambda w, rows, x: seen.append(x.detach()) or forward(w, rows, x))
+    seen, forward = [], AllWeights.forward
+    monkeypatch.setattr(
+        AllWeights, "forward", lambda w, rows, x: seen.append(x.detach()) or forward(w, rows, x)
+    )
     return seen
 
 
-def batch_for(weights, examples=EXAMPLES, *, step=0):
+def batch_for(weights, examples=EXAMPLES, *, step=0, counts=None):
     model = weights.frozen
     torch.manual_seed(0)
-    return Batch(
+    return TrainingBatch(
         model=model,
         plugin=Plugin(Manifest(model.base, model.labels)),
-        weights=weights,
+        network=weights,
         examples=examples,
         rows=range(len(examples)),
         epoch=0,
         step=step,
-        dropout=0,
+        counts=Counter() if counts is None else counts,
         rng=Random(0),
     )
 
@@ -71,13 +74,14 @@ def flat(network):
 
 def gradient_of(step, weights, **options):
     weights.zero_grad()
-    take_step(step, batch_for(weights, **options), weights)
+    with weights.one_step() as network:
+        step(batch_for(network, **options))
     return flat(weights)
 
 
 def slow_gradient(weights, x=None, *, examples=EXAMPLES):
     """Of the mean loss at x, with each text run alone, on a copy of the network."""
-    network, batch = copy.deepcopy(weights.network), batch_for(weights, examples)
+    network, batch = copy.deepcopy(weights.transformer), batch_for(weights, examples)
     network.zero_grad()
     deltas = ((batch.x if x is None else x) - batch.x).detach().split(batch.lengths)
     for example, delta in zip(examples, deltas, strict=True):
@@ -94,7 +98,7 @@ def norms(batch, delta):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_model_that_is_trained_is_the_one_that_is_served(tmp_path, family):
-    weights = Weights(ModelSource(str(build_model(tmp_path, family=family)), device="cpu"), dropout=0)
+    weights = AllWeights(ModelSource(str(build_model(tmp_path, family=family)), device="cpu"), dropout=0)
     batch = batch_for(weights)
 
     logits = weights(batch.windows, batch.x).logits
@@ -134,7 +138,10 @@ def test_freelb_takes_pgds_path_and_trains_on_the_mean_of_its_points(weights, in
 
 
 def test_tavat_starts_each_token_from_the_table_and_leaves_its_last_perturbation_there(weights, inputs):
-    batch, table = batch_for(weights, EXAMPLES[:1]), Table(weights.frozen.base.vocabulary_size, 32, noise=1)
+    batch, table = (
+        batch_for(weights, EXAMPLES[:1]),
+        TokenPerturbations(weights.frozen.base.vocabulary_size, 32, noise=1),
+    )
     ids, before = torch.from_numpy(batch.windows[0].ids), table.rows.clone()
     recipe = WeightsRecipe(noise=0, ascent_steps=1, ascent_rate=0.03, epsilon=99)
 
@@ -150,7 +157,7 @@ def test_tavat_starts_each_token_from_the_table_and_leaves_its_last_perturbation
 
 
 def test_tavat_keeps_a_texts_token_perturbations_within_epsilon(weights):
-    table = Table(weights.frozen.base.vocabulary_size, 32, noise=0)
+    table = TokenPerturbations(weights.frozen.base.vocabulary_size, 32, noise=0)
 
     gradient_of(partial(tavat, recipe=RECIPE, table=table), weights, examples=EXAMPLES[:1])
 
@@ -181,7 +188,7 @@ def test_infoberts_anchors_are_each_texts_tokens_of_middling_gradient():
 
 @pytest.mark.parametrize(("level", "sign"), [(1e-3, 1), (50, -1)])
 def test_flooding_descends_above_its_level_and_climbs_below_it(weights, level, sign):
-    step = partial(flooding.flooding_x, flood=flooding.Flood(level), counts=Counter())
+    step = partial(flooding.flooding_x, flood=flooding.Flood(level))
 
     torch.testing.assert_close(gradient_of(step, weights), sign * slow_gradient(weights))
 
@@ -206,7 +213,7 @@ def test_flooding_begins_only_once_the_classes_agree_and_at_that_stretchs_loss(w
     flood, counts, levels = flooding.Flood(None), Counter(), []
 
     for step in range(6):
-        loss = flooding.flooding_x(batch_for(weights, step=step), flood=flood, counts=counts).item()
+        loss = flooding.flooding_x(batch_for(weights, step=step, counts=counts), flood=flood).item()
         levels.append(float(flood.level))
 
     assert levels == pytest.approx([0, 0, 0, loss, loss, loss])

@@ -10,7 +10,7 @@ import transformers
 from plugat import Classifier, DataError, Example, InputError
 from plugat.source import ModelSource
 from plugat_trainer import Recipe, WeightsRecipe, finetune, train
-from plugat_trainer.data.dataset import Dataset
+from plugat_trainer.data.split import DataSplit
 from plugat_trainer.recipe import WEIGHTS_METHODS
 from tests.cli.conftest import plugat  # noqa: F401 (a fixture)
 from tests.tiny import build_model, build_tokenizer, review_rows
@@ -178,7 +178,7 @@ def test_each_function_refuses_the_others_recipe(model, model_dir, reviews, tmp_
 
 
 def test_batches_of_like_length_cover_each_epoch_and_resume_anywhere():
-    data = Dataset([Example(f"{n} " + "a" * (n % 97), (n % 2,)) for n in range(301)], holdout=2, seed=0)
+    data = DataSplit([Example(f"{n} " + "a" * (n % 97), (n % 2,)) for n in range(301)], holdout=2, seed=0)
 
     def steps(start, by_length=True):
         return [

@@ -7,10 +7,11 @@ import pytest
 
 from plugat import DataError, Example
 from plugat.task import Task
-from plugat_trainer.data.dataset import Dataset
+from plugat_attacks.evaluation.figures import threshold_at_fpr
 from plugat_trainer.data.evasions import near_duplicates, split_evasions
-from plugat_trainer.measuring.assessment import clean_figures
-from plugat_trainer.measuring.calibration import fit_temperature, fit_threshold
+from plugat_trainer.data.split import DataSplit
+from plugat_trainer.measuring.calibration import fit_temperature
+from plugat_trainer.measuring.figures import clean_accuracies
 
 TASK = Task(("ham", "spam"))
 CAMPAIGN = [
@@ -28,7 +29,7 @@ def rows(ham, spam):
 def test_no_copy_of_a_held_out_text_is_trained_on():
     examples = [Example(form.format(n), (n % 2,)) for n in range(50) for form in ("text {}", "TEXT {}!")]
 
-    data = Dataset(examples, holdout=10, seed=0)
+    data = DataSplit(examples, holdout=10, seed=0)
 
     held = {example.text.lower().strip("!") for example in data.held_out}
     assert len(held) == 10
@@ -37,14 +38,14 @@ def test_no_copy_of_a_held_out_text_is_trained_on():
 
 
 def test_a_balanced_epoch_visits_each_row_once_in_a_new_order():
-    data = Dataset(rows(60, 40), holdout=10, seed=0)
+    data = DataSplit(rows(60, 40), holdout=10, seed=0)
 
     assert sorted(data.order(0)) == sorted(data.order(1)) == data.rows.tolist()
     assert data.order(0).tolist() != data.order(1).tolist()
 
 
 def test_a_rare_class_is_held_out_and_trained_on_more_than_its_share():
-    data = Dataset(rows(4900, 100), holdout=200, seed=0)
+    data = DataSplit(rows(4900, 100), holdout=200, seed=0)
 
     assert Counter(example.labels for example in data.held_out) == {(0,): 100, (1,): 20}
     assert np.average([e.labels[0] for e in data.held_out], weights=data.weights) == pytest.approx(0.02)
@@ -53,7 +54,7 @@ def test_a_rare_class_is_held_out_and_trained_on_more_than_its_share():
 
 def test_too_little_data_is_refused():
     with pytest.raises(DataError, match="at least 10 different texts, but the data has 1"):
-        Dataset([Example("same", (0,))] * 50, holdout=10, seed=0)
+        DataSplit([Example("same", (0,))] * 50, holdout=10, seed=0)
 
 
 @pytest.mark.parametrize(
@@ -62,18 +63,22 @@ def test_too_little_data_is_refused():
 def test_the_gate_allows_for_sampling_error(n, lost, fails):
     examples = [Example("", (row % 2,)) for row in range(n)]
 
-    figures = clean_figures(examples, np.ones(n), [True] * n, [row >= lost for row in range(n)])
+    after = [row >= lost for row in range(n)]
 
-    assert figures["clean"]["after"] == pytest.approx(1 - lost / n)
-    assert (figures["clean"]["least_drop"] > 0.015) == fails
+    clean, _ = clean_accuracies(examples, np.ones(n), before=[True] * n, after=after)
+
+    assert clean.after == pytest.approx(1 - lost / n)
+    assert (clean.least_drop > 0.015) == fails
 
 
 def test_losing_a_rare_class_shows_though_accuracy_hardly_moves():
     examples = rows(990, 10)
 
-    figures = clean_figures(examples, np.ones(1000), [True] * 1000, [e.labels == (0,) for e in examples])
+    after = [example.labels == (0,) for example in examples]
 
-    assert figures["clean"]["least_drop"] < 0.015 < figures["balanced"]["least_drop"]
+    clean, balanced = clean_accuracies(examples, np.ones(1000), before=[True] * 1000, after=after)
+
+    assert clean.least_drop < 0.015 < balanced.least_drop
 
 
 @pytest.mark.parametrize("kind", ["single_label", "multi_label", "single_logit"])
@@ -88,27 +93,29 @@ def test_the_temperature_undoes_overconfidence(kind):
     )
 
 
-def test_a_fitted_threshold_keeps_its_rate_on_new_texts():
-    rng, rates = np.random.default_rng(0), []
-    for _ in range(200):
-        seen, new = rng.normal(size=(199, 2)), rng.normal(size=(500, 2))
-        threshold = fit_threshold(TASK, seen, np.ones(199), label=1, fpr=0.02)
-        rates.append(np.mean(Task(TASK.labels, thresholds={1: threshold}).decide(new)))
+@pytest.mark.parametrize(("negatives", "fpr"), [(99, 0.01), (100, 0.01), (199, 0.02), (20, 0.1)])
+def test_a_fitted_threshold_keeps_its_rate_on_new_texts(negatives, fpr):
+    """The plain quantile of the sample would flag 2% of new texts in the second case."""
+    rng = np.random.default_rng(0)
+    new = TASK.scores(rng.normal(size=(50_000, 2)))[:, 1]
+    samples = (TASK.log_odds(rng.normal(size=(negatives, 2)))[:, 1] for _ in range(1000))
 
-    assert np.mean(rates) == pytest.approx(0.02, abs=0.002)
+    rate = np.mean([np.mean(new >= threshold_at_fpr(odds, fpr)) for odds in samples])
+
+    assert 0.85 * fpr < rate < 1.1 * fpr
 
 
 def test_a_threshold_weighs_negatives_as_they_occur():
     common, rare = np.linspace(0, 10, 1000), np.linspace(-20, -10, 1000)
     logits = np.stack([np.zeros(2000), np.concatenate([common, rare])], axis=1)
 
-    threshold = fit_threshold(TASK, logits, np.repeat([99.0, 1.0], 1000), label=1, fpr=0.1)
+    threshold = threshold_at_fpr(TASK.log_odds(logits)[:, 1], 0.1, np.repeat([99.0, 1.0], 1000))
 
     assert np.mean(TASK.scores(logits[:1000])[:, 1] >= threshold) == pytest.approx(0.1, abs=0.002)
 
 
 def test_a_grown_file_holds_out_nothing_that_was_trained_on():
-    earlier, later = (Dataset(rows(ham, 500), holdout=100, seed=ham) for ham in (500, 600))
+    earlier, later = (DataSplit(rows(ham, 500), holdout=100, seed=ham) for ham in (500, 600))
 
     assert not {earlier[row].text for row in earlier.rows} & {example.text for example in later.held_out}
 
@@ -116,13 +123,13 @@ def test_a_grown_file_holds_out_nothing_that_was_trained_on():
 def test_an_evasion_that_is_trained_on_is_not_held_out_as_data():
     examples = rows(50, 50)
 
-    data = Dataset(examples, holdout=20, seed=0, evasions=examples[:40])
+    data = DataSplit(examples, holdout=20, seed=0, evasions=examples[:40])
 
     assert not {example.text for example in examples[:40]} & {example.text for example in data.held_out}
 
 
 def test_a_short_run_on_a_large_file_still_meets_its_evasions():
-    data = Dataset(
+    data = DataSplit(
         rows(50_000, 14_000), holdout=20, seed=0, evasions=[Example(f"e{n}", (1,)) for n in range(75)]
     )
 

@@ -13,11 +13,12 @@ from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer import Recipe
 from plugat_trainer.fitting.parameters import ModuleParameters
 from plugat_trainer.methods import frat
-from plugat_trainer.methods.batch import Batch
+from plugat_trainer.methods.batch import TrainingBatch
 from plugat_trainer.methods.edit import edit
 from plugat_trainer.methods.fat import fat
-from plugat_trainer.methods.history import History
-from tests.tiny import build_model
+from plugat_trainer.methods.history import PerturbationHistory
+from plugat_trainer.methods.network import ModuleNetwork
+from tests.tiny import SYNONYMS, build_model
 
 EXAMPLES = [
     Example("the film was great", (1,)),
@@ -41,17 +42,15 @@ def parameters(unsure):
 @pytest.fixture
 def make_batch(unsure, parameters):
     def make(examples=EXAMPLES, *, rows=None, epoch=0, seed=0, model=unsure):
-        module = parameters()
+        module = parameters().map(lambda tensor: tensor.detach().requires_grad_())
         torch.manual_seed(seed)
-        return Batch(
+        return TrainingBatch(
             model=model,
             plugin=Plugin(Manifest(model.base, model.labels)),
-            module=Module(module.tokens.detach().requires_grad_(), module.prefixes.detach().requires_grad_()),
-            features=parameters.features().detach(),
+            network=ModuleNetwork(model, module, parameters.features().detach(), dropout=0),
             examples=examples,
             rows=rows or range(len(examples)),
             epoch=epoch,
-            dropout=0,
             rng=Random(seed),
         )
 
@@ -61,14 +60,18 @@ def make_batch(unsure, parameters):
 @pytest.fixture
 def inputs(monkeypatch):
     """Each (x, windows) that a step puts to the model."""
-    seen, losses = [], Batch.losses
+    seen, losses = [], TrainingBatch.losses
 
     def record(batch, x, **options):
         seen.append((x.detach(), options.get("windows")))
         return losses(batch, x, **options)
 
-    monkeypatch.setattr(Batch, "losses", record)
+    monkeypatch.setattr(TrainingBatch, "losses", record)
     return seen
+
+
+def loss_under(module, batch, delta):
+    return batch.losses_of(batch.network.logits(batch.windows, batch.x + delta, [module])).sum()
 
 
 def slow_frat(batch, parameters, delta, recipe):
@@ -77,7 +80,7 @@ def slow_frat(batch, parameters, delta, recipe):
     def gradients(delta):
         delta, module = delta.clone().requires_grad_(), parameters()
         wanted = [delta, module.prefixes, *parameters.output.parameters()]
-        g, prefixes, *w = torch.autograd.grad(batch.losses(batch.x + delta, modules=[module]).sum(), wanted)
+        g, prefixes, *w = torch.autograd.grad(loss_under(module, batch, delta), wanted)
         return g, prefixes, torch.cat([part.flatten() for part in w])
 
     stopped = False
@@ -93,7 +96,7 @@ def slow_frat(batch, parameters, delta, recipe):
 
 @pytest.mark.parametrize(("epsilon", "rate"), [(0.1, 0.03), (0.05, 0.04), (3.0, 0.25)])
 def test_frat_follows_its_equations(make_batch, parameters, epsilon, rate):
-    recipe, counts = Recipe(method="frat", epsilon=epsilon, ascent_rate=rate, ascent_steps=3), Counter()
+    recipe = Recipe(method="frat", epsilon=epsilon, ascent_rate=rate, ascent_steps=3)
     batch = make_batch()
     starts = batch.uniform(-recipe.noise, recipe.noise).split(batch.lengths)
     slow = [
@@ -102,11 +105,13 @@ def test_frat_follows_its_equations(make_batch, parameters, epsilon, rate):
     ]
 
     batch = make_batch()
-    frat.frat(batch, recipe=recipe, counts=counts)
+    frat.frat(batch, recipe=recipe)
 
     expected = torch.stack([gradient for gradient, _ in slow]).mean(dim=0)
-    torch.testing.assert_close(batch.module.prefixes.grad, expected, atol=1e-3 * expected.abs().max(), rtol=0)
-    assert counts == Counter(texts=3, restricted=sum(stopped for _, stopped in slow))
+    torch.testing.assert_close(
+        batch.network.module.prefixes.grad, expected, atol=1e-3 * expected.abs().max(), rtol=0
+    )
+    assert batch.counts == Counter(texts=3, restricted=sum(stopped for _, stopped in slow))
 
 
 def test_agreement_is_the_product_of_the_gradients_on_the_last_layer(make_batch, parameters):
@@ -114,12 +119,14 @@ def test_agreement_is_the_product_of_the_gradients_on_the_last_layer(make_batch,
     deltas = [torch.zeros_like(batch.x), batch.uniform(-9, 9)]
     gradients = []
     for delta in deltas:
-        loss = batch.losses(batch.x + delta, modules=[parameters()]).sum()
+        loss = loss_under(parameters(), batch, delta)
         gradients.append(
             torch.cat([g.flatten() for g in torch.autograd.grad(loss, [*parameters.output.parameters()])])
         )
 
-    product = frat.agreement(*(frat.run(batch, delta) for delta in deltas), batch.features)
+    product = frat.agreement(
+        *(frat.run(batch, batch.network, delta) for delta in deltas), batch.network.features
+    )
 
     assert product.item() == pytest.approx((gradients[0] @ gradients[1]).item(), rel=1e-3)
 
@@ -127,9 +134,13 @@ def test_agreement_is_the_product_of_the_gradients_on_the_last_layer(make_batch,
 def test_the_restriction_must_fire_when_the_perturbed_text_pulls_the_other_way():
     """L = (w · (1 + δ) − 1)² at w = 0.9: the clean text wants w larger, and δ = 0.5 wants it smaller."""
 
+    class Line(ModuleNetwork):
+        def logits(self, windows, x, modules):
+            return modules[0].prefixes.sum() * x[0] + 0 * modules[0].tokens.sum()
+
     class Toy:
-        x, features, examples = torch.ones(1, 1), torch.ones(1, 1), [None]
-        module = Module(torch.zeros(1, 1), torch.full((1, 1, 1, 1), 0.9))
+        x, examples, windows, counts = torch.ones(1, 1), [None], [None], Counter()
+        network = Line(None, Module(torch.zeros(1, 1), torch.full((1, 1, 1, 1), 0.9)), torch.ones(1, 1), 0)
 
         def uniform(self, low, high):
             return torch.full((1, 1), 0.2)
@@ -137,18 +148,16 @@ def test_the_restriction_must_fire_when_the_perturbed_text_pulls_the_other_way()
         def norms(self, delta):
             return delta.abs()
 
-        project = Batch.project
+        project = TrainingBatch.project
 
-        def losses(self, x, *, modules):
-            return (modules[0].prefixes.sum() * x[0] - 1 + 0 * modules[0].tokens.sum()) ** 2
+        def losses_of(self, logits):
+            return (logits - 1) ** 2
 
-    counts = Counter()
-    frat.frat(Toy(), recipe=Recipe(epsilon=1, ascent_rate=0.3), counts=counts)
+    frat.frat(Toy(), recipe=Recipe(epsilon=1, ascent_rate=0.3))
 
-    assert counts["restricted"] == 1
-    assert Toy.module.prefixes.grad.item() == pytest.approx(
-        2 * (0.9 * 1.2 - 1) * 1.2, abs=1e-5
-    )  # at δ = 0.2 only
+    assert Toy.counts["restricted"] == 1
+    gradient_at_start = 2 * (0.9 * 1.2 - 1) * 1.2  # δ = 0.2
+    assert Toy.network.module.prefixes.grad.item() == pytest.approx(gradient_at_start, abs=1e-5)
 
 
 def test_fat_takes_one_step_of_length_epsilon_uphill(make_batch, inputs):
@@ -168,7 +177,7 @@ def test_fat_takes_one_step_of_length_epsilon_uphill(make_batch, inputs):
 def test_fat_starts_from_each_rows_last_direction_wherever_it_falls_in_the_batch(
     make_batch, inputs, tmp_path
 ):
-    history, first = History(tmp_path / "h", dim=32, signs_only=True), make_batch()
+    history, first = PerturbationHistory(tmp_path / "h", dim=32, signs_only=True), make_batch()
     fat(first, recipe=Recipe(), history=history)
     later = make_batch(EXAMPLES[::-1], rows=[2, 1, 0], epoch=1, seed=1)
     fat(later, recipe=Recipe(), history=history)
@@ -178,7 +187,7 @@ def test_fat_starts_from_each_rows_last_direction_wherever_it_falls_in_the_batch
 
 
 def test_fat_i_reuses_its_perturbation_between_intervals(make_batch, inputs, tmp_path):
-    history, passes = History(tmp_path / "h", dim=32, signs_only=False), []
+    history, passes = PerturbationHistory(tmp_path / "h", dim=32, signs_only=False), []
     for epoch in range(3):
         fat(make_batch(epoch=epoch, seed=epoch), recipe=Recipe(interval=2), history=history)
         passes.append(len(inputs))
@@ -188,7 +197,7 @@ def test_fat_i_reuses_its_perturbation_between_intervals(make_batch, inputs, tmp
 
 
 def test_the_history_shows_an_epoch_only_what_came_before_it(tmp_path):
-    history = History(tmp_path / "h", dim=3, signs_only=True)
+    history = PerturbationHistory(tmp_path / "h", dim=3, signs_only=True)
     for epoch, delta in enumerate(([1.0, 1, 1], [1.0, -2, 3], [-1.0, -1, -1])):
         history.record([7], [torch.tensor([delta])], epoch=epoch)
 
@@ -204,10 +213,10 @@ def edited(model, make_batch, inputs, monkeypatch):
     """The texts that one step of edit trains on, after the clean ones."""
     monkeypatch.setattr("plugat_trainer.methods.edit.TYPO_RATE", 0)
 
-    def run(examples, table, *, strangers=(), stranger_rate=0):
+    def run(examples, table, *, unrelated=(), stranger_rate=0):
         recipe = Recipe(edit_share=0.1, stranger_rate=stranger_rate)
         batch = make_batch(examples, model=model)
-        edit(batch, recipe=recipe, synonyms=Synonyms.from_table(table), strangers=strangers)
+        edit(batch, recipe=recipe, synonyms=Synonyms.from_table(table), unrelated=unrelated)
         return [model.tokenizer.backend.decode(w.ids, skip_special_tokens=False) for w in inputs[-1][1]]
 
     return run
@@ -229,12 +238,29 @@ def test_edit_reaches_the_synonyms_of_a_words_few_synonyms(edited):
 
 
 @pytest.mark.parametrize(("rate", "word"), [(0, "superb"), (1, "story")])
-def test_edit_uses_strangers_at_the_recipes_rate(edited, rate, word):
+def test_edit_uses_unrelated_words_at_the_recipes_rate(edited, rate, word):
     texts = edited(
-        [Example("it was great", (1,))], {"great": ["superb"]}, strangers=["story"], stranger_rate=rate
+        [Example("it was great", (1,))], {"great": ["superb"]}, unrelated=["story"], stranger_rate=rate
     )
 
     assert texts == [f"[CLS] it was {word} [SEP]"]
+
+
+@pytest.mark.parametrize("texts", [1, 16])
+def test_edit_reads_from_the_device_twice_however_large_the_batch(model, make_batch, texts):
+    reads = []
+
+    class Reads(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function.__name__ in {"item", "tolist", "numpy", "cpu", "__float__", "__int__", "__bool__"}:
+                reads.append(function.__name__)
+            return function(*args, **(kwargs or {}))
+
+    batch = make_batch([Example("the film was great , what a lovely story", (1,))] * texts, model=model)
+    with Reads():
+        edit(batch, recipe=Recipe(), synonyms=Synonyms.from_table(SYNONYMS), unrelated=["story"])
+
+    assert len(reads) == 2
 
 
 def test_edit_leaves_a_text_that_has_no_candidates(edited):

@@ -1,7 +1,6 @@
 """From a data file to a new model folder, with all of a model's weights trained."""
 
 import dataclasses
-import hashlib
 import json
 import tempfile
 import time
@@ -16,13 +15,17 @@ from plugat.plugin.file import Plugin
 from plugat.plugin.manifest import Manifest
 from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat.source import ModelSource
-from plugat_trainer.baselines.weights import Weights, has_head
-from plugat_trainer.data.dataset import Dataset
+from plugat_trainer.baselines.catalogue import ALL_METHODS
+from plugat_trainer.baselines.weights import AllWeights, has_head
+from plugat_trainer.data.held_out import correct, score
+from plugat_trainer.data.reading import Data, examples_in
+from plugat_trainer.data.split import DataSplit
 from plugat_trainer.fitting.checkpoints import Checkpoints
 from plugat_trainer.fitting.loop import fit
-from plugat_trainer.measuring import assessment
+from plugat_trainer.measuring.figures import clean_accuracies
+from plugat_trainer.methods.catalogue import MethodSetup
+from plugat_trainer.metrics import ModelMetrics
 from plugat_trainer.recipe import CHECKPOINT_SECONDS, WeightsRecipe
-from plugat_trainer.training import Data, examples_in
 
 MAX_NEW_LABELS = 1000
 
@@ -56,29 +59,28 @@ def finetune(
 
     progress(Progress("reading the data", 0))
     if has_head(source):
-        weights = Weights(source, dropout=recipe.dropout)
+        weights = AllWeights(source, dropout=recipe.dropout)
     else:
         labels = source.labels or _labels_in(data, columns)
         if len({label.casefold() for label in labels if label}) < max(len(labels), 2):
             raise DataError("A new head needs at least two labels, each with a name of its own.")
-        weights = Weights.with_new_head(source, labels, dropout=recipe.dropout, seed=recipe.seed)
+        weights = AllWeights.with_new_head(source, labels, dropout=recipe.dropout, seed=recipe.seed)
     base = weights.frozen
 
     with ExitStack() as stack:
         examples = stack.enter_context(ExampleSpool(examples_in(data, base.task, columns)))
-        dataset = Dataset(examples, holdout=recipe.holdout, seed=recipe.seed)
-        if dataset.unlabelled:
-            raise DataError(f"Training all weights needs labels, but {dataset.unlabelled:,} rows have none.")
+        split = DataSplit(examples, holdout=recipe.holdout, seed=recipe.seed)
+        if split.unlabelled:
+            raise DataError(f"Training all weights needs labels, but {split.unlabelled:,} rows have none.")
         folder = Path(checkpoints or stack.enter_context(tempfile.TemporaryDirectory()))
-        run = json.dumps([examples.digest, base.fingerprint, base.precision, recipe.to_dict()])
+        inputs = json.dumps([examples.digest, base.fingerprint, base.precision, recipe.to_dict()]).encode()
+        saved = Checkpoints(folder, inputs=inputs, every_s=checkpoint_every_s)
         training = fit(
-            base,
-            Plugin(Manifest(base.base, base.labels)),
             weights,
-            dataset,
-            recipe=recipe,
-            checkpoints=Checkpoints(folder, run=hashlib.sha256(run.encode()).hexdigest()[:16]),
-            checkpoint_every_s=checkpoint_every_s,
+            ALL_METHODS[recipe.method],
+            MethodSetup(base, Plugin(Manifest(base.base, base.labels)), recipe, saved.history_file),
+            split,
+            checkpoints=saved,
             progress=progress,
             clock=clock,
         )
@@ -90,15 +92,17 @@ def finetune(
         tuned = dataclasses.replace(
             source, model=str(draft), revision=None, labels=None, precision=base.precision
         ).load()
-        held_out = dataset.held_out
+        held_out = split.held_out
         before, after = (
-            assessment.correct(base.task, assessment.score(each, None, held_out, stage, progress), held_out)
+            correct(base.task, score(each, None, held_out, stage, progress), held_out)
             for each, stage in ((base, "held-out texts on base"), (tuned, "held-out texts on new model"))
         )
         draft.rename(out)  # it fails if files have appeared there meanwhile
-    clean = assessment.clean_figures(held_out, dataset.weights, before, after)
-    failed = assessment.loses_too_much(clean, recipe)
-    return {"rows": rows, "labels": list(base.labels), "training": training, **clean, "failed": failed}
+    clean, balanced = clean_accuracies(held_out, split.weights, before=before, after=after)
+    metrics = ModelMetrics(
+        rows=rows, labels=list(base.labels), training=training, clean=clean, balanced=balanced
+    )
+    return metrics.to_dict() | {"failed": metrics.fails_gate(recipe.max_clean_drop)}
 
 
 def _require_vacant(out: Path) -> None:

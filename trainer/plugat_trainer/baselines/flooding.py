@@ -1,13 +1,11 @@
 """Flooding-X (Liu et al. 2022): no perturbation, but a floor under the loss once overfitting begins."""
 
-from collections import Counter
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from plugat_trainer.data.dataset import class_of
-from plugat_trainer.methods.batch import Batch
+from plugat_trainer.data.split import class_of
+from plugat_trainer.methods.batch import TrainingBatch
 
 # The paper judges once an epoch, which a short run on a large file would never finish.
 PROBE_EVERY_STEPS, JUDGE_EVERY_STEPS = 10, 50
@@ -26,14 +24,14 @@ class Flood(nn.Module):
             self.register_buffer(name, torch.tensor(float(value)))
 
 
-def flooding_x(batch: Batch, *, flood: Flood, counts: Counter[str]) -> Tensor:
+def flooding_x(batch: TrainingBatch, *, flood: Flood) -> Tensor:
     """
     accordance = mean over classes i ≠ j of cos(∇L(texts of class i), ∇L(texts of class j))
     b = the mean loss of the first stretch of steps whose mean accordance is positive
     step on |L(x) − b| + b
     """
     losses = batch.losses(batch.x)
-    counts.update(steps=1, flooded=int(flood.level > 0))
+    batch.counts.update(steps=1, flooded=int(flood.level > 0))
     searching = not flood.level
     if searching and batch.step % PROBE_EVERY_STEPS == 0:
         flood.accordance += accordance(batch, losses)
@@ -50,7 +48,7 @@ def flooding_x(batch: Batch, *, flood: Flood, counts: Counter[str]) -> Tensor:
     return loss
 
 
-def accordance(batch: Batch, losses: Tensor) -> float:
+def accordance(batch: TrainingBatch, losses: Tensor) -> float:
     """For k unit vectors, Σ over i ≠ j of ⟨uᵢ, uⱼ⟩ = ‖Σ u‖² − Σ ‖u‖², so only their sum is kept."""
     classes = torch.tensor([class_of(example) for example in batch.examples], device=losses.device)
     if (k := len(names := classes.unique())) < 2:
@@ -58,7 +56,7 @@ def accordance(batch: Batch, losses: Tensor) -> float:
     total, squares = losses.new_zeros(()), losses.new_zeros(())
     for name in names:
         own = losses[classes == name].sum()
-        parts = torch.autograd.grad(own, batch.trained, retain_graph=True, allow_unused=True)
+        parts = torch.autograd.grad(own, batch.network.trained, retain_graph=True, allow_unused=True)
         unit = functional.normalize(torch.cat([part.flatten() for part in parts if part is not None]), dim=0)
         total, squares = total + unit, squares + unit.square().sum()
     return float(total.square().sum() - squares) / (k * (k - 1))

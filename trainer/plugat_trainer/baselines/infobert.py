@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from plugat_trainer.baselines.weights import AllWeights
 from plugat_trainer.methods.ascent import freelb
-from plugat_trainer.methods.batch import Batch
+from plugat_trainer.methods.batch import TrainingBatch
 from plugat_trainer.recipe import Recipe
 
 ALPHA = BETA = 5e-3
@@ -30,7 +31,7 @@ class Critic(nn.Module):
         return scores[..., 0]
 
 
-def infobert(batch: Batch, *, recipe: Recipe, critic: Critic) -> Tensor:
+def infobert(batch: TrainingBatch, *, recipe: Recipe, critic: Critic) -> Tensor:
     """FreeLB on L + β · bottleneck + α · disagreement, with tᵢ a token's feature and z its text's:
 
     bottleneck   = mean over pairs of tokens of ‖tᵢ − tⱼ‖² / 2         an upper bound on I(x; t)
@@ -40,8 +41,8 @@ def infobert(batch: Batch, *, recipe: Recipe, critic: Critic) -> Tensor:
     """
 
     def losses(x: Tensor) -> Tensor:
-        assert batch.weights is not None
-        states = batch.weights(batch.windows, x)
+        assert isinstance(batch.network, AllWeights)
+        states = batch.network(batch.windows, x)
         task = batch.losses_of(states.logits)
         [g] = torch.autograd.grad(task.sum(), x, retain_graph=True)
 

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from plugat_trainer.methods.ascent import ascend
-from plugat_trainer.methods.batch import Batch
+from plugat_trainer.methods.batch import TrainingBatch
 from plugat_trainer.recipe import Recipe
 
 
-class Table(nn.Module):
+class TokenPerturbations(nn.Module):
     """V, the last perturbation of each vocabulary entry. It starts as uniform(−σ, σ) / √dim."""
 
     rows: Tensor
@@ -22,7 +22,7 @@ class Table(nn.Module):
         self.register_buffer("rows", torch.empty(entries, dim).uniform_(-noise, noise) / math.sqrt(dim))
 
 
-def tavat(batch: Batch, *, recipe: Recipe, table: Table) -> Tensor:
+def tavat(batch: TrainingBatch, *, recipe: Recipe, table: TokenPerturbations) -> Tensor:
     """
     δ ← uniform(−σ, σ) / √(tokens · dim);  τᵢ ← V[token i]
     repeat K times:

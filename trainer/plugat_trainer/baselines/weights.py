@@ -1,7 +1,8 @@
 """A classifier with every weight trainable. Our own encoder is frozen, so `transformers` runs this one."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from plugat.errors import ModelError
 from plugat.pretrained import loading
 from plugat.reading.windows import Window
 from plugat.source import ModelSource
+from plugat_trainer.methods.network import Network, Trainable
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,19 @@ class States:
     texts: Tensor  # the last layer's output for each text's first token, [texts, hidden]
 
 
-class Weights(nn.Module):
+class AllWeights(Trainable):
     """`frozen` is the same model as it started. It reads the texts, so that they are read as when served."""
+
+    pads = True
 
     def __init__(self, source: ModelSource, *, dropout: float) -> None:
         super().__init__()
         self.frozen: Classifier = source.load()
-        self.network, self._tokenizer, _ = _load(source)
-        self.network.to(self.frozen.device).train()
+        self.transformer, self._tokenizer, _ = _load(source)
+        self.transformer.to(self.frozen.device).train()
+        self._embedded: list[tuple[Tensor, Tensor]] = []  # in this step: each lookup, and its detached copy
         self._autocast = gradient_precision(self.frozen.precision, self.frozen.device) == "bfloat16"
-        for layer in self.network.modules():
+        for layer in self.transformer.modules():
             if isinstance(layer, nn.Dropout):
                 layer.p = dropout
             elif hasattr(layer, "dropout_prob"):  # attention in transformers 4 keeps a number of its own
@@ -46,43 +51,58 @@ class Weights(nn.Module):
     @classmethod
     def with_new_head(
         cls, source: ModelSource, labels: Sequence[str], *, dropout: float, seed: int
-    ) -> "Weights":
+    ) -> "AllWeights":
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
-            network, tokenizer, missing = _load(
+            transformer, tokenizer, missing = _load(
                 source, **_names(labels), problem_type="single_label_classification"
             )
         if lost := [
-            key for key in missing if key.startswith(network.base_model_prefix) and "pooler" not in key
+            key for key in missing if key.startswith(transformer.base_model_prefix) and "pooler" not in key
         ]:
             raise ModelError(f"{source.model} has no weights for {min(lost)}.")
         with tempfile.TemporaryDirectory() as folder:
-            _save(network, tokenizer, Path(folder))
+            _save(transformer, tokenizer, Path(folder))
             return cls(replace(source, model=folder, revision=None, labels=None), dropout=dropout)
 
+    @contextmanager
+    def one_step(self) -> Iterator[Network]:
+        """A method's several passes share one lookup in the embedding table, and go back through it once."""
+        self._embedded = []
+        yield self
+        for lookup, copy in self._embedded:
+            lookup.backward(copy.grad)
+
+    @property
+    def trained(self) -> list[Tensor]:
+        return list(self.parameters())
+
     def embed(self, windows: Sequence[Window]) -> Tensor:
-        """The windows' word embeddings, end to end: [tokens, dim]."""
         ids = torch.from_numpy(np.concatenate([window.ids for window in windows]))
-        embeddings: Tensor = self.network.get_input_embeddings()(ids.to(self.frozen.device))
-        return embeddings
+        lookup: Tensor = self.transformer.get_input_embeddings()(ids.to(self.frozen.device))
+        self._embedded.append((lookup, copy := lookup.detach().requires_grad_()))
+        return copy
+
+    def logits(self, windows: Sequence[Window], x: Tensor) -> Tensor:
+        return self.forward(windows, x).logits
 
     def forward(self, windows: Sequence[Window], x: Tensor) -> States:
         """x is [tokens, dim]. Padding is added here, and is gone from the result."""
         lengths = [len(window) for window in windows]
         real = torch.arange(max(lengths), device=x.device) < torch.tensor(lengths, device=x.device)[:, None]
         inputs = {"inputs_embeds": pad_sequence(list(x.split(lengths)), batch_first=True)}
-        if getattr(self.network.config, "type_vocab_size", 0):
+        if getattr(self.transformer.config, "type_vocab_size", 0):
             types = pad_sequence([torch.from_numpy(window.types) for window in windows], batch_first=True)
             inputs["token_type_ids"] = types.to(x.device)
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self._autocast):
-            output = self.network(**inputs, attention_mask=real.long(), output_hidden_states=True)
+            output = self.transformer(**inputs, attention_mask=real.long(), output_hidden_states=True)
         first, last = output.hidden_states[0], output.hidden_states[-1]
         return States(output.logits.float(), first[real].float(), last[:, 0].float())
 
     def save(self, folder: Path) -> None:
         task = self.frozen.task
-        self.network.config.update(_names(task.labels[-task.outputs :]))
-        _save(self.network, self._tokenizer, folder)
+        self.transformer.config.update(_names(task.labels[-task.outputs :]))
+        _save(self.transformer, self._tokenizer, folder)
 
 
 def has_head(source: ModelSource) -> bool:
@@ -101,21 +121,21 @@ def _names(labels: Sequence[str]) -> dict[str, Any]:
 
 
 def _load(source: ModelSource, **config: Any) -> tuple[Any, Any, Sequence[str]]:
-    """The network, its tokenizer, and the names of the weights that it had to make up."""
+    """The model, its tokenizer, and the names of the weights that it had to make up."""
     options: dict[str, Any] = {"revision": source.revision, "trust_remote_code": False}
     with loading(source.model):
-        network, report = transformers.AutoModelForSequenceClassification.from_pretrained(
+        transformer, report = transformers.AutoModelForSequenceClassification.from_pretrained(
             source.model, dtype=torch.float32, output_loading_info=True, **options, **config
         )
         tokenizer = transformers.AutoTokenizer.from_pretrained(source.model, **options)
-    return network, tokenizer, report["missing_keys"]
+    return transformer, tokenizer, report["missing_keys"]
 
 
-def _save(network: Any, tokenizer: Any, folder: Path) -> None:
+def _save(transformer: Any, tokenizer: Any, folder: Path) -> None:
     bars = transformers.logging.is_progress_bar_enabled()
     transformers.logging.disable_progress_bar()
     try:
-        network.save_pretrained(folder)
+        transformer.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
     finally:
         if bars:

@@ -13,8 +13,8 @@ from plugat.classifier import Classifier
 from plugat.errors import DataError
 from plugat.example import Example
 from plugat.guard import Guard
-from plugat_trainer.data.dataset import text_key
-from plugat_trainer.methods.batch import MAX_TOKENS
+from plugat_trainer.data.reading import MAX_TOKENS
+from plugat_trainer.data.split import text_key
 
 MAX_EVASIONS = 20_000
 HELD_OUT_SHARE = 0.25

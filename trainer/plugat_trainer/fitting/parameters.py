@@ -1,15 +1,19 @@
 """The module in the form that is trained."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 
 from plugat.classifier import Classifier
 from plugat.plugin.module import Module
+from plugat_trainer.methods.network import ModuleNetwork, Network, Trainable
 
 MLP_WIDTH = 512
 
 
-class ModuleParameters(nn.Module):
+class ModuleParameters(Trainable):
     """Virtual tokens, adapters, and prefixes as the output of a two-layer tanh MLP, which is not served.
 
     To continue from an earlier module, the MLP starts at zero and is added to that module's prefixes.
@@ -18,9 +22,17 @@ class ModuleParameters(nn.Module):
     start: Tensor
 
     def __init__(
-        self, model: Classifier, *, tokens: int, prefixes: int, rank: int = 0, earlier: Module | None
+        self,
+        model: Classifier,
+        *,
+        tokens: int,
+        prefixes: int,
+        rank: int = 0,
+        dropout: float = 0,
+        earlier: Module | None,
     ) -> None:
         super().__init__()
+        self._model, self._dropout = model, dropout
         base, words = model.base, model.encoder.words.weight
         initial = earlier or Module(
             words[torch.randint(len(words), (tokens,))],
@@ -38,6 +50,17 @@ class ModuleParameters(nn.Module):
             nn.init.zeros_(self.output.weight)
             nn.init.zeros_(self.output.bias)
         self.to(model.device)
+
+    @contextmanager
+    def one_step(self) -> Iterator[Network]:
+        """A method's several passes share one output of the MLP, and go back through it once."""
+        module = self.forward()
+        copy = module.map(lambda tensor: tensor.detach().requires_grad_())
+        yield ModuleNetwork(self._model, copy, self.features().detach(), self._dropout)
+        used = [
+            (part, own.grad) for part, own in zip(module.tensors, copy.tensors, strict=True) if part.numel()
+        ]
+        torch.autograd.backward([part for part, _ in used], [gradient for _, gradient in used])
 
     @torch.no_grad()
     def weaken(self, strength: float, *, earlier: Module | None) -> None:

@@ -5,18 +5,18 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from plugat_trainer.methods.batch import Batch
+from plugat_trainer.methods.batch import TrainingBatch
 from plugat_trainer.recipe import Recipe
 
 
-def plain(batch: Batch) -> Tensor:
+def plain(batch: TrainingBatch) -> Tensor:
     """step on L(x)"""
     loss = batch.losses(batch.x).mean()
     loss.backward()
     return loss
 
 
-def pgd(batch: Batch, *, recipe: Recipe) -> Tensor:
+def pgd(batch: TrainingBatch, *, recipe: Recipe) -> Tensor:
     """PGD (Madry et al. 2018).
 
     δ ← uniform(−σ, σ) / √(tokens · dim)
@@ -29,7 +29,9 @@ def pgd(batch: Batch, *, recipe: Recipe) -> Tensor:
     return loss
 
 
-def freelb(batch: Batch, *, recipe: Recipe, losses: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+def freelb(
+    batch: TrainingBatch, *, recipe: Recipe, losses: Callable[[Tensor], Tensor] | None = None
+) -> Tensor:
     """FreeLB (Zhu et al. 2020). `losses` stands in for L.
 
     δ ← uniform(−σ, σ) / √(tokens · dim)
@@ -47,7 +49,7 @@ def freelb(batch: Batch, *, recipe: Recipe, losses: Callable[[Tensor], Tensor] |
     return torch.stack(shares).sum()
 
 
-def climb(batch: Batch, recipe: Recipe) -> Tensor:
+def climb(batch: TrainingBatch, recipe: Recipe) -> Tensor:
     """δ after K steps of ascent from a random start. It leaves no gradient behind."""
     delta = batch.uniform(-recipe.noise, recipe.noise)
     for _ in range(recipe.ascent_steps):
@@ -57,6 +59,6 @@ def climb(batch: Batch, recipe: Recipe) -> Tensor:
     return delta
 
 
-def ascend(batch: Batch, delta: Tensor, g: Tensor, recipe: Recipe) -> Tensor:
+def ascend(batch: TrainingBatch, delta: Tensor, g: Tensor, recipe: Recipe) -> Tensor:
     """project_ε(δ + η · g / ‖g‖)"""
     return batch.project(delta.detach() + recipe.ascent_rate * g / batch.norms(g), recipe.epsilon)

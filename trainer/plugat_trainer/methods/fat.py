@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from plugat_trainer.methods.batch import Batch
-from plugat_trainer.methods.history import History
+from plugat_trainer.methods.batch import TrainingBatch
+from plugat_trainer.methods.history import PerturbationHistory
 from plugat_trainer.recipe import Recipe
 
 
-def fat(batch: Batch, *, recipe: Recipe, history: History | None) -> Tensor:
+def fat(batch: TrainingBatch, *, recipe: Recipe, history: PerturbationHistory | None) -> Tensor:
     """
     first visit:  δ⁰ = uniform(−ε₀, ε₀) / √(tokens · dim)
     later:        δ⁰ = uniform(0, ε₀) ⊙ sign(this text's last δ) / √(tokens · dim)

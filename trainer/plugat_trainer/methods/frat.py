@@ -1,6 +1,5 @@
 """FRAT, forgetting-restricted adversarial training (Zheng et al., COLING 2022)."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import torch
@@ -9,7 +8,8 @@ from torch.nn import functional
 
 from plugat.plugin.module import Module
 from plugat_trainer.methods.ascent import ascend
-from plugat_trainer.methods.batch import Batch
+from plugat_trainer.methods.batch import TrainingBatch
+from plugat_trainer.methods.network import ModuleNetwork
 from plugat_trainer.recipe import Recipe
 
 
@@ -23,7 +23,7 @@ class Pass:
     prefixes: Tensor  # [texts, layers, prefixes, 2, hidden]
 
 
-def frat(batch: Batch, *, recipe: Recipe, counts: Counter[str]) -> Tensor:
+def frat(batch: TrainingBatch, *, recipe: Recipe) -> Tensor:
     """
     δ ← uniform(−σ, σ) / √(tokens · dim)
     repeat K times:
@@ -35,33 +35,36 @@ def frat(batch: Batch, *, recipe: Recipe, counts: Counter[str]) -> Tensor:
 
     Each text stops by itself. The pass that tests δ' is reused as the next round's first line.
     """
-    clean = run(batch, torch.zeros_like(batch.x))
+    network = batch.network
+    assert isinstance(network, ModuleNetwork)
+    clean = run(batch, network, torch.zeros_like(batch.x))
     delta = batch.uniform(-recipe.noise, recipe.noise)
-    passes = [run(batch, delta)]
+    passes = [run(batch, network, delta)]
     accepted = [torch.ones_like(clean.losses, dtype=torch.bool)]
     for _ in range(recipe.ascent_steps):
         delta = ascend(batch, delta, passes[-1].g, recipe)
-        passes.append(run(batch, delta))
-        accepted.append(accepted[-1] & (agreement(clean, passes[-1], batch.features) >= 0))
+        passes.append(run(batch, network, delta))
+        accepted.append(accepted[-1] & (agreement(clean, passes[-1], network.features) >= 0))
 
     # Each text's gradient comes from the pass at its last accepted δ.
     last = torch.stack(accepted).sum(dim=0) - 1
     weights = functional.one_hot(last, len(passes)).T / len(batch.examples)  # [passes, texts]
     for part in ("tokens", "prefixes"):
         means = (torch.tensordot(w, getattr(each, part), 1) for w, each in zip(weights, passes, strict=True))
-        getattr(batch.module, part).grad = sum(means)
-    counts.update(texts=len(batch.examples), restricted=int((~accepted[-1]).sum()))
+        getattr(network.module, part).grad = sum(means)
+    batch.counts.update(texts=len(batch.examples), restricted=int((~accepted[-1]).sum()))
     return (weights * torch.stack([each.losses for each in passes])).sum()
 
 
-def run(batch: Batch, delta: Tensor) -> Pass:
+def run(batch: TrainingBatch, network: ModuleNetwork, delta: Tensor) -> Pass:
     """Give each text its own view of the module, so that one backward pass yields every text's gradient."""
     delta = delta.detach().requires_grad_()
     tokens, prefixes = (
         part.detach().expand(len(batch.examples), *part.shape).requires_grad_()
-        for part in (batch.module.tokens, batch.module.prefixes)
+        for part in (network.module.tokens, network.module.prefixes)
     )
-    losses = batch.losses(batch.x + delta, modules=list(map(Module, tokens.unbind(), prefixes.unbind())))
+    modules = list(map(Module, tokens.unbind(), prefixes.unbind()))
+    losses = batch.losses_of(network.logits(batch.windows, batch.x + delta, modules))
     return Pass(
         losses.detach(), *torch.autograd.grad(losses.sum(), [delta, tokens, prefixes], materialize_grads=True)
     )

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 
-class History:
+class PerturbationHistory:
     """One bit for each dimension of each token, or 8 when δ itself is to be reused.
 
     An epoch reads only what earlier epochs wrote, so steps that are repeated after a resume see

@@ -14,7 +14,7 @@ from plugat.plugin.file import Plugin
 from plugat.plugin.lexicon import Lexicon
 from plugat.plugin.manifest import Manifest
 from plugat_attacks.edits.synonyms import Synonyms
-from plugat_trainer.data.dataset import Dataset
+from plugat_trainer.data.split import DataSplit
 from plugat_trainer.parts.vocabulary import build_lexicon, common_words
 from plugat_trainer.recipe import Recipe
 
@@ -47,7 +47,12 @@ def inherit(recipe: Recipe, earlier: Plugin, model: Classifier) -> Recipe:
 
 
 def assemble(
-    model: Classifier, dataset: Dataset, *, recipe: Recipe, synonyms: Synonyms | None, earlier: Plugin | None
+    model: Classifier,
+    dataset: DataSplit,
+    *,
+    recipe: Recipe,
+    synonyms: Synonyms | None,
+    earlier: Plugin | None,
 ) -> Plugin:
     counts = common_words(dataset[row] for row in dataset.rows)
     seen = set(earlier.manifest.attacks_seen if earlier else ())

@@ -17,17 +17,17 @@ from plugat.task import Floats
 Rows = NDArray[np.int64]
 
 MIN_TEXTS = 10
-MAX_HELD_OUT_SHARE = 0.2
-# A class is repeated until it is a third the size of the largest, but no row more than this many times
-# an epoch, or in this many rows of a larger one, which a run seldom finishes.
-MAX_REPEATS, REPEAT_ROWS = 20, 16_000
+MAX_HELD_OUT_SHARE = 0.2  # of each class
+RARE_CLASS_RATIO = 3  # a class is repeated until the largest is at most this many times its size
+MAX_REPEATS = 20  # the most times that one row appears in an epoch
+REPEAT_ROWS = 16_000  # a run seldom finishes a larger epoch, so there the limit is for each this many rows
+POOL_BATCHES = 32  # texts of similar length are sought among this many batches
 
-POOL_BATCHES = 32  # texts of like length are sought among this many batches
+UNLABELLED = -1  # the class of a row whose label is missing
+NO_LABELS = -2  # the class of a multi-label row to which no label applies
 
-UNLABELLED, NO_LABELS = -1, -2  # classes besides the model's own
 
-
-class Dataset:
+class DataSplit:
     """Splits `examples` by class. It keeps a few numbers a row, and reads the rows only when asked.
 
     Copies of a held-out text, or of one in `banned`, are never trained on. `evasions` are trained on
@@ -55,8 +55,8 @@ class Dataset:
             raise DataError(
                 f"Training needs at least {MIN_TEXTS} different texts, but the data has {len(distinct)}."
             )
-        # In the order of their keys, not a seed's: a file that has grown then holds out no row that an
-        # earlier plugin was trained on.
+        # The rows are in the order of their keys, which depends on no seed. So when a file grows, it holds
+        # out no row that an earlier plugin was trained on.
         shuffled = distinct[~np.isin(keys[distinct], _keys(evasions))]
         names, sizes = np.unique(classes, return_counts=True)
         quota = max(holdout // len(names), held_per_class, 1)
@@ -86,12 +86,14 @@ class Dataset:
         return self._examples[row] if row < len(self._examples) else self._evasions[row - len(self._examples)]
 
     def order(self, epoch: int) -> Rows:
-        """An epoch's rows: each once, unless rare classes take some of the common ones' places."""
+        """An epoch's rows, shuffled. Repeats of rare classes take the places of some common rows."""
         rng = np.random.default_rng([self._seed, epoch])
         largest = max(map(len, self._classes))
         repeats = MAX_REPEATS * max(1, len(self) // REPEAT_ROWS)
         draws = [
-            np.resize(rng.permutation(rows), np.clip(largest // 3, len(rows), repeats * len(rows)))
+            np.resize(
+                rng.permutation(rows), np.clip(largest // RARE_CLASS_RATIO, len(rows), repeats * len(rows))
+            )
             for rows in self._classes
         ]
         return rng.permutation(np.concatenate(draws))[: len(self)]
@@ -104,15 +106,17 @@ class Dataset:
             for first in range(skip - skip % POOL_BATCHES, math.ceil(len(order) / size), POOL_BATCHES):
                 pool = order[first * size :][: POOL_BATCHES * size]
                 if by_length:
-                    batches = self._alike(pool, size, np.random.default_rng([self._seed, epoch, first, 1]))
+                    batches = self._by_length(
+                        pool, size, np.random.default_rng([self._seed, epoch, first, 1])
+                    )
                 else:
                     batches = np.split(pool, range(size, len(pool), size))
                 yield from batches[max(skip - first, 0) :]
             epoch, skip = epoch + 1, 0
 
-    def _alike(self, rows: Rows, size: int, rng: np.random.Generator) -> list[Rows]:
+    def _by_length(self, rows: Rows, size: int, rng: np.random.Generator) -> list[Rows]:
         lengths = [len(e.text) + len(e.text_pair or "") for e in map(self.__getitem__, rows.tolist())]
-        # Not exactly by length: where that gives the class away, a batch would be all of one class.
+        # The noise keeps a batch from being all of one class, in data where length gives the class away.
         rows = rows[np.argsort(lengths * rng.uniform(0.8, 1.2, len(rows)))]
         batches = np.split(rows, range(size, len(rows), size))
         return [batches[index] for index in rng.permutation(len(batches))]

@@ -1,0 +1,30 @@
+"""Training data as the caller gives it: a file, or examples."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from plugat.data import Columns, read_examples
+from plugat.errors import DataError
+from plugat.example import Example
+from plugat.task import Task
+
+Data = str | Path | Iterable[Example]
+
+# Training reads no more of a text than this. A backward pass keeps each text's attention scores, which
+# take gigabytes at ModernBERT's 8,192 tokens.
+MAX_TOKENS = 512
+
+
+def examples_in(data: Data, task: Task, columns: Columns) -> Iterable[Example]:
+    if isinstance(data, str | Path):
+        return read_examples(Path(data), task, columns=columns)
+    return (_checked(example, task) for example in data)
+
+
+def _checked(example: Example, task: Task) -> Example:
+    labels = example.labels
+    if labels is not None and (
+        not set(labels) <= set(range(len(task.labels))) or not (task.multi_label or len(labels) == 1)
+    ):
+        raise DataError(f"An example has the labels {labels}, which do not fit {', '.join(task.labels)}.")
+    return example

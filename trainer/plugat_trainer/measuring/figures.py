@@ -1,0 +1,135 @@
+"""What a plugin buys and costs on held-out rows."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from plugat.example import Example
+from plugat.plugin.file import Plugin
+from plugat.task import Floats
+from plugat_attacks import evaluate
+from plugat_attacks.report.results import WORST
+from plugat_attacks.report.statistics import Difference
+from plugat_attacks.settings import Settings
+from plugat_trainer.data.held_out import correct, score
+from plugat_trainer.data.split import class_of
+from plugat_trainer.metrics import (
+    Accuracy,
+    AttackSettings,
+    CleanAccuracy,
+    EvasionAccuracy,
+    PluginMetrics,
+    TrainingFigures,
+)
+from plugat_trainer.recipe import Recipe
+from plugat_trainer.run import TrainingRun
+
+# No method trains on the disguises that guard-aware makes.
+ATTACKS = ("deepwordbug", "synonym", "guard-aware")
+# An attack's cost grows with the square of a text's length, so it gets only the start of a long text.
+ATTACKED_WORDS = 50
+
+
+def measure(run: TrainingRun, plugin: Plugin, *, training: TrainingFigures | None) -> PluginMetrics:
+    model, held_out, logits = run.model, run.held_out, run.held_out.logits(plugin)
+    clean, balanced = clean_accuracies(
+        held_out.examples,
+        held_out.weights,
+        before=correct(model.task, held_out.base_logits, held_out.examples),
+        after=correct(model.task_for(plugin), logits, held_out.examples),
+        # A threshold trades accuracy for the rate that the user asked for, so the gate judges without it.
+        judged=correct(model.task, logits, held_out.examples),
+    )
+    attacks = _attacked_accuracies(run, plugin)
+    attack_settings = AttackSettings(run.synonyms.name, Settings.query_budget, ATTACKED_WORDS)
+    trained_on = len(run.trained_evasions) if training else 0
+    return PluginMetrics(
+        precision=model.precision,
+        warnings=run.warnings,
+        rows=len(run.examples),
+        training=training,
+        clean=clean,
+        balanced=balanced,
+        attacks=attacks,
+        attack_settings=attack_settings if attacks else None,
+        evasions=_evasion_accuracy(run, plugin, trained_on) if run.held_out_evasions else None,
+    )
+
+
+def clean_accuracies(
+    examples: Sequence[Example],
+    weights: Floats,
+    *,
+    before: list[bool],
+    after: list[bool],
+    judged: list[bool] | None = None,
+) -> tuple[CleanAccuracy, CleanAccuracy]:
+    """With the classes as they occur, and with each counting equally. The lists say which texts are right.
+
+    `least_drop` is from `before` to `judged`, which by default is `after`.
+    """
+    judged = judged or after
+    classes = np.array([class_of(example) for example in examples])
+    groups = [np.flatnonzero(classes == name) for name in np.unique(classes)]
+    changes = [Difference.of([before[i] for i in group], [judged[i] for i in group]) for group in groups]
+
+    def weighted(class_sizes: list[float]) -> CleanAccuracy:
+        shares = np.array(class_sizes) / sum(class_sizes)
+        error = math.hypot(*(shares * [change.high - change.value for change in changes]))
+        drop = -float(shares @ [change.value for change in changes])
+        old, new = (float(shares @ [np.take(right, g).mean() for g in groups]) for right in (before, after))
+        return CleanAccuracy(len(examples), old, new, least_drop=drop - error)
+
+    return weighted([weights[group].sum() for group in groups]), weighted([1] * len(groups))
+
+
+def attack_samples(recipe: Recipe) -> int:
+    if recipe.attack_samples is not None:
+        return recipe.attack_samples
+    return 100 if recipe.minutes is None else int(np.clip(5 * recipe.minutes, 10, 100))
+
+
+def shortened(examples: Sequence[Example]) -> list[Example]:
+    """The examples as they are attacked."""
+
+    def start(text: str) -> str:
+        return "".join(re.findall(r"\s*\S+", text[: 10 * ATTACKED_WORDS])[:ATTACKED_WORDS])
+
+    return [
+        dataclasses.replace(e, text=start(e.text), text_pair=e.text_pair and start(e.text_pair))
+        for e in examples
+    ]
+
+
+def _attacked_accuracies(run: TrainingRun, plugin: Plugin) -> dict[str, Accuracy] | None:
+    """Under a fresh search against the base model, and another against the plugin."""
+    if not (samples := attack_samples(run.recipe)):
+        return None
+    report = evaluate(
+        run.model,
+        shortened(run.held_out.examples),
+        plugin=plugin,
+        settings=Settings(
+            attacks=ATTACKS, samples=samples, clean_samples=1, seed=run.recipe.seed, similarity="off"
+        ),
+        synonyms=run.synonyms,
+        progress=run.progress,
+    )
+    texts = report.victims["base"].tests[WORST].accuracy.total
+    return {
+        test: Accuracy(texts, report.accuracy("base", test), report.accuracy("plugin", test))
+        for test in (*ATTACKS, WORST)
+    }
+
+
+def _evasion_accuracy(run: TrainingRun, plugin: Plugin, trained_on: int) -> EvasionAccuracy:
+    examples = run.held_out_evasions
+
+    def accuracy(each: Plugin | None) -> float:
+        logits = score(run.model, each, examples, "held-out evasions", run.progress)
+        return float(np.mean(correct(run.model.task_for(each), logits, examples)))
+
+    return EvasionAccuracy(len(examples), accuracy(None), accuracy(plugin), trained_on)

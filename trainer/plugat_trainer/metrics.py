@@ -1,0 +1,74 @@
+"""What training reports. `to_dict` gives the JSON that a plugin's manifest holds as `metrics`.
+
+An accuracy is a share from 0 to 1. `before` is the base model's, and `after` is that of what was trained.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    texts: int
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class CleanAccuracy(Accuracy):
+    least_drop: float  # the drop in accuracy, less its 95% sampling error
+
+
+@dataclass(frozen=True)
+class EvasionAccuracy(Accuracy):
+    trained_on: int  # how many other evasions were trained on
+
+
+@dataclass(frozen=True)
+class AttackSettings:
+    synonyms: str
+    query_budget: int
+    words: int  # each text was cut to this many
+
+
+@dataclass(frozen=True)
+class TrainingFigures:
+    steps: int
+    loss: float | None  # a running mean over the last steps
+    parameters: int
+    restricted: float | None = None  # frat: the share of texts whose ascent was stopped
+    flooded: float | None = None  # flooding-x: the share of steps with a floor under the loss
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metrics:
+    rows: int
+    clean: CleanAccuracy  # with the classes as frequent as they are in the data
+    balanced: CleanAccuracy  # with each class counting equally, which shows the loss of a rare one
+    training: TrainingFigures | None
+
+    def fails_gate(self, max_clean_drop: float) -> bool:
+        """The clean-accuracy gate: whether either clean accuracy surely fell by more than so many points."""
+        return 100 * max(self.clean.least_drop, self.balanced.least_drop) > max_clean_drop
+
+    def to_dict(self) -> dict[str, Any]:
+        """What was not measured has no key."""
+        return dataclasses.asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v is not None})
+
+
+@dataclass(frozen=True, kw_only=True)
+class PluginMetrics(Metrics):
+    precision: str
+    warnings: list[str]
+    attacks: Mapping[str, Accuracy] | None
+    attack_settings: AttackSettings | None
+    evasions: EvasionAccuracy | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelMetrics(Metrics):
+    """Of a model whose weights were all trained."""
+
+    labels: list[str]

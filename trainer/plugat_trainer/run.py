@@ -1,0 +1,89 @@
+"""What every stage of training a plugin is given."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from plugat.classifier import Classifier
+from plugat.data import Columns, ExampleSpool
+from plugat.example import Example
+from plugat.progress import OnProgress, Progress
+from plugat_attacks.edits.synonyms import Synonyms
+from plugat_trainer.data.evasions import split_evasions, within_one_window
+from plugat_trainer.data.held_out import HeldOut
+from plugat_trainer.data.reading import Data, examples_in
+from plugat_trainer.data.split import DataSplit
+from plugat_trainer.data.thresholds import negatives_wanted, require_negatives
+from plugat_trainer.recipe import Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingRun:
+    model: Classifier
+    recipe: Recipe
+    synonyms: Synonyms  # the user's, or else WordNet
+    progress: OnProgress
+    examples: ExampleSpool  # every row of the data
+    split: DataSplit  # the rows to train on, the trained evasions among them
+    held_out: HeldOut
+    trained_evasions: list[Example]
+    held_out_evasions: list[Example]
+    warnings: list[str]
+
+
+@contextmanager
+def open_run(
+    model: Classifier,
+    data: Data,
+    *,
+    evasions: Data,
+    columns: Columns,
+    recipe: Recipe,
+    synonyms: Synonyms,
+    progress: OnProgress,
+) -> Iterator[TrainingRun]:
+    """Read and split the data. The rows wait in a temporary file until the block ends."""
+    progress(Progress("reading the data", 0))
+    offered, held_out_evasions = split_evasions(
+        examples_in(evasions, model.task, columns), default_label=recipe.watched(model.task)
+    )
+    trained_evasions = within_one_window(model, offered)
+    with ExampleSpool(examples_in(data, model.task, columns)) as examples:
+        split = DataSplit(
+            examples,
+            holdout=recipe.holdout,
+            seed=recipe.seed,
+            evasions=trained_evasions,
+            banned=held_out_evasions,
+            held_per_class=negatives_wanted(recipe),
+        )
+        messages = list(_warnings(split.unlabelled, long_evasions=len(offered) - len(trained_evasions)))
+        for message in messages:
+            warnings.warn(message, stacklevel=4)  # at the call of `train`
+        require_negatives(model.task, split.held_out, recipe)
+        yield TrainingRun(
+            model=model,
+            recipe=recipe,
+            synonyms=synonyms,
+            progress=progress,
+            examples=examples,
+            split=split,
+            held_out=HeldOut(model, split, progress),
+            trained_evasions=trained_evasions,
+            held_out_evasions=held_out_evasions,
+            warnings=messages,
+        )
+
+
+def _warnings(unlabelled: int, *, long_evasions: int) -> Iterator[str]:
+    if unlabelled:
+        yield (
+            f"{unlabelled:,} rows have no label, so the base model's answers are their labels. The plugin "
+            "learns its misses too, and on these rows accuracy means agreement with it."
+        )
+    if long_evasions:
+        yield (
+            f"{long_evasions:,} evasions are longer than the model's window, and are not trained on: their "
+            "start may be mere padding. Watching their label is the defense against padding."
+        )
