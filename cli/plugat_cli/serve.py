@@ -7,7 +7,7 @@ import click
 
 from plugat.source import ModelSource
 from plugat_cli.options import FILE, FOLDER, declared_options, model_options, option
-from plugat_service.config import Config, Limits, Running
+from plugat_service.config import Config, Limits, WorkerConfig
 
 REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
 
@@ -25,7 +25,7 @@ REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
 @option("--predict-key", metavar="KEY", help="Closes /predict too. Best set as PLUGAT_PREDICT_KEY.")
 @option("--hide-scores", is_flag=True, help="Without the admin key, callers get labels only.")
 @declared_options(Limits, "limits")
-@declared_options(Running, "running")
+@declared_options(WorkerConfig, "worker")
 def serve(*, host: str, port: int, **config: Any) -> None:
     """Serve a model and its plugins over HTTP."""
     from plugat_service import server
@@ -42,11 +42,11 @@ def serve(*, host: str, port: int, **config: Any) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Touched every second while the worker can work, for a health check.",
 )
-@declared_options(Running, "running")
+@declared_options(WorkerConfig, "worker")
 def worker(
-    *, source: ModelSource, store: Path, redis_url: str, alive_file: Path | None, running: Running
+    *, source: ModelSource, store: Path, redis_url: str, alive_file: Path | None, worker: WorkerConfig
 ) -> None:
     """Run the service's training and evaluation jobs, one at a time."""
     from plugat_service.jobs.worker import work
 
-    work(source, store, redis_url, running, alive_file=alive_file)
+    work(source, store, redis_url, worker, alive_file=alive_file)

@@ -30,7 +30,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Running:
+class WorkerConfig:
     """How a process uses its machine, and runs jobs on it."""
 
     threads: int | None = option(
@@ -63,4 +63,4 @@ class Config:
     predict_key: str | None = field(default=None, repr=False)
     hide_scores: bool = False
     limits: Limits = Limits()
-    running: Running = Running()
+    worker: WorkerConfig = WorkerConfig()

@@ -14,7 +14,7 @@ _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 NAME = rf"^{_NAME}$"
 PLUGIN_ID = rf"^{_NAME}(@[1-9][0-9]{{0,8}})?$"
 
-Target = Annotated[int, Field(ge=1, lt=10**9)] | Literal["base"]
+VersionOrBase = Annotated[int, Field(ge=1, lt=10**9)] | Literal["base"]
 
 
 def check_name(name: str) -> None:
@@ -38,7 +38,7 @@ def split_id(plugin_id: str) -> tuple[str, int | None]:
 class Canary(BaseModel):
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid")
 
-    version: Target
+    version: VersionOrBase
     percent: float = Field(ge=0, le=100)
 
 
@@ -47,25 +47,25 @@ class Rollout(BaseModel):
 
     model_config = ConfigDict(frozen=True, strict=True)
 
-    live: Target
+    live: VersionOrBase
     canary: Canary | None = None
-    shadow: Target | None = None
+    shadow: VersionOrBase | None = None
 
     @property
-    def answering(self) -> set[Target]:
+    def answering(self) -> set[VersionOrBase]:
         return {self.live, self.canary.version} if self.canary else {self.live}
 
     @property
     def versions(self) -> set[int]:
         return {target for target in (*self.answering, self.shadow) if isinstance(target, int)}
 
-    def percent(self, target: Target) -> float:
+    def percent(self, target: VersionOrBase) -> float:
         """Its share of the requests."""
         if self.canary is None or self.canary.version == self.live:
             return 100 if target == self.live else 0
         return {self.live: 100 - self.canary.percent, self.canary.version: self.canary.percent}.get(target, 0)
 
-    def choose(self, name: str, routing_key: str | None) -> Target:
+    def choose(self, name: str, routing_key: str | None) -> VersionOrBase:
         """A key gets the same answer on every replica, and stays with a canary whose share grows."""
         if self.canary is None:
             return self.live

@@ -16,7 +16,7 @@ from plugat_service.threads import limit_threads
 
 def serve(config: Config, *, host: str, port: int) -> None:
     start_logging()
-    limit_threads(config.running.threads)
+    limit_threads(config.worker.threads)
     from plugat_service.api.app import create_app  # after the limit, since this loads numpy
     from plugat_service.service import open_service
 

@@ -22,7 +22,7 @@ from plugat_service.serving.plugin_cache import PluginCache
 from plugat_service.serving.predictor import Predictor
 from plugat_service.storage.datasets import Datasets
 from plugat_service.storage.registry import Registry
-from plugat_service.storage.revisions import History, Revision, Version
+from plugat_service.storage.revisions import PluginHistory, Revision, Version
 from plugat_service.storage.store import Store
 from plugat_service.threads import repeating, without_helpers
 
@@ -78,10 +78,10 @@ class Service:
 
     def roll_out(
         self, name: str, rollout: Rollout, *, force: bool, note: str | None, seen: int | None = None
-    ) -> History:
+    ) -> PluginHistory:
         return self._change(name, seen, lambda history: history.roll_out(rollout, force=force, note=note))
 
-    def roll_back(self, name: str, *, note: str | None, seen: int | None = None) -> History:
+    def roll_back(self, name: str, *, note: str | None, seen: int | None = None) -> PluginHistory:
         return self._change(name, seen, lambda history: history.roll_back(note=note))
 
     def version(self, plugin_id: str) -> tuple[str, Version | None]:
@@ -93,17 +93,19 @@ class Service:
         target = number or history.require_rollout().live
         return name, history.version(target) if isinstance(target, int) else None
 
-    def _change(self, name: str, seen: int | None, decide: Callable[[History], Revision]) -> History:
+    def _change(
+        self, name: str, seen: int | None, decide: Callable[[PluginHistory], Revision]
+    ) -> PluginHistory:
         """`seen` is the revision on which the caller decided."""
 
-        def checked(history: History) -> Revision:
+        def checked(history: PluginHistory) -> Revision:
             if seen not in (None, len(history.revisions)):
                 raise ConflictError(f"{name} has changed since revision {seen}. Look at it again first.")
             return self._loadable(history, decide(history))
 
         return self.registry.change(name, checked)
 
-    def _loadable(self, history: History, revision: Revision) -> Revision:
+    def _loadable(self, history: PluginHistory, revision: Revision) -> Revision:
         assert revision.rollout is not None
         for number in sorted(revision.rollout.versions):
             try:
@@ -185,7 +187,7 @@ def open_service(config: Config) -> Iterator[Service]:
 
             tickets = service.tickets = Tickets(config.redis_url, store, service.jobs)
             service.metrics.gauge("redis_up", "1 if Redis answers.", lambda: bool(tickets.connected))
-            stack.enter_context(tickets.issuing(every_s=config.running.beat_s))
+            stack.enter_context(tickets.issuing(every_s=config.worker.beat_s))
         else:
-            stack.enter_context(Supervisor(store, config.source, config.running).taking_turns(service.jobs))
+            stack.enter_context(Supervisor(store, config.source, config.worker).taking_turns(service.jobs))
         yield service

@@ -19,12 +19,12 @@ import uvicorn
 
 from plugat.source import ModelSource
 from plugat_service.api.app import create_app
-from plugat_service.config import Config, Running
+from plugat_service.config import Config, WorkerConfig
 from plugat_service.service import open_service
 
 KEY = "admin-key-of-the-tests"
 # Jobs keep their priority, or on a busy machine they would wait for every other test.
-QUICK = Running(job_nice=0, job_lease_s=4, job_checkpoint_s=0.1)
+QUICK = WorkerConfig(job_nice=0, job_lease_s=4, job_checkpoint_s=0.1)
 QUICK_FLAGS = ("--job-nice", 0, "--job-lease-s", 4, "--job-checkpoint-s", 0.1)
 # A module trained for a moment, with no guard to build and no attack to run.
 BRIEF = {"method": "fat", "epochs": 0.5, "repairs": [], "attack_samples": 0, "max_clean_drop": 100}
@@ -108,7 +108,7 @@ class Api(httpx.Client):
 def hosted(model_dir, **settings):
     """An Api for a service in this process. Its `.service` is there for tests that must hold the model up."""
     config = Config(
-        ModelSource(str(model_dir), device="cpu"), **{"admin_key": KEY, "running": QUICK, **settings}
+        ModelSource(str(model_dir), device="cpu"), **{"admin_key": KEY, "worker": QUICK, **settings}
     )
     with socket.create_server(("127.0.0.1", 0)) as listener, open_service(config) as service:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

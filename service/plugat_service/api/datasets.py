@@ -36,7 +36,7 @@ async def upload_dataset(
     with service.store.scratch() as folder:
         in_form = await receive_file(request, folder / FILE, limit="max_dataset_mb")
         shown = (filename or in_form or "")[:MAX_FILENAME] or None
-        dataset = await apart(service.config.running, inspect_upload, folder / FILE, kind, shown, columns)
+        dataset = await apart(service.config.worker, inspect_upload, folder / FILE, kind, shown, columns)
         await to_thread.run_sync(service.datasets.add, folder, dataset)
     return dataset
 

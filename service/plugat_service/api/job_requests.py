@@ -117,7 +117,7 @@ def _create(service: Service, body: TrainFields | EvaluateFields, digest: str, k
         keep = options.slice_by if isinstance(options, Settings) else ()
         counts = {
             name: from_thread.run(
-                apart, service.config.running, check_examples, inputs / name, task, roles, keep
+                apart, service.config.worker, check_examples, inputs / name, task, roles, keep
             )
             for name, roles in columns.items()
         }

@@ -18,7 +18,7 @@ from plugat_service.logs import log
 from plugat_service.metrics import Traffic
 from plugat_service.rollout import BASE, NAME, PLUGIN_ID, Rollout, check_name, split_id
 from plugat_service.service import Service
-from plugat_service.storage.revisions import History, Revision
+from plugat_service.storage.revisions import PluginHistory, Revision
 
 router = admin_router("plugins")
 
@@ -174,7 +174,7 @@ def get_history(name: Name, request: Request) -> HistoryView:
     return HistoryView(revisions=list(service_of(request).registry.read(name).require().revisions))
 
 
-def _plugin(service: Service, history: History) -> PluginView:
+def _plugin(service: Service, history: PluginHistory) -> PluginView:
     earlier = None
     with suppress(ConflictError):
         earlier = history.roll_back(note=None).rollout
@@ -188,7 +188,7 @@ def _plugin(service: Service, history: History) -> PluginView:
     )
 
 
-def _version(service: Service, history: History, number: int) -> VersionView:
+def _version(service: Service, history: PluginHistory, number: int) -> VersionView:
     version, revision, rollout = history.version(number), history.published[number], history.rollout
     manifest = None
     with suppress(PluginError):

@@ -12,7 +12,7 @@ from starlette.datastructures import UploadFile
 
 from plugat.errors import InputError
 from plugat_service.api.access import limited
-from plugat_service.config import Running
+from plugat_service.config import WorkerConfig
 from plugat_service.threads import at_priority
 
 Result = TypeVar("Result")
@@ -51,7 +51,7 @@ async def receive_file(request: Request, path: Path, *, limit: str) -> str | Non
     return name
 
 
-async def apart(running: Running, function: Callable[..., Result], *arguments: Any) -> Result:
+async def apart(running: WorkerConfig, function: Callable[..., Result], *arguments: Any) -> Result:
     """Run in another process, at a job's priority: here, a large file would hold up predictions."""
     try:
         return await to_process.run_sync(at_priority, os.nice(0) + running.job_nice, function, *arguments)

@@ -19,7 +19,7 @@ import plugat.progress
 from plugat.data import read_examples
 from plugat.errors import ModelError, PlugatError
 from plugat.source import ModelSource
-from plugat_service.config import Running
+from plugat_service.config import WorkerConfig
 from plugat_service.errors import DISK_FULL, ConflictError, is_disk_full
 from plugat_service.jobs.records import Attempt, Job, Progress
 from plugat_service.logs import log, start_logging
@@ -41,7 +41,7 @@ class Assignment:
     job_id: str
     attempt: Attempt
     source: ModelSource
-    running: Running
+    running: WorkerConfig
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pydantic import TypeAdapter
 
 from plugat.source import ModelSource
-from plugat_service.config import Running
+from plugat_service.config import WorkerConfig
 from plugat_service.jobs.process import Assignment
 from plugat_service.jobs.records import Attempt, Job, Jobs
 from plugat_service.logs import log
@@ -24,7 +24,12 @@ _COMMAND = (sys.executable, "-P", "-m", "plugat_service.jobs.process")
 
 class Supervisor:
     def __init__(
-        self, store: Store, source: ModelSource, running: Running, *, alive: Callable[[], None] = lambda: None
+        self,
+        store: Store,
+        source: ModelSource,
+        running: WorkerConfig,
+        *,
+        alive: Callable[[], None] = lambda: None,
     ) -> None:
         self._store, self._source, self._running, self._alive = store, source, running, alive
         self.stopping = threading.Event()  # once set, the job is handed back at no cost to its attempts

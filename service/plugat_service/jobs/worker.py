@@ -9,7 +9,7 @@ from pathlib import Path
 from redis import RedisError
 
 from plugat.source import ModelSource
-from plugat_service.config import Running
+from plugat_service.config import WorkerConfig
 from plugat_service.errors import NotFoundError
 from plugat_service.jobs.queue import Tickets
 from plugat_service.jobs.records import Jobs
@@ -20,7 +20,9 @@ from plugat_service.storage.store import Store
 from plugat_service.threads import limit_threads
 
 
-def work(source: ModelSource, root: Path, url: str, running: Running, *, alive_file: Path | None) -> None:
+def work(
+    source: ModelSource, root: Path, url: str, running: WorkerConfig, *, alive_file: Path | None
+) -> None:
     start_logging()
     limit_threads(running.threads)
     store = Store(root)

@@ -10,11 +10,11 @@ from plugat_service.config import Config
 from plugat_service.errors import TooLargeError, UnavailableError
 from plugat_service.logs import log
 from plugat_service.metrics import Metrics
-from plugat_service.rollout import BASE, Target, split_id
+from plugat_service.rollout import BASE, VersionOrBase, split_id
 from plugat_service.serving.batcher import Batcher, Query
 from plugat_service.serving.plugin_cache import PluginCache
 from plugat_service.storage.registry import Registry
-from plugat_service.storage.revisions import History
+from plugat_service.storage.revisions import PluginHistory
 
 if TYPE_CHECKING:
     from plugat import Plugin, Prediction
@@ -63,7 +63,7 @@ class Predictor:
 
     async def _load(
         self, plugin_id: str | None, routing_key: str | None
-    ) -> tuple[History, Target, Target | None, "Plugin | None"]:
+    ) -> tuple[PluginHistory, VersionOrBase, VersionOrBase | None, "Plugin | None"]:
         while True:
             history, target, shadow = await self._resolve(plugin_id, routing_key)
             try:
@@ -75,7 +75,7 @@ class Predictor:
 
     async def _resolve(
         self, plugin_id: str | None, routing_key: str | None
-    ) -> tuple[History, Target, Target | None]:
+    ) -> tuple[PluginHistory, VersionOrBase, VersionOrBase | None]:
         """The name's history, the version that answers, and the one that shadows it."""
         name, number = split_id(plugin_id or self._config.default_plugin or BASE)
         history = self._registry.known(name)
@@ -100,14 +100,14 @@ class Predictor:
                 "(--max-text-chars)."
             )
 
-    async def _plugin(self, history: History, target: Target) -> "Plugin | None":
+    async def _plugin(self, history: PluginHistory, target: VersionOrBase) -> "Plugin | None":
         if isinstance(target, str):
             return None
         loading = self._cache.get(history.name, history.version(target))
         return loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
 
     async def _shadow(
-        self, history: History, target: Target, query: Query, given: list["Prediction"]
+        self, history: PluginHistory, target: VersionOrBase, query: Query, given: list["Prediction"]
     ) -> None:
         traffic = self._metrics.traffic[traffic_id(history.name, target)]
         try:
@@ -124,6 +124,6 @@ class Predictor:
         )
 
 
-def traffic_id(name: str, target: Target) -> str:
+def traffic_id(name: str, target: VersionOrBase) -> str:
     """`reviews@3`; `reviews@base` where a rollout chose the base model; `base` where no name was given."""
     return BASE if name == BASE else f"{name}@{target}"

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from plugat_service.errors import UnavailableError
 from plugat_service.rollout import NAME, check_name
-from plugat_service.storage.revisions import History, Revision, Version
+from plugat_service.storage.revisions import PluginHistory, Revision, Version
 from plugat_service.storage.store import Store, link, new_id
 
 
@@ -25,18 +25,18 @@ def sha256(path: Path) -> str:
 class Registry:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._known: dict[str, History] = {}
+        self._known: dict[str, PluginHistory] = {}
         self._lock = threading.Lock()
 
     def names(self) -> list[str]:
         folders = (path.name for path in self._store.plugins.iterdir() if path.is_dir())
         return sorted(name for name in folders if re.fullmatch(NAME, name))
 
-    def known(self, name: str) -> History:
+    def known(self, name: str) -> PluginHistory:
         """As last read. It touches no disk, so an event loop may call it."""
-        return self._known.get(name) or History(name)
+        return self._known.get(name) or PluginHistory(name)
 
-    def read(self, name: str) -> History:
+    def read(self, name: str) -> PluginHistory:
         history = known = self.known(name)
         while revision := self._store.read(self._revision(name, len(history.revisions) + 1), Revision):
             history = history.after(revision)
@@ -60,7 +60,7 @@ class Registry:
     def path(self, name: str, version: Version) -> Path:
         return self._store.plugins / name / "files" / f"{version.file}.safetensors"
 
-    def change(self, name: str, decide: Callable[[History], Revision | None]) -> History:
+    def change(self, name: str, decide: Callable[[PluginHistory], Revision | None]) -> PluginHistory:
         """Append what `decide` makes of the newest history. Returns the history that ends with it."""
         check_name(name)
         while True:
@@ -97,7 +97,7 @@ class Registry:
             job_id=job_id,
         )
 
-        def find(history: History) -> Version | None:
+        def find(history: PluginHistory) -> Version | None:
             same = (
                 version
                 for version in history.every_version

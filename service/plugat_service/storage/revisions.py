@@ -31,7 +31,7 @@ class Revision(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class History:
+class PluginHistory:
     """Each change checks itself against this state and returns the next revision. It writes nothing."""
 
     name: str
@@ -40,7 +40,7 @@ class History:
     deleted: frozenset[int] = frozenset()
     undo: tuple[Rollout, ...] = ()  # the rollouts that led to the present one, which is last
 
-    def after(self, revision: Revision) -> "History":
+    def after(self, revision: Revision) -> "PluginHistory":
         published, deleted, undo = self.published, self.deleted, self.undo
         if revision.version and revision.action == "publish":
             published = {**published, revision.version.number: revision}
@@ -50,7 +50,7 @@ class History:
             undo = (*undo[:-2], revision.rollout)
         elif revision.rollout and revision.rollout != self.rollout:
             undo = (*undo, revision.rollout)
-        return History(self.name, (*self.revisions, revision), published, deleted, undo)
+        return PluginHistory(self.name, (*self.revisions, revision), published, deleted, undo)
 
     @property
     def rollout(self) -> Rollout | None:
@@ -68,7 +68,7 @@ class History:
             raise NotFoundError(f"There is no plugin {self.name}@{number}.")
         return version
 
-    def require(self) -> "History":
+    def require(self) -> "PluginHistory":
         if not self.revisions:
             raise NotFoundError(f"There is no plugin named {self.name}.")
         return self

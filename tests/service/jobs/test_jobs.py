@@ -13,7 +13,7 @@ from plugat import Classifier, Plugin
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_attacks.settings import Settings
 from plugat_service.api.uploads import apart
-from plugat_service.config import Running
+from plugat_service.config import WorkerConfig
 from plugat_trainer.recipe import Recipe
 from tests.service.harness import BRIEF, free_port, hosted, is_dead, ok, refused, until
 from tests.tiny import SYNONYMS, build_model, review_rows
@@ -166,7 +166,7 @@ def test_a_lone_surrogate_in_a_heading_is_no_server_error(idle):
 
 def test_files_are_read_at_a_jobs_priority_however_often():
     async def priorities():
-        return [await apart(Running(job_nice=1), os.nice, 0) for _ in range(2)]
+        return [await apart(WorkerConfig(job_nice=1), os.nice, 0) for _ in range(2)]
 
     assert anyio.run(priorities) == [min(os.nice(0) + 1, 19)] * 2
 
