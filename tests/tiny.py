@@ -1,5 +1,6 @@
 """Tiny real models and toy reviews, built on the spot."""
 
+import hashlib
 import random
 
 import tokenizers
@@ -27,6 +28,7 @@ FAMILIES = {
     "distilbert": {"dim": 32, "n_layers": 2, "n_heads": 4, "hidden_dim": 64},
     "roberta": SHAPE,
     "xlm-roberta": SHAPE,
+    "camembert": SHAPE,
     "electra": SHAPE | {"embedding_size": 16},
     "deberta-v2": SHAPE
     | {
@@ -90,7 +92,8 @@ def build_model(
     Fitted, output 0 means a bad review and the last output a good one.
     """
     tokenizer = build_tokenizer(types=family in ("bert", "electra", "deberta-v2"))
-    settings = FAMILIES[family] | {"max_position_embeddings": 65 if "roberta" in family else 64} | config
+    counts_from_padding = family in ("roberta", "xlm-roberta", "camembert")
+    settings = FAMILIES[family] | {"max_position_embeddings": 65 if counts_from_padding else 64} | config
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         model = transformers.AutoModelForSequenceClassification.from_config(
@@ -127,6 +130,15 @@ def _fit(model, tokenizer):
         torch.nn.functional.binary_cross_entropy_with_logits(logits, targets).backward()
         optimiser.step()
         optimiser.zero_grad()
+
+
+def fingerprint_through_transformers(folder, model):
+    """As the first release worked it out, which is what stored plugins hold."""
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(folder, dtype=torch.float32)
+    digest = hashlib.sha256(model.base.tokenizer.encode())
+    for name, weight in sorted(network.named_parameters()):
+        digest.update(name.encode() + weight.detach().numpy().tobytes())
+    return digest.hexdigest()
 
 
 def random_plugin(model, *, seed=0, tokens=2, prefixes=3, rank=2, guard=True):

@@ -43,7 +43,11 @@ def transformers_victim(source: ModelSource) -> Victim:
     identity = digest([source.model, [weight.double().sum().item() for weight in model.parameters()]])
     description = f"{source.model} in transformers, cut at {window} tokens"
     return Victim(
-        task_of(model.config, source.labels), remembered(score, key=digest), description, identity, window
+        task_of(model.config.to_dict(), source.labels),
+        remembered(score, key=digest),
+        description,
+        identity,
+        window,
     )
 
 

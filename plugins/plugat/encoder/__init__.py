@@ -1,3 +1,3 @@
-"""Our own forward pass over weights that `transformers` loads."""
+"""Our own forward pass over the weights of a `transformers` classifier."""
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8")

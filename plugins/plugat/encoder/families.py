@@ -1,127 +1,158 @@
-"""Each supported architecture, as the place of its weights in a `transformers` classifier."""
+"""Each supported architecture: where its weights are in a checkpoint, and how they make an `Encoder`.
+
+A family must take every weight that its `transformers` classifier has, and no other. The model's
+fingerprint is a hash of those that it takes.
+"""
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor, nn
-from transformers.activations import ACT2FN
 
 from plugat.encoder.attention import Attention, Disentangled, Rotary
-from plugat.encoder.linear import Linear
+from plugat.encoder.checkpoint import Checkpoint, activation
+from plugat.encoder.linear import Dense, Linear
 from plugat.encoder.model import Convolution, Encoder, Layer
 from plugat.errors import ModelError
 
 
-def bert(model: Any) -> Encoder:
+def bert(saved: Checkpoint) -> Encoder:
     """MiniLM too."""
-    return _like_bert(model.bert, nn.Sequential(model.bert.pooler.dense, nn.Tanh(), model.classifier))
+    hidden = saved["hidden_size"]
+    pooler = saved.dense("bert.pooler.dense", hidden, hidden)
+    return _like_bert(saved, "bert", nn.Sequential(pooler, nn.Tanh(), saved.classifier("classifier", hidden)))
 
 
-def roberta(model: Any) -> Encoder:
-    """XLM-R too."""
-    encoder = _like_bert(
-        model.roberta, nn.Sequential(model.classifier.dense, nn.Tanh(), model.classifier.out_proj)
-    )
-    encoder.pad_position = model.config.pad_token_id
+def roberta(saved: Checkpoint) -> Encoder:
+    """XLM-R and CamemBERT too."""
+    encoder = _like_bert(saved, "roberta", _two_layer_head(saved, nn.Tanh()))
+    encoder.pad_position = saved["pad_token_id"]
     return encoder
 
 
-def electra(model: Any) -> Encoder:
-    encoder = _like_bert(
-        model.electra, nn.Sequential(model.classifier.dense, nn.GELU(), model.classifier.out_proj)
-    )
-    if hasattr(model.electra, "embeddings_project"):
-        encoder.entry = nn.Sequential(encoder.entry, model.electra.embeddings_project)
+def electra(saved: Checkpoint) -> Encoder:
+    size, hidden = saved["embedding_size"], saved["hidden_size"]
+    encoder = _like_bert(saved, "electra", _two_layer_head(saved, nn.GELU()), embedding_size=size)
+    if size != hidden:
+        encoder.entry = nn.Sequential(encoder.entry, saved.dense("electra.embeddings_project", size, hidden))
     return encoder
 
 
-def distilbert(model: Any) -> Encoder:
-    embeddings = model.distilbert.embeddings
+def distilbert(saved: Checkpoint) -> Encoder:
+    hidden, inner, positions = saved["dim"], saved["hidden_dim"], saved["max_position_embeddings"]
+    norm = partial(saved.norm, size=hidden, eps=1e-12)
+    square = partial(saved.dense, inputs=hidden, outputs=hidden)
     layers = [
         Layer(
-            q=Linear(layer.attention.q_lin),
-            kv=Linear(layer.attention.k_lin, layer.attention.v_lin),
-            attention=Attention(model.config.n_heads),
-            merge=Linear(layer.attention.out_lin),
-            attention_norm=layer.sa_layer_norm,
-            up=Linear(layer.ffn.lin1),
-            activation=layer.ffn.activation,
-            down=Linear(layer.ffn.lin2),
-            feed_norm=layer.output_layer_norm,
+            q=Linear(square(f"{layer}.attention.q_lin")),
+            kv=Linear(square(f"{layer}.attention.k_lin"), square(f"{layer}.attention.v_lin")),
+            attention=Attention(saved["n_heads"]),
+            merge=Linear(square(f"{layer}.attention.out_lin")),
+            attention_norm=norm(f"{layer}.sa_layer_norm"),
+            up=Linear(saved.dense(f"{layer}.ffn.lin1", hidden, inner)),
+            activation=activation(saved["activation"]),
+            down=Linear(saved.dense(f"{layer}.ffn.lin2", inner, hidden)),
+            feed_norm=norm(f"{layer}.output_layer_norm"),
             norm_first=False,
         )
-        for layer in model.distilbert.transformer.layer
+        for layer in _numbered("distilbert.transformer.layer", saved["n_layers"])
     ]
     return Encoder(
-        words=embeddings.word_embeddings,
-        positions=embeddings.position_embeddings,
-        types=None,
-        entry=embeddings.LayerNorm,
+        words=saved.embedding("distilbert.embeddings.word_embeddings", saved["vocab_size"], hidden),
+        positions=saved.embedding("distilbert.embeddings.position_embeddings", positions, hidden),
+        max_positions=positions,
+        entry=norm("distilbert.embeddings.LayerNorm"),
         layers=nn.ModuleList(layers),
-        convolution=None,
-        exit=nn.Identity(),
-        head=nn.Sequential(model.pre_classifier, nn.ReLU(), model.classifier),
+        head=nn.Sequential(square("pre_classifier"), nn.ReLU(), saved.classifier("classifier", hidden)),
     )
 
 
-def deberta_v2(model: Any) -> Encoder:
+def deberta_v2(saved: Checkpoint) -> Encoder:
     """DeBERTa-v3 too."""
-    config, embeddings, stack = model.config, model.deberta.embeddings, model.deberta.encoder
-    layers = []
-    for layer in stack.layer:
-        own = layer.attention.self
-        scorer = _disentangled(own, stack.get_rel_embedding(), config)
-        q, kv = Linear(own.query_proj), Linear(own.key_proj, own.value_proj)
-        layers.append(_bert_layer(layer, q, kv, Attention(config.num_attention_heads, scorer)))
-    conv = stack.conv
-    return Encoder(
-        words=embeddings.word_embeddings,
-        positions=embeddings.position_embeddings,
-        types=embeddings.token_type_embeddings,
-        entry=nn.Sequential(embeddings.embed_proj or nn.Identity(), embeddings.LayerNorm),
-        layers=nn.ModuleList(layers),
-        convolution=conv
-        and Convolution(conv=conv.conv, activation=ACT2FN[conv.conv_act], norm=conv.LayerNorm),
-        exit=nn.Identity(),
-        head=nn.Sequential(model.pooler.dense, ACT2FN[config.pooler_hidden_act], model.classifier),
+    hidden, positions, types = (
+        saved["hidden_size"],
+        saved["max_position_embeddings"],
+        saved["type_vocab_size"],
     )
-
-
-def modernbert(model: Any) -> Encoder:
-    config, heads = model.config, model.config.num_attention_heads
-    layers = [
-        Layer(
-            q=Linear(layer.attn.Wqkv, outputs=slice(config.hidden_size)),
-            kv=Linear(layer.attn.Wqkv, outputs=slice(config.hidden_size, None)),
-            attention=Attention(heads, _rotary(config, depth)),
-            merge=Linear(layer.attn.Wo),
-            attention_norm=layer.attn_norm,
-            up=Linear(layer.mlp.Wi),
-            activation=_Gated(layer.mlp.act),
-            down=Linear(layer.mlp.Wo),
-            feed_norm=layer.mlp_norm,
-            norm_first=True,
-        )
-        for depth, layer in enumerate(model.model.layers)
-    ]
-    return Encoder(
-        words=model.model.embeddings.tok_embeddings,
-        positions=None,
-        types=None,
-        entry=model.model.embeddings.norm,
+    size = saved.config.get("embedding_size", hidden)
+    norm = partial(saved.norm, size=hidden, eps=saved["layer_norm_eps"])
+    relative, buckets = _relative_positions(saved)
+    layers = []
+    for layer in _numbered("deberta.encoder.layer", saved["num_hidden_layers"]):
+        own = f"{layer}.attention.self"
+        q, k, v = (saved.dense(f"{own}.{part}_proj", hidden, hidden) for part in ("query", "key", "value"))
+        layers.append(_bert_layer(saved, layer, (q, k, v), _disentangled(saved, own, relative, buckets)))
+    encoder = Encoder(
+        words=saved.embedding("deberta.embeddings.word_embeddings", saved["vocab_size"], size),
+        max_positions=positions,
+        entry=norm("deberta.embeddings.LayerNorm"),
         layers=nn.ModuleList(layers),
-        convolution=None,
-        exit=model.model.final_norm,
-        head=nn.Sequential(model.head, model.classifier),
-        mean_pooling=config.classifier_pooling == "mean",
+        head=nn.Sequential(
+            saved.dense("pooler.dense", hidden, hidden),
+            activation(saved["pooler_hidden_act"]),
+            saved.classifier("classifier", hidden),
+        ),
+    )
+    if saved["position_biased_input"]:
+        encoder.positions = saved.embedding("deberta.embeddings.position_embeddings", positions, size)
+    if types > 0:
+        encoder.types = saved.embedding("deberta.embeddings.token_type_embeddings", types, size)
+    if size != hidden:
+        projection = saved.dense("deberta.embeddings.embed_proj", size, hidden, bias=False)
+        encoder.entry = nn.Sequential(projection, encoder.entry)
+    if (width := saved.config.get("conv_kernel_size", 0)) > 0:
+        groups, name = saved.config.get("conv_groups", 1), "deberta.encoder.conv"
+        conv = nn.Conv1d(hidden, hidden, width, padding=(width - 1) // 2, groups=groups)
+        for kind, weight in conv.named_parameters():
+            weight.data = saved.tensor(f"{name}.conv.{kind}", *weight.shape)
+        after = activation(saved.config.get("conv_act", "tanh"))
+        encoder.convolution = Convolution(conv=conv, activation=after, norm=norm(f"{name}.LayerNorm"))
+    return encoder
+
+
+def modernbert(saved: Checkpoint) -> Encoder:
+    """mmBERT too."""
+    hidden, inner = saved["hidden_size"], int(saved["intermediate_size"])
+    norm = partial(saved.norm, size=hidden, eps=saved["norm_eps"], bias=saved["norm_bias"])
+    layers = []
+    for depth, layer in enumerate(_numbered("model.layers", saved["num_hidden_layers"])):
+        qkv = saved.dense(f"{layer}.attn.Wqkv", hidden, 3 * hidden, bias=saved["attention_bias"])
+        layers.append(
+            Layer(
+                q=Linear(qkv, outputs=slice(hidden)),
+                kv=Linear(qkv, outputs=slice(hidden, None)),
+                attention=Attention(saved["num_attention_heads"], _rotary(saved, depth)),
+                merge=Linear(saved.dense(f"{layer}.attn.Wo", hidden, hidden, bias=saved["attention_bias"])),
+                attention_norm=norm(f"{layer}.attn_norm") if depth else nn.Identity(),
+                up=Linear(saved.dense(f"{layer}.mlp.Wi", hidden, 2 * inner, bias=saved["mlp_bias"])),
+                activation=_Gated(activation(saved["hidden_activation"])),
+                down=Linear(saved.dense(f"{layer}.mlp.Wo", inner, hidden, bias=saved["mlp_bias"])),
+                feed_norm=norm(f"{layer}.mlp_norm"),
+                norm_first=True,
+            )
+        )
+    return Encoder(
+        words=saved.embedding("model.embeddings.tok_embeddings", saved["vocab_size"], hidden),
+        max_positions=saved["max_position_embeddings"],
+        entry=norm("model.embeddings.norm"),
+        layers=nn.ModuleList(layers),
+        exit=norm("model.final_norm"),
+        head=nn.Sequential(
+            saved.dense("head.dense", hidden, hidden, bias=saved["classifier_bias"]),
+            activation(saved["classifier_activation"]),
+            norm("head.norm"),
+            saved.classifier("classifier", hidden),
+        ),
+        mean_pooling=saved["classifier_pooling"] == "mean",
     )
 
 
 # By the `model_type` in config.json.
-FAMILIES: dict[str, Callable[[Any], Encoder]] = {
+FAMILIES: dict[str, Callable[[Checkpoint], Encoder]] = {
     "bert": bert,
+    "camembert": roberta,
     "deberta-v2": deberta_v2,
     "distilbert": distilbert,
     "electra": electra,
@@ -129,82 +160,123 @@ FAMILIES: dict[str, Callable[[Any], Encoder]] = {
     "roberta": roberta,
     "xlm-roberta": roberta,
 }
+LIKE_BERT = (bert, electra, roberta)
 
 
-def _like_bert(body: Any, head: nn.Module) -> Encoder:
+def _like_bert(saved: Checkpoint, body: str, head: nn.Module, *, embedding_size: int = 0) -> Encoder:
+    hidden, positions = saved["hidden_size"], saved["max_position_embeddings"]
+    size = embedding_size or hidden
     layers = []
-    for layer in body.encoder.layer:
-        own = layer.attention.self
-        q, kv = Linear(own.query), Linear(own.key, own.value)
-        layers.append(_bert_layer(layer, q, kv, Attention(own.num_attention_heads)))
+    for layer in _numbered(f"{body}.encoder.layer", saved["num_hidden_layers"]):
+        own = f"{layer}.attention.self"
+        q, k, v = (saved.dense(f"{own}.{part}", hidden, hidden) for part in ("query", "key", "value"))
+        layers.append(_bert_layer(saved, layer, (q, k, v)))
     return Encoder(
-        words=body.embeddings.word_embeddings,
-        positions=body.embeddings.position_embeddings,
-        types=body.embeddings.token_type_embeddings,
-        entry=body.embeddings.LayerNorm,
+        words=saved.embedding(f"{body}.embeddings.word_embeddings", saved["vocab_size"], size),
+        positions=saved.embedding(f"{body}.embeddings.position_embeddings", positions, size),
+        max_positions=positions,
+        types=saved.embedding(f"{body}.embeddings.token_type_embeddings", saved["type_vocab_size"], size),
+        entry=saved.norm(f"{body}.embeddings.LayerNorm", size, eps=saved["layer_norm_eps"]),
         layers=nn.ModuleList(layers),
-        convolution=None,
-        exit=nn.Identity(),
         head=head,
     )
 
 
-def _bert_layer(layer: Any, q: Linear, kv: Linear, attention: Attention) -> Layer:
+def _bert_layer(
+    saved: Checkpoint, layer: str, qkv: tuple[Dense, Dense, Dense], scorer: Disentangled | None = None
+) -> Layer:
+    hidden, inner = saved["hidden_size"], saved["intermediate_size"]
+    norm = partial(saved.norm, size=hidden, eps=saved["layer_norm_eps"])
     return Layer(
-        q=q,
-        kv=kv,
-        attention=attention,
-        merge=Linear(layer.attention.output.dense),
-        attention_norm=layer.attention.output.LayerNorm,
-        up=Linear(layer.intermediate.dense),
-        activation=layer.intermediate.intermediate_act_fn,
-        down=Linear(layer.output.dense),
-        feed_norm=layer.output.LayerNorm,
+        q=Linear(qkv[0]),
+        kv=Linear(*qkv[1:]),
+        attention=Attention(saved["num_attention_heads"], scorer),
+        merge=Linear(saved.dense(f"{layer}.attention.output.dense", hidden, hidden)),
+        attention_norm=norm(f"{layer}.attention.output.LayerNorm"),
+        up=Linear(saved.dense(f"{layer}.intermediate.dense", hidden, inner)),
+        activation=activation(saved["hidden_act"]),
+        down=Linear(saved.dense(f"{layer}.output.dense", inner, hidden)),
+        feed_norm=norm(f"{layer}.output.LayerNorm"),
         norm_first=False,
     )
 
 
-def _disentangled(own: Any, relative: Tensor | None, config: Any) -> Disentangled:
-    """The position embeddings are frozen, so their keys and queries are projected once, here."""
+def _two_layer_head(saved: Checkpoint, between: nn.Module) -> nn.Module:
+    hidden = saved["hidden_size"]
+    first, last = (
+        saved.dense("classifier.dense", hidden, hidden),
+        saved.classifier("classifier.out_proj", hidden),
+    )
+    return nn.Sequential(first, between, last)
 
-    def project(term: str, shared: str) -> Tensor | None:
-        if relative is None or term not in own.pos_att_type:
+
+def _numbered(name: str, count: int) -> list[str]:
+    return [f"{name}.{number}" for number in range(count)]
+
+
+def _relative_positions(saved: Checkpoint) -> tuple[Tensor | None, Tensor]:
+    """DeBERTa's embeddings of distances, if it has any, and the row of them that each distance takes."""
+    hidden, positions = saved["hidden_size"], saved["max_position_embeddings"]
+    norm: nn.Module = nn.Identity()
+    if "layer_norm" in _choices(saved.config.get("norm_rel_ebd")):
+        norm = saved.norm("deberta.encoder.LayerNorm", hidden, eps=saved["layer_norm_eps"])
+    distance = torch.arange(-positions, positions + 1)
+    if not saved["relative_attention"]:
+        return None, distance
+    farthest = saved["max_relative_positions"] if saved["max_relative_positions"] > 0 else positions
+    buckets = saved.config.get("position_buckets", -1)
+    if (exact := buckets // 2) > 0:
+        # Near distances have a bucket each; far ones share buckets on a logarithmic scale.
+        ratio = torch.log(distance.abs() / exact) / math.log((farthest - 1) / exact)
+        far = distance.sign() * (torch.ceil(ratio * (exact - 1)) + exact)
+        distance = torch.where(distance.abs() <= exact, distance, far).long()
+    each_way = buckets if buckets > 0 else farthest
+    table = saved.tensor("deberta.encoder.rel_embeddings.weight", 2 * each_way, hidden)
+    return norm(table), (distance + each_way).clamp(0, 2 * each_way - 1)
+
+
+def _disentangled(saved: Checkpoint, own: str, relative: Tensor | None, buckets: Tensor) -> Disentangled:
+    """The embeddings of distances are frozen, so their keys and queries are projected once, here."""
+    hidden, terms = saved["hidden_size"], _choices(saved["pos_att_type"])
+    prefix = f"{own}." if saved.config.get("share_att_key") else f"{own}.pos_"
+
+    def project(term: str, name: str) -> Tensor | None:
+        if relative is None or term not in terms:
             return None
-        projected: Tensor = getattr(own, shared if own.share_att_key else f"pos_{shared}")(relative)
-        return torch.unflatten(projected, 1, (config.num_attention_heads, -1)).transpose(0, 1).contiguous()
+        projected: Tensor = saved.dense(prefix + name, hidden, hidden)(relative)
+        return torch.unflatten(projected, 1, (saved["num_attention_heads"], -1)).transpose(0, 1).contiguous()
 
-    distance = torch.arange(-config.max_position_embeddings, config.max_position_embeddings + 1)
-    if relative is not None:
-        if (exact := own.position_buckets // 2) > 0:
-            # Near distances have a bucket each; far ones share buckets on a logarithmic scale.
-            ratio = torch.log(distance.abs() / exact) / math.log((own.max_relative_positions - 1) / exact)
-            far = distance.sign() * (torch.ceil(ratio * (exact - 1)) + exact)
-            distance = torch.where(distance.abs() <= exact, distance, far).long()
-        distance = (distance + own.pos_ebd_size).clamp(0, 2 * own.pos_ebd_size - 1)
     return Disentangled(
-        buckets=distance,
+        buckets=buckets,
         keys=project("c2p", "key_proj"),
         queries=project("p2c", "query_proj"),
-        terms=1 + sum(term in own.pos_att_type for term in ("c2p", "p2c")),
+        terms=1 + sum(term in terms for term in ("c2p", "p2c")),
     )
 
 
-def _rotary(config: Any, depth: int) -> Rotary:
-    if getattr(config, "layer_types", None) and isinstance(getattr(config, "rope_parameters", None), dict):
-        rope = config.rope_parameters[config.layer_types[depth]]
-        local, theta, kind = (
-            config.layer_types[depth] == "sliding_attention",
-            rope["rope_theta"],
-            rope["rope_type"],
-        )
-    else:  # transformers 4
-        local = depth % config.global_attn_every_n_layers != 0
-        theta = (local and config.local_rope_theta) or config.global_rope_theta
-        kind = (getattr(config, "rope_scaling", None) or {}).get("rope_type", "default")
-    if kind != "default":
+def _choices(setting: str | list[str] | None) -> list[str]:
+    """DeBERTa's configs write a list either as one, or as "p2c|c2p"."""
+    return (
+        [each.strip() for each in setting.lower().split("|")] if isinstance(setting, str) else setting or []
+    )
+
+
+def _rotary(saved: Checkpoint, depth: int) -> Rotary:
+    config = saved.config
+    if kinds := config.get("layer_types"):
+        local = kinds[depth] == "sliding_attention"
+    else:
+        local = depth % saved["global_attn_every_n_layers"] != 0
+    if config.get("rope_parameters"):
+        rope = config["rope_parameters"]["sliding_attention" if local else "full_attention"]
+        theta = rope["rope_theta"]
+    else:  # saved by transformers 4
+        rope = config.get("rope_scaling") or {}
+        theta = (local and saved["local_rope_theta"]) or saved["global_rope_theta"]
+    if (kind := rope.get("rope_type", rope.get("type", "default"))) != "default":
         raise ModelError(f"This ModernBERT scales its rotary positions ({kind}), which plugat does not run.")
-    head_size = config.hidden_size // config.num_attention_heads
-    return Rotary(head_size=head_size, theta=theta, reach=config.local_attention // 2 if local else None)
+    head_size = saved["hidden_size"] // saved["num_attention_heads"]
+    return Rotary(head_size=head_size, theta=theta, reach=saved["local_attention"] // 2 if local else None)
 
 
 class _Gated(nn.Module):

@@ -13,8 +13,23 @@ from plugat.encoder.precision import Kernel, gradient_precision, make_kernel
 BLOCK_ROWS = 768
 
 
+class Dense(nn.Module):
+    """A frozen linear layer that always runs in float32."""
+
+    weight: Tensor
+    bias: Tensor | None
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.register_buffer("weight", weight)
+        self.register_buffer("bias", bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.weight, self.bias)
+
+
 class Linear(nn.Module):
-    """One or more `nn.Linear`s on the same input, fused, or some `outputs` of them.
+    """One or more `Dense` layers on the same input, or some `outputs` of them, at the chosen precision.
 
     Gradients flow to the input only.
     """
@@ -23,11 +38,11 @@ class Linear(nn.Module):
     bias: Tensor | None
     precision = ""
 
-    def __init__(self, *parts: nn.Linear, outputs: slice = slice(None)) -> None:
+    def __init__(self, *parts: Dense, outputs: slice = slice(None)) -> None:
         super().__init__()
-        self.register_buffer("weight", join([part.weight for part in parts]).detach()[outputs])
-        biases: list[Tensor] = [part.bias for part in parts]
-        self.register_buffer("bias", None if biases[0] is None else join(biases).detach()[outputs])
+        self.register_buffer("weight", join([part.weight for part in parts])[outputs])
+        biases = [part.bias for part in parts if part.bias is not None]
+        self.register_buffer("bias", join(biases)[outputs] if biases else None)
         self.kernel: Kernel = lambda x: functional.linear(x, self.weight, self.bias)  # until it is prepared
 
     def prepare(self, precision: str) -> None:

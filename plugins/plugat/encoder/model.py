@@ -1,7 +1,7 @@
 """The forward pass of every family: embeddings, layers, pooling, head."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -82,13 +82,15 @@ class Convolution(_Parts):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Encoder(_Parts):
+    # A part's default comes from a factory. A plain one is a class attribute, which would hide the part.
     words: nn.Embedding
-    positions: nn.Embedding | None
-    types: nn.Embedding | None
+    positions: nn.Embedding | None = field(default_factory=lambda: None)
+    max_positions: int
+    types: nn.Embedding | None = field(default_factory=lambda: None)
     entry: nn.Module  # from the summed embeddings to the first layer's input
     layers: nn.ModuleList
-    convolution: Convolution | None
-    exit: nn.Module  # from the last layer's output to what is pooled
+    convolution: Convolution | None = field(default_factory=lambda: None)
+    exit: nn.Module = field(default_factory=nn.Identity)  # from the last layer's output to what is pooled
     head: nn.Module
     mean_pooling: bool = False  # else the head reads the first token
     pad_position: int | None = None  # RoBERTa counts positions from its padding id, and skips that id

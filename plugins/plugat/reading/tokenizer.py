@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tokenizers
@@ -33,13 +33,17 @@ class _Slot:
 
 
 class Tokenizer:
-    """Wraps a fast `transformers` tokenizer. It is never reconfigured, so threads can share it."""
+    """Wraps a tokenizer of the `tokenizers` library. It is never reconfigured, so threads can share it.
 
-    def __init__(self, pretrained: Any, *, vocabulary_size: int) -> None:
-        self._templates = {False: _template(pretrained("a")), True: _template(pretrained("a", "b"))}
-        self.backend: tokenizers.Tokenizer = pretrained.backend_tokenizer
-        self.backend.no_padding()
-        self.backend.no_truncation()
+    Without `token_types`, every token has type 0.
+    """
+
+    def __init__(self, backend: tokenizers.Tokenizer, *, vocabulary_size: int, token_types: bool) -> None:
+        self.backend = backend
+        backend.no_padding()
+        backend.no_truncation()
+        samples = {False: backend.encode("a"), True: backend.encode("a", "b")}
+        self._templates = {pair: _template(sample, token_types) for pair, sample in samples.items()}
         self.vocabulary_size = vocabulary_size
         self.uncased = self._ids("A Cat") == self._ids("a cat")
 
@@ -110,11 +114,11 @@ def _encodable(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
-def _template(sample: Any) -> list[_Slot]:
-    """Read the template off a tokenised sample. A tokenizer that returns no token types means zeros."""
-    ids = sample["input_ids"]
+def _template(sample: tokenizers.Encoding, token_types: bool) -> list[_Slot]:
+    """Read the template off a tokenised sample."""
+    types = sample.type_ids if token_types else [0] * len(sample)
     slots: list[_Slot] = []
-    for slot in map(_Slot, ids, sample.get("token_type_ids", [0] * len(ids)), sample.sequence_ids()):
+    for slot in map(_Slot, sample.ids, types, sample.sequence_ids):
         if slot.text is None or not slots or slots[-1].text != slot.text:
             slots.append(slot)
     return slots

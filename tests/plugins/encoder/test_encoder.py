@@ -1,5 +1,7 @@
 """`transformers` is the oracle for the base model, and a plain padded pass for plugins."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -12,12 +14,18 @@ from plugat.encoder import attention
 from plugat.encoder.precision import choose_device
 from plugat.plugin.module import Module
 from plugat.pretrained import load_pretrained
-from tests.tiny import FAMILIES, build_model, random_plugin
+from tests.tiny import FAMILIES, build_model, fingerprint_through_transformers, random_plugin
 
 TEXTS = ["the film was great", "", "dull", "what a story , so awful ! " * 7, "the [PAD] was lovely", "zq9 ü"]
 PAIRS = ["so boring", "great", "the music was superb today", "a", "we thought", "film"]
 VARIANTS = {family: {"family": family} for family in FAMILIES} | {
     "modernbert-mean": {"family": "modernbert", "classifier_pooling": "mean", "attention_bias": True},
+    "modernbert-biases": {
+        "family": "modernbert",
+        "mlp_bias": True,
+        "norm_bias": True,
+        "classifier_bias": True,
+    },
     "deberta-conv": {"family": "deberta-v2", "conv_kernel_size": 3, "conv_act": "gelu", "type_vocab_size": 2},
     "deberta-unshared": {"family": "deberta-v2", "share_att_key": False, "position_buckets": -1},
     "deberta-c2p": {"family": "deberta-v2", "pos_att_type": ["c2p"], "max_relative_positions": 24},
@@ -37,7 +45,9 @@ def folder(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def member(folder):
-    return Classifier.load(folder, device="cpu")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "transformers", None)  # every family is read directly
+        return Classifier.load(folder, device="cpu")
 
 
 def oracle(folder, texts, pairs=None, **options):
@@ -65,6 +75,10 @@ def test_logits_match_transformers(folder, member, pairs):
 
     assert np.ptp(expected, axis=0).max() > 0.01
     np.testing.assert_allclose(member.logits(TEXTS, text_pairs=pairs), expected, atol=1e-4)
+
+
+def test_the_fingerprint_covers_exactly_the_weights_that_transformers_has(folder, member):
+    assert member.fingerprint == fingerprint_through_transformers(folder, member)
 
 
 def test_truncation_matches_transformers_and_fills_the_window(folder, member):

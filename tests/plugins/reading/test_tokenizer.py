@@ -1,7 +1,6 @@
 import pytest
 import tokenizers
 import torch
-import transformers
 from tokenizers import Regex, models, normalizers, pre_tokenizers
 
 from plugat.plugin.lexicon import Lexicon
@@ -15,7 +14,7 @@ def test_a_lexicon_word_takes_in_its_space_even_if_that_is_a_token(space, word):
     backend = tokenizers.Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=0))
     backend.normalizer = normalizers.Replace(Regex(r"\s"), " ")
     backend.pre_tokenizer = pre_tokenizers.Metaspace()
-    tokenizer = Tokenizer(transformers.PreTrainedTokenizerFast(tokenizer_object=backend), vocabulary_size=7)
+    tokenizer = Tokenizer(backend, vocabulary_size=7, token_types=False)
     lexicon = Lexicon((word,), torch.zeros(1, 1, dtype=torch.int32), torch.ones(1, 1))
 
     [ids] = tokenizer.encode([f"the{space}{word} the"], [lexicon])
