@@ -110,10 +110,18 @@ def test_strength_keeps_its_share_of_what_training_changed(model, continued):
     torch.testing.assert_close(half[:, 0], whole[:, 0])
 
 
-def test_a_new_adapter_changes_nothing(model):
-    plugin = train(model, toy(), recipe=quick(tokens=0, prefixes=0, learning_rate=1e-9))
+@pytest.mark.parametrize("method", ["edit", "frat"])
+def test_a_module_that_has_not_learned_is_the_base_model(model, method):
+    plugin = train(model, toy(), recipe=quick(method=method, learning_rate=1e-9, strength=1))
 
-    np.testing.assert_allclose(model.logits(GOOD, plugin=plugin), model.logits(GOOD), atol=1e-4)
+    stored = Plugin.from_bytes(plugin.to_bytes())
+    np.testing.assert_allclose(model.logits(GOOD, plugin=stored), model.logits(GOOD), atol=1e-4)
+
+
+def test_tokens_and_prefixes_count_in_full_after_an_ordinary_run(model):
+    plugin = train(model, toy(400), recipe=quick(method="plain", epochs=2, strength=1))
+
+    assert (plugin.module.blend, plugin.manifest.requires) == (1, ())
 
 
 @pytest.mark.parametrize(("preset", "epochs"), [(None, 3), ("quick", 3), (" Full", 20)])

@@ -12,6 +12,7 @@ from torch.nn import functional
 from plugat.encoder.adapters import adapt
 from plugat.encoder.attention import Attention
 from plugat.encoder.batch import Batch, upload
+from plugat.encoder.blend import Blend
 from plugat.encoder.linear import Linear, filled, in_blocks
 from plugat.plugin.module import Module
 from plugat.reading.windows import Window
@@ -40,7 +41,14 @@ class Layer(_Parts):
     norm_first: bool  # normalise each block's input, not its sum with the residual
 
     def forward(
-        self, x: Tensor, prefixes: list[Tensor], batch: Batch, *, first_only: bool, dropout: float
+        self,
+        x: Tensor,
+        prefixes: list[Tensor],
+        batch: Batch,
+        blend: Blend | None,
+        *,
+        first_only: bool,
+        dropout: float,
     ) -> Tensor:
         """x is [rows, hidden], in float32 at any precision. With `first_only`, returns [texts, hidden]."""
         source = self.attention_norm(x) if self.norm_first else x
@@ -48,7 +56,10 @@ class Layer(_Parts):
         if first_only:
             x, source = x[batch.first_rows], source[batch.first_rows]
         queries = batch.first_tokens if first_only else batch.rows
-        attended = self.attention(in_blocks(self.q, source), kv, prefixes, batch, queries)
+        q = in_blocks(self.q, source)
+        attended = self.attention(q, kv, prefixes, batch, queries)
+        if blend is not None:
+            attended = blend.apply(self.attention, q, kv, attended, first_only=first_only)
         return in_blocks(partial(self._after_attention, dropout=dropout), x, attended)
 
     def _after_attention(self, x: Tensor, attended: Tensor, *, dropout: float) -> Tensor:
@@ -119,7 +130,7 @@ class Encoder(_Parts):
         """The windows' word embeddings end to end, [tokens, dim] → their logits, [windows, outputs]."""
         lengths = [len(window) for window in windows]
         batch = Batch(lengths, modules, device=embeddings.device, together=self.together)
-        x = self._add_positions(windows, embeddings)
+        x, blend = self._add_positions(windows, embeddings), Blend.of(batch)
         if batch.modules:
             x = torch.cat([x, *(module.tokens for module in batch.modules)])[batch.sources]
         embedded = functional.dropout(self.entry(x), dropout)
@@ -130,7 +141,7 @@ class Encoder(_Parts):
         for depth, layer in enumerate(self.layers):
             prefixes = [module.prefixes[depth] for module in batch.modules]
             first_only = depth == len(self.layers) - 1 and not every_token
-            x = layer(adapt(x, batch, depth), prefixes, batch, first_only=first_only, dropout=dropout)
+            x = layer(adapt(x, batch, depth), prefixes, batch, blend, first_only=first_only, dropout=dropout)
             if depth == 0 and self.convolution is not None:
                 x = filled(self.convolution(embedded, x[: len(embedded)], batch))
 

@@ -24,7 +24,7 @@ from plugat.plugin.module import Module
 Arrays = Mapping[str, NDArray[Any]]
 
 MODULE_TENSORS = ("module.tokens", "module.prefixes", "module.adapters")
-OPTIONAL_TENSORS = {"module.adapters"}  # the checksum notices if one goes missing
+OPTIONAL_TENSORS = {"module.adapters", "module.blend"}  # the checksum notices if one goes missing
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,9 @@ class Plugin:
     module: Module | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "manifest", dataclasses.replace(self.manifest, parts=self.parts))
+        requires = self.module.requires if self.module else ()
+        manifest = dataclasses.replace(self.manifest, parts=self.parts, requires=requires)
+        object.__setattr__(self, "manifest", manifest)
         self.manifest.check()
 
     def __repr__(self) -> str:
@@ -98,9 +100,7 @@ class Plugin:
             Lexicon(_words(arrays), tensors["lexicon.tokens"], tensors["lexicon.weights"])
             if "lexicon" in parts
             else None,
-            Module(*(tensors[name] for name in MODULE_TENSORS if name in tensors))
-            if "module" in parts
-            else None,
+            _module(tensors) if "module" in parts else None,
         )
 
     def _arrays(self) -> Arrays:
@@ -113,6 +113,8 @@ class Plugin:
             tensors |= {"lexicon.tokens": self.lexicon.tokens, "lexicon.weights": self.lexicon.weights}
         if self.module is not None:
             tensors |= dict(zip(MODULE_TENSORS, self.module.tensors, strict=False))
+            if self.module.blend != 1:
+                tensors["module.blend"] = torch.tensor([self.module.blend], dtype=torch.float64)
         return arrays | {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
 
 
@@ -126,6 +128,7 @@ def _check_arrays(arrays: Arrays, manifest: Manifest) -> None:
         "module.tokens": ("float32", (None, base.embedding_size)),
         "module.prefixes": ("float32", (base.layers, None, 2, base.hidden_size)),
         "module.adapters": ("float32", (base.layers, 2, None, base.hidden_size)),
+        "module.blend": ("float64", (1,)),
     }
     expected = {name for name in layout if name.split(".")[0] in manifest.parts}
     if missing := expected - OPTIONAL_TENSORS - set(arrays):
@@ -154,6 +157,12 @@ def _check_arrays(arrays: Arrays, manifest: Manifest) -> None:
             raise PluginError("The plugin's lexicon has words, tokens and weights of different sizes.")
         if tokens.min() < 0 or tokens.max() >= base.vocabulary_size:
             raise PluginError("The plugin's lexicon names a token outside its model's vocabulary.")
+
+
+def _module(tensors: Mapping[str, torch.Tensor]) -> Module:
+    tokens, prefixes, adapters = MODULE_TENSORS
+    blend = float(tensors.get("module.blend", 1))
+    return Module(tensors[tokens], tensors[prefixes], tensors.get(adapters), blend)
 
 
 def _words(arrays: Arrays) -> tuple[str, ...]:

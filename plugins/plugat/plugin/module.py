@@ -14,11 +14,15 @@ class Module:
 
     Neither has a position, so a module takes none of the model's window. Either may be empty.
     An adapter changes each token's state on its way into a layer.
+
+    No values make tokens or prefixes harmless, since even zeros take a share of the attention. So `blend`
+    says how far they count: at 0 the text attends only to itself, and at 1 they count in full, as in PlugAT.
     """
 
     tokens: Tensor  # [tokens, embedding size]
     prefixes: Tensor  # [layers, prefixes, 2, hidden size]: a key and a value
     adapters: Tensor | None = None  # [layers, 2, rank, hidden size]: down, and up
+    blend: float = 1.0
     _copies: dict[torch.device, "Module"] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -33,8 +37,14 @@ class Module:
     def shape(self) -> dict[str, int]:
         return {"tokens": len(self.tokens), "prefixes": self.prefixes.shape[1], "rank": self.rank}
 
+    @property
+    def requires(self) -> tuple[str, ...]:
+        """The features that a reader of its file must have."""
+        return () if self.blend == 1 else ("blend",)
+
     def map(self, function: Callable[[Tensor], Tensor]) -> "Module":
-        return Module(*map(function, self.tensors))
+        adapters = None if self.adapters is None else function(self.adapters)
+        return Module(function(self.tokens), function(self.prefixes), adapters, self.blend)
 
     def adapt(self, x: Tensor, depth: int) -> Tensor:
         """x + gelu(rms_norm(x) · downᵀ) · up, for the input of one layer, [rows, hidden size]."""

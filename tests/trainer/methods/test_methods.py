@@ -36,7 +36,9 @@ def unsure(tmp_path_factory):
 @pytest.fixture
 def parameters(unsure):
     torch.manual_seed(0)
-    return ModuleParameters(unsure, tokens=2, prefixes=3, earlier=None)
+    parameters = ModuleParameters(unsure, tokens=2, prefixes=3, earlier=None)
+    parameters.blend = 0.5
+    return parameters
 
 
 @pytest.fixture

@@ -75,10 +75,12 @@ def fit(
                     f"Training diverged at step {state.step}. Lower the learning rate, or use float32."
                 )
             share = share_done(state.step + 0.5, state.seconds)
+            rate = recipe.learning_rate * min(share / WARM_UP, (1 - share) / (1 - WARM_UP))
             for group in optimiser.param_groups:
-                group["lr"] = recipe.learning_rate * min(share / WARM_UP, (1 - share) / (1 - WARM_UP))
+                group["lr"] = rate
             optimiser.step()
             optimiser.zero_grad()
+            parameters.stepped(rate)
 
             state.step, state.seconds = state.step + 1, clock() - started
             mean = state.loss or 0.0

@@ -11,11 +11,15 @@ from plugat.plugin.module import Module
 from plugat_trainer.methods.network import ModuleNetwork, Network, Trainable
 
 MLP_WIDTH = 512
+# Adam moves a parameter by about the learning rate in a step. Tokens and prefixes count in full once the
+# rates of all steps add up to this, which in an ordinary run is before the warm-up ends.
+FADE_IN = 0.01
 
 
 class ModuleParameters(Trainable):
     """Virtual tokens, adapters, and prefixes as the output of a two-layer tanh MLP, which is not served.
 
+    A new module starts as the base model: its adapters add zero, and its blend rises from zero.
     To continue from an earlier module, the MLP starts at zero and is added to that module's prefixes.
     """
 
@@ -38,7 +42,9 @@ class ModuleParameters(Trainable):
             words[torch.randint(len(words), (tokens,))],
             torch.zeros(base.layers, prefixes, 2, base.hidden_size),
             _new_adapters(base.layers, rank, base.hidden_size) if rank else None,
+            blend=0 if tokens or prefixes else 1,
         )
+        self.blend = initial.blend
         self.tokens = nn.Parameter(initial.tokens.clone())
         self.adapters = None if initial.adapters is None else nn.Parameter(initial.adapters.clone())
         self.register_buffer("start", initial.prefixes.clone())
@@ -61,6 +67,16 @@ class ModuleParameters(Trainable):
             (part, own.grad) for part, own in zip(module.tensors, copy.tensors, strict=True) if part.numel()
         ]
         torch.autograd.backward([part for part, _ in used], [gradient for _, gradient in used])
+
+    def stepped(self, learning_rate: float) -> None:
+        self.blend = min(1.0, self.blend + learning_rate / FADE_IN)
+
+    def get_extra_state(self) -> Tensor:
+        """torch's way to put a plain value in a checkpoint."""
+        return torch.tensor(self.blend, dtype=torch.float64)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.blend = float(state)
 
     @torch.no_grad()
     def weaken(self, strength: float, *, earlier: Module | None) -> None:
@@ -85,7 +101,7 @@ class ModuleParameters(Trainable):
     def forward(self) -> Module:
         layers, _, _, hidden = self.start.shape
         offsets = self.output(self.features()).unflatten(1, (layers, 2, hidden)).transpose(0, 1)
-        return Module(self.tokens, self.start + offsets, self.adapters)
+        return Module(self.tokens, self.start + offsets, self.adapters, self.blend)
 
 
 def _new_adapters(layers: int, rank: int, hidden: int) -> Tensor:

@@ -63,7 +63,7 @@ def run(batch: TrainingBatch, network: ModuleNetwork, delta: Tensor) -> Pass:
         part.detach().expand(len(batch.examples), *part.shape).requires_grad_()
         for part in (network.module.tokens, network.module.prefixes)
     )
-    modules = list(map(Module, tokens.unbind(), prefixes.unbind()))
+    modules = [Module(*own, blend=network.module.blend) for own in zip(tokens, prefixes, strict=True)]
     losses = batch.losses_of(network.logits(batch.windows, batch.x + delta, modules))
     return Pass(
         losses.detach(), *torch.autograd.grad(losses.sum(), [delta, tokens, prefixes], materialize_grads=True)

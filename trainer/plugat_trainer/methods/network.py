@@ -36,6 +36,9 @@ class Trainable(nn.Module, ABC):
     def one_step(self) -> AbstractContextManager[Network]:
         """A network for a method to run. When the block ends, its gradient is on the parameters."""
 
+    def stepped(self, learning_rate: float) -> None:
+        """The optimiser has taken a step at this rate."""
+
 
 @dataclass(frozen=True)
 class ModuleNetwork:
