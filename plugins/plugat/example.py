@@ -1,7 +1,10 @@
 """One row of a data set, with its labels matched to a model's."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+LabelCounts = Counter[tuple[int, ...] | None]  # how many rows have each value of `Example.labels`
 
 
 @dataclass(frozen=True)

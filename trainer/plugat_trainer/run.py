@@ -1,6 +1,7 @@
 """What every stage of training a plugin is given."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ def open_run(
         messages = list(_warnings(split.unlabelled, long_evasions=len(offered) - len(trained_evasions)))
         for message in messages:
             warnings.warn(message, stacklevel=4)  # at the call of `train`
-        require_negatives(model.task, split.held_out, recipe)
+        require_negatives(model.task, Counter(example.labels for example in split.held_out), recipe)
         yield TrainingRun(
             model=model,
             recipe=recipe,

@@ -17,7 +17,7 @@ from plugat_attacks.edits.masked_lm import MaskedLM
 from plugat_attacks.edits.similarity import SentenceEncoder
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
-from plugat_attacks.evaluation import findings
+from plugat_attacks.evaluation import feasibility, findings
 from plugat_attacks.evaluation.figures import Record, summarise, threshold_at_fpr
 from plugat_attacks.evaluation.journal import Journal
 from plugat_attacks.evaluation.sample import BalancedSample, balanced
@@ -114,8 +114,7 @@ def _line_up(
         if settings.watch is not None:
             victims |= {f"{name}+watch": _watching(model, v.plugin, settings) for name, v in victims.items()}
     subject = list(victims)[-1]
-    if (settings.ablate or settings.transfer) and plugin is None:
-        raise InputError("There is no plugin to ablate or transfer.")
+    feasibility.require_plugin(settings, given=plugin is not None)
     if settings.ablate and plugin is not None and not isinstance(model, Mapping):
         if len(plugin.parts) > 1:
             victims |= {f"{part} only": served(model, plugin.only(part)) for part in plugin.parts}
@@ -163,8 +162,7 @@ def _draw(
     pool = [example for example in pool if Goal.of(example, base.task, settings).applies]
     if unlabelled := sum(example.labels is None for example in drawn):
         pool = balanced(pool, settings.samples, seed=settings.seed)  # only now are their classes known
-    if settings.attacks and not pool:
-        raise DataError("No text has the label to attack from, or every text has the label to reach.")
+    feasibility.require_texts_to_attack(base.task, settings, (example.labels or () for example in pool))
     return clean, pool[: settings.samples] if settings.attacks else [], everything.offered, unlabelled
 
 
@@ -191,8 +189,8 @@ def _observe(name: str, victim: Victim, clean: Sequence[Example], trials: Trials
 def _at_fpr(task: Task, clean: Sequence[Example], logits: Floats, settings: Settings) -> Task:
     assert settings.from_label is not None
     label = task.index(settings.from_label)
-    if not (negatives := [row for row, example in enumerate(clean) if label not in (example.labels or ())]):
-        raise DataError(f"A false-positive rate needs texts that are not {task.labels[label]}.")
+    feasibility.require_negatives(task, settings, (example.labels or () for example in clean))
+    negatives = [row for row, example in enumerate(clean) if label not in (example.labels or ())]
     threshold = threshold_at_fpr(task.log_odds(logits[negatives])[:, label], settings.fpr)
     return replace(task, thresholds={**(task.thresholds if task.multi_label else {}), label: threshold})
 

@@ -30,10 +30,14 @@ class Goal:
     @classmethod
     def of(cls, example: Example, task: Task, settings: Settings) -> Self:
         assert example.labels is not None
+        return cls.for_labels(example.labels, task, settings)
+
+    @classmethod
+    def for_labels(cls, labels: tuple[int, ...], task: Task, settings: Settings) -> Self:
         source, target = (
             None if label is None else task.index(label) for label in (settings.from_label, settings.to_label)
         )
-        return cls(task, example.labels, source, target)
+        return cls(task, labels, source, target)
 
     @property
     def applies(self) -> bool:

@@ -20,7 +20,6 @@ from plugat_service.api.options import with_options
 from plugat_service.api.plugins import Note
 from plugat_service.api.uploads import apart
 from plugat_service.errors import ConflictError, NotFoundError
-from plugat_service.jobs.feasibility import check_evaluation, check_training
 from plugat_service.jobs.records import Job, Order
 from plugat_service.rollout import BASE, NAME, PLUGIN_ID, check_name
 from plugat_service.service import Service
@@ -121,6 +120,9 @@ def _create(service: Service, body: TrainFields | EvaluateFields, digest: str, k
             )
             for name, roles in columns.items()
         }
+        from plugat_attacks.evaluation.feasibility import check_evaluation
+        from plugat_trainer.feasibility import check_training
+
         if isinstance(effective, Recipe):
             check_training(task, effective, counts["examples"], counts.get("evasions", LabelCounts()))
         else:

@@ -28,26 +28,34 @@ def split_evasions(
 ) -> tuple[list[Example], list[Example]]:
     """(trained on, held out). Near-duplicates stay together, or one campaign would be tested on itself."""
     examples = list(itertools.islice(evasions, MAX_EVASIONS + 1))
-    if len(examples) > MAX_EVASIONS:
-        raise DataError(
-            f"There are more than {MAX_EVASIONS:,} evasions. Put the older ones in the training data."
-        )
+    require_few_evasions(len(examples))
     if not examples:
         return [], []
     for number, example in enumerate(examples):
         if example.labels is None:
-            if default_label is None:
-                raise DataError(
-                    f"Evasion in row {example.row or number + 1} has no label, and the model's own answer "
-                    "is the wrong one. Add a label column, or name their true label as the one to watch."
-                )
-            examples[number] = dataclasses.replace(example, labels=(default_label,))
+            label = label_for_unlabelled(default_label, which=f"Evasion in row {example.row or number + 1}")
+            examples[number] = dataclasses.replace(example, labels=(label,))
     groups = near_duplicates([f"{e.text} {e.text_pair or ''}" for e in examples])
     # By content and not by a seed, so that a file that has grown holds out what it held out before.
     keys = {group: text_key(example) for example, group in zip(examples[::-1], groups[::-1], strict=True)}
     names = sorted(keys, key=keys.__getitem__)  # each group goes by its first text
     held = np.isin(groups, names[: max(round(HELD_OUT_SHARE * len(names)), len(names) > 1)])
     return list(itertools.compress(examples, ~held)), list(itertools.compress(examples, held))
+
+
+def require_few_evasions(count: int) -> None:
+    if count > MAX_EVASIONS:
+        raise DataError(f"There are over {MAX_EVASIONS:,} evasions. Put the older ones in the training data.")
+
+
+def label_for_unlabelled(watched: int | None, *, which: str) -> int:
+    """`which` names the evasion in the error."""
+    if watched is None:
+        raise DataError(
+            f"{which} has no label, and the model's own answer is the wrong one. "
+            "Add a label column, or name their true label as the one to watch."
+        )
+    return watched
 
 
 def within_one_window(model: Classifier, examples: Sequence[Example]) -> list[Example]:

@@ -51,20 +51,15 @@ class DataSplit:
         self.unlabelled = int((classes == UNLABELLED).sum())
 
         distinct = np.unique(keys, return_index=True)[1]
-        if len(distinct) < MIN_TEXTS:
-            raise DataError(
-                f"Training needs at least {MIN_TEXTS} different texts, but the data has {len(distinct)}."
-            )
+        require_enough_texts(len(distinct))
         # The rows are in the order of their keys, which depends on no seed. So when a file grows, it holds
         # out no row that an earlier plugin was trained on.
         shuffled = distinct[~np.isin(keys[distinct], _keys(evasions))]
         names, sizes = np.unique(classes, return_counts=True)
-        quota = max(holdout // len(names), held_per_class, 1)
         members = [shuffled[classes[shuffled] == name] for name in names]
-        chosen = [rows[: min(quota, round(MAX_HELD_OUT_SHARE * len(rows)))] for rows in members]
+        counts = held_out_sizes([len(rows) for rows in members], holdout, held_per_class)
+        chosen = [rows[:count] for rows, count in zip(members, counts, strict=True)]
         held = np.concatenate(chosen)
-        if not len(held):
-            raise DataError("No class has the three different texts that are needed to hold one out.")
         self.held_out = [examples[row] for row in held.tolist()]
         # Rare classes are over-represented: each held-out row stands for this many rows of the data.
         self.weights = np.concatenate(
@@ -122,9 +117,27 @@ class DataSplit:
         return [batches[index] for index in rng.permutation(len(batches))]
 
 
+def require_enough_texts(count: int) -> None:
+    if count < MIN_TEXTS:
+        raise DataError(f"Training needs at least {MIN_TEXTS} different texts, but the data has {count}.")
+
+
+def held_out_sizes(class_sizes: Sequence[int], holdout: int, held_per_class: int) -> list[int]:
+    """How many texts to hold out of each class."""
+    quota = max(holdout // len(class_sizes), held_per_class, 1)
+    sizes = [min(quota, round(MAX_HELD_OUT_SHARE * size)) for size in class_sizes]
+    if not any(sizes):
+        raise DataError("No class has the three different texts that are needed to hold one out.")
+    return sizes
+
+
 def class_of(example: Example) -> int:
+    return class_of_labels(example.labels)
+
+
+def class_of_labels(labels: tuple[int, ...] | None) -> int:
     """A multi-label row counts under its last label."""
-    return UNLABELLED if example.labels is None else max(example.labels, default=NO_LABELS)
+    return UNLABELLED if labels is None else max(labels, default=NO_LABELS)
 
 
 def labelled(

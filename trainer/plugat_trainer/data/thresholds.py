@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from plugat.errors import DataError
-from plugat.example import Example
+from plugat.example import Example, LabelCounts
 from plugat.task import Task
 from plugat_attacks.report.statistics import draws_needed
 from plugat_trainer.recipe import Recipe
@@ -21,8 +21,12 @@ def thresholded_labels(task: Task, recipe: Recipe) -> Sequence[int]:
 
 
 def negative_rows(examples: Sequence[Example], label: int) -> list[int]:
+    return [row for row, example in enumerate(examples) if _is_negative(example.labels, label)]
+
+
+def _is_negative(labels: tuple[int, ...] | None, label: int) -> bool:
     """Only labelled rows: under the base model's answers, its own false positives would never count."""
-    return [row for row, e in enumerate(examples) if e.labels is not None and label not in e.labels]
+    return labels is not None and label not in labels
 
 
 def negatives_wanted(recipe: Recipe) -> int:
@@ -30,12 +34,12 @@ def negatives_wanted(recipe: Recipe) -> int:
     return math.ceil(FALSE_POSITIVES_HELD_OUT / recipe.target_fpr) if recipe.target_fpr else 0
 
 
-def require_negatives(task: Task, held_out: Sequence[Example], recipe: Recipe) -> None:
+def require_negatives(task: Task, held_out: LabelCounts, recipe: Recipe) -> None:
     """Refuse a rate that the held-out texts cannot show, before any time is spent on training."""
     if (fpr := recipe.target_fpr) is None:
         return
     for label in thresholded_labels(task, recipe):
-        count = len(negative_rows(held_out, label))
+        count = sum(rows for labels, rows in held_out.items() if _is_negative(labels, label))
         if count < (needed := draws_needed(fpr)):
             raise DataError(
                 f"A false-positive rate of {fpr:g} needs {needed:,} held-out texts labelled as "

@@ -1,0 +1,28 @@
+"""Refusing a training that is certain to fail, from no more than how many rows have each set of labels."""
+
+from collections import Counter
+
+from plugat.example import LabelCounts
+from plugat.task import Task
+from plugat_trainer.data.evasions import label_for_unlabelled, require_few_evasions
+from plugat_trainer.data.split import class_of_labels, held_out_sizes, require_enough_texts
+from plugat_trainer.data.thresholds import negatives_wanted, require_negatives
+from plugat_trainer.recipe import Recipe
+
+
+def check_training(task: Task, recipe: Recipe, examples: LabelCounts, evasions: LabelCounts) -> None:
+    """Raise the error that `train` would. What depends on the texts, such as copies, is left to it."""
+    recipe.check(task)
+    require_few_evasions(evasions.total())
+    if evasions[None]:
+        label_for_unlabelled(recipe.watched(task), which="An evasion")
+    require_enough_texts(examples.total())
+
+    classes: Counter[int] = Counter()
+    for labels, count in examples.items():
+        classes[class_of_labels(labels)] += count
+    sizes = held_out_sizes(list(classes.values()), recipe.holdout, negatives_wanted(recipe))
+    held = dict(zip(classes, sizes, strict=True))
+    # Which rows of a class are held out depends on their texts, so this is the most for each set of labels.
+    at_most = {labels: min(count, held[class_of_labels(labels)]) for labels, count in examples.items()}
+    require_negatives(task, Counter(at_most), recipe)
