@@ -16,9 +16,9 @@ class Columns:
     text_pair: str = "text_pair"
 
     def __post_init__(self) -> None:
-        if not all(plain(name) for name in (self.text, self.label, self.text_pair)):
+        if not all(normal_name(name) for name in (self.text, self.label, self.text_pair)):
             raise InputError("A column's name cannot be empty.")
-        if plain(self.text) == plain(self.label):
+        if normal_name(self.text) == normal_name(self.label):
             raise InputError(f"The texts and the labels cannot both be in the column {self.text!r}.")
 
     @property
@@ -31,31 +31,33 @@ class Columns:
         return (self.text, self.text_pair, *self.label_names)
 
 
-def plain(name: object) -> str:
+def normal_name(name: object) -> str:
     """A name without what varies between people: ` Text Pair` is `text_pair`."""
     return re.sub(r"[\s_-]+", "_", str(name).strip("\ufeff").strip()).casefold()
 
 
-def find(name: str, header: Sequence[str]) -> int | None:
+def find_column(name: str, header: Sequence[str]) -> int | None:
     """The position of a column: the one spelled exactly so, or else the one spelled alike."""
     found = [i for i, cell in enumerate(header) if cell == name]
-    found = found or [i for i, cell in enumerate(header) if plain(cell) == plain(name)]
+    found = found or [i for i, cell in enumerate(header) if normal_name(cell) == normal_name(name)]
     if len(found) > 1:
         raise DataError(f"{len(found)} columns are named {name!r}. Rename all but one.")
     return found[0] if found else None
 
 
-def quotable(value: str) -> bool:
+def looks_like_name(value: str) -> bool:
     """Whether a cell looks like a name. Anything else may be a user's text, and stays out of messages."""
     return re.fullmatch(r"[\w.:/#+-]{1,30}( [\w.-]{1,15})?", value) is not None
 
 
-def missing(name: str, header: Sequence[str], *, advice: str = "") -> DataError:
+def missing_column(name: str, header: Sequence[str], *, advice: str = "") -> DataError:
     names = [cell.strip() for cell in header if cell.strip()]
-    listed = 0 < len(names) <= 40 and all(quotable(n) and not n[0].isdigit() for n in names)
+    listed = 0 < len(names) <= 40 and all(looks_like_name(n) and not n[0].isdigit() for n in names)
     found = f" (found {', '.join(names)})" if listed else ""
     return DataError(f"There is no column {name!r}{found}. {advice}".strip())
 
 
 def missing_text(name: str, header: Sequence[str]) -> DataError:
-    return missing(name, header, advice="Give the texts that heading, or name theirs with --text-column.")
+    return missing_column(
+        name, header, advice="Give the texts that heading, or name theirs with --text-column."
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,11 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from plugat.data.binary_files import parquet_table, workbook_table
-from plugat.data.columns import Columns, find, missing, missing_text
-from plugat.data.labels import cell_text, class_labels, read_flags, read_labels, spelling
+from plugat.data.columns import Columns, find_column, missing_column, missing_text
+from plugat.data.labels import cell_text, class_labels, label_text, read_flags, read_labels
+from plugat.data.parquet import parquet_table
 from plugat.data.table import Row, RowError, Table
 from plugat.data.text_files import NOT_UTF8, text_table
+from plugat.data.workbook import workbook_table
 from plugat.errors import DataError
 from plugat.example import Example
 from plugat.limits import MAX_TEXT_CHARS
@@ -25,9 +27,16 @@ if TYPE_CHECKING:
 
 _COLUMNS = Columns()
 _MAX_SUMMARY_NAMES = 1000
+_USE_A_TABLE = "Use a CSV, TSV, JSON Lines, Parquet or Excel file."
+_TABLES_WITH_ZERO_BYTES = rb"PAR1|PK\x03\x04|\xff\xfe|\0\0\xfe\xff"  # Parquet, a workbook, text in UTF-32
+# What to say of a file that is not a table, by a pattern for its first bytes.
 _OTHER_FORMATS = {
-    b"\x1f\x8b": "It is compressed with gzip. Unpack it first.",
-    b"\xd0\xcf\x11\xe0": "It is an .xls workbook, or has a password. Save it as .xlsx, with none.",
+    rb"\x1f\x8b": "It is compressed with gzip. Unpack it first.",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "It is compressed. Unpack it first.",
+    rb"\xd0\xcf\x11\xe0": "It is an .xls workbook, or has a password. Save it as .xlsx, with none.",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF.{4}WEBP": f"It is a picture. {_USE_A_TABLE}",
+    rb"%PDF-": f"It is a PDF document. {_USE_A_TABLE}",
+    rb"(?!%b).*\0\0" % _TABLES_WITH_ZERO_BYTES: f"It is not text. {_USE_A_TABLE}",
 }
 
 
@@ -109,14 +118,14 @@ def _open(path: Path, columns: Columns, others: Sequence[str], max_text_chars: i
         with path.open("rb") as file:
             if not file.seekable():
                 raise DataError("It is a pipe. Save its content as a file first.")
-            magic = file.read(4)
+            start = file.read(32)
             file.seek(0)
-            for start, cause in _OTHER_FORMATS.items():
-                if magic.startswith(start):
+            for pattern, cause in _OTHER_FORMATS.items():
+                if re.match(pattern, start, re.DOTALL):
                     raise DataError(cause)
-            if magic == b"PAR1":
+            if start.startswith(b"PAR1"):
                 table = parquet_table(file, (*columns.names, *others))
-            elif magic == b"PK\x03\x04":
+            elif start.startswith(b"PK\x03\x04"):
                 table = workbook_table(file, columns)
             else:
                 # Room for two texts in JSON's longest escapes, 12 characters each, and for other columns.
@@ -144,7 +153,7 @@ def _at_least_one(rows: Iterator[Row]) -> Iterator[Row]:
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Positions:
     """The position of each wanted column under one header."""
 
     text: int
@@ -161,7 +170,7 @@ class _RowReader:
     ) -> None:
         self._task, self._columns, self._keep, self._table = task, columns, keep, table
         self._max_text_chars = max_text_chars
-        self._layout = functools.lru_cache(64)(self._lay_out)
+        self._positions = functools.lru_cache(64)(self._find_positions)
         # JSON objects may leave out what they have no value for, so there the first row stands for a header.
         self._checked = False
         if table.header:
@@ -172,7 +181,7 @@ class _RowReader:
         try:
             if not self._checked:
                 self._check(header)
-            at = self._layout(header)
+            at = self._positions(header)
             paired = at.text_pair is not None and cell_text(cells[at.text_pair])
             return Example(
                 text=self._text(cells[at.text], self._columns.text),
@@ -186,43 +195,45 @@ class _RowReader:
 
     def written_labels(self, row: Row) -> list[str]:
         _, header, cells = row
-        at = self._layout(header)
+        at = self._positions(header)
         cell = None if at.label is None else cells[at.label]
         names = dict(enumerate(at.classes))
         parts = cell if isinstance(cell, list) else [cell]
-        written = [names.get(p, "") if names and isinstance(p, int) else spelling(p) for p in parts]
+        written = [names.get(p, "") if names and isinstance(p, int) else label_text(p) for p in parts]
         return [_encodable(label[:80]) for label in written if label]
 
     def _check(self, header: tuple[str, ...]) -> None:
-        self._layout(header)
+        self._positions(header)
         renamed = [name for name in self._columns.names[1:] if name not in _COLUMNS.names]
         for name in (*renamed, *self._keep):
-            if find(name, header) is None:
-                raise missing(name, header)
+            if find_column(name, header) is None:
+                raise missing_column(name, header)
         self._checked = True
 
-    def _lay_out(self, header: tuple[str, ...]) -> _Layout:
+    def _find_positions(self, header: tuple[str, ...]) -> _Positions:
         task, columns = self._task, self._columns
-        if (text := find(columns.text, header)) is None:
+        if (text := find_column(columns.text, header)) is None:
             raise missing_text(columns.text, header)
-        pair = find(columns.text_pair, header)
-        label = next((i for name in columns.label_names if (i := find(name, header)) is not None), None)
+        pair = find_column(columns.text_pair, header)
+        label = next(
+            (i for name in columns.label_names if (i := find_column(name, header)) is not None), None
+        )
         classes = () if label is None else self._table.classes.get(header[label], ())
         flags: dict[str, int] = {}
         if task and task.multi_label and label is None:
-            flags = {name: i for name in task.labels if (i := find(name, header)) not in (None, text)}
+            flags = {name: i for name in task.labels if (i := find_column(name, header)) not in (None, text)}
             if flags and (absent := [name for name in task.labels if name not in flags]):
                 raise DataError(f"Some of the model's labels have a column, but not {', '.join(absent)}.")
-        return _Layout(
+        return _Positions(
             text=text,
             text_pair=None if pair == text else pair,
             label=label,
             classes=class_labels(classes, task) if task else classes,
             flags=list(flags.values()),
-            keep={name: find(name, header) for name in self._keep},
+            keep={name: find_column(name, header) for name in self._keep},
         )
 
-    def _labels(self, cells: Sequence[object], at: _Layout) -> tuple[int, ...] | None:
+    def _labels(self, cells: Sequence[object], at: _Positions) -> tuple[int, ...] | None:
         if self._task and at.flags:
             return read_flags([cells[i] for i in at.flags], self._task)
         if self._task and at.label is not None:

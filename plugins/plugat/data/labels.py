@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from plugat.data.columns import quotable
+from plugat.data.columns import looks_like_name
 from plugat.errors import DataError, InputError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def cell_text(cell: object) -> str:
     return "" if cell is None or (isinstance(cell, float) and math.isnan(cell)) else str(cell)
 
 
-def spelling(cell: object) -> str:
+def label_text(cell: object) -> str:
     """A label as written, but 1.0 and 1.00e+00 are 1: spreadsheets, pandas and NumPy write them so."""
     return re.sub(r"^(\d+)(?:[.,]0+)?(?:[eE]\+?0+)?$", r"\1", cell_text(cell).strip())
 
@@ -37,12 +37,12 @@ def read_labels(cell: object, task: Task, classes: Sequence[str] = ()) -> tuple[
         if len(cell) > 1:
             raise DataError(f"It has {len(cell)} labels, but the model gives one label a text.")
         cell = cell[0] if cell else ""
-    return (_index(cell, task, classes),) if spelling(cell) else None
+    return (_index(cell, task, classes),) if label_text(cell) else None
 
 
 def read_flags(cells: Sequence[object], task: Task) -> tuple[int, ...]:
     """The labels of a row that has one 0/1 cell for each."""
-    flags = [_FLAGS.get(spelling(cell).casefold()) for cell in cells]
+    flags = [_FLAGS.get(label_text(cell).casefold()) for cell in cells]
     if None in flags:
         raise DataError(f"The column {task.labels[flags.index(None)]!r} must hold 0 or 1.")
     return tuple(i for i, flag in enumerate(flags) if flag == "1")
@@ -60,9 +60,9 @@ def class_labels(classes: Sequence[str], task: Task) -> Sequence[str]:
 
 def _label_set(cell: object, task: Task, classes: Sequence[str]) -> tuple[int, ...]:
     parts = list(cell) if isinstance(cell, list | tuple) else _split(cell_text(cell), task)
-    bits = [_BOOLEANS.get(word := spelling(part).casefold(), word) for part in parts]
+    bits = [_BOOLEANS.get(word := label_text(part).casefold(), word) for part in parts]
     if not classes and len(bits) == len(task.labels) and set(bits) <= {"0", "1"}:
-        # Indices are plain whole numbers and do not repeat, which settles all but these.
+        # A list of indices has no repeats and no 1.0 or true, so only these two lists could be either.
         if sorted(map(cell_text, parts)) in (["0"], ["0", "1"]):
             raise DataError("Its labels could be indices, or a 0 or 1 for each label. Write their names.")
         return read_flags(bits, task)
@@ -81,12 +81,12 @@ def _index(cell: object, task: Task, classes: Sequence[str]) -> int:
         cell = classes[cell]
     written = cell_text(cell).strip()
     boolean = _BOOLEANS.get(written.casefold()) if len(task.labels) == 2 else None
-    for name in (written, boolean or spelling(written)):
+    for name in (written, boolean or label_text(written)):
         try:
             return task.index(name)
         except InputError:
             continue
-    shown = repr(written) if quotable(written) else f"of {len(written)} characters"
+    shown = repr(written) if looks_like_name(written) else f"of {len(written)} characters"
     raise DataError(
         f"Unknown label {shown}. The model's labels are {', '.join(task.labels)} "
         f"(or 0 to {len(task.labels) - 1})."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from plugat.data.columns import Columns, plain
+from plugat.data.columns import Columns, normal_name
 from plugat.errors import DataError
 
 HEADER_WITHIN_ROWS = 50
@@ -28,9 +28,9 @@ class RowError(DataError):
 
 
 def header_rank(cells: Iterable[object], columns: Columns) -> int:
-    """How many of the wanted columns a row names; 0 unless the text is one. A title ranks below a header."""
-    names = {plain(cell) for cell in cells}
-    return len(names & set(map(plain, columns.names))) if plain(columns.text) in names else 0
+    """How much a row looks like the header: how many wanted columns it names, or 0 if not the text's."""
+    names = {normal_name(cell) for cell in set(cells)}
+    return len(names & set(map(normal_name, columns.names))) if normal_name(columns.text) in names else 0
 
 
 def holds_data(cells: Sequence[object], header: tuple[str, ...]) -> bool:
@@ -38,5 +38,5 @@ def holds_data(cells: Sequence[object], header: tuple[str, ...]) -> bool:
     if not any(str(cell).strip() for cell in cells):
         return False
     if len(cells) == len(header) > 1 and str(cells[-1]) == header[-1]:
-        return list(map(plain, cells)) != list(map(plain, header))
+        return list(map(normal_name, cells)) != list(map(normal_name, header))
     return True

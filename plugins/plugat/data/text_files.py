@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TextIO
 
-from plugat.data.columns import Columns, missing_text, plain
+from plugat.data.columns import Columns, missing_text, normal_name
 from plugat.data.table import HEADER_WITHIN_ROWS, Row, RowError, Table, header_rank, holds_data
 from plugat.errors import DataError
 
@@ -109,11 +109,12 @@ def _find_header(lines: _Lines, columns: Columns) -> _Header:
 def _quotes_are_text(lines: _Lines, header: _Header) -> bool:
     """Whether this is TSV with no quoting, as in GLUE, where a text may well begin with a quote.
 
-    It is if each line is a whole row, and some quote stands where no writer of quoted cells puts one.
+    That is so if each line is a whole row, and some quote stands where a quoted cell could not have it.
     """
     if header.separator != "\t":
         return False
-    stray = certain = False
+    stray = False  # some cell's quotes do not pair up within its line
+    certain = False  # and they could not be part of a quoted cell of several lines either
     for line in lines.read(skip=header.line - 1):
         if '"' in line:
             cells = line.rstrip("\n").split("\t")
@@ -170,11 +171,11 @@ def _delimited_rows(lines: _Lines, header: _Header, columns: Columns, *, quoted:
 
 
 def _fewest_cells(header: tuple[str, ...], columns: Columns) -> int:
-    """People leave out empty cells at the end of a row; but an unquoted line break also makes short rows.
+    """How short a row may be. People leave out empty cells at its end, but a stray line break cuts it too.
 
-    Only a label tells them apart, since half a row does not have one.
+    A row that reaches its label was not cut. In a file with no labels, every row must be whole.
     """
-    names = [plain(name) for name in header]
-    labelled = any(plain(name) in names for name in columns.label_names)
-    needed = set(map(plain, columns.names)) if labelled else set(names) - {""}
+    names = [normal_name(name) for name in header]
+    labelled = any(normal_name(name) in names for name in columns.label_names)
+    needed = set(map(normal_name, columns.names)) if labelled else set(names) - {""}
     return 1 + max(i for i, name in enumerate(names) if name in needed)

@@ -179,6 +179,14 @@ def test_parquet_class_labels_match_by_name_and_else_by_index(save, names, expec
     assert [label for _, label in read(save(class_labelled(names, [0, 1, -1])))] == expected
 
 
+def zipped(parts):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
 def zero_padded(book):
     book.active["A2"].number_format = "000"
 
@@ -206,6 +214,12 @@ REFUSED = {
     "utf-16, no mark": ("text\nsecret\n".encode("utf-16-le"), "Save it as UTF-8"),
     "gzip": (gzip.compress(b"text\nsecret\n"), "Unpack it"),
     "xls": (b"\xd0\xcf\x11\xe0" + bytes(99), "Save it as .xlsx"),
+    "png": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "It is a picture"),
+    "jpeg": (b"\xff\xd8\xff\xe0\0\x10JFIF\0", "It is a picture"),
+    "pdf": (b"%PDF-1.7\n%\xe2\xe3", "It is a PDF"),
+    "program": (b"\x7fELF\x02\x01\x01" + bytes(99), "It is not text"),
+    "zip": (zipped({"rows.csv": "text\nsecret\n"}), "It is a zip archive"),
+    "empty workbook": (workbook([], [[None, ""]]), "It is empty"),
     "json array": ('[\n  {"text": "secret"}\n]', "JSON array"),
     "broken json": ('{"text": "a"}\n\n{"text": "secret\n', "row 3: It is not valid JSON"),
     "json comment": ('# export\n{"text": "secret"}\n', "row 1: It is not valid JSON"),
