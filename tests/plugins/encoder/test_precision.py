@@ -27,6 +27,8 @@ def wide_model(folder, *, outlier):
     for weight in network.parameters():
         if weight.ndim == 2:
             weight *= 0.3
+    # A trained model is fairly sure. With logits near zero, even the rounding of 7-bit weights would be harm.
+    network.classifier.bias += torch.tensor([0.4, -0.4])
     layer = network.bert.encoder.layer[0]
     network.bert.embeddings.LayerNorm.bias[0] += outlier
     layer.attention.output.dense.bias[0] -= outlier
