@@ -1,5 +1,5 @@
 # docker compose -f docker-compose.yml -f docker-compose.gpu.yml up --build
-# The host needs an NVIDIA driver and the NVIDIA Container Toolkit.
+# The host needs NVIDIA driver 580 or later (for CUDA 13) and the NVIDIA Container Toolkit.
 x-gpu: &gpu
   build:
     args:

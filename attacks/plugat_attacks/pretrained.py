@@ -11,7 +11,7 @@ def load_pretrained(
     """A tokenizer and a frozen float32 model. A repository's own code is never run."""
     import transformers
 
-    from plugat.encoder.precision import choose_device
+    from plugat.encoder.device import choose_device
     from plugat.pretrained import loading
 
     options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}

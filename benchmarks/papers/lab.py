@@ -17,7 +17,7 @@ from typing import Any
 
 from plugat import Example, Plugin
 from plugat.data import describe, read_examples
-from plugat.encoder.precision import choose_device
+from plugat.encoder.device import choose_device
 from plugat.files import write_atomically
 from plugat.source import ModelSource
 from plugat.task import Task

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plugat.encoder import screening
-from plugat.encoder.batch import upload
+from plugat.encoder import int8_check
+from plugat.encoder.device import choose_device, to_device
 from plugat.encoder.linear import BLOCK_ROWS
-from plugat.encoder.precision import choose_device, choose_precisions
+from plugat.encoder.precision import choose_precisions
 from plugat.encoder.threads import MIN_TOKENS, side_by_side, worker_count
 from plugat.errors import IncompatiblePluginError, InputError
 from plugat.limits import MIN_WINDOW_TOKENS
@@ -177,7 +177,7 @@ class Classifier:
         if len(windows) < workers or sum(map(len, windows)) < workers * MIN_TOKENS:
             workers = 1
         budget = BATCH_TOKENS[self.device.type]
-        batches = list(_batches(windows, budget, padded=self.encoder.together, workers=workers))
+        batches = list(_batches(windows, budget, padded=self.encoder.attend_at_once, workers=workers))
 
         @torch.no_grad()
         def run(rows: list[int]) -> Tensor:
@@ -211,7 +211,7 @@ class Classifier:
         """The windows' word embeddings, end to end: [tokens, embedding size]."""
         table = self.encoder.words.weight
         ids = np.concatenate([window.ids for window in windows])
-        embeddings = table.index_select(0, upload(ids.clip(max=len(table) - 1), self.device))
+        embeddings = table.index_select(0, to_device(ids.clip(max=len(table) - 1), self.device))
         words = np.flatnonzero(ids >= len(table))
         owners = np.repeat(np.arange(len(windows)), [len(window) for window in windows])[words]
         rows: dict[Lexicon, list[int]] = defaultdict(list)
@@ -220,7 +220,7 @@ class Classifier:
                 rows[plugin.lexicon].append(row)
         if rows:
             vectors = [each.embed(torch.from_numpy(ids[at] - len(table)), table) for each, at in rows.items()]
-            embeddings[upload(np.concatenate(list(rows.values())), self.device)] = torch.cat(vectors)
+            embeddings[to_device(np.concatenate(list(rows.values())), self.device)] = torch.cat(vectors)
         return embeddings
 
     def forward(
@@ -239,11 +239,11 @@ class Classifier:
 
     def _try_int8(self) -> bool:
         """Leaves the encoder in int8 if it got as far as trying it."""
-        if self.base.hidden_size < screening.MIN_HIDDEN_SIZE:
+        if self.base.hidden_size < int8_check.MIN_HIDDEN_SIZE:
             return False
-        exact = self.logits(screening.TEXTS)
+        exact = self.logits(int8_check.TEXTS)
         self.encoder.prepare("int8")
-        return screening.agrees(self.logits(screening.TEXTS), exact, self.task)
+        return int8_check.agrees(self.logits(int8_check.TEXTS), exact, self.task)
 
     def _watched(self, plugin: Plugin | None, watch: str | None) -> int | None:
         if watch is not None:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from plugat.errors import InputError
+from plugat.errors import InputError, ModelError
 
 Floats = NDArray[np.floating]
 Kind = Literal["single_label", "multi_label", "single_logit"]
@@ -103,6 +103,11 @@ class Task:
 
     def _scaled(self, logits: Floats) -> Floats:
         z = np.asarray(logits, dtype=np.float64) / self.temperature
+        if not np.isfinite(z).all():  # argmax would give the first label, which usually means "safe"
+            raise ModelError(
+                "The model's logits for a text are not finite numbers, so it has no label. In float16 this "
+                "is an overflow: use float32 or bfloat16. Otherwise the model or the plugin is damaged."
+            )
         # softmax([0, z]) is [1 − sigmoid(z), sigmoid(z)].
         return np.hstack([np.zeros_like(z), z]) if self.kind == "single_logit" else z
 

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from plugat.encoder.batch import NO_POSITION, Batch, Spans
-from plugat.encoder.linear import filled
+from plugat.encoder.layout import NO_POSITION, Layout, Spans
+from plugat.encoder.linear import pad_rows
 
 # Scores are made for this many queries at a time, so an 8,192-token window does not take gigabytes.
 QUERY_BLOCK = 512
@@ -25,25 +25,27 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.scorer = heads, scorer
 
-    def forward(self, q: Tensor, kv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Spans) -> Tensor:
+    def forward(
+        self, q: Tensor, kv: Tensor, prefixes: list[Tensor], layout: Layout, queries: Spans
+    ) -> Tensor:
         """q and the result are [queries, hidden], kv [rows, 2 · hidden], a prefix [prefixes, 2, hidden].
 
         Rows past the last text's are ignored, and are zero in the result.
         """
-        height, q, kv = len(q), q[: queries.total], kv[: batch.rows.total]
+        height, q, kv = len(q), q[: queries.total], kv[: layout.rows.total]
         if q.is_cpu:  # where attention is no faster in bfloat16, and its backward pass many times slower
             q, kv = q.float(), kv.float()
         q, kv = q.unflatten(1, (self.heads, -1)), kv.unflatten(1, (2, self.heads, -1))
         prefixes = [prefix.to(kv.dtype).unflatten(2, kv.shape[2:]) for prefix in prefixes]
-        if batch.together:
-            return filled(self._together(q, kv, prefixes, batch, queries).flatten(1), height)
+        if layout.attend_at_once:
+            return pad_rows(self._at_once(q, kv, prefixes, layout, queries).flatten(1), height)
         spare = q.new_zeros(height - len(q), *q.shape[1:])
-        return torch.cat([*self._by_runs(q, kv, prefixes, batch, queries), spare]).flatten(1)
+        return torch.cat([*self._by_runs(q, kv, prefixes, layout, queries), spare]).flatten(1)
 
-    def _together(
-        self, q: Tensor, kv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Spans
+    def _at_once(
+        self, q: Tensor, kv: Tensor, prefixes: list[Tensor], layout: Layout, queries: Spans
     ) -> Tensor:
-        kv, keys = batch.all_with_prefixes(kv, prefixes), batch.keys
+        kv, keys = layout.all_with_prefixes(kv, prefixes), layout.keys
         if self.scorer is None and _suits_flash(q, kv):
             return _flash(q, kv, queries, keys)
         at = (queries.pad(queries.positions), keys.pad(keys.positions)) if self.scorer else None
@@ -51,16 +53,16 @@ class Attention(nn.Module):
         return queries.unpad(padded)
 
     def _by_runs(
-        self, q: Tensor, kv: Tensor, prefixes: list[Tensor], batch: Batch, queries: Spans
+        self, q: Tensor, kv: Tensor, prefixes: list[Tensor], layout: Layout, queries: Spans
     ) -> list[Tensor]:
         def split(packed: Tensor, spans: Spans) -> list[Tensor]:
-            return list(packed.split([sum(spans.sizes[run]) for run in batch.runs]))
+            return list(packed.split([sum(spans.sizes[run]) for run in layout.runs]))
 
-        qs, kvs, outputs = split(q, queries), split(kv, batch.rows), []
-        at = [split(spans.positions, spans) for spans in (queries, batch.keys)] if self.scorer else None
-        for i, run in enumerate(batch.runs):
+        qs, kvs, outputs = split(q, queries), split(kv, layout.rows), []
+        at = [split(spans.positions, spans) for spans in (queries, layout.keys)] if self.scorer else None
+        for i, run in enumerate(layout.runs):
             shape = (run.stop - run.start, -1)
-            own = batch.with_prefixes(kvs[i], prefixes, run).unflatten(0, shape)
+            own = layout.with_prefixes(kvs[i], prefixes, run).unflatten(0, shape)
             positions = (at[0][i].view(shape), at[1][i].view(shape)) if at else None
             outputs.append(self._attend(qs[i].unflatten(0, shape), own, positions).flatten(0, 1))
         return outputs
@@ -120,11 +122,11 @@ class Rotary(nn.Module):
         self.reach = reach
 
     def forward(self, q: Tensor, k: Tensor, q_at: Tensor, k_at: Tensor) -> Tensor:
-        distance, placed = _distances(q_at, k_at)
+        distance, have_positions = _distances(q_at, k_at)
         scores = self._turn(q, q_at) @ self._turn(k, k_at).mT
         if self.reach is not None:
             scores = scores.masked_fill(distance.abs() > self.reach, -math.inf)
-        return torch.where(placed, scores, q @ k.mT) / math.sqrt(q.shape[-1])
+        return torch.where(have_positions, scores, q @ k.mT) / math.sqrt(q.shape[-1])
 
     def _turn(self, x: Tensor, at: Tensor) -> Tensor:
         angles = at[:, None, :, None] * self.frequencies
@@ -152,13 +154,13 @@ class Disentangled(nn.Module):
         self.terms = terms
 
     def forward(self, q: Tensor, k: Tensor, q_at: Tensor, k_at: Tensor) -> Tensor:
-        distance, placed = _distances(q_at, k_at)
+        distance, have_positions = _distances(q_at, k_at)
         scores = q @ k.mT
         delta = self.buckets[distance + len(self.buckets) // 2].expand_as(scores)
         if self.position_keys is not None:
-            scores = scores + placed * (q @ self.position_keys.mT).gather(-1, delta)
+            scores = scores + have_positions * (q @ self.position_keys.mT).gather(-1, delta)
         if self.position_queries is not None:
-            scores = scores + placed * (self.position_queries @ k.mT).gather(-2, delta)
+            scores = scores + have_positions * (self.position_queries @ k.mT).gather(-2, delta)
         return scores / math.sqrt(self.terms * q.shape[-1])
 
 

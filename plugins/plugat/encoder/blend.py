@@ -4,7 +4,8 @@ import numpy as np
 from torch import Tensor
 
 from plugat.encoder.attention import Attention
-from plugat.encoder.batch import Batch, upload
+from plugat.encoder.device import to_device
+from plugat.encoder.layout import Layout
 
 
 class Blend:
@@ -13,19 +14,23 @@ class Blend:
     Attention is the only way from a virtual token or a prefix to the text, so a blend of 0 hides both.
     """
 
-    def __init__(self, batch: Batch) -> None:
-        lengths, device = list(batch.rows.placed), batch.device
-        self._texts_alone = Batch(lengths, [None] * len(lengths), device=device, together=batch.together)
-        starts = np.cumsum([0, *batch.rows.sizes[:-1]])
+    def __init__(self, layout: Layout) -> None:
+        lengths, device = list(layout.rows.text_tokens), layout.device
+        self._texts_alone = Layout(
+            lengths, [None] * len(lengths), device=device, attend_at_once=layout.attend_at_once
+        )
+        starts = np.cumsum([0, *layout.rows.sizes[:-1]])
         rows = [start + np.arange(length) for start, length in zip(starts, lengths, strict=True)]
-        self._text_rows = upload(np.concatenate(rows), device)
-        self._first_rows = upload(np.arange(len(lengths)), device)
-        blends = np.array([*(module.blend for module in batch.modules), 1], np.float32)[batch.module_of]
-        self._by_text = upload(blends[:, None], device)
+        self._text_rows = to_device(np.concatenate(rows), device)
+        self._first_rows = to_device(np.arange(len(lengths)), device)
+        blends = np.array([*(module.blend for module in layout.modules), 1], np.float32)[
+            layout.module_of_text
+        ]
+        self._by_text = to_device(blends[:, None], device)
 
     @classmethod
-    def of(cls, batch: Batch) -> "Blend | None":
-        return cls(batch) if any(module.blend != 1 for module in batch.modules) else None
+    def of(cls, layout: Layout) -> "Blend | None":
+        return cls(layout) if any(module.blend != 1 for module in layout.modules) else None
 
     def apply(
         self, attention: Attention, q: Tensor, kv: Tensor, whole: Tensor, *, first_only: bool
@@ -35,6 +40,6 @@ class Blend:
         if first_only:
             rows, queries, blends = self._first_rows, alone.first_tokens, self._by_text
         else:
-            rows, queries, blends = self._text_rows, alone.rows, self._by_text[alone.owners]
+            rows, queries, blends = self._text_rows, alone.rows, self._by_text[alone.text_of_row]
         own = attention(q[rows], kv[self._text_rows], [], alone, queries)
         return whole.index_copy(0, rows, own.lerp(whole[rows], blends.to(own.dtype)))

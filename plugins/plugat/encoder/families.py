@@ -36,7 +36,9 @@ def electra(saved: Checkpoint) -> Encoder:
     size, hidden = saved["embedding_size"], saved["hidden_size"]
     encoder = _like_bert(saved, "electra", _two_layer_head(saved, nn.GELU()), embedding_size=size)
     if size != hidden:
-        encoder.entry = nn.Sequential(encoder.entry, saved.dense("electra.embeddings_project", size, hidden))
+        encoder.before_layers = nn.Sequential(
+            encoder.before_layers, saved.dense("electra.embeddings_project", size, hidden)
+        )
     return encoder
 
 
@@ -49,12 +51,12 @@ def distilbert(saved: Checkpoint) -> Encoder:
             q=Linear(square(f"{layer}.attention.q_lin")),
             kv=Linear(square(f"{layer}.attention.k_lin"), square(f"{layer}.attention.v_lin")),
             attention=Attention(saved["n_heads"]),
-            merge=Linear(square(f"{layer}.attention.out_lin")),
+            attention_output=Linear(square(f"{layer}.attention.out_lin")),
             attention_norm=norm(f"{layer}.sa_layer_norm"),
             up=Linear(saved.dense(f"{layer}.ffn.lin1", hidden, inner)),
             activation=activation(saved["activation"]),
             down=Linear(saved.dense(f"{layer}.ffn.lin2", inner, hidden)),
-            feed_norm=norm(f"{layer}.output_layer_norm"),
+            feed_forward_norm=norm(f"{layer}.output_layer_norm"),
             norm_first=False,
         )
         for layer in _numbered("distilbert.transformer.layer", saved["n_layers"])
@@ -63,7 +65,7 @@ def distilbert(saved: Checkpoint) -> Encoder:
         words=saved.embedding("distilbert.embeddings.word_embeddings", saved["vocab_size"], hidden),
         positions=saved.embedding("distilbert.embeddings.position_embeddings", positions, hidden),
         max_positions=positions,
-        entry=norm("distilbert.embeddings.LayerNorm"),
+        before_layers=norm("distilbert.embeddings.LayerNorm"),
         layers=nn.ModuleList(layers),
         head=nn.Sequential(square("pre_classifier"), nn.ReLU(), saved.classifier("classifier", hidden)),
     )
@@ -87,7 +89,7 @@ def deberta_v2(saved: Checkpoint) -> Encoder:
     encoder = Encoder(
         words=saved.embedding("deberta.embeddings.word_embeddings", saved["vocab_size"], size),
         max_positions=positions,
-        entry=norm("deberta.embeddings.LayerNorm"),
+        before_layers=norm("deberta.embeddings.LayerNorm"),
         layers=nn.ModuleList(layers),
         head=nn.Sequential(
             saved.dense("pooler.dense", hidden, hidden),
@@ -101,7 +103,7 @@ def deberta_v2(saved: Checkpoint) -> Encoder:
         encoder.types = saved.embedding("deberta.embeddings.token_type_embeddings", types, size)
     if size != hidden:
         projection = saved.dense("deberta.embeddings.embed_proj", size, hidden, bias=False)
-        encoder.entry = nn.Sequential(projection, encoder.entry)
+        encoder.before_layers = nn.Sequential(projection, encoder.before_layers)
     if (width := saved.config.get("conv_kernel_size", 0)) > 0:
         groups, name = saved.config.get("conv_groups", 1), "deberta.encoder.conv"
         conv = nn.Conv1d(hidden, hidden, width, padding=(width - 1) // 2, groups=groups)
@@ -124,21 +126,23 @@ def modernbert(saved: Checkpoint) -> Encoder:
                 q=Linear(qkv, outputs=slice(hidden)),
                 kv=Linear(qkv, outputs=slice(hidden, None)),
                 attention=Attention(saved["num_attention_heads"], _rotary(saved, depth)),
-                merge=Linear(saved.dense(f"{layer}.attn.Wo", hidden, hidden, bias=saved["attention_bias"])),
+                attention_output=Linear(
+                    saved.dense(f"{layer}.attn.Wo", hidden, hidden, bias=saved["attention_bias"])
+                ),
                 attention_norm=norm(f"{layer}.attn_norm") if depth else nn.Identity(),
                 up=Linear(saved.dense(f"{layer}.mlp.Wi", hidden, 2 * inner, bias=saved["mlp_bias"])),
                 activation=_Gated(activation(saved["hidden_activation"])),
                 down=Linear(saved.dense(f"{layer}.mlp.Wo", inner, hidden, bias=saved["mlp_bias"])),
-                feed_norm=norm(f"{layer}.mlp_norm"),
+                feed_forward_norm=norm(f"{layer}.mlp_norm"),
                 norm_first=True,
             )
         )
     return Encoder(
         words=saved.embedding("model.embeddings.tok_embeddings", saved["vocab_size"], hidden),
         max_positions=saved["max_position_embeddings"],
-        entry=norm("model.embeddings.norm"),
+        before_layers=norm("model.embeddings.norm"),
         layers=nn.ModuleList(layers),
-        exit=norm("model.final_norm"),
+        after_layers=norm("model.final_norm"),
         head=nn.Sequential(
             saved.dense("head.dense", hidden, hidden, bias=saved["classifier_bias"]),
             activation(saved["classifier_activation"]),
@@ -176,7 +180,7 @@ def _like_bert(saved: Checkpoint, body: str, head: nn.Module, *, embedding_size:
         positions=saved.embedding(f"{body}.embeddings.position_embeddings", positions, size),
         max_positions=positions,
         types=saved.embedding(f"{body}.embeddings.token_type_embeddings", saved["type_vocab_size"], size),
-        entry=saved.norm(f"{body}.embeddings.LayerNorm", size, eps=saved["layer_norm_eps"]),
+        before_layers=saved.norm(f"{body}.embeddings.LayerNorm", size, eps=saved["layer_norm_eps"]),
         layers=nn.ModuleList(layers),
         head=head,
     )
@@ -191,12 +195,12 @@ def _bert_layer(
         q=Linear(qkv[0]),
         kv=Linear(*qkv[1:]),
         attention=Attention(saved["num_attention_heads"], scorer),
-        merge=Linear(saved.dense(f"{layer}.attention.output.dense", hidden, hidden)),
+        attention_output=Linear(saved.dense(f"{layer}.attention.output.dense", hidden, hidden)),
         attention_norm=norm(f"{layer}.attention.output.LayerNorm"),
         up=Linear(saved.dense(f"{layer}.intermediate.dense", hidden, inner)),
         activation=activation(saved["hidden_act"]),
         down=Linear(saved.dense(f"{layer}.output.dense", inner, hidden)),
-        feed_norm=norm(f"{layer}.output.LayerNorm"),
+        feed_forward_norm=norm(f"{layer}.output.LayerNorm"),
         norm_first=False,
     )
 

@@ -71,11 +71,11 @@ def in_blocks(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     if not inputs[0].is_cpu:
         return function(*inputs)
     blocks = zip(*(each.split(BLOCK_ROWS) for each in inputs), strict=True)
-    return join([function(*map(filled, block))[: len(block[0])] for block in blocks])
+    return join([function(*map(pad_rows, block))[: len(block[0])] for block in blocks])
 
 
-def filled(x: Tensor, height: int | None = None) -> Tensor:
-    """x and rows of zeros, up to `height`, or by default to the next that `in_blocks` need not pad."""
+def pad_rows(x: Tensor, height: int | None = None) -> Tensor:
+    """x with rows of zeros added, up to `height`. By default, up to the next height that `in_blocks` uses."""
     rows = len(x)
     if height is None:
         height = rows + -rows % (4 if rows % BLOCK_ROWS < 64 else 16) if x.is_cpu else rows
@@ -83,18 +83,18 @@ def filled(x: Tensor, height: int | None = None) -> Tensor:
 
 
 def join(tensors: list[Tensor]) -> Tensor:
-    """torch.cat, less the copy when there is only one."""
+    """torch.cat, but a single tensor is not copied."""
     return tensors[0] if len(tensors) == 1 else torch.cat(tensors)
 
 
 class _ThroughKernels(torch.autograd.Function):
-    """The packed kernels have no derivative of their own: ∂L/∂x = ∂L/∂y · W, ignoring rounding."""
+    """Gives our kernels the derivative that they lack: ∂L/∂x = ∂L/∂y · W, ignoring rounding."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, layer: Linear) -> Tensor:
         ctx.layer, ctx.dtype = layer, x.dtype
         y = layer.kernel(x)
-        # A tensor's gradient has its type, and in float16 that of a confident model underflows to zero.
+        # A gradient has its tensor's type. In float16, a confident model's gradients underflow to zero.
         return y.float() if y.dtype == torch.float16 else y
 
     @staticmethod

@@ -13,21 +13,8 @@ from plugat.errors import InputError
 Kernel = Callable[[Tensor], Tensor]  # [tokens, inputs] → [tokens, outputs]
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, colon, number = name.partition(":")
-    if name == "cpu":
-        return torch.device("cpu")
-    if kind != "cuda" or (colon and not number.isdecimal()):
-        raise InputError(f"Unknown device {name!r}. Use auto, cpu, cuda or cuda:N.")
-    if int(number or 0) >= (count := torch.cuda.device_count()):
-        raise InputError(f"Device {name!r} was asked for, but torch sees {count} CUDA devices. Use cpu.")
-    return torch.device("cuda", int(number or 0))
-
-
 def choose_precisions(name: str, device: torch.device) -> tuple[str, ...]:
-    """What `name` stands for on the device. Of two, the first is int8, for a model that can take it."""
+    """The precisions that `name` allows on the device, best first. int8 must still pass `int8_check`."""
     if name not in PRECISIONS:
         raise InputError(f"Unknown precision {name!r}. Use one of {', '.join(PRECISIONS)}.")
     if name == "auto":

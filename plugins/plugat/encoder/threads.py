@@ -1,7 +1,7 @@
-"""Batches side by side, one core each.
+"""Running several batches at once, each on one core.
 
-torch splits every operator over its threads, and they all wait for the last. With a whole batch each, no
-core waits for another, nor for Python, and one that is lent to an event loop holds up only its own batch.
+By default torch splits every operator over its threads, and they all wait for the slowest. When each core
+has a whole batch, none waits for another or for Python. A core that is busy elsewhere delays only its batch.
 """
 
 import functools
@@ -18,7 +18,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MAX_WORKERS = 8  # each needs the GIL between operators
-MIN_TOKENS = 48  # for a worker. With fewer, reading the weights is most of the work, and is better shared.
+# The fewest tokens worth a worker. Below it, reading the weights is most of the work, so cores share it.
+MIN_TOKENS = 48
 
 
 def worker_count(device: torch.device) -> int:
@@ -33,7 +34,7 @@ def side_by_side(function: Callable[[T], R], items: Sequence[T], *, workers: int
 
 
 def on_one_core(function: Callable[[], R]) -> R:
-    """function(), rounded as a worker would: MKL's products differ in their last bit with the threads."""
+    """function(), on one thread as in a worker. The last bit of MKL's products depends on the threads."""
     if worker_count(torch.device("cpu")) == 1:
         return function()
     return next(_start(operator.call, [function], 1))
@@ -59,7 +60,7 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     def keep_to_one_core(_: int) -> None:
         torch.get_num_threads()  # a thread's first call sets its count, and would undo the next line
         torch.set_num_threads(1)
-        torch.set_flush_denormal(True)  # for this thread. GELU's tail is full of them, and they are slow.
+        torch.set_flush_denormal(True)  # GELU gives many tiny numbers, which are slow. Set per thread.
         all_started.wait()
 
     list(executor.map(keep_to_one_core, range(workers)))

@@ -22,7 +22,7 @@ def test_a_blend_runs_from_the_base_model_to_the_whole_module(tmp_path, family):
     base, whole = model.logits(TEXTS), model.logits(TEXTS, plugin=plugin)
     assert np.abs(whole - base).max() > 1e-2
 
-    for model.encoder.together in (False, True):
+    for model.encoder.attend_at_once in (False, True):
         np.testing.assert_allclose(model.logits(TEXTS, plugin=blended(plugin, 0)), base, atol=1e-4)
         np.testing.assert_allclose(model.logits(TEXTS, plugin=blended(plugin, 1 - 1e-6)), whole, atol=1e-4)
 

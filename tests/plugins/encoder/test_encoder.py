@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from plugat import Classifier, Plugin
 from plugat.encoder import attention
-from plugat.encoder.precision import choose_device
+from plugat.encoder.device import choose_device
 from plugat.plugin.module import Module
 from plugat.pretrained import load_pretrained
 from tests.tiny import FAMILIES, build_model, fingerprint_through_transformers, random_plugin
@@ -94,7 +94,7 @@ def test_truncation_matches_transformers_and_fills_the_window(folder, member):
 def test_each_text_gets_its_own_plugin_whatever_shares_its_batch(member, pad, monkeypatch):
     plugins = mixed_plugins(member)
     alone = np.concatenate([member.logits([t], plugin=p) for t, p in zip(TEXTS, plugins, strict=True)])
-    monkeypatch.setattr(member.encoder, "together", pad)
+    monkeypatch.setattr(member.encoder, "attend_at_once", pad)
     monkeypatch.setattr(attention, "QUERY_BLOCK", 16)
 
     np.testing.assert_allclose(member.logits(TEXTS, plugin=plugins), alone, atol=1e-4)

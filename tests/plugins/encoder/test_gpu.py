@@ -80,7 +80,7 @@ def test_variable_length_attention_is_given_each_texts_own_keys(model, monkeypat
 
     windows = windows_of(model)
     expected = model.score(windows)
-    monkeypatch.setattr(model.encoder, "together", True)
+    monkeypatch.setattr(model.encoder, "attend_at_once", True)
     monkeypatch.setattr(attention, "_suits_flash", lambda q, kv: True)
     monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", flash)
 
@@ -91,7 +91,7 @@ def test_variable_length_attention_is_given_each_texts_own_keys(model, monkeypat
 def test_adapters_of_any_ranks_are_the_same_in_a_padded_batch(model, monkeypatch):
     windows = windows_of(model)
     expected = model.score(windows)
-    monkeypatch.setattr(model.encoder, "together", True)
+    monkeypatch.setattr(model.encoder, "attend_at_once", True)
 
     alone = np.concatenate([model.score([window]) for window in windows])
 
@@ -101,8 +101,8 @@ def test_adapters_of_any_ranks_are_the_same_in_a_padded_batch(model, monkeypatch
 
 def test_padded_attention_has_the_same_gradients(model, monkeypatch):
     windows, gradients = windows_of(model), []
-    for together in (False, True):
-        monkeypatch.setattr(model.encoder, "together", together)
+    for at_once in (False, True):
+        monkeypatch.setattr(model.encoder, "attend_at_once", at_once)
         embeddings = model.embed(windows).requires_grad_()
         gradients += torch.autograd.grad(model.forward(windows, embeddings)[:, 0].sum(), embeddings)
 

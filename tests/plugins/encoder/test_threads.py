@@ -9,7 +9,7 @@ import torch
 
 from plugat import Classifier
 from plugat.encoder.adapters import adapt
-from plugat.encoder.batch import Batch
+from plugat.encoder.layout import Layout
 from plugat.encoder.threads import pool
 from plugat.plugin.module import Module
 from tests.tiny import random_plugin
@@ -68,9 +68,9 @@ def test_adapters_give_the_same_bits_in_a_worker_and_outside():
     module = Module(torch.empty(0), torch.empty(1, 0), torch.randn(1, 2, 32, 768, generator=seed))
     for tokens in range(3, 40):
         x = torch.randn(tokens, 768, generator=seed)
-        batch = Batch([tokens], [module], device=x.device, together=False)
+        layout = Layout([tokens], [module], device=x.device, attend_at_once=False)
 
-        assert torch.equal(adapt(x, batch, 0), pool(2).submit(adapt, x, batch, 0).result())
+        assert torch.equal(adapt(x, layout, 0), pool(2).submit(adapt, x, layout, 0).result())
 
 
 @pytest.mark.usefixtures("two_threads")

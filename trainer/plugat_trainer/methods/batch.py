@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from plugat.classifier import Classifier
-from plugat.encoder.batch import upload
+from plugat.encoder.device import to_device
 from plugat.example import Example
 from plugat.plugin.file import Plugin
 from plugat.reading.windows import Window
@@ -62,7 +62,7 @@ class TrainingBatch:
     def losses_of(self, logits: Tensor) -> Tensor:
         task = self.model.task
         given = marks([example.labels or () for example in self.examples], task)
-        targets = upload(given, logits.device).to(logits.dtype)[:, -task.outputs :]
+        targets = to_device(given, logits.device).to(logits.dtype)[:, -task.outputs :]
         if task.kind == "single_label":
             return functional.cross_entropy(logits, targets, reduction="none")
         return functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(dim=1)
@@ -70,7 +70,7 @@ class TrainingBatch:
     def per_token(self, values: Tensor) -> Tensor:
         """One value for each text → [tokens, 1]."""
         owners = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        return values[upload(owners, values.device), None]
+        return values[to_device(owners, values.device), None]
 
     def norms(self, delta: Tensor) -> Tensor:
         """‖δ‖, the Frobenius norm of each text, as [tokens, 1]."""
@@ -84,5 +84,5 @@ class TrainingBatch:
 
     def uniform(self, low: float, high: float) -> Tensor:
         """uniform(low, high) / √(tokens · dim)"""
-        sizes = upload(np.array(self.lengths), self.x.device) * self.x.shape[1]
+        sizes = to_device(np.array(self.lengths), self.x.device) * self.x.shape[1]
         return torch.empty_like(self.x).uniform_(low, high) / self.per_token(sizes).sqrt()

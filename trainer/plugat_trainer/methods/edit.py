@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from plugat.encoder.batch import upload
+from plugat.encoder.device import to_device
 from plugat.example import Example
 from plugat.reading.windows import Window
 from plugat_attacks.edits.synonyms import Synonyms
@@ -93,7 +93,7 @@ def _gains(batch: TrainingBatch, plans: list[Plan], g: Tensor) -> list[float]:
     if not (entries := [entry for plan in plans for entry in plan.candidates]):
         return []
     spans = [np.arange(word.tokens.start, word.tokens.stop) for word, _ in entries]
-    own = upload(np.repeat(np.arange(len(entries)), [len(found) for _, found in entries]), g.device)
+    own = to_device(np.repeat(np.arange(len(entries)), [len(found) for _, found in entries]), g.device)
     # A candidate is embedded as the guard leaves it, so a typo that the guard undoes gains nothing.
     vectors = _embed(batch, [_repaired(batch, each) for _, found in entries for each in found])
     moves = vectors - _pool(batch.x, spans, "mean")[own]
@@ -152,5 +152,5 @@ def _pool(rows: Tensor, spans: list[NDArray[np.int64]], mode: str) -> Tensor:
     """The "mean" or the "sum" of each span of rows, [spans, dim]."""
     indices, starts = np.concatenate(spans), np.cumsum([0, *map(len, spans[:-1])])
     return functional.embedding_bag(
-        upload(indices, rows.device), rows, upload(starts, rows.device), mode=mode
+        to_device(indices, rows.device), rows, to_device(starts, rows.device), mode=mode
     )

@@ -9,13 +9,13 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from plugat.encoder.device import to_device
 from plugat.plugin.module import Module
 
 Indices = NDArray[np.int64]
@@ -23,18 +23,12 @@ Indices = NDArray[np.int64]
 NO_POSITION = -1  # of virtual tokens and prefixes
 
 
-def upload(values: NDArray[Any], device: torch.device) -> Tensor:
-    """From pinned memory, a copy joins the GPU's queue. From any other, the host may wait for it."""
-    tensor = torch.from_numpy(values)
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
-
-
 @dataclass(frozen=True)
 class Spans:
     """The texts' queries, or their keys: `sizes[i]` of them for text i, end to end."""
 
     sizes: list[int]
-    placed: Sequence[int]  # how many of each text's come first and have a position
+    text_tokens: Sequence[int]  # how many are the text's own tokens, which come first and have a position
     device: torch.device
 
     @cached_property
@@ -44,17 +38,19 @@ class Spans:
     @cached_property
     def bounds(self) -> Tensor:
         """[texts + 1]: where each text starts, and the last one ends."""
-        return upload(np.cumsum([0, *self.sizes], dtype=np.int32), self.device)
+        return to_device(np.cumsum([0, *self.sizes], dtype=np.int32), self.device)
 
     @cached_property
     def positions(self) -> Tensor:
         within = _ranges([0] * len(self.sizes), self.sizes)
-        return upload(np.where(within < np.repeat(self.placed, self.sizes), within, NO_POSITION), self.device)
+        return to_device(
+            np.where(within < np.repeat(self.text_tokens, self.sizes), within, NO_POSITION), self.device
+        )
 
     @cached_property
     def mask(self) -> Tensor:
         """[texts, longest], False on padding."""
-        return upload(self._real, self.device)
+        return to_device(self._real, self.device)
 
     def pad(self, packed: Tensor) -> Tensor:
         """[rows, ...] → [texts, longest, ...]. Padding repeats a real row."""
@@ -69,33 +65,39 @@ class Spans:
 
     @cached_property
     def _slots(self) -> Tensor:
-        return upload(self._real.cumsum().reshape(self._real.shape) - 1, self.device)
+        return to_device(self._real.cumsum().reshape(self._real.shape) - 1, self.device)
 
     @cached_property
     def _real_slots(self) -> Tensor:
-        return upload(np.flatnonzero(self._real), self.device)
+        return to_device(np.flatnonzero(self._real), self.device)
 
 
-class Batch:
+class Layout:
     """The layout of texts of the given lengths, each with its own module or none.
 
-    `together` has all texts attend in one call, which suits a GPU. Otherwise there is a call for each run
-    of equally long texts: no work is wasted, and a text's result cannot depend on its neighbours.
+    With `attend_at_once`, all texts attend in one call, which suits a GPU. Otherwise there is a call for each
+    run, which is a group of neighbours of equal length. That needs no padding and no mask, so a text's result
+    cannot depend on the others.
     """
 
     def __init__(
-        self, lengths: list[int], modules: Sequence[Module | None], *, device: torch.device, together: bool
+        self,
+        lengths: list[int],
+        modules: Sequence[Module | None],
+        *,
+        device: torch.device,
+        attend_at_once: bool,
     ) -> None:
-        self.device, self.together, self._lengths = device, together, lengths
+        self.device, self.attend_at_once, self._lengths = device, attend_at_once, lengths
         distinct = [module for module in dict.fromkeys(modules) if module is not None]
         self.modules = [module.on(device) for module in distinct]
         numbers = {module: number for number, module in enumerate([*distinct, None])}
-        self.module_of = np.array([numbers[module] for module in modules])  # one past the last: none
+        self.module_of_text = np.array([numbers[module] for module in modules])  # one past the last: none
         self._virtual = [*(len(module.tokens) for module in distinct), 0]
         self._prefixes = [*(module.prefixes.shape[1] for module in distinct), 0]
 
-        sizes = [length + self._virtual[i] for length, i in zip(lengths, self.module_of, strict=True)]
-        keys = [size + self._prefixes[i] for size, i in zip(sizes, self.module_of, strict=True)]
+        sizes = [length + self._virtual[i] for length, i in zip(lengths, self.module_of_text, strict=True)]
+        keys = [size + self._prefixes[i] for size, i in zip(sizes, self.module_of_text, strict=True)]
         self.rows, self.keys = Spans(sizes, lengths, device), Spans(keys, lengths, device)
         self.first_tokens = Spans([1] * len(sizes), [1] * len(sizes), device)
         starts = itertools.accumulate(
@@ -104,32 +106,32 @@ class Batch:
         self.runs = [slice(*run) for run in itertools.pairwise(starts)]  # of texts
 
     @cached_property
-    def sources(self) -> Tensor:
+    def row_sources(self) -> Tensor:
         """Packed row → row of cat(every text's tokens, every module's virtual tokens)."""
         return self._interleave(self._lengths, self._virtual)
 
     @cached_property
     def first_rows(self) -> Tensor:
-        return upload(_starts(self.rows.sizes), self.device)
+        return to_device(_starts(self.rows.sizes), self.device)
 
     @cached_property
     def is_text(self) -> Tensor:
         return self.rows.positions != NO_POSITION
 
     @cached_property
-    def owners(self) -> Tensor:
+    def text_of_row(self) -> Tensor:
         """Packed row → its text."""
-        return upload(np.repeat(np.arange(len(self._lengths)), self.rows.sizes), self.device)
+        return to_device(np.repeat(np.arange(len(self._lengths)), self.rows.sizes), self.device)
 
     @cached_property
     def lengths(self) -> Tensor:
-        return upload(np.array(self._lengths), self.device)
+        return to_device(np.array(self._lengths), self.device)
 
     def with_prefixes(self, kv: Tensor, prefixes: list[Tensor], run: slice) -> Tensor:
         """The keys and values of a run of texts, from those of its rows and one tensor for each module."""
         if self.keys.sizes[run.start] == self.rows.sizes[run.start]:
             return kv
-        texts = zip(kv.split(self.rows.sizes[run]), self.module_of[run], strict=True)
+        texts = zip(kv.split(self.rows.sizes[run]), self.module_of_text[run], strict=True)
         return torch.cat([part for own, module in texts for part in (own, prefixes[module])])
 
     def all_with_prefixes(self, kv: Tensor, prefixes: list[Tensor]) -> Tensor:
@@ -142,9 +144,9 @@ class Batch:
 
     def _interleave(self, own: list[int], shared: list[int]) -> Tensor:
         """Indices into cat(each text's own rows, each module's): a text's own, its module's, and so on."""
-        starts = [_starts(own), sum(own) + _starts(shared)[self.module_of]]
-        sizes = [own, np.array(shared)[self.module_of]]
-        return upload(_ranges(np.ravel(starts, order="F"), np.ravel(sizes, order="F")), self.device)
+        starts = [_starts(own), sum(own) + _starts(shared)[self.module_of_text]]
+        sizes = [own, np.array(shared)[self.module_of_text]]
+        return to_device(_ranges(np.ravel(starts, order="F"), np.ravel(sizes, order="F")), self.device)
 
 
 def _starts(sizes: Sequence[int] | Indices) -> Indices:

@@ -1,4 +1,4 @@
-"""Whether a model can take int8. One whose activations have large outliers loses much to it."""
+"""Whether int8 is accurate enough for a model. It is not if the activations have large outliers."""
 
 import numpy as np
 
