@@ -194,8 +194,26 @@ def _figures(metrics: Mapping[str, Any], subject: str) -> list[str]:
     return lines
 
 
+def _strength(choice: Mapping[str, Any]) -> Iterator[str]:
+    """What each strength gave, and which was kept."""
+    if not (tried := choice["tried"]):
+        return
+    yield f"{'Module strength':22}" + "".join(f"{trial['strength']:8g}" for trial in tried)
+    names = {"clean": "clean", "balanced": "classes equal", "attacked": "synonym", "evasions": "evasions"}
+    for key, name in names.items():
+        if any(key in trial for trial in tried):
+            cells = (f"{100 * trial[key]:8.1f}" if key in trial else f"{'-':>8}" for trial in tried)
+            yield f"  {name:20}{''.join(cells)}"
+    if choice["chosen"]:
+        yield f"Chose strength {choice['chosen']:g}: the best of those that keep clean accuracy."
+    else:
+        yield "Chose strength 0: no module is added, since it did not help at this clean accuracy."
+
+
 def summary(manifest: Manifest) -> str:
     lines = _figures(manifest.metrics, "plugin")
+    if strength := manifest.metrics.get("strength"):
+        lines += _strength(strength)
     if manifest.watch is not None:
         lines.append(f"Watches {manifest.watch} in windows of {manifest.window_tokens} tokens.")
     lines.append(f"Temperature {manifest.temperature:g}.")

@@ -77,7 +77,7 @@ def test_a_failed_plugin_is_loud_and_written_beside_a_good_one(plugat, model, mo
 
     code, _, errors = plugat(
         "train", "--model", model_dir, "--data", reviews, "--out", out, *SMALL, "--repairs", "none",
-        "--method", "fat", "--epsilon", 50, "--epochs", 10, "--learning-rate", 0.3,
+        "--method", "fat", "--epsilon", 50, "--epochs", 10, "--learning-rate", 0.3, "--strength", 1,
     )  # fmt: skip
 
     assert code == 1

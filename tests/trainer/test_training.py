@@ -56,7 +56,7 @@ def test_every_family_learns(tmp_path, family):
         for label, word in enumerate([negative, positive])
     ]
 
-    recipe = quick(epochs=40, learning_rate=0.02, strength=1, stranger_rate=0)
+    recipe = quick(epochs=50, learning_rate=0.01, strength=1, stranger_rate=0)
 
     plugin = train(model, rows, recipe=recipe, synonyms=UNUSED)
 
@@ -197,7 +197,7 @@ def test_minutes_end_a_run_that_epochs_would_not(model):
 
 
 def test_a_collapsed_plugin_is_marked_failed(model):
-    recipe = quick(method="fat", epsilon=50, epochs=8, learning_rate=0.3)
+    recipe = quick(method="fat", epsilon=50, epochs=8, learning_rate=0.3, strength=1)
 
     manifest = train(model, toy(300), recipe=recipe).manifest
 

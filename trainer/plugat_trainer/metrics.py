@@ -42,6 +42,23 @@ class TrainingFigures:
     flooded: float | None = None  # flooding-x: the share of steps with a floor under the loss
 
 
+@dataclass(frozen=True)
+class StrengthTrial:
+    """Held-out accuracies with the module at one strength. One that cost too much is not attacked."""
+
+    strength: float
+    clean: float
+    balanced: float
+    attacked: float | None
+    evasions: float | None
+
+
+@dataclass(frozen=True)
+class StrengthChoice:
+    chosen: float
+    tried: list[StrengthTrial]  # none if the recipe gave the strength
+
+
 @dataclass(frozen=True, kw_only=True)
 class Metrics:
     rows: int
@@ -62,6 +79,7 @@ class Metrics:
 class PluginMetrics(Metrics):
     precision: str
     warnings: list[str]
+    strength: StrengthChoice | None
     attacks: Mapping[str, Accuracy] | None
     attack_settings: AttackSettings | None
     evasions: EvasionAccuracy | None

@@ -55,8 +55,12 @@ class Recipe:
     tokens: int | None = option(None, "Virtual input tokens: 0 with edit, else 5.", 0, 128)
     prefixes: int | None = option(None, "Attention prefixes in each layer: 0 with edit, else 35.", 0, 512)
     rank: int | None = option(None, "Of the adapter in each layer: 32 with edit, else 0.", 0, 512)
-    strength: float = option(
-        0.7, "The share of the adapters' training that is kept. Less costs less clean accuracy.", 0, 1
+    strength: float | None = option(
+        None,
+        "The share of the module's training to keep. By default it is chosen on the held-out rows, "
+        "and is 0 if the module does not help.",
+        0,
+        1,
     )
     repairs: tuple[str, ...] | None = option(
         None, f"The guard's repairs: none, or some of {', '.join(REPAIRS)}."

@@ -1,6 +1,5 @@
 """From a data file to a measured plugin, in stages. Each stage takes the run and the plugin so far."""
 
-import dataclasses
 import json
 import tempfile
 import time
@@ -11,6 +10,7 @@ from plugat.classifier import Classifier
 from plugat.data import Columns
 from plugat.errors import InputError
 from plugat.plugin.file import Plugin
+from plugat.plugin.module import Module
 from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
 from plugat_trainer.baselines.catalogue import ALL_METHODS
@@ -20,6 +20,7 @@ from plugat_trainer.fitting.loop import fit, seeded
 from plugat_trainer.fitting.parameters import ModuleParameters
 from plugat_trainer.measuring.calibration import with_temperature, with_thresholds
 from plugat_trainer.measuring.figures import measure
+from plugat_trainer.measuring.strength import with_module
 from plugat_trainer.methods.catalogue import MethodSetup
 from plugat_trainer.metrics import TrainingFigures
 from plugat_trainer.parts.assembly import assemble, inherit
@@ -66,24 +67,26 @@ def train(
     ) as run:
         progress(Progress("building the guard and lexicon", 0))
         plugin = assemble(model, run.split, recipe=recipe, synonyms=synonyms, earlier=start_from)
-        plugin, training = _with_module(run, plugin, checkpoints, checkpoint_every_s, clock)
+        training = strength = None
+        if recipe.method != "none":
+            module, training = _train_module(run, plugin, checkpoints, checkpoint_every_s, clock)
+            plugin, strength = with_module(run, plugin, module)
+            plugin = _with_attacks_seen(run, plugin) if strength.chosen else plugin
         plugin = with_temperature(run, plugin)
         plugin = with_thresholds(run, plugin)
-        metrics = measure(run, plugin, training=training)
+        metrics = measure(run, plugin, training=training, strength=strength)
     return plugin.replace(metrics=metrics.to_dict(), failed=metrics.fails_gate(recipe.max_clean_drop))
 
 
-def _with_module(
+def _train_module(
     run: TrainingRun,
     plugin: Plugin,
     folder: str | Path | None,
     checkpoint_every_s: float,
     clock: Callable[[], float],
-) -> tuple[Plugin, TrainingFigures | None]:
+) -> tuple[Module, TrainingFigures]:
     """Train a module on top of the plugin's guard and lexicon, starting from its own module if it has one."""
     model, recipe = run.model, run.recipe
-    if recipe.method == "none":
-        return plugin, None
     with seeded(model, recipe.seed):
         parameters = ModuleParameters(model, **recipe.shape, dropout=recipe.dropout, earlier=plugin.module)
     inputs = [run.examples.digest, repr(run.trained_evasions), run.synonyms.digest, model.precision]
@@ -102,10 +105,12 @@ def _with_module(
             progress=run.progress,
             clock=clock,
         )
-    parameters.weaken(recipe.strength, earlier=plugin.module)
-    module = parameters().map(lambda tensor: tensor.detach().cpu())
+    return parameters().map(lambda tensor: tensor.detach().cpu()), figures
 
+
+def _with_attacks_seen(run: TrainingRun, plugin: Plugin) -> Plugin:
+    """Record the kinds of edit that the module was trained on, so that a report can name them."""
     seen = {*plugin.manifest.attacks_seen, *(["evasions"] if run.trained_evasions else [])}
-    if recipe.method == "edit":
+    if run.recipe.method == "edit":
         seen |= {"typos", f"synonyms:{run.synonyms.digest}"}
-    return dataclasses.replace(plugin, module=module).replace(attacks_seen=tuple(sorted(seen))), figures
+    return plugin.replace(attacks_seen=tuple(sorted(seen)))

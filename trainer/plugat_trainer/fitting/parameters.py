@@ -78,22 +78,6 @@ class ModuleParameters(Trainable):
     def set_extra_state(self, state: Tensor) -> None:
         self.blend = float(state)
 
-    @torch.no_grad()
-    def weaken(self, strength: float, *, earlier: Module | None) -> None:
-        """Keep this share of what training changed in the adapters' way up.
-
-        Part of the way from the model to the trained one keeps much of the gain under attack, and
-        gives back most of the clean accuracy that training cost.
-        """
-        if self.adapters is not None:
-            up = self.adapters[:, 1]
-            start = (
-                torch.zeros_like(up)
-                if earlier is None or earlier.adapters is None
-                else earlier.adapters[:, 1]
-            )
-            up.lerp_(start.to(up.device), 1 - strength)
-
     def features(self) -> Tensor:
         """The input of the MLP's output layer, [prefixes, width]."""
         return torch.tanh(self.hidden(self.seeds))

@@ -22,6 +22,7 @@ from plugat_trainer.metrics import (
     CleanAccuracy,
     EvasionAccuracy,
     PluginMetrics,
+    StrengthChoice,
     TrainingFigures,
 )
 from plugat_trainer.recipe import Recipe
@@ -33,7 +34,9 @@ ATTACKS = ("deepwordbug", "synonym", "guard-aware")
 ATTACKED_WORDS = 50
 
 
-def measure(run: TrainingRun, plugin: Plugin, *, training: TrainingFigures | None) -> PluginMetrics:
+def measure(
+    run: TrainingRun, plugin: Plugin, *, training: TrainingFigures | None, strength: StrengthChoice | None
+) -> PluginMetrics:
     model, held_out, logits = run.model, run.held_out, run.held_out.logits(plugin)
     clean, balanced = clean_accuracies(
         held_out.examples,
@@ -51,6 +54,7 @@ def measure(run: TrainingRun, plugin: Plugin, *, training: TrainingFigures | Non
         warnings=run.warnings,
         rows=len(run.examples),
         training=training,
+        strength=strength,
         clean=clean,
         balanced=balanced,
         attacks=attacks,
