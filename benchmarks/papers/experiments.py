@@ -1,92 +1,83 @@
-"""Each experiment as the rows of a table. A run that several share is made once.
+"""Each experiment as a table, with training runs as rows and tests as columns."""
 
-Options are spelled out, so that these stay the papers' methods whatever the defaults become.
-"""
-
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.papers.lab import Cell, Run
+from benchmarks.papers.lab import Data, IdeaRun, ModelRun, PluginRun, Run, Test
 
-Rows = dict[str, Cell]
 
-# PlugAT's settings, but for its rate of 1e-5, which is for runs a hundred times longer than a CPU's.
+@dataclass(frozen=True)
+class Experiment:
+    base: ModelRun  # the undefended model, from which changes are counted
+    rows: Mapping[str, Run]
+    tests: Mapping[str, Test]
+
+
+SST2, AG_NEWS = Data("sst2"), Data("ag_news")
+# With all weights, WeightsRecipe's defaults are FAT's: AdamW at 2e-5, batch 16, ε 0.2 and ε₀ 0.05.
+VICTIMS = {
+    "sst2": ModelRun(SST2, {"epochs": 3}),
+    "ag_news": ModelRun(AG_NEWS, {"epochs": 3}),
+    **{
+        name: ModelRun(Data(name, words=60), {"epochs": epochs, "learning_rate": 1e-4})
+        for name, epochs in {"sms_spam": 2, "toxicity": 2, "qnli": 2, "imdb": 1}.items()
+    },
+}
+
+# PlugAT's settings, but for its rate. Its 1e-5 is for twelve times as many steps.
 PLUGAT = {
-    "method": "frat", "tokens": 5, "prefixes": 35, "batch_size": 16, "learning_rate": 1e-3, "dropout": 0.1,
-    "epsilon": 0.1, "noise": 0.05, "ascent_steps": 2, "ascent_rate": 0.03,
+    "method": "frat", "tokens": 5, "prefixes": 35, "epochs": 8, "batch_size": 16, "learning_rate": 1.2e-4,
+    "dropout": 0.1, "epsilon": 0.1, "noise": 0.05, "ascent_steps": 2, "ascent_rate": 0.03,
+    "strength": 1, "repairs": (), "holdout": 2, "attack_samples": 0,
 }  # fmt: skip
-# FAT's settings. The baselines get the same radius.
-ALL_WEIGHTS = {
-    "batch_size": 16, "dropout": 0.1, "epsilon": 0.2, "noise": 0.05, "ascent_steps": 3, "ascent_rate": 0.1,
-}  # fmt: skip
-EDIT = {
-    "method": "edit", "tokens": 0, "prefixes": 0, "rank": 32, "edit_share": 0.3, "stranger_rate": 0.3,
-    "strength": 0.7, "batch_size": 16, "learning_rate": 1e-3,
-}  # fmt: skip
-OTHER_DATA = ("imdb", "ag_news", "qnli", "sms_spam", "toxicity")
-NOISY = "wild/noisyhate.jsonl"
+
+CLEAN = {"Clean": Test()}
+UNSEEN = Test("synonym", synonyms="table")
+PAPERS = CLEAN | {
+    "`synonym`": UNSEEN,
+    "`pwws`": Test("pwws", 500),
+    "TextAttack's PWWS": Test("pwws", 200, engine="textattack"),
+}
 
 
-def module(data: str = "sst2", **changes: Any) -> Cell:
-    return Cell(data, Run(data, "module", PLUGAT | changes))
+def plugat(**changes: Any) -> PluginRun:
+    return PluginRun(VICTIMS["sst2"], PLUGAT | changes)
 
 
-def weights(method: str, **changes: Any) -> Cell:
-    return Cell("sst2", Run("sst2", "weights", ALL_WEIGHTS | {"method": method} | changes))
+def all_weights(data: Data, method: str, epochs: float) -> ModelRun:
+    return ModelRun(data, {"epochs": epochs, "method": method})
 
 
-def default_plugin(data: str) -> Rows:
-    run, attacks = Run(data, "default"), ("synonym", "deepwordbug")
-    rows = {
-        "Undefended": Cell(data, None, attacks),
-        "Default plugin": Cell(data, run, attacks),
-        "Its module alone": Cell(data, run, module_only=True),
+def idea(**options: Any) -> IdeaRun:
+    return IdeaRun(VICTIMS["sst2"], options)
+
+
+def default_plugin(victim: ModelRun) -> Experiment:
+    tests = CLEAN | {
+        "`synonym`": Test("synonym", 300),
+        "`synonym`, unseen": Test("synonym", 300, "table"),
+        **{f"`{attack}`": Test(attack, 100) for attack in ("deepwordbug", "homoglyph", "guard-aware")},
     }
-    if data == "toxicity":  # every text is toxic, so accuracy is recall
-        rows["NoisyHate, undefended"] = Cell(data, None, (), file=NOISY)
-        rows["NoisyHate, default plugin"] = Cell(data, run, (), file=NOISY)
-    return rows
+    return Experiment(victim, {"Default plugin": PluginRun(victim, {}, "auto")}, tests)
 
 
-UNDEFENDED = {"Undefended": Cell("sst2")}
-EXPERIMENTS: dict[str, Rows] = {
-    "methods": {
-        **UNDEFENDED,
-        "FAT": weights("fat"),
-        "PlugAT": module(),
-        "Plain fine-tuning": weights("plain"),
-        "PGD": weights("pgd"),
-        "FreeLB": weights("freelb"),
-        "TAVAT": weights("tavat"),
-        "InfoBERT": weights("infobert"),
-        "Flooding-X": weights("flooding-x"),
-        # A short run may end before the classes' gradients agree, and so never flood.
-        "Flooding, b = 0.2": weights("flooding-x", flood_level=0.2),
-        "FAT on a module": module(method="fat", epsilon=0.2),
-        "edit, on adapters": Cell("sst2", Run("sst2", "module", EDIT)),
-    },
-    "ablations": {
-        **UNDEFENDED,
-        "PlugAT": module(),
-        # FRAT with no restriction trains on δ₀, δ₁ and δ₂, which is FreeLB with three passes.
-        "No forgetting restriction": module(method="freelb", ascent_steps=3),
-        "No input tokens": module(tokens=0),
-        "No attention prefixes": module(prefixes=0),
-    },
-    "fat": {
-        **UNDEFENDED,
-        "FAT": weights("fat"),
-        "FAT-I, I = 2": weights("fat", interval=2),
-        "No history": weights("fat", history=False),
-    },
-    "prefixes": UNDEFENDED | {f"{n} prefixes": module(prefixes=n) for n in (0, 10, 35, 70)},
-    "transfer": {
-        "SST-2, undefended": Cell("sst2"),
-        "SST-2, own module": module(),
-        "SST-2, IMDB's module": Cell("sst2", module("imdb").run),
-        "IMDB, undefended": Cell("imdb"),
-        "IMDB, own module": module("imdb"),
-        "IMDB, SST-2's module": Cell("imdb", module().run),
-    },
-    "victims": {data: Cell(data, None, ()) for data in OTHER_DATA},
-    **{f"default-{data}": default_plugin(data) for data in OTHER_DATA},
+EXPERIMENTS = {
+    "sst2": Experiment(VICTIMS["sst2"], {"PlugAT": plugat(), "FAT": all_weights(SST2, "fat", 10)}, PAPERS),
+    "ag_news": Experiment(VICTIMS["ag_news"], {"FAT": all_weights(AG_NEWS, "fat", 6)}, PAPERS),
+    "ideas": Experiment(
+        VICTIMS["sst2"],
+        {
+            "The default module": idea(),
+            **{f"Temperature {t}": idea(temperature=t) for t in (5, 20, 100)},
+            "Rarity": idea(rarity=True),
+        },
+        CLEAN
+        | {
+            "Unseen synonyms": Test("synonym", 1000, "table"),
+            "Unseen, common words only": Test("synonym", 1000, "common"),
+            "Its own synonyms": Test("synonym", 1000),
+        },
+    ),
+    **{f"default-{name}": default_plugin(victim) for name, victim in VICTIMS.items()},
 }

@@ -4,56 +4,81 @@ A result's folder is named by a digest of the settings that made it: changed set
 """
 
 import dataclasses
+import importlib.util
 import json
+import math
 import re
 import shutil
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
-from random import Random
 from typing import Any
 
-from plugat import Example, Plugin
+from benchmarks.papers import ideas
+from plugat import Classifier, Example, Plugin
 from plugat.data import describe, read_examples
-from plugat.encoder.device import choose_device
 from plugat.files import write_atomically
 from plugat.source import ModelSource
 from plugat.task import Task
 from plugat_attacks import Settings, evaluate, load_synonyms
-from plugat_attacks.victims.victim import Victim, digest, served
+from plugat_attacks.edits.synonyms import Synonyms
+from plugat_attacks.victims.victim import Victim, digest, query, served
 from plugat_cli.progress import progress_bar
 from plugat_trainer import Recipe, WeightsRecipe, finetune, train
+from plugat_trainer.parts.vocabulary import common_words
 
 Result = dict[str, Any]
 
-VICTIM_EPOCHS, VICTIM_TIME = 3, 1.5  # whichever ends first; the time is in units of `Lab.minutes`
-OTHER_SAMPLES = 1 / 3  # of `Lab.samples`, on data other than SST-2, where an attack costs more
+ALL = 100_000  # texts: more than any test file has
+SATURATED = 16.6  # past this margin, a float32 probability is exactly 1
 
 
 class NotRunError(Exception):
-    """A result is missing, and the lab was asked only to read."""
+    """A result is missing, and cannot be made: the lab was asked only to read, or TextAttack is absent."""
 
 
 @dataclass(frozen=True)
-class Run:
-    """One training run, from the victim of `data`. `kind` is module, weights or default."""
+class Data:
+    name: str
+    words: int | None = None  # each text is cut to this many
 
-    data: str
-    kind: str
+
+@dataclass(frozen=True)
+class ModelRun:
+    """All weights, trained from the pretrained encoder."""
+
+    data: Data
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class PluginRun:
+    victim: ModelRun
+    options: Mapping[str, Any]
+    precision: str = "float32"
+
+
+@dataclass(frozen=True)
+class IdeaRun:
+    """The default module, with one of the changes in ideas.py."""
+
+    victim: ModelRun
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Cell:
-    """The victim of `data`, alone or as `run` defends it, under attack."""
+Run = ModelRun | PluginRun | IdeaRun
 
-    data: str
-    run: Run | None = None
-    attacks: tuple[str, ...] = ("synonym",)
-    module_only: bool = False
-    file: str | None = None  # in place of the data's test file
+
+@dataclass(frozen=True)
+class Test:
+    """An attack on the test file, or with none, clean accuracy."""
+
+    attack: str | None = None
+    samples: int = ALL
+    synonyms: str = "wordnet"  # or "table", or "common": those of the table that are common in training
+    engine: str = "plugat"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,158 +88,150 @@ class Lab:
     data: Path
     results: Path
     model: str
-    victim: Mapping[str, str]
-    minutes: float
-    rows: int
-    samples: int
-    words: int
-    learning_rate: float
     synonyms: str
+    scale: float
     device: str
     precision: str
-    seed: int
     tables: bool
 
-    def measure(self, cell: Cell) -> Result:
-        """The cell's figures, with differences from the undefended victim on the same texts."""
-        samples = self.samples if cell.data == "sst2" else max(1, round(OTHER_SAMPLES * self.samples))
-        settings = Settings(attacks=cell.attacks, samples=samples, clean_samples=2000, seed=self.seed)
-        file = cell.file or f"{cell.data}/test.jsonl"
-        base = self.victim_of(cell.data)
-        folder, training = self.trained(cell.run) if cell.run else (None, {})
+    def measure(self, base: ModelRun, run: Run, test: Test) -> Result:
+        """What `run` made under `test`, with the difference from `base` on the same texts."""
+        samples = math.ceil(self.scale * test.samples) if test.samples < ALL else ALL
+        settings = Settings(
+            attacks=(test.attack or "none",),
+            samples=samples,
+            clean_samples=1 if test.attack else ALL,
+            similarity="off",
+            engine=test.engine,
+        )
+        label = f"{base.data.name}-{test.attack or 'clean'}"
 
-        def attack(out: Path) -> Result:
-            victims = {"base": _undefended(self.source(base))}
-            model = victims["base"].model
-            if cell.run and cell.run.kind == "weights":
-                victims["defended"] = served(
-                    dataclasses.replace(self.source(folder / "model"), precision=model.precision).load()
-                )
-            elif cell.run:
-                plugin = model.transfer(Plugin.load(folder / "plugin.safetensors"))
-                victims["defended"] = served(model, plugin.only("module") if cell.module_only else plugin)
+        def attack(folder: Path) -> Result:
+            if test.engine == "textattack" and importlib.util.find_spec("textattack") is None:
+                raise NotRunError(label)
+            victims = {"base": self.victim(base, base)}
+            victims |= {} if run == base else {"defended": self.victim(base, run)}
+            examples = self.examples(base.data, "test", victims["base"].task)
             with progress_bar() as progress:
                 report = evaluate(
                     victims,
-                    self.examples(file, model.task),
+                    examples,
                     settings=settings,
-                    synonyms=load_synonyms(self.synonyms),
-                    out=out,
+                    synonyms=self._synonyms(test.synonyms, base.data, victims["base"].task),
+                    out=self.results / "journals" / label,  # shared, so that the base is attacked once
                     progress=progress,
                 )
-            return dataclasses.asdict(report.victims[report.subject]) | {"training": training}
+            report.save(folder)
+            found = report.victims[report.subject]
+            result = dataclasses.asdict(found.tests[test.attack or "clean"])
+            if test.attack is None:
+                result |= {"collapsed": found.collapsed, **_margins(victims[report.subject], examples)}
+            return result
 
-        spec = [self.name(base), folder and folder.name, file, cell.attacks, cell.module_only, samples]
-        name = f"attack-{cell.data}-{_label(cell.run)}"
-        return self.once(name, [*spec, Path(self.synonyms).name], attack)[1]
+        names = [self.trained(each)[0].name for each in (base, run)]
+        spec = [*names, dataclasses.astuple(test), samples, Path(self.synonyms).name, self.precision]
+        return self.once(f"attack-{label}", spec, attack)[1]
+
+    def victim(self, base: ModelRun, run: Run) -> Victim:
+        """What `run` made. A plugin goes on the model of `base`, even if it was trained on another."""
+        if isinstance(run, ModelRun):
+            return _undefended(self.source(run))
+        folder, _ = self.trained(run)
+        if isinstance(run, IdeaRun):
+            return ideas.load(self.source(base), folder)
+        model = self.classifier(base)
+        return served(model, model.transfer(Plugin.load(folder / "plugin.safetensors")))
+
+    def classifier(self, run: ModelRun, precision: str | None = None) -> Classifier:
+        return _undefended(self.source(run, precision)).model
+
+    def source(self, run: ModelRun, precision: str | None = None) -> ModelSource:
+        folder = self.trained(run)[0] / "model"
+        return ModelSource(str(folder), device=self.device, precision=precision or self.precision)
 
     def trained(self, run: Run) -> tuple[Path, Result]:
-        base = self.victim_of(run.data)
-        options = {"minutes": self.minutes, "seed": self.seed, **run.options}
-        rows = 0 if run.kind == "default" else self.rows
-        if run.kind == "weights":
-            return self.tuned(f"train-{run.data}-{_label(run)}", base, run.data, options, rows=rows)
-        if run.kind == "module":
-            options |= {"repairs": (), "lexicon": False, "holdout": 2}
-        recipe = Recipe(**options, attack_samples=0)
-
-        def fit(out: Path) -> Result:
-            model = _undefended(self.source(base)).model
-            with progress_bar() as progress:
-                plugin = train(
-                    model,
-                    self.examples(f"{run.data}/train.jsonl", model.task, rows=rows),
-                    recipe=recipe,
-                    checkpoints=out / "checkpoints",
-                    checkpoint_every_s=60,
-                    progress=progress,
-                    clock=self._clock,
-                )
-            plugin.save(out / "plugin.safetensors")
-            return {**plugin.manifest.metrics["training"], "minutes": recipe.minutes}
-
-        # The default plugin is trained again whenever a default changes.
-        spec = [self.name(base), rows, recipe.to_dict() if run.kind == "default" else options]
-        return self.once(f"train-{run.data}-{_label(run)}", spec, fit)
-
-    def victim_of(self, data: str) -> str | Path:
-        if data in self.victim:
-            return self.victim[data]
-        options = {"epochs": VICTIM_EPOCHS, "minutes": VICTIM_TIME * self.minutes, "seed": self.seed}
-        return self.tuned(f"victim-{data}", self.model, data, options, rows=0)[0] / "model"
-
-    def tuned(
-        self, name: str, start: str | Path, data: str, options: Mapping[str, Any], *, rows: int
-    ) -> tuple[Path, Result]:
-        """Train all weights. The model is `model` in the folder that is returned."""
-        options = {"learning_rate": self.learning_rate, "holdout": 2, **options}
-
-        def fit(out: Path) -> Result:
-            file = f"{data}/train.jsonl"
-            labels = tuple(sorted(describe(self.data / file).label_counts))
-            source = self.source(start)
-            if start == self.model:
-                source, task = dataclasses.replace(source, labels=labels), Task(labels)
-            else:
-                task = source.load().task
-            shutil.rmtree(out / "model", ignore_errors=True)  # of a run that was killed at its very end
-            with progress_bar() as progress:
-                figures = finetune(
-                    source,
-                    self.examples(file, task, rows=rows),
-                    out / "model",
-                    recipe=WeightsRecipe(**options),
-                    checkpoints=out / "checkpoints",
-                    checkpoint_every_s=max(60, 6 * self.minutes),
-                    progress=progress,
-                    clock=self._clock,
-                )
-            return figures["training"] | {"minutes": options.get("minutes")}
-
-        return self.once(name, [self.name(start), data, rows, options], fit)
+        """The run's folder, and what training reported."""
+        options = {**run.options}
+        if self.scale != 1:
+            options["epochs"] = self.scale * options.get("epochs", 1)
+        if isinstance(run, ModelRun):
+            name = f"model-{run.data.name}-{options.get('method', 'plain')}"
+            spec = [self.model, run.data.words, options]
+            return self.once(name, spec, lambda out: self._finetune(run.data, options, out))
+        data, victim = run.victim.data, self.trained(run.victim)[0].name
+        if isinstance(run, IdeaRun):
+            spec = [victim, self.precision, options]
+            return self.once(f"idea-{data.name}", spec, lambda out: self._try_idea(run, options, out))
+        name = f"plugin-{data.name}-{options.get('method', 'edit')}"
+        return self.once(name, [victim, run.precision, options], lambda out: self._train(run, options, out))
 
     def once(self, name: str, spec: list[Any], work: Callable[[Path], Result]) -> tuple[Path, Result]:
-        spec = [*spec, self.words, self.precision, self.seed]
         folder = self.results / f"{name}-{digest(spec)[:8]}"
         if not (file := folder / "result.json").exists():
             if self.tables:
-                raise NotRunError(name)
+                raise NotRunError(folder.name)
             folder.mkdir(parents=True, exist_ok=True)
             write_atomically(file, json.dumps({"settings": spec, "result": work(folder)}).encode())
-            shutil.rmtree(folder / "checkpoints", ignore_errors=True)
         return folder, json.loads(file.read_bytes())["result"]
 
-    def examples(self, file: str, task: Task, *, rows: int = 0) -> list[Example]:
-        """A seeded sample of `rows`, or all, each text cut to its first `words`."""
-        examples = list(read_examples(self.data / file, task))
-        if 0 < rows < len(examples):
-            examples = Random(self.seed).sample(examples, rows)
+    def examples(self, data: Data, split: str, task: Task) -> list[Example]:
+        def cut(text: str) -> str:
+            return "".join(re.findall(r"\s*\S+", text)[: data.words])
+
         return [
-            dataclasses.replace(e, text=self._cut(e.text), text_pair=e.text_pair and self._cut(e.text_pair))
-            for e in examples
+            dataclasses.replace(e, text=cut(e.text), text_pair=e.text_pair and cut(e.text_pair))
+            for e in read_examples(self.data / data.name / f"{split}.jsonl", task)
         ]
 
-    def source(self, model: str | Path) -> ModelSource:
-        return ModelSource(str(model), device=self.device, precision=self.precision)
+    def _finetune(self, data: Data, options: Mapping[str, Any], out: Path) -> Result:
+        labels = tuple(sorted(describe(self.data / data.name / "train.jsonl").label_counts))
+        shutil.rmtree(out / "model", ignore_errors=True)  # of a run that was killed at its very end
+        started = time.process_time()
+        with progress_bar() as progress:
+            figures = finetune(
+                ModelSource(self.model, labels=labels, device=self.device),
+                self.examples(data, "train", Task(labels)),
+                out / "model",
+                recipe=WeightsRecipe(holdout=2, **options),
+                checkpoints=out / "checkpoints",
+                progress=progress,
+            )
+        shutil.rmtree(out / "checkpoints")
+        return figures | {"cpu_minutes": (time.process_time() - started) / 60}
 
-    def name(self, model: str | Path) -> str:
-        """A model that the lab made goes by its own folder's name, so that the results can be moved."""
-        return model.parent.name if isinstance(model, Path) else model
+    def _train(self, run: PluginRun, options: Mapping[str, Any], out: Path) -> Result:
+        model, started = self.classifier(run.victim, run.precision), time.process_time()
+        with progress_bar() as progress:
+            plugin = train(
+                model,
+                self.examples(run.victim.data, "train", model.task),
+                recipe=Recipe(**options),
+                checkpoints=out / "checkpoints",
+                checkpoint_every_s=120,
+                progress=progress,
+            )
+        plugin.save(out / "plugin.safetensors")
+        return {**plugin.manifest.metrics, "cpu_minutes": (time.process_time() - started) / 60}
 
-    def _cut(self, text: str) -> str:
-        return "".join(re.findall(r"\s*\S+", text)[: self.words or None])
+    def _try_idea(self, run: IdeaRun, options: Mapping[str, Any], out: Path) -> Result:
+        task = self.classifier(run.victim).task
+        rows, dev = (self.examples(run.victim.data, split, task) for split in ("train", "dev"))
+        return ideas.train(self.source(run.victim), rows, dev, out, **options)
 
-    @cached_property
-    def _clock(self) -> Callable[[], float]:
-        """Processor time is the same on a busy machine, but does not count a GPU's work."""
-        return time.process_time if choose_device(self.device).type == "cpu" else time.monotonic
+    def _synonyms(self, kind: str, data: Data, task: Task) -> Synonyms:
+        if kind != "common":
+            return load_synonyms(self.synonyms if kind == "table" else kind)
+        common, table = common_words(self.examples(data, "train", task)), load_synonyms(self.synonyms).table
+        kept = {word: [other for other in found if other in common] for word, found in table.items()}
+        return Synonyms.from_table(kept, name="common words of the table")
 
 
 @lru_cache(maxsize=2)
 def _undefended(source: ModelSource) -> Victim:
-    """It remembers its answers, so attacking it again beside each defense costs little."""
     return served(source.load())
 
 
-def _label(run: Run | None) -> str:
-    return "-".join(filter(None, [run.kind, run.options.get("method")])) if run else "base"
+def _margins(victim: Victim, examples: list[Example]) -> Result:
+    """How near the answers come to saturating, which would stall an attack that follows probabilities."""
+    margins = victim.task.margins(victim.logits([query(example) for example in examples])).max(axis=1)
+    return {"largest_margin": float(margins.max()), "saturated": float((margins > SATURATED).mean())}

@@ -7,6 +7,7 @@ no dropout, so unrelated ones give 50% and 0.
 
 import itertools
 import math
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
@@ -14,63 +15,59 @@ from random import Random
 import torch
 from torch import Tensor
 
-from benchmarks.papers.experiments import ALL_WEIGHTS
+from benchmarks.papers.experiments import VICTIMS
 from benchmarks.papers.lab import Lab, Result
-from plugat import Plugin
+from plugat import Example, Plugin
 from plugat.plugin.manifest import Manifest
+from plugat.source import ModelSource
 from plugat_attacks.report.statistics import Z
-from plugat_trainer import WeightsRecipe
+from plugat_trainer import WeightsRecipe, finetune
 from plugat_trainer.baselines.weights import AllWeights
 from plugat_trainer.methods.ascent import climb
 from plugat_trainer.methods.batch import TrainingBatch
 
-EPOCHS, STEPS, BATCH = 3, 10, 16
-EPSILON = ALL_WEIGHTS["epsilon"]
+EPOCHS, ROWS = 2, 800  # of FAT, from the undefended model. Each epoch is a run, to leave a model to look at.
+TEXTS, STEPS = 100, 10
 
 
 def similarity(lab: Lab) -> Result:
     """For each comparison, the mean and the 95% margin of both measures, over texts that were trained on."""
-    models = [lab.victim_of("sst2")]
-    for epoch in range(EPOCHS):
-        # An epoch a run, so that each leaves a model to look at.
-        options = ALL_WEIGHTS | {"method": "fat", "history": False, "epochs": 1, "seed": lab.seed + epoch}
-        models.append(lab.tuned("epoch-sst2", models[-1], "sst2", options, rows=lab.rows)[0] / "model")
+    victim = VICTIMS["sst2"]
 
-    def compare(_: Path) -> Result:
-        torch.manual_seed(lab.seed)
-        single = [list(perturbations(lab, model, steps=1)) for model in models]
+    def compare(folder: Path) -> Result:
+        rows = lab.examples(victim.data, "train", lab.classifier(victim).task)[:ROWS]
+        models = [lab.source(victim, "float32")]
+        for epoch in range(EPOCHS):
+            shutil.rmtree(out := folder / f"epoch-{epoch}", ignore_errors=True)
+            recipe = WeightsRecipe(method="fat", history=False, epochs=1, seed=epoch, holdout=2)
+            finetune(models[-1], rows, out, recipe=recipe)
+            models.append(ModelSource(str(out), device=lab.device))
+        torch.manual_seed(0)
+        texts = sorted(rows[:TEXTS], key=lambda example: len(example.text))
+        single = [list(perturbations(model, texts, steps=1)) for model in models]
         pairs = {
-            f"1 step against {STEPS}, before training": (
-                single[0],
-                perturbations(lab, models[0], steps=STEPS),
-            ),
-            f"1 step against {STEPS}, after epoch {EPOCHS}": (
-                single[-1],
-                perturbations(lab, models[-1], steps=STEPS),
-            ),
+            f"1 step against {STEPS}": (single[0], perturbations(models[0], texts, steps=STEPS)),
             **{f"Epoch {n} against {n + 1}": pair for n, pair in enumerate(itertools.pairwise(single))},
         }
         return {name: summarise(*pair) for name, pair in pairs.items()}
 
-    return lab.once("similarity", [lab.name(models[-1]), lab.samples], compare)[1]
+    return lab.once("similarity", [lab.trained(victim)[0].name], compare)[1]
 
 
-def perturbations(lab: Lab, model: str | Path, *, steps: int) -> Iterator[Tensor]:
+def perturbations(source: ModelSource, examples: list[Example], *, steps: int) -> Iterator[Tensor]:
     """Each text's δ after `steps` steps of length ε / steps, with no projection."""
-    weights = AllWeights(lab.source(model), dropout=0)
-    frozen = weights.frozen
-    examples = lab.examples("sst2/train.jsonl", frozen.task, rows=lab.rows)[: math.ceil(lab.samples / 3)]
-    examples.sort(key=lambda example: len(example.text))
-    recipe = WeightsRecipe(ascent_steps=steps, ascent_rate=EPSILON / steps, epsilon=1e6)
-    for start in range(0, len(examples), BATCH):
+    weights = AllWeights(source, dropout=0)
+    model = weights.frozen
+    recipe = WeightsRecipe(ascent_steps=steps, ascent_rate=WeightsRecipe.epsilon / steps, epsilon=1e6)
+    for start in range(0, len(examples), recipe.batch_size):
         batch = TrainingBatch(
-            model=frozen,
-            plugin=Plugin(Manifest(frozen.base, frozen.labels)),
+            model=model,
+            plugin=Plugin(Manifest(model.base, model.labels)),
             network=weights,
-            examples=examples[start : start + BATCH],
+            examples=examples[start : start + recipe.batch_size],
             rows=(),
             epoch=0,
-            rng=Random(lab.seed),
+            rng=Random(0),
         )
         yield from climb(batch, recipe).split(batch.lengths)
 

@@ -1,6 +1,7 @@
 """The papers' experiments, on a tiny model and with next to no time."""
 
 import json
+import re
 
 import pytest
 import torch
@@ -8,7 +9,8 @@ import transformers
 from click.testing import CliRunner
 
 from benchmarks.papers.__main__ import main
-from benchmarks.papers.experiments import EXPERIMENTS, NOISY
+from benchmarks.papers.experiments import EXPERIMENTS
+from benchmarks.papers.lab import ModelRun, PluginRun
 from benchmarks.papers.similarity import summarise
 from plugat_trainer import Recipe, WeightsRecipe
 from tests.tiny import SYNONYMS, build_tokenizer, review_rows
@@ -17,7 +19,7 @@ from tests.tiny import SYNONYMS, build_tokenizer, review_rows
 @pytest.fixture
 def papers(model_dir, tmp_path):
     """Run the command, and return its tables' rows by name."""
-    for file in (*(f"{d}/{s}.jsonl" for d in ("sst2", "imdb", "toxicity") for s in ("train", "test")), NOISY):
+    for file in (f"sst2/{split}.jsonl" for split in ("train", "dev", "test")):
         (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).write_text("".join(json.dumps(row) + "\n" for row in review_rows(30)))
     (tmp_path / "synonyms.json").write_text(json.dumps(SYNONYMS))
@@ -26,8 +28,8 @@ def papers(model_dir, tmp_path):
 
     def run(*arguments):
         arguments = [
-            tmp_path, tmp_path / "results", "--model", tmp_path / "encoder", "--victim", f"sst2={model_dir}",
-            "--minutes", 2e-4, "--samples", 6, "--synonyms", tmp_path / "synonyms.json", *arguments,
+            tmp_path, tmp_path / "results", "--model", tmp_path / "encoder", "--scale", 0.004,
+            "--synonyms", tmp_path / "synonyms.json", *arguments,
         ]  # fmt: skip
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
         rows = [line[2:-2].split(" | ") for line in result.stdout.splitlines() if line.startswith("| ")]
@@ -37,27 +39,25 @@ def papers(model_dir, tmp_path):
 
 
 def test_each_kind_of_experiment_runs_once_and_is_then_read_back(papers, tmp_path):
-    names = ("fat", "transfer", "similarity", "default-toxicity")
+    names = ("sst2", "ideas", "similarity", "default-sst2")
     assert papers(*names, "--tables")["FAT"][0] == "not run"
 
     rows = papers(*names)
 
-    assert rows["SST-2, undefended"][:2] == ["30 / 6", "100.0 (89–100)"]
-    assert {"No history", "IMDB, SST-2's module", "Epoch 2 against 3", "NoisyHate, default plugin"} < set(
-        rows
-    )
+    assert {"PlugAT", "FAT", "Rarity", "Epoch 1 against 2", "Default plugin"} < set(rows)
+    assert re.fullmatch(r"[\d.]+: [+−][\d.]+ \(.+ to .+\)", rows["PlugAT"][1])
     written = {path: path.stat().st_mtime_ns for path in (tmp_path / "results").rglob("*")}
     assert papers(*names) == papers(*names, "--tables") == rows
     assert {path: path.stat().st_mtime_ns for path in (tmp_path / "results").rglob("*")} == written
-    assert papers("fat", "--tables", "--rows", 20)["FAT"][0] == "not run"
+    assert papers("sst2", "--tables", "--scale", 0.5)["FAT"][0] == "not run"
 
 
 def test_the_library_takes_every_experiments_options():
-    runs = [cell.run for rows in EXPERIMENTS.values() for cell in rows.values() if cell.run]
+    recipes = {ModelRun: WeightsRecipe, PluginRun: Recipe}
 
-    for run in runs:
-        recipe = (WeightsRecipe if run.kind == "weights" else Recipe)(**run.options)
-        assert recipe.to_dict().items() >= run.options.items()
+    for run in (run for each in EXPERIMENTS.values() for run in (each.base, *each.rows.values())):
+        if type(run) in recipes:
+            assert vars(recipes[type(run)](**run.options)).items() >= run.options.items()
 
 
 def test_similarity_is_the_share_of_equal_signs_and_the_cosine():
