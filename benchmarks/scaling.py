@@ -11,8 +11,11 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterable
 from pathlib import Path
+
+import plugat
 
 
 def measure(*arguments: object) -> str:
@@ -23,6 +26,22 @@ def measure(*arguments: object) -> str:
     if status:
         sys.exit(f"Failed: {' '.join(command)}")
     return f"{usage.ru_utime + usage.ru_stime:.1f} | {usage.ru_maxrss / 1024:.0f}"
+
+
+def seconds_for(model_name: str, plugin_file: str | None, texts: list[str]) -> list[tuple[int, float]]:
+    """Each text's windows and processor seconds, on one thread and with the model already loaded."""
+    import torch  # not earlier, since a child's peak memory starts from its parent's
+
+    torch.set_num_threads(1)
+    model = plugat.Classifier.load(model_name, device="cpu")
+    plugin = plugat.Plugin.load(plugin_file) if plugin_file else None
+    model.predict([texts[-1][-3000:]], plugin=plugin)  # the first windows also compile kernels
+    results = []
+    for text in texts:
+        start = time.process_time()
+        [answer] = model.predict([text], plugin=plugin)
+        results.append((answer.windows, time.process_time() - start))
+    return results
 
 
 def write(path: Path, texts: Iterable[str]) -> Path:
@@ -45,11 +64,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         data, out = Path(name, "data.jsonl"), Path(name, "plugin.safetensors")
         if arguments.what == "texts":
-            print("| Characters | Seconds | MB |")
+            print("| Characters | Command: seconds | Peak MB | Windows | Loaded model: seconds |")
             plugin = ["--plugin", arguments.plugin] if arguments.plugin else []
-            for size in (10, 10_000, 100_000):
-                write(data, [prose[:size]])
-                print(f"| {size:,} | {measure('predict', *model, *plugin, '--data', data)} |")
+            texts = [prose[:size] for size in (10, 10_000, 100_000)]
+            commands = [measure("predict", *model, *plugin, "--data", write(data, [t])) for t in texts]
+            loaded = seconds_for(arguments.model, arguments.plugin, texts)
+            for text, command, (windows, seconds) in zip(texts, commands, loaded, strict=True):
+                print(f"| {len(text):,} | {command} | {windows} | {seconds:.2f} |")
             return
         print("| Rows | Train: seconds | MB | Predict: seconds | MB |")
         words = prose.split()

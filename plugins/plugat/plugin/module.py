@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,7 +12,7 @@ class Module:
     """Virtual tokens, which pass through every layer, and prefixes, which are only attended to.
 
     Neither has a position, so a module takes none of the model's window. Either may be empty.
-    An adapter changes each token's state on its way into a layer.
+    An adapter changes each token's state on its way into a layer (see `encoder/adapters.py`).
 
     No values make tokens or prefixes harmless, since even zeros take a share of the attention. So `blend`
     says how far they count: at 0 the text attends only to itself, and at 1 they count in full, as in PlugAT.
@@ -46,14 +45,6 @@ class Module:
         adapters = None if self.adapters is None else function(self.adapters)
         return Module(function(self.tokens), function(self.prefixes), adapters, self.blend)
 
-    def adapt(self, x: Tensor, depth: int) -> Tensor:
-        """x + gelu(rms_norm(x) · downᵀ) · up, for the input of one layer, [rows, hidden size]."""
-        if self.adapters is None:
-            return x
-        down, up = self.adapters[depth]
-        # Dividing after the product is the same, and touches `rank` numbers a row, not all.
-        return torch.addmm(x, functional.gelu(x @ down.T / root_mean_square(x)), up)
-
     def on(self, device: torch.device) -> "Module":
         """This module on `device`, copied there once."""
         if self.tokens.device == device:
@@ -61,9 +52,3 @@ class Module:
         if device not in self._copies:
             self._copies[device] = self.map(lambda tensor: tensor.to(device))
         return self._copies[device]
-
-
-def root_mean_square(x: Tensor) -> Tensor:
-    """Of each row, as [rows, 1]."""
-    size: Tensor = torch.linalg.vector_norm(x, dim=1, keepdim=True).clamp_min(1e-6) / x.shape[1] ** 0.5
-    return size

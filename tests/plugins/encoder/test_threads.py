@@ -73,6 +73,22 @@ def test_adapters_give_the_same_bits_in_a_worker_and_outside():
         assert torch.equal(adapt(x, layout, 0), pool(2).submit(adapt, x, layout, 0).result())
 
 
+@pytest.mark.parametrize("ranks", [(32, 32, 32), (5, 5, 5), (5, 32, 3)], ids=str)
+def test_adapters_give_the_same_bits_whatever_shares_the_batch(ranks):
+    seed, lengths = torch.Generator().manual_seed(0), [7, 300, 21]
+    modules = [
+        Module(torch.empty(0), torch.empty(1, 0), torch.randn(1, 2, r, 768, generator=seed)) for r in ranks
+    ]
+    texts = [torch.randn(length, 768, generator=seed) for length in lengths]
+
+    def adapted(texts, modules):
+        layout = Layout(list(map(len, texts)), modules, device=texts[0].device, attend_at_once=False)
+        return adapt(torch.cat(texts), layout, 0)
+
+    alone = [adapted([text], [module]) for text, module in zip(texts, modules, strict=True)]
+    assert torch.equal(adapted(texts, modules), torch.cat(alone))
+
+
 @pytest.mark.usefixtures("two_threads")
 @pytest.mark.parametrize("precision", ["float32", "auto"])
 def test_scores_do_not_depend_on_the_thread(model_dir, precision):
