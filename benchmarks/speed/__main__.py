@@ -1,4 +1,4 @@
-"""Measure every speed target, and print the table.
+"""Measure every speed figure, and print the table.
 
 python -m benchmarks.speed DATA --plugin PLUGIN --peers VENV --infinity VENV --out FOLDER
 """

@@ -23,11 +23,11 @@ def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
         labels = model.logits(texts, truncate=True).argmax(axis=1)
         detail = f"{(labels != reference).sum()} differ, of {len(short):,} short and {len(long)} long texts"
         same = 100 * float(np.mean(labels == reference))
-        yield "precision", Row(f"{precision}: labels that agree with float32", same, "%", "≥", 99, detail)
+        yield "precision", Row(f"{precision}: labels that agree with float32", same, "%", detail)
 
         ours, theirs = (100 * float(np.mean(each == truth)) for each in (labels, reference))
         title, detail = f"{precision}: accuracy's distance from float32's", f"{ours:.2f}% and {theirs:.2f}%"
-        yield "precision", Row(title, abs(ours - theirs), " points", "≤", 0.3, detail)
+        yield "precision", Row(title, abs(ours - theirs), " points", detail)
 
         some = texts[: bench.size(96, 4)] + texts[-bench.size(4, 1) :]
         plugins = [bench.plugin if row % 2 else None for row in range(len(some))]
@@ -37,5 +37,5 @@ def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
         detail = f"{len(some)} texts, half with the plugin; logits: {np.abs(together - alone).max():.0e}"
         yield (
             "precision",
-            Row(f"{precision}: a score's largest move with its batch", moved, "", "≤", 1e-4, detail),
+            Row(f"{precision}: a score's largest move with its batch", moved, "", detail),
         )

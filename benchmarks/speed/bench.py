@@ -29,8 +29,6 @@ class Row:
     title: str
     value: float | None
     unit: str  # "×", "%", " ms" or " points"
-    bound: str  # "≥" or "≤"
-    target: float
     detail: str
     rates: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)  # panel → name → texts/s
 

@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from benchmarks.speed.race import Race, timed
-from benchmarks.speed.results import line
+from benchmarks.speed.results import HEADER, line
 from plugat import Classifier
 
 WORDS = [f"w{number}" for number in range(30_000)]
@@ -49,7 +49,7 @@ def main() -> None:
 
     name = "a CPU" if device == "cpu" else torch.cuda.get_device_name(device)
     print(f"BERT with {arguments.layers} layers, in {precision} on {name}, torch {torch.__version__}.\n")
-    print("| | Target | Measured | | From |\n|---|---|---|---|---|")
+    print(HEADER)
     rng = random.Random(0)
     for kind, span in LENGTHS.items():
         lengths = sorted(rng.randint(*span) for _ in range(arguments.texts))
@@ -67,7 +67,7 @@ def main() -> None:
             contenders, race = {name: timed(function) for name, function in functions.items()}, Race()
             Race().run(contenders, [sample])  # to warm up
             race.run(contenders, [sample] * arguments.rounds)
-            print(line(race.versus(f"{title}: {kind}", ["plugat"], list(contenders)[1:], 2)), flush=True)
+            print(line(race.versus(f"{title}: {kind}", ["plugat"], list(contenders)[1:])), flush=True)
 
 
 def _tokenizer() -> Any:

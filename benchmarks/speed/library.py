@@ -132,21 +132,21 @@ def _rows(
 ) -> Iterator[tuple[str, Row]]:
     if "float32" in wanted:
         title = f"No plugin, float32, against the fastest float32 peer: {kind}"
-        yield "float32", race.versus(title, ["plugat, float32"], FLOAT32_PEERS, 1.15)
+        yield "float32", race.versus(title, ["plugat, float32"], FLOAT32_PEERS)
     if "fastest" in wanted:
         title = f"No plugin, our fastest precision, against the fastest peer: {kind}"
-        yield "fastest", race.versus(title, list(ours), all_peers, 1.1)
+        yield "fastest", race.versus(title, list(ours), all_peers)
     if "defended" in wanted:
         title = f"Full plugin, `auto`, against the pipeline with no defense: {kind}"
-        yield "defended", race.versus(title, [DEFENDED], [PIPELINE], 2)
+        yield "defended", race.versus(title, [DEFENDED], [PIPELINE])
     if "cost" in wanted:
-        row = race.versus("", [f"plugat, {bench.model('auto').precision}"], [DEFENDED], 0)
+        row = race.versus("", [f"plugat, {bench.model('auto').precision}"], [DEFENDED])
         assert row.value is not None
-        title, limit = f"A plugin's cost against our own base: {kind}", {"short": 25, "long": 8}[kind]
-        yield "cost", Row(title, 100 * (row.value - 1), "%", "≤", limit, row.detail)
+        title = f"A plugin's cost against our own base: {kind}"
+        yield "cost", Row(title, 100 * (row.value - 1), "%", row.detail)
     if "mixed" in wanted and kind == "short":
-        row = race.versus("64 plugins mixed in the batches, against one: short", [MANY], [ONE], 0.95)
-        theirs = race.versus("", [MANY_LORAS], [ONE_LORA], 0)
+        row = race.versus("64 plugins mixed in the batches, against one: short", [MANY], [ONE])
+        theirs = race.versus("", [MANY_LORAS], [ONE_LORA])
         beside = "PEFT was not measured" if theirs.value is None else f"PEFT: {theirs.value:.2f}×"
         yield "mixed", dataclasses.replace(row, detail=f"{row.detail}; {beside}")
     if "share" in wanted:
@@ -157,7 +157,7 @@ def _rows(
             peak = max(race.rates[precision]) * 1e9
             detail = f"{statistics.median(done) / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s"
             title = f"Share of the machine's matrix-product rate, {precision}: {kind}"
-            yield "share", Row(title, 100 * statistics.median(done) / peak, "%", "≥", 75, detail)
+            yield "share", Row(title, 100 * statistics.median(done) / peak, "%", detail)
 
 
 def _samples(texts: list[str], groups: int, size: int, *, count: int) -> Iterator[list[str]]:

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from benchmarks.speed.bench import PeerError, Row, say
@@ -15,7 +15,7 @@ class Race:
     rates: dict[str, list[float]] = field(default_factory=dict)  # texts a second, in each round
     failures: dict[str, str] = field(default_factory=dict)
 
-    def run(self, contenders: dict[str, Contender], rounds: Iterable[list[str]]) -> None:
+    def run(self, contenders: Mapping[str, Contender], rounds: Iterable[list[str]]) -> None:
         for texts in rounds:
             for name, contender in contenders.items():
                 if name in self.failures:
@@ -39,12 +39,12 @@ class Race:
     def ratios(self, ours: str, theirs: str) -> list[float]:
         return [a / b for a, b in zip(self.rates[ours], self.rates[theirs], strict=True)]
 
-    def versus(self, title: str, ours: Sequence[str], theirs: Sequence[str], target: float) -> Row:
-        """The fastest of ours against the fastest of theirs. With one missing, there is no verdict."""
+    def versus(self, title: str, ours: Sequence[str], theirs: Sequence[str]) -> Row:
+        """The fastest of ours against the fastest of theirs. With one missing, there is no figure."""
         missing = "; ".join(f"{n}: {self.failures[n]}" for n in (*ours, *theirs) if n in self.failures)
         sides = [[name for name in side if name in self.rates] for side in (ours, theirs)]
         if not all(sides):
-            return Row(title, None, "×", "≥", target, missing)
+            return Row(title, None, "×", missing)
         a, b = (max(side, key=self.rate) for side in sides)
         ratios = self.ratios(a, b)
         detail = (
@@ -52,8 +52,8 @@ class Race:
             f"rounds {min(ratios):.2f} to {max(ratios):.2f}"
         )
         if missing:
-            return Row(title, None, "×", "≥", target, f"{detail}; {missing}")
-        return Row(title, statistics.median(ratios), "×", "≥", target, detail)
+            return Row(title, None, "×", f"{detail}; {missing}")
+        return Row(title, statistics.median(ratios), "×", detail)
 
     def medians(self) -> dict[str, float]:
         return {name: self.rate(name) for name in self.rates}

@@ -10,6 +10,7 @@ from benchmarks.speed.bench import Row
 from plugat.files import write_atomically
 
 START, END = "<!-- results -->", "<!-- end of results -->"
+HEADER = "| | Measured | From |\n|---|---|---|"
 
 
 class Results:
@@ -36,7 +37,7 @@ class Results:
             write_atomically(self._folder / f"speed.{suffix}", text.encode())
 
     def markdown(self) -> str:
-        lines = [self._setup, "", "| | Target | Measured | | From |", "|---|---|---|---|---|"]
+        lines = [self._setup, "", HEADER]
         lines += [line(row) for name in self._order for row in self.rows.get(name, ())]
         return "\n".join(lines) + "\n"
 
@@ -73,10 +74,6 @@ class Results:
 
 
 def line(row: Row) -> str:
-    if row.value is None:
-        value, verdict = "", "not measured"
-    else:
-        digits = {"×": ".2f", " points": ".2f", "": ".0e"}.get(row.unit, ".1f")
-        met = row.value >= row.target if row.bound == "≥" else row.value <= row.target
-        value, verdict = f"{row.value:{digits}}{row.unit}", "met" if met else "**missed**"
-    return f"| {row.title} | {row.bound} {row.target:g}{row.unit} | {value} | {verdict} | {row.detail} |"
+    digits = {"×": ".2f", " points": ".2f", "": ".0e"}.get(row.unit, ".1f")
+    value = "not measured" if row.value is None else f"{row.value:{digits}}{row.unit}"
+    return f"| {row.title} | {value} | {row.detail} |"

@@ -1,4 +1,4 @@
-"""Servers on loopback, and a client that takes little of the processor that it shares with them."""
+"""Servers on loopback. `wrk` puts them under load, and a small client of our own reads single answers."""
 
 import asyncio
 import json
@@ -7,13 +7,16 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.speed.bench import PeerError
+import psutil
+
+from benchmarks.speed.bench import HERE, PeerError
 
 TIMEOUT_S = 300
 PLUGAT = (sys.executable, "-m", "plugat_cli", "serve", "--device", "cpu", "--host", "127.0.0.1")
@@ -53,6 +56,31 @@ class Server:
             yield
         finally:
             self.pause()
+
+    def processor_seconds(self) -> float:
+        """So far, of the server and the processes that it started."""
+        parent = psutil.Process(self.process.pid)
+        times = [each.cpu_times() for each in (parent, *parent.children(recursive=True))]
+        return float(sum(each.user + each.system for each in times))
+
+    def load(self, texts: list[str], *, clients: int) -> float:
+        """The seconds that `wrk` takes to have each text answered, in a request of its own."""
+        with tempfile.NamedTemporaryFile("w") as bodies:
+            print(*(json.dumps(self.body(text)) for text in texts), sep="\n", file=bodies, flush=True)
+            command = [
+                *("wrk", "-t1", f"-c{clients}", f"-d{TIMEOUT_S}s", "-s", str(HERE / "each_once.lua")),
+                *(f"http://127.0.0.1:{self.port}{self.path}", "--", bodies.name),
+            ]
+            try:
+                wrk = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+            except FileNotFoundError:
+                raise PeerError("wrk is not installed") from None
+            with wrk:
+                assert wrk.stdout
+                times = {line.strip(): time.perf_counter() for line in wrk.stdout}
+        if "done" not in times:
+            raise PeerError(f"wrk did not finish: {' '.join(times)[-200:]}")
+        return times["done"] - times["started"]
 
     def ask(self, texts: list[str], *, clients: int) -> list[tuple[float, Any]]:
         """Each text's seconds and answer. A client sends one text, and its next when it has the answer."""

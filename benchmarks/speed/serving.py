@@ -55,7 +55,7 @@ def _latency(bench: Bench, server: Server, texts: list[str]) -> Row:
     library, served = (1000 * statistics.median(side) for side in zip(*pairs, strict=True))
     added = 1000 * statistics.median(b - a for a, b in pairs)
     detail = f"medians: library {library:.1f} ms, HTTP {served:.1f} ms"
-    return Row("One client: latency above the library's own", added, " ms", "≤", 2, detail)
+    return Row("One client: latency above the library's own", added, " ms", detail)
 
 
 def _throughput(
@@ -70,8 +70,9 @@ def _throughput(
         INFINITY: (_infinity, [(dtype, batch) for dtype in dtypes for batch in batches]),
         LITSERVE: (_litserve, [(batch,) for batch in (4, 8)[: len(batches)]]),
     }
+    library = timed(lambda part: model.predict(part, plugin=bench.plugin))
     contenders = {
-        LIBRARY: timed(lambda part: model.predict(part, plugin=bench.plugin)),
+        LIBRARY: _Metered(library, time.process_time),
         SERVED: _under_load(defended),
         BARE: _under_load(bare),
     }
@@ -88,16 +89,20 @@ def _throughput(
                 stack.enter_context(servers.pop_all())
     for name in (LIBRARY, SERVED, BARE):
         contenders[name](warm_up)
+    for contender in contenders.values():
+        contender.milliseconds.clear()
     race.run(contenders, ((texts * bench.rounds)[i * size :][:size] for i in range(bench.rounds)))
 
     rates = {f"HTTP, {CLIENTS} clients, short texts": race.medians()}
     for row in (
-        race.versus(f"HTTP at {CLIENTS} clients, against our own library", [SERVED], [LIBRARY], 0.9),
-        race.versus(
-            f"HTTP at {CLIENTS} clients, against the best peer server", [BARE], [INFINITY, LITSERVE], 1.2
-        ),
+        race.versus(f"HTTP at {CLIENTS} clients, against our own library", [SERVED], [LIBRARY]),
+        race.versus(f"HTTP at {CLIENTS} clients, against the best peer server", [BARE], [INFINITY, LITSERVE]),
     ):
         yield dataclasses.replace(row, rates=rates)
+    for name in race.rates:
+        each = contenders[name].milliseconds
+        detail = f"rounds {min(each):.1f} to {max(each):.1f} ms"
+        yield Row(f"Processor time for a text: {name}", statistics.median(each), " ms", detail)
 
 
 def _tune(started: dict[Any, Started], texts: list[str], expected: list[int]) -> Any:
@@ -114,14 +119,27 @@ def _tune(started: dict[Any, Started], texts: list[str], expected: list[int]) ->
     return min(seconds, key=seconds.__getitem__)
 
 
-def _under_load(server: Server) -> Contender:
-    load = timed(lambda texts: server.ask(texts, clients=CLIENTS))
+@dataclasses.dataclass
+class _Metered:
+    """A contender that also notes its processor time for a text, in each round."""
 
+    contender: Contender
+    processor_seconds: Callable[[], float]
+    milliseconds: list[float] = dataclasses.field(default_factory=list)
+
+    def __call__(self, texts: list[str]) -> float:
+        before = self.processor_seconds()
+        seconds = self.contender(texts)
+        self.milliseconds.append(1000 * (self.processor_seconds() - before) / len(texts))
+        return seconds
+
+
+def _under_load(server: Server) -> _Metered:
     def contender(texts: list[str]) -> float:
         with server.awake():
-            return load(texts)
+            return server.load(texts, clients=CLIENTS)
 
-    return contender
+    return _Metered(contender, server.processor_seconds)
 
 
 def _infinity(bench: Bench, stack: ExitStack, dtype: str, batch: int) -> Started:

@@ -40,7 +40,7 @@ def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
     detail = f"{a:.2f} s and {b:.2f} s for {batch} texts of {mean} tokens, both in `auto`"
     yield (
         "training",
-        Row("A `fat` step on a plugin, against 5-step PGD on all weights", b / a, "×", "≥", 2.5, detail),
+        Row("A `fat` step on a plugin, against 5-step PGD on all weights", b / a, "×", detail),
     )
 
 

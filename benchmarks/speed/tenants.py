@@ -14,7 +14,6 @@ from plugat_service.storage.store import Store
 
 ROWS = ("plugins",)
 TEXT = "A warm and funny film, with a cast that makes the most of a slight story."
-STALL_MS = 50  # added to the other client's slowest answer
 
 
 def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
@@ -34,17 +33,17 @@ def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
         f"the server's very first {first[0]:.0f} ms; the slowest other {max(first[1:]):.0f} ms; "
         f"median {statistics.median(first):.0f} ms; once loaded {statistics.median(later):.0f} ms"
     )
-    yield "plugins", Row("First use of a new plugin: the slowest", max(first), " ms", "≤", 100, detail)
+    yield "plugins", Row("First use of a new plugin: the slowest", max(first), " ms", detail)
     detail = (
         f"its slowest answer: {max(beside_first):.0f} ms during loads, {max(beside_later):.0f} ms without"
     )
     stall = max(beside_first) - max(beside_later)
     yield (
         "plugins",
-        Row("Meanwhile, the longest stall of another client", stall, " ms", "≤", STALL_MS, detail),
+        Row("Meanwhile, the longest stall of another client", stall, " ms", detail),
     )
     detail = f"{len(names)} plugins: {grown / 1e6:.0f} MB of memory for {files / 1e6:.0f} MB of files"
-    yield "plugins", Row("Plugins in memory, against their files' bytes", grown / files, "×", "≤", 2, detail)
+    yield "plugins", Row("Plugins in memory, against their files' bytes", grown / files, "×", detail)
 
 
 def _publish(bench: Bench, folder: Path, names: list[str]) -> int:
