@@ -7,7 +7,7 @@ import click
 
 from plugat.source import ModelSource
 from plugat_cli.options import FILE, FOLDER, declared_options, model_options, option
-from plugat_service.config import Config, Limits, WorkerConfig
+from plugat_service.config import Config, Limits, Policy, WorkerConfig
 
 REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
 
@@ -23,7 +23,8 @@ REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
 @option("--redis-url", metavar="URL", help=f"Leave jobs to `plugat worker`s. {REDIS_HELP}")
 @option("--admin-key", metavar="KEY", help="Best set as PLUGAT_ADMIN_KEY.  [default: admin-key in the store]")
 @option("--predict-key", metavar="KEY", help="Closes /predict too. Best set as PLUGAT_PREDICT_KEY.")
-@option("--hide-scores", is_flag=True, help="Without the admin key, callers get labels only.")
+@option("--hide-scores", is_flag=True, help="Without the admin key, callers get only labels and review.")
+@declared_options(Policy, "policy")
 @declared_options(Limits, "limits")
 @declared_options(WorkerConfig, "worker")
 def serve(*, host: str, port: int, **config: Any) -> None:

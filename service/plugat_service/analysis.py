@@ -23,7 +23,7 @@ from plugat_attacks.victims.victim import Query as Texts
 from plugat_attacks.victims.victim import Victim, editable, query
 from plugat_service.errors import OverloadedError, ServiceError
 from plugat_service.service import Service
-from plugat_service.serving.batcher import Query
+from plugat_service.serving.inputs import Inputs
 
 if TYPE_CHECKING:
     from plugat import Plugin, Prediction
@@ -50,7 +50,7 @@ class Subject:
     """
 
     def __init__(self, service: Service, plugin: "Plugin | None", *, check_in: Callable[[], None]) -> None:
-        self._batcher, self._check_in = service.batcher, check_in
+        self._scheduler, self._check_in = service.scheduler, check_in
         self._seconds = service.config.limits.analysis_s
         self._deadline = time.monotonic() + self._seconds
         self.plugin, self.task = plugin, service.model.task_for(plugin)
@@ -68,7 +68,9 @@ class Subject:
         while True:
             self._go_on()
             try:
-                predictions = self._await(self._batcher.submit(Query(texts, pairs), self.plugin, shadow=True))
+                predictions = self._await(
+                    self._scheduler.submit(Inputs(texts, pairs), self.plugin, spare=True)
+                )
             except OverloadedError:  # callers are queueing
                 time.sleep(_PATIENCE_S)
             else:

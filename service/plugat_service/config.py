@@ -19,7 +19,7 @@ class Limits:
     analysis_s: float = option(20.0, "How long explaining or attacking one text may take.", 0.1)
     max_dataset_mb: int = option(512, "The largest data set.", 1)
     max_plugin_mb: int = option(256, "The largest plugin file.", 1)
-    max_queue_tokens: int = option(65_536, "Waiting tokens, past which a request gets a 429.", 1)
+    max_queue_tokens: int = option(65_536, "Tokens that may wait in each lane, before a 429.", 1)
     max_batch_tokens: int | None = option(None, "Tokens in a batch. By default 1024 on a CPU, else 16384.", 1)
     plugin_cache_mb: int = option(1024, "Plugins kept in memory, by the size of their files.", 1)
     stall_s: float = option(30.0, "How long a client may pause while it sends a body.", 0.1)
@@ -50,6 +50,24 @@ class WorkerConfig:
 
 
 @dataclass(frozen=True)
+class Policy:
+    """What callers may choose, and what is made of the model's answers."""
+
+    pin_plugin: bool = option(
+        False, "Without the admin key, callers cannot choose base, a version, truncate or watch."
+    )
+    review_as_watched: bool = option(False, "Give the watched label to every text that is sent to review.")
+    label_map: tuple[str, ...] = option(
+        (),
+        "A harmful label, and its names in the moderation protocols. Repeatable.",
+        metavar="LABEL[=NAME,…]",
+    )
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+
+@dataclass(frozen=True)
 class Config:
     """Everything that `serve` needs."""
 
@@ -62,5 +80,6 @@ class Config:
     admin_key: str | None = field(default=None, repr=False)
     predict_key: str | None = field(default=None, repr=False)
     hide_scores: bool = False
+    policy: Policy = Policy()
     limits: Limits = Limits()
     worker: WorkerConfig = WorkerConfig()

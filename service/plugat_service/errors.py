@@ -13,6 +13,10 @@ class UnauthorizedError(ServiceError):
     status = 401
 
 
+class ForbiddenError(ServiceError):
+    status = 403
+
+
 class NotFoundError(ServiceError):
     status = 404
 

@@ -1,47 +1,22 @@
-"""What this process has served since it started, for Prometheus and for the plugins' own pages."""
+"""What this process has done since it started, for Prometheus."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import prometheus_client as prometheus
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-if TYPE_CHECKING:
-    from plugat import Prediction
+from plugat_service.traffic import Answers, Comparison, TrafficCounts
 
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
-
-
-@dataclass
-class Traffic:
-    """Counts of texts, on the replica that answers, since it started."""
-
-    predictions: int = 0
-    labels: dict[str, int] = field(default_factory=Counter)
-    repairs: dict[str, int] = field(default_factory=Counter)
-    shadow_predictions: int = 0
-    shadow_disagreements: int = 0
-    shadow_dropped: int = 0
-
-    def count(self, predictions: Sequence["Prediction"]) -> None:
-        self.predictions += len(predictions)
-        for prediction in predictions:
-            for label in prediction.labels:
-                self.labels[label] += 1
-            for repair in prediction.repairs:
-                self.repairs[repair] += 1
-
-    def copy(self) -> "Traffic":
-        """One that another thread can go through while the counting goes on."""
-        return Traffic(**{**vars(self), "labels": dict(self.labels), "repairs": dict(self.repairs)})
+# Read before and after a request, these would tell a caller what --hide-scores keeps out of the answer.
+_REVEALING = ("plugat_repairs", "plugat_review_reasons", "plugat_tamper")
 
 
 class Metrics:
     def __init__(self) -> None:
-        self.traffic: dict[str, Traffic] = defaultdict(Traffic)  # by plugin id; only the event loop writes
+        self.traffic = TrafficCounts()
         self._gauges: list[tuple[str, str, Callable[[], float]]] = []
         self._registry = prometheus.CollectorRegistry()
         self._registry.register(self)
@@ -62,33 +37,17 @@ class Metrics:
     def gauge(self, name: str, description: str, read: Callable[[], float]) -> None:
         self._gauges.append((name, description, read))
 
-    def traffic_of(self, plugin_id: str) -> Traffic:
-        return self.traffic.get(plugin_id, Traffic()).copy()
-
-    def exposition(self) -> bytes:
-        return prometheus.generate_latest(self._registry)
+    def exposition(self, *, hide_scores: bool) -> bytes:
+        families = [f for f in self._registry.collect() if not (hide_scores and f.name in _REVEALING)]
+        return prometheus.generate_latest(_Collected(families))
 
     def collect(self) -> Iterator[Metric]:
         for name, description, read in self._gauges:
             with suppress(OSError):  # a store that cannot be read must not take the other metrics with it
                 yield GaugeMetricFamily(f"plugat_{name}", description, read())
-        traffic = {plugin_id: self.traffic_of(plugin_id) for plugin_id in list(self.traffic)}
-        for name, description in (
-            ("predictions", "Texts answered."),
-            ("shadow_predictions", "Texts read in the shadow."),
-            ("shadow_disagreements", "Of those, texts given other labels than the caller got."),
-            ("shadow_dropped", "Texts that the shadow did not read."),
-        ):
-            family = CounterMetricFamily(f"plugat_{name}", description, labels=["plugin_id"])
-            for plugin_id, counts in traffic.items():
-                family.add_metric([plugin_id], getattr(counts, name))
-            yield family
-        for name, description in (("label", "Labels given."), ("repair", "Texts that the guard repaired.")):
-            family = CounterMetricFamily(f"plugat_{name}s", description, labels=["plugin_id", name])
-            for plugin_id, counts in traffic.items():
-                for key, count in getattr(counts, f"{name}s").items():
-                    family.add_metric([plugin_id, key], count)
-            yield family
+        answers, comparisons = self.traffic.snapshot()
+        yield from _answer_metrics(answers)
+        yield from _shadow_metrics(comparisons)
 
     def _histogram(
         self, name: str, description: str, buckets: Sequence[float], labels: Sequence[str] = ()
@@ -96,3 +55,63 @@ class Metrics:
         return prometheus.Histogram(
             f"plugat_{name}", description, labels, buckets=buckets, registry=self._registry
         )
+
+
+@dataclass(frozen=True)
+class _Collected:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def _counter(name: str, description: str, *labels: str) -> CounterMetricFamily:
+    return CounterMetricFamily(f"plugat_{name}", description, labels=["plugin_id", *labels])
+
+
+def _answer_metrics(answers: dict[str, Answers]) -> list[Metric]:
+    predictions = _counter("predictions", "Texts answered.")
+    reviews = _counter("reviews", "Texts sent to review.")
+    labels = _counter("labels", "Labels given.", "label")
+    repairs = _counter("repairs", "Texts that the guard repaired.", "repair")
+    reasons = _counter("review_reasons", "Reasons for reviews. A text can have several.", "reason")
+    tamper = HistogramMetricFamily("plugat_tamper", "How disguised texts look.", labels=["plugin_id"])
+    for plugin_id, counts in answers.items():
+        predictions.add_metric([plugin_id], counts.predictions)
+        reviews.add_metric([plugin_id], counts.reviews)
+        tamper.add_metric([plugin_id], counts.tamper_buckets(), counts.tamper_sum)
+        for family, by_key in ((labels, counts.labels), (repairs, counts.repairs), (reasons, counts.reasons)):
+            for key, count in by_key.items():
+                family.add_metric([plugin_id, key], count)
+    return [predictions, reviews, labels, repairs, reasons, tamper]
+
+
+def _shadow_metrics(comparisons: dict[tuple[str, str], Comparison]) -> list[Metric]:
+    predictions = _counter("shadow_predictions", "Texts read in the shadow.")
+    disagreements = _counter(
+        "shadow_disagreements", "Of those, texts given other labels than the caller got."
+    )
+    dropped = _counter("shadow_dropped", "Texts that the shadow did not read.")
+    for shadow in dict.fromkeys(shadow for shadow, _ in comparisons):
+        total = Comparison.total(counts for ids, counts in comparisons.items() if ids[0] == shadow)
+        predictions.add_metric([shadow], total.predictions)
+        disagreements.add_metric([shadow], total.disagreements)
+        dropped.add_metric([shadow], total.dropped)
+
+    compared = _counter(
+        "shadow_compared", "Texts read in the shadow, by the version that answered.", "against"
+    )
+    labels = _counter(
+        "shadow_label_changes", "Labels that the shadow would add or remove.", "against", "direction", "label"
+    )
+    reviews = _counter(
+        "shadow_review_changes", "Reviews that the shadow would add or remove.", "against", "direction"
+    )
+    for ids, counts in comparisons.items():
+        compared.add_metric(ids, counts.predictions)
+        reviews.add_metric([*ids, "added"], counts.reviews_added)
+        reviews.add_metric([*ids, "removed"], counts.reviews_removed)
+        for direction, by_label in (("added", counts.labels_added), ("removed", counts.labels_removed)):
+            for label, count in by_label.items():
+                labels.add_metric([*ids, direction, label], count)
+    return [predictions, disagreements, dropped, compared, labels, reviews]

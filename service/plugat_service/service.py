@@ -17,9 +17,10 @@ from plugat_service.jobs.supervisor import Supervisor
 from plugat_service.logs import log
 from plugat_service.metrics import Metrics
 from plugat_service.rollout import BASE, Rollout, check_name, split_id
-from plugat_service.serving.batcher import Batcher, Query
+from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.plugin_cache import PluginCache
 from plugat_service.serving.predictor import Predictor
+from plugat_service.serving.scheduler import Scheduler
 from plugat_service.storage.datasets import Datasets
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.revisions import PluginHistory, Revision, Version
@@ -46,15 +47,17 @@ class Service:
         self.max_batch_tokens = config.limits.max_batch_tokens or (
             1024 if str(model.device) == "cpu" else 16_384
         )
-        self.batcher = Batcher(
+        self.scheduler = Scheduler(
             model,
             self.metrics,
             max_batch_tokens=self.max_batch_tokens,
             max_queue_tokens=config.limits.max_queue_tokens,
         )
-        self.predictor = Predictor(config, self.registry, self.cache, self.batcher, self.metrics)
+        self.predictor = Predictor(
+            config, model.task, self.registry, self.cache, self.scheduler, self.metrics
+        )
         gauge = self.metrics.gauge
-        gauge("queue_tokens", "Tokens that wait for the model.", lambda: self.batcher.waiting_tokens)
+        gauge("queue_tokens", "Tokens that wait for the model.", lambda: self.scheduler.lanes.waiting_tokens)
         gauge("cached_plugins", "Plugins in memory.", lambda: len(self.cache))
         gauge("cached_plugin_bytes", "The size of their files.", lambda: self.cache.bytes)
         gauge("unfinished_jobs", "Jobs queued or running.", lambda: len(self.jobs.all(unfinished=True)))
@@ -139,7 +142,7 @@ class Service:
         for path in self.config.plugins:
             self._serve_file(path)
         _, plugin = self.plugin(self.config.default_plugin)
-        self.batcher.submit(Query(["warm up"]), plugin).result()
+        self.scheduler.submit(Inputs(["warm up"]), plugin).result()
 
     def plugin(self, plugin_id: str | None) -> tuple[str | None, "Plugin | None"]:
         """The version that an id stands for now, as `name@number`, and its plugin. It waits for the load."""
@@ -177,7 +180,7 @@ def open_service(config: Config) -> Iterator[Service]:
         with without_helpers():
             model = config.source.load()
         service = Service(config, store, model)
-        stack.callback(service.batcher.close)
+        stack.callback(service.scheduler.close)
         service.warm_up()
         stack.enter_context(repeating(service.registry.follow, every_s=_FOLLOW_EVERY_S))
         stack.enter_context(repeating(service.cache.drop_deleted, every_s=1))

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import httpx
 import psutil
@@ -124,6 +125,21 @@ def hosted(model_dir, **settings):
         finally:
             server.should_exit = True
             thread.join(30)
+
+
+def review_if(api, condition):
+    """Make a hosted model send a text to review when `condition(its plugin, its number of tokens)` holds."""
+    conclude_all = api.service.model.conclude_all
+
+    def conclude_with_review(scored):
+        return [
+            replace(prediction, review=True, tamper=3.0, reasons=["tampered", "ambiguous"])
+            if condition(reading.windows[0].plugin, len(reading.windows[0]))
+            else prediction
+            for (reading, _), prediction in zip(scored, conclude_all(scored), strict=True)
+        ]
+
+    api.service.model.conclude_all = conclude_with_review
 
 
 class Process(subprocess.Popen):

@@ -23,9 +23,9 @@ from plugat_service.service import Service
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
-_BODIES_IN_MEMORY = 16  # of the largest size
-_MAX_FIELDS = 200  # each unknown one would become an error object, on the event loop
-_SMALL_BODY = 64 * 1024  # always let in, so that large ones cannot shut out the ordinary
+_BODIES_IN_MEMORY = 16  # all bodies together may take this many times --max-body-mb
+_MAX_FIELDS = 200  # each unknown field would become an error object, which takes time on the event loop
+_SMALL_BODY = 64 * 1024  # always let in, so that large bodies cannot shut out ordinary requests
 
 
 def service_of(request: Request) -> Service:
@@ -38,13 +38,12 @@ def is_admin(request: Request) -> bool:
 
 
 def _holds(request: Request, key: str) -> bool:
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
     expected = key.strip().encode()  # a secret that was made from a file often ends in a newline
-    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), expected)
+    return hmac.compare_digest(request.state.key, expected)
 
 
 def limited(request: Request, setting: str, *, on_bytes: Callable[[int], None] | None = None) -> Request:
-    """The request, with a body that may neither outgrow that setting of the limits, nor stall."""
+    """The same request, whose body now fails if it stalls or passes `setting`, a field of Limits."""
     limits = service_of(request).config.limits
     megabytes, received = getattr(limits, setting), 0
 
@@ -71,7 +70,7 @@ def limited(request: Request, setting: str, *, on_bytes: Callable[[int], None] |
 
 
 class _Parsed(Request):
-    """A request whose body has been read as JSON, whatever its Content-Type: curl's default is a form's."""
+    """A request whose body is read as JSON whatever its Content-Type, since `curl -d` calls it a form."""
 
     def __init__(self, request: Request, body: bytes) -> None:
         headers = [(name, value) for name, value in request.scope["headers"] if name != b"content-type"]
@@ -97,17 +96,21 @@ class _Parsed(Request):
 
 
 class OpenRoute(APIRoute):
+    def given_key(self, request: Request) -> bytes:
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
+        return key.encode("latin-1") if scheme.lower() == "bearer" else b""
+
     def admit(self, request: Request) -> None:
         """Raise UnauthorizedError unless the request has the key that this kind of route needs."""
 
     def refuse(self, status: int, detail: str) -> Response:
+        """An error, in the form that this route's clients expect."""
         return problems.problem(status, detail)
 
     def get_route_handler(self) -> Handler:
-        return self.guard(super().get_route_handler())
+        handle = super().get_route_handler()
 
-    def guard(self, handle: Handler) -> Handler:
-        async def guarded(request: Request) -> Response:
+        async def checked(request: Request) -> Response:
             state, held = request.app.state, 0
 
             def hold(size: int) -> None:
@@ -119,6 +122,7 @@ class OpenRoute(APIRoute):
                     raise OverloadedError("Too many large requests are in progress. Try again.")
 
             try:
+                request.state.key = self.given_key(request).strip()
                 self.admit(request)
                 if self.body_field is None:
                     return await handle(request)
@@ -129,7 +133,7 @@ class OpenRoute(APIRoute):
             finally:
                 state.body_bytes -= held
 
-        return guarded
+        return checked
 
 
 class PredictRoute(OpenRoute):

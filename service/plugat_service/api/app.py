@@ -11,7 +11,8 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from plugat_service.api import analysis, clients, console, datasets, jobs, plugins, predict, probes, problems
+from plugat_service.api import analysis, console, datasets, jobs, plugins, predict, probes, problems
+from plugat_service.api.protocols import hugging_face, tei
 from plugat_service.logs import log, request_id
 from plugat_service.metrics import Metrics
 from plugat_service.service import Service
@@ -33,7 +34,7 @@ def create_app(service: Service) -> ASGIApp:
     )
     app.state.service, app.state.body_bytes = service, 0
     app.state.analysis_turn = asyncio.Lock()
-    for module in (predict, clients, analysis, plugins, datasets, jobs, probes, console):
+    for module in (predict, tei, hugging_face, analysis, plugins, datasets, jobs, probes, console):
         app.include_router(module.router)
 
     @app.exception_handler(HTTPException)
@@ -44,12 +45,14 @@ def create_app(service: Service) -> ASGIApp:
 
     schemes = app.openapi()["components"]["securitySchemes"]
     schemes["predict key"] = schemes["admin key"]
-    return _Observed(predict.with_shortcut(app), service.metrics)
+    return _Observed(app, service.metrics)
 
 
 class _Observed:
+    """Gives each request an id, a log line and a timing."""
+
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app, self._metrics = app, metrics
+        self.app, self._metrics = app, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, status = time.perf_counter(), problems.CLIENT_GONE
@@ -67,7 +70,7 @@ class _Observed:
             await send(message)
 
         try:
-            await self._app(scope, receive, tag)
+            await self.app(scope, receive, tag)
         finally:
             seconds = time.perf_counter() - started
             # The route's pattern, never the path: that is the caller's text, and has no bound as a label.

@@ -15,10 +15,10 @@ from plugat_service.api.access import admin_router, service_of
 from plugat_service.api.uploads import FILE_BODY, receive_file
 from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
 from plugat_service.logs import log
-from plugat_service.metrics import Traffic
 from plugat_service.rollout import BASE, NAME, PLUGIN_ID, Rollout, check_name, split_id
 from plugat_service.service import Service
 from plugat_service.storage.revisions import PluginHistory, Revision
+from plugat_service.traffic import Traffic
 
 router = admin_router("plugins")
 
@@ -184,7 +184,7 @@ def _plugin(service: Service, history: PluginHistory) -> PluginView:
         rollout=history.rollout,
         rollback_to=earlier,
         versions=[_version(service, history, n) for n in history.published if n not in history.deleted],
-        base_traffic=service.metrics.traffic_of(f"{history.name}@{BASE}"),
+        base_traffic=service.metrics.traffic.of(history.name, BASE, history.rollout),
     )
 
 
@@ -208,6 +208,6 @@ def _version(service: Service, history: PluginHistory, number: int) -> VersionVi
             "note": revision.note,
             "roles": [role for role, target in roles.items() if target == number],
             "manifest": manifest,
-            "traffic": service.metrics.traffic_of(plugin_id),
+            "traffic": service.metrics.traffic.of(history.name, number, rollout),
         }
     )

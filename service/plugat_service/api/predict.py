@@ -1,24 +1,20 @@
 """POST /predict."""
 
-import asyncio
 from typing import Self
 
-from fastapi import APIRouter, FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
-from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
 
-from plugat.errors import InputError
+from plugat.prediction import REASONS
 from plugat_service.api import problems
-from plugat_service.api.access import PREDICT_SECURITY, PredictRoute, is_admin, service_of
-from plugat_service.serving.batcher import Query
-from plugat_service.serving.predictor import Answer
+from plugat_service.api.access import PREDICT_SECURITY, PredictRoute
+from plugat_service.api.answering import MAX_CALLER_CHARS, answer
+from plugat_service.serving.inputs import Inputs
 
 router = APIRouter(route_class=PredictRoute, tags=["predict"], responses=problems.RESPONSES)
 
-_SCORES = ("score", "scores", "logits")
+_FIELDS_WITH_HIDDEN_SCORES = ("label", "labels", "windows", "repairs", "truncated", "review")
 
 
 class PredictRequest(BaseModel):
@@ -36,7 +32,14 @@ class PredictRequest(BaseModel):
     plugin_id: str | None = Field(
         None, min_length=1, description="`reviews@3`, `reviews` (by its rollout) or `base`."
     )
-    routing_key: str | None = Field(None, description="Such as a user's id. It keeps its side of a canary.")
+    routing_key: str | None = Field(
+        None, description="Requests with the same key get the same side of a canary. Use a user's id."
+    )
+    caller: str | None = Field(
+        None,
+        max_length=MAX_CALLER_CHARS,
+        description="Who wrote the texts, such as a user's id. For `--probing`.",
+    )
     watch: str | None = Field(
         None, description="In a long text, the window that scores this label highest decides."
     )
@@ -52,23 +55,26 @@ class PredictRequest(BaseModel):
             raise ValueError(f"There are {len(self.texts)} texts but {len(self.text_pairs)} text_pairs")
         return self
 
-    def query(self) -> Query:
+    def inputs(self) -> Inputs:
         if self.text is None:
-            return Query(self.texts or [], self.text_pairs, self.watch, self.truncate)
-        return Query([self.text], [self.text_pair], self.watch, self.truncate)
+            return Inputs(self.texts or [], self.text_pairs, self.watch, self.truncate)
+        return Inputs([self.text], [self.text_pair], self.watch, self.truncate)
 
 
 class Prediction(BaseModel):
-    """With `--hide-scores`, only the admin key gets `score`, `scores` and `logits`."""
+    """With `--hide-scores`, only the admin key gets the optional fields, and true `repairs` and `windows`."""
 
     label: str
     score: float | None = None
     scores: dict[str, float] | None = Field(None, description="After the plugin's temperature.")
     logits: list[float] | None = None
     labels: list[str] = Field(description="Every label given: any number for a multi-label model, else one.")
-    windows: int
-    repairs: list[str] = Field(description="The kinds that the guard made.")
+    windows: int = Field(description="How many pieces the text was read in.")
+    repairs: list[str] = Field(description="The kinds of repair that the guard made.")
     truncated: bool = Field(description="Some of the text went unread, as the request asked.")
+    review: bool = Field(description="The label is in doubt, and a person should look at the text.")
+    tamper: float | None = Field(None, description="How disguised the text looks. 0 without a review rule.")
+    reasons: list[str] | None = Field(None, description=f"For the review: any of {', '.join(REASONS)}.")
 
 
 class PredictResponse(BaseModel):
@@ -79,65 +85,11 @@ class PredictResponse(BaseModel):
 @router.post("/predict", response_model=PredictResponse, openapi_extra=PREDICT_SECURITY)
 async def predict(body: PredictRequest, request: Request) -> Response:
     """Classify texts, with a plugin or with the base model."""
-    answered = await answer(request, body.plugin_id, body.query(), routing_key=body.routing_key)
-    hidden = _SCORES if hides_scores(request) else ()
-    predictions = [
-        {name: value for name, value in prediction.to_dict().items() if name not in hidden}
-        for prediction in answered.predictions
-    ]
-    document = {"plugin_id": answered.plugin_id, "predictions": predictions}
-    return Response(to_json(document, inf_nan_mode="null"), media_type="application/json")
-
-
-def with_shortcut(app: FastAPI) -> ASGIApp:
-    """The app, with POST /predict taken straight to its gate.
-
-    FastAPI's middleware, routing and dependencies cost as much as all the rest of that request's time on
-    the event loop, and the model's threads need the same cores.
-    """
-    [route] = router.routes
-    assert isinstance(route, PredictRoute)
-    handle = route.guard(_validate_and_predict)
-
-    async def shortcut(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] != "POST" or scope["path"] != route.path:
-            return await app(scope, receive, send)
-        scope.update(app=app, route=route)
-        response = await handle(Request(scope, receive))
-        return await response(scope, receive, send)
-
-    return shortcut
-
-
-async def _validate_and_predict(request: Request) -> Response:
-    if not isinstance(fields := await request.json(), dict):
-        raise InputError('The body must be a JSON object, such as {"text": "a film"}.')
-    try:
-        body = PredictRequest.model_validate(fields)
-    except ValidationError as error:
-        faults = [fault | {"loc": ("body", *fault["loc"])} for fault in error.errors(include_url=False)]
-        raise RequestValidationError(faults) from None
-    return await predict(body, request)
-
-
-def hides_scores(request: Request) -> bool:
-    return service_of(request).config.hide_scores and not is_admin(request)
-
-
-async def answer(request: Request, plugin_id: str | None, query: Query, *, routing_key: str | None) -> Answer:
-    """Predict, unless the client hangs up first: then the rest of its work is dropped."""
-    work = asyncio.create_task(
-        service_of(request).predictor.predict(plugin_id, query, routing_key=routing_key)
+    answered = await answer(
+        request, body.inputs(), body.plugin_id, caller=body.caller, routing_key=body.routing_key
     )
-    hang_up = asyncio.ensure_future(request.receive())  # after the body, the only message is a disconnect
-    hang_up.add_done_callback(lambda _: work.cancel())
-    try:
-        answered = await work
-    except asyncio.CancelledError:
-        if hang_up.done():
-            raise ClientDisconnect from None
-        raise
-    finally:
-        hang_up.cancel()
-    request.state.logged = {"plugin_id": answered.plugin_id, "texts": len(query.texts)}
-    return answered
+    predictions = [prediction.to_dict() for prediction in answered.predictions]
+    if answered.scores_hidden:
+        predictions = [{name: each[name] for name in _FIELDS_WITH_HIDDEN_SCORES} for each in predictions]
+    document = {"plugin_id": answered.plugin_id, "predictions": predictions}
+    return Response(to_json(document), media_type="application/json")

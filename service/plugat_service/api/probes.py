@@ -10,8 +10,7 @@ from pydantic import BaseModel, Field
 
 from plugat.task import Kind
 from plugat_service.api import problems
-from plugat_service.api.access import PREDICT_SECURITY, OpenRoute, PredictRoute, service_of
-from plugat_service.errors import UnavailableError
+from plugat_service.api.access import PREDICT_SECURITY, OpenRoute, PredictRoute, is_admin, service_of
 
 router = APIRouter(route_class=OpenRoute, tags=["probes"], responses=problems.RESPONSES)
 _keyed = APIRouter(route_class=PredictRoute)
@@ -41,16 +40,15 @@ class Info(BaseModel):
 @router.get("/health")
 async def health(request: Request) -> Ok:
     """200 unless the process needs a restart."""
-    if not service_of(request).batcher.alive:
-        raise UnavailableError("The model's thread has died. Restart the service.")
+    service_of(request).scheduler.check_device()
     return Ok()
 
 
 @router.get("/ready")
 async def ready(request: Request) -> Ok:
-    """200 if a request that names no plugin can be answered. Redis has no say in it."""
+    """200 if a request that names no plugin can be answered. It does not depend on Redis."""
     await service_of(request).predictor.prepare(None)
-    return await health(request)
+    return Ok()
 
 
 @_keyed.get("/info", openapi_extra=PREDICT_SECURITY)
@@ -79,8 +77,9 @@ async def info(request: Request) -> Info:
 
 @_keyed.get("/metrics", response_class=PlainTextResponse, openapi_extra=PREDICT_SECURITY)
 def metrics(request: Request) -> PlainTextResponse:
-    """For Prometheus."""
-    exposition = service_of(request).metrics.exposition()
+    """For Prometheus. With `--hide-scores`, only the admin key gets repairs, reasons and tamper scores."""
+    service = service_of(request)
+    exposition = service.metrics.exposition(hide_scores=service.config.hide_scores and not is_admin(request))
     return PlainTextResponse(exposition, media_type="text/plain; version=0.0.4")
 
 

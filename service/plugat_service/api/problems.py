@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from plugat.errors import IncompatiblePluginError, PlugatError
+from plugat.errors import IncompatiblePluginError, ModelError, PlugatError
 from plugat_service.errors import DISK_FULL, ServiceError, is_disk_full
 from plugat_service.logs import log, request_id
 
@@ -27,13 +27,17 @@ class Problem(BaseModel):
     request_id: str | None = Field(description="As in the log, and in the X-Request-ID header.")
 
 
-RESPONSES: dict[int | str, dict[str, Any]] = {
-    codes: {"description": description, "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
-    for codes, description in (
-        ("4XX", "The request was refused."),
-        ("5XX", "The service or its store failed."),
-    )
-}
+def documented(model: type[BaseModel] | None = None) -> dict[int | str, dict[str, Any]]:
+    """A router's error responses, for OpenAPI. `model` is another protocol's error body."""
+    content = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+    more = {"model": model} if model else {}
+    return {
+        "4XX": {"description": "The request was refused.", "content": content, **more},
+        "5XX": {"description": "The service or its store failed.", "content": content, **more},
+    }
+
+
+RESPONSES = documented()
 
 
 def explain(error: Exception) -> tuple[int, str]:
@@ -46,6 +50,9 @@ def explain(error: Exception) -> tuple[int, str]:
             return error.status, str(error)
         case IncompatiblePluginError():
             return 409, str(error)
+        case ModelError():  # such as logits that are not finite
+            log("the model failed", level=logging.ERROR, error=error)
+            return 500, str(error)
         case PlugatError():
             return 422, str(error)
         case RequestValidationError():
@@ -70,6 +77,8 @@ def _invalid(error: RequestValidationError) -> str:
     """FastAPI's own answer would send each rejected value back, however large."""
     faults = []
     for fault in error.errors()[:3]:
+        if fault["loc"] == ("body",) and fault["type"] in ("missing", "model_attributes_type"):
+            return "The body must be a JSON object."
         place = ".".join(str(part)[:40] for part in fault["loc"][1:] if "[" not in str(part))
         message = fault["msg"].removeprefix("Value error, ").rstrip(".")
         faults.append(f"{place}: {message}." if place else f"{message}.")

@@ -1,4 +1,4 @@
-"""From a plugin id and texts to an answer: the rollout, the plugin, the batcher, then the shadow."""
+"""A request's way to its answer, whatever its protocol: limits, rollout, model, policy, counts, shadow."""
 
 import asyncio
 import logging
@@ -6,56 +6,82 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from plugat.errors import PlugatError
+from plugat.prediction import Prediction
+from plugat.task import Task
 from plugat_service.config import Config
 from plugat_service.errors import TooLargeError, UnavailableError
 from plugat_service.logs import log
 from plugat_service.metrics import Metrics
 from plugat_service.rollout import BASE, VersionOrBase, split_id
-from plugat_service.serving.batcher import Batcher, Query
+from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.plugin_cache import PluginCache
+from plugat_service.serving.policy import check_pinned, read_label_map, watched_label, without_scores
+from plugat_service.serving.scheduler import Scheduler
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.revisions import PluginHistory
+from plugat_service.traffic import Comparison, traffic_id
 
 if TYPE_CHECKING:
-    from plugat import Plugin, Prediction
+    from plugat import Plugin
 
 _MAX_SHADOWS = 256  # requests, counting those that wait for their plugin to load
+
+
+@dataclass(frozen=True)
+class Sender:
+    is_admin: bool = False
+    caller: str | None = None  # who wrote the texts
+    routing_key: str | None = None
 
 
 @dataclass(frozen=True)
 class Answer:
     plugin_id: str | None  # the version that answered; None for the base model
     plugin: "Plugin | None"
-    predictions: list["Prediction"]
+    predictions: list[Prediction]
+    scores_hidden: bool  # if so, the predictions hold only their verdicts
+    # The labels that mean "stop this text", the watched one first, each with its names in other protocols.
+    harmful: dict[str, tuple[str, ...]]
 
 
 class Predictor:
-    """Lives on the event loop, and does nothing slow there."""
+    """Runs on the event loop, and does nothing slow there."""
 
     def __init__(
-        self, config: Config, registry: Registry, cache: PluginCache, batcher: Batcher, metrics: Metrics
+        self,
+        config: Config,
+        task: Task,
+        registry: Registry,
+        cache: PluginCache,
+        scheduler: Scheduler,
+        metrics: Metrics,
     ) -> None:
-        self._config, self._registry, self._cache = config, registry, cache
-        self._batcher, self._metrics = batcher, metrics
+        self._config, self._task, self._registry, self._cache = config, task, registry, cache
+        self._scheduler, self._traffic = scheduler, metrics.traffic
+        self._label_map = read_label_map(config.policy.label_map, task)
         self._shadows: set[asyncio.Task[None]] = set()
 
-    async def predict(self, plugin_id: str | None, query: Query, *, routing_key: str | None = None) -> Answer:
-        self._check_limits(query)
-        history, target, shadow, plugin = await self._load(plugin_id, routing_key)
-        predictions = await asyncio.wrap_future(self._batcher.submit(query, plugin))
+    async def predict(self, inputs: Inputs, plugin_id: str | None, sender: Sender) -> Answer:
+        config = self._config
+        self._check_limits(inputs)
+        if config.policy.pin_plugin and not sender.is_admin:
+            check_pinned(inputs, plugin_id, default=config.default_plugin)
+        history, target, shadow, plugin = await self._load(plugin_id, sender.routing_key)
+        harmful = self._harmful(plugin, inputs)
+        predictions = await asyncio.wrap_future(self._scheduler.submit(inputs, plugin))
+        predictions = self._count_reviews_as_watched(predictions, harmful)
         answered_by = traffic_id(history.name, target)
-        self._metrics.traffic[answered_by].count(predictions)
         if shadow is not None and shadow != target:
-            if len(self._shadows) < _MAX_SHADOWS:
-                task = asyncio.create_task(self._shadow(history, shadow, query, predictions))
-                self._shadows.add(task)
-                task.add_done_callback(self._shadows.discard)
-            else:
-                self._metrics.traffic[traffic_id(history.name, shadow)].shadow_dropped += len(predictions)
-        return Answer(None if target == BASE else answered_by, plugin, predictions)
+            comparison = self._traffic.comparisons[traffic_id(history.name, shadow), answered_by]
+            self._start_shadow(history, shadow, inputs, predictions, comparison)
+        self._traffic.answers[answered_by].count(predictions)
+        if hidden := config.hide_scores and not sender.is_admin:
+            predictions = [without_scores(prediction, self._task) for prediction in predictions]
+        return Answer(None if target == BASE else answered_by, plugin, predictions, hidden, harmful)
 
     async def prepare(self, plugin_id: str | None) -> None:
-        """Raise what a request for this id would meet on its way to the model."""
+        """Load what a request for this id would need, and raise any error that it would get."""
+        self._scheduler.check_device()
         history, *_ = await self._load(plugin_id, routing_key="")
         if history.rollout and "@" not in (plugin_id or self._config.default_plugin or ""):
             for target in history.rollout.answering:  # both sides of a canary
@@ -88,13 +114,13 @@ class Predictor:
         rollout = history.require_rollout()
         return history, rollout.choose(name, routing_key), rollout.shadow
 
-    def _check_limits(self, query: Query) -> None:
+    def _check_limits(self, inputs: Inputs) -> None:
         limits = self._config.limits
-        if len(query.texts) > limits.max_texts:
+        if len(inputs.texts) > limits.max_texts:
             raise TooLargeError(
-                f"There are {len(query.texts):,} texts; the limit is {limits.max_texts:,} (--max-texts)."
+                f"There are {len(inputs.texts):,} texts; the limit is {limits.max_texts:,} (--max-texts)."
             )
-        if (longest := max(query.lengths, default=0)) > limits.max_text_chars:
+        if (longest := max(map(len, inputs.strings()), default=0)) > limits.max_text_chars:
             raise TooLargeError(
                 f"A text has {longest:,} characters; the limit is {limits.max_text_chars:,} "
                 "(--max-text-chars)."
@@ -106,24 +132,42 @@ class Predictor:
         loading = self._cache.get(history.name, history.version(target))
         return loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
 
-    async def _shadow(
-        self, history: PluginHistory, target: VersionOrBase, query: Query, given: list["Prediction"]
+    def _harmful(self, plugin: "Plugin | None", inputs: Inputs) -> dict[str, tuple[str, ...]]:
+        watched = watched_label(self._task, plugin, inputs.watch)
+        return self._label_map if watched is None else {watched: (watched.lower(),), **self._label_map}
+
+    def _count_reviews_as_watched(
+        self, predictions: list[Prediction], harmful: dict[str, tuple[str, ...]]
+    ) -> list[Prediction]:
+        if not (self._config.policy.review_as_watched and harmful):
+            return predictions
+        label = next(iter(harmful))
+        return [each.counted_as(label, multi_label=self._task.multi_label) for each in predictions]
+
+    def _start_shadow(
+        self,
+        history: PluginHistory,
+        target: VersionOrBase,
+        inputs: Inputs,
+        served: list[Prediction],
+        counts: Comparison,
     ) -> None:
-        traffic = self._metrics.traffic[traffic_id(history.name, target)]
-        try:
-            plugin = await self._plugin(history, target)
-            predictions = await asyncio.wrap_future(self._batcher.submit(query, plugin, shadow=True))
-        except Exception as error:
-            if not isinstance(error, PlugatError):
-                log("shadow failed", level=logging.ERROR, error=error)
-            traffic.shadow_dropped += len(given)
+        async def compare() -> None:
+            try:
+                plugin = await self._plugin(history, target)
+                predictions = await asyncio.wrap_future(self._scheduler.submit(inputs, plugin, spare=True))
+            except Exception as error:
+                if not isinstance(error, PlugatError):
+                    log("shadow failed", level=logging.ERROR, error=error)
+                counts.dropped += len(served)
+            else:
+                counts.count(
+                    served, self._count_reviews_as_watched(predictions, self._harmful(plugin, inputs))
+                )
+
+        if len(self._shadows) >= _MAX_SHADOWS:
+            counts.dropped += len(served)
             return
-        traffic.shadow_predictions += len(given)
-        traffic.shadow_disagreements += sum(
-            a.labels != b.labels for a, b in zip(given, predictions, strict=True)
-        )
-
-
-def traffic_id(name: str, target: VersionOrBase) -> str:
-    """`reviews@3`; `reviews@base` where a rollout chose the base model; `base` where no name was given."""
-    return BASE if name == BASE else f"{name}@{target}"
+        task = asyncio.create_task(compare())
+        self._shadows.add(task)
+        task.add_done_callback(self._shadows.discard)

@@ -42,6 +42,29 @@ def test_tei_reads_a_long_text_whole_unless_asked_not_to(tei, name, model, plugi
     assert cut.headers["x-plugin-id"] == f"{name}@1"
 
 
+def test_tei_answers_under_each_of_its_paths(tei, api, name):
+    for path in ("", "/", "/invocations"):
+        assert ok(api.post(f"/tei/{name}{path}", json={"inputs": GOOD})) == ok(tei(GOOD))
+    assert [api.get(f"/tei/{name}{path}").status_code for path in ("", "/", "/ping")] == [200] * 3
+
+
+def test_tei_info_has_the_labels_and_says_that_nothing_is_truncated(api):
+    info = ok(api.get("/tei/base/info"))
+
+    assert info["model_type"] == {
+        "classifier": {
+            "id2label": {"0": "NEGATIVE", "1": "POSITIVE"},
+            "label2id": {"NEGATIVE": 0, "POSITIVE": 1},
+        }
+    }
+    assert (info["max_input_length"], info["max_client_batch_size"], info["auto_truncate"]) == (
+        64,
+        256,
+        False,
+    )
+    ok(api.get("/tei/absent/info"), 404)
+
+
 def test_tei_errors_have_its_body(tei, api, name):
     for response, status in (
         (tei(["a", "b", "c"]), 422),

@@ -1,0 +1,1 @@
+"""Other servers' protocols, so that their clients change only a URL."""

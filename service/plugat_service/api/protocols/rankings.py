@@ -1,0 +1,50 @@
+"""What Text Embeddings Inference and Hugging Face's API share: ranked labels, and the body of an error."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+
+from plugat.pipeline import ranked_scores
+from plugat_service.api import problems
+from plugat_service.api.access import PredictRoute, service_of
+from plugat_service.api.answering import Exchange
+from plugat_service.serving.inputs import Inputs
+
+
+class Scored(BaseModel):
+    score: float
+    label: str
+
+
+class ClientError(BaseModel):
+    """TEI's error body. Hugging Face's clients read its `error` too."""
+
+    error: str
+    error_type: Literal["Validation", "Overloaded", "Unhealthy", "Backend"]
+
+
+class _Route(PredictRoute):
+    def refuse(self, status: int, detail: str) -> Response:
+        kind = {429: "Overloaded", 503: "Unhealthy"}.get(status, "Validation" if status < 500 else "Backend")
+        return JSONResponse({"error": detail, "error_type": kind}, status, problems.HEADERS.get(status))
+
+
+def ranking_router() -> APIRouter:
+    return APIRouter(
+        route_class=_Route, tags=["existing clients"], responses=problems.documented(ClientError)
+    )
+
+
+async def rank(
+    exchange: Exchange, inputs: Inputs, plugin_id: str, function: str | None
+) -> list[list[Scored]]:
+    """Each text's labels, the given one first. `function` is as in `plugat.pipeline.ranked_scores`."""
+    answered = await exchange.answer(inputs, plugin_id)
+    task = service_of(exchange.request).model.task_for(answered.plugin)
+    function = None if answered.scores_hidden else function
+    return [
+        [Scored(**each) for each in ranked_scores(prediction, task, function=function)]
+        for prediction in answered.predictions
+    ]

@@ -1,0 +1,137 @@
+"""Counts of the texts that this process has answered and shadowed, for each version of each plugin."""
+
+import math
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Self, TypeVar
+
+from pydantic import BaseModel, Field
+
+from plugat.prediction import Prediction
+from plugat_service.rollout import BASE, Rollout, VersionOrBase
+
+_TAMPER_BOUNDS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, math.inf)
+
+
+def traffic_id(name: str, target: VersionOrBase) -> str:
+    """`reviews@3`; `reviews@base` where a rollout chose the base model; `base` where no name was given."""
+    return BASE if name == BASE else f"{name}@{target}"
+
+
+@dataclass
+class Answers:
+    """The answers that one version gave to callers."""
+
+    predictions: int = 0
+    reviews: int = 0
+    labels: Counter[str] = field(default_factory=Counter)
+    repairs: Counter[str] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)
+    tamper: Counter[int] = field(default_factory=Counter)  # by index in _TAMPER_BOUNDS
+    tamper_sum: float = 0.0
+
+    def count(self, predictions: Sequence[Prediction]) -> None:
+        self.predictions += len(predictions)
+        for prediction in predictions:
+            self.reviews += prediction.review
+            self.tamper[bisect_left(_TAMPER_BOUNDS, prediction.tamper)] += 1
+            self.tamper_sum += prediction.tamper
+            for label in prediction.labels:
+                self.labels[label] += 1
+            for repair in prediction.repairs:
+                self.repairs[repair] += 1
+            for reason in prediction.reasons:
+                self.reasons[reason] += 1
+
+    def tamper_buckets(self) -> list[tuple[str, float]]:
+        """As Prometheus wants them: each upper bound, and the count of all texts up to it."""
+        bounds = [*map(str, _TAMPER_BOUNDS[:-1]), "+Inf"]
+        return list(zip(bounds, accumulate(self.tamper[at] for at in range(len(bounds))), strict=True))
+
+
+@dataclass
+class Comparison:
+    """How a shadow's answers differ from those that one other version gave to callers."""
+
+    predictions: int = 0
+    disagreements: int = 0
+    dropped: int = 0
+    reviews: int = 0
+    reviews_added: int = 0
+    reviews_removed: int = 0
+    labels_added: Counter[str] = field(default_factory=Counter)
+    labels_removed: Counter[str] = field(default_factory=Counter)
+
+    def count(self, served: Sequence[Prediction], shadowed: Sequence[Prediction]) -> None:
+        self.predictions += len(served)
+        for old, new in zip(served, shadowed, strict=True):
+            self.reviews += new.review
+            self.reviews_added += new.review and not old.review
+            self.reviews_removed += old.review and not new.review
+            if old.labels != new.labels:
+                self.disagreements += 1
+                self.labels_added.update(set(new.labels) - set(old.labels))
+                self.labels_removed.update(set(old.labels) - set(new.labels))
+
+    @classmethod
+    def total(cls, comparisons: Iterable[Self]) -> Self:
+        total = cls()
+        for each in comparisons:
+            total = cls(**{name: value + getattr(each, name) for name, value in vars(total).items()})
+        return total
+
+
+class Traffic(BaseModel):
+    """Counts of texts on the replica that answers, since it started.
+
+    The `shadow_` counts cover only comparisons with the versions that answer callers now.
+    """
+
+    predictions: int
+    labels: dict[str, int]
+    repairs: dict[str, int]
+    reviews: int
+    reasons: dict[str, int] = Field(description="For those reviews. A text can have several.")
+    shadow_predictions: int
+    shadow_disagreements: int = Field(description="Texts given other labels than the caller got.")
+    shadow_dropped: int = Field(description="Texts that there was no time to read.")
+    shadow_reviews: int = Field(description="Texts that the shadow would send to review.")
+    shadow_reviews_added: int = Field(description="Of those, texts that were not sent to review.")
+    shadow_reviews_removed: int = Field(description="Texts sent to review that the shadow would not send.")
+    shadow_labels_added: dict[str, int] = Field(description="Labels that only the shadow gave.")
+    shadow_labels_removed: dict[str, int] = Field(description="Labels that only the caller got.")
+
+
+Counts = TypeVar("Counts", Answers, Comparison)
+
+
+class TrafficCounts:
+    """Only the event loop counts. Any thread may read."""
+
+    def __init__(self) -> None:
+        self.answers: dict[str, Answers] = defaultdict(Answers)  # by traffic id
+        # By the traffic ids of the shadow and of the version that answered.
+        self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(Comparison)
+
+    def of(self, name: str, target: VersionOrBase, rollout: Rollout | None) -> Traffic:
+        own = traffic_id(name, target)
+        answers = _copy(self.answers.get(own, Answers()))
+        pairs = [(own, traffic_id(name, other)) for other in (rollout.answering if rollout else ())]
+        shadow = Comparison.total(_copy(self.comparisons[ids]) for ids in pairs if ids in self.comparisons)
+        return Traffic(**vars(answers), **{f"shadow_{key}": value for key, value in vars(shadow).items()})
+
+    def snapshot(self) -> tuple[dict[str, Answers], dict[tuple[str, str], Comparison]]:
+        return (
+            {key: _copy(counts) for key, counts in dict(self.answers).items()},
+            {key: _copy(counts) for key, counts in dict(self.comparisons).items()},
+        )
+
+
+def _copy(counts: Counts) -> Counts:
+    """One that a thread can iterate over while the counting goes on."""
+    copy = replace(counts)
+    vars(copy).update({key: value.copy() for key, value in vars(copy).items() if isinstance(value, Counter)})
+    return copy

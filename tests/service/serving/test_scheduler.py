@@ -1,0 +1,445 @@
+"""The model is held at a gate, so that what each batch holds is certain and nothing is timed."""
+
+import gc
+import json
+import socket
+import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from plugat_service.config import Limits
+from plugat_service.errors import OverloadedError
+from plugat_service.metrics import Metrics
+from plugat_service.serving import scheduler as scheduling
+from plugat_service.serving.inputs import Inputs
+from plugat_service.serving.scheduler import Scheduler
+from tests.service.harness import hosted, ok, refused, until
+
+TEXT = "the film was great"  # 6 tokens
+MEDIUM = "the story was dull . " * 40  # 200 tokens
+HUGE = "the story was dull . " * 1500  # about 160 windows
+
+
+class Gate:
+    """Holds each batch for which `holds(windows)` is true, until it is opened."""
+
+    def __init__(self, api):
+        self.api, self.batches, self._open = api, [], threading.Event()
+        self.holds = lambda windows: True
+        self._score, self.scheduler = api.service.model.score, api.service.scheduler
+        api.service.model.score = self.score
+
+    def score(self, windows):
+        self.batches.append([len(window) for window in windows])
+        if self.holds(windows):
+            self._open.wait(120)
+        if any(len(window) == 3 for window in windows):  # the text "!"
+            raise RuntimeError("a fault that one request sets off")
+        return self._score(windows)
+
+    def block(self, text=TEXT):
+        """Give that text's lane a batch to be busy with."""
+        before = len(self.batches)
+        answer = self.scheduler.submit(Inputs([text]), None)
+        until(lambda: len(self.batches) > before)
+        return answer
+
+    def queued(self, requests):
+        until(lambda: sum(len(lane.ready) for lane in self.scheduler.lanes.by_size) == requests)
+
+    def open(self):
+        self._open.set()
+
+
+@contextmanager
+def reading_held(model, is_slow):
+    """The guard stops on each text for which `is_slow` is true, until the block ends. Yields those texts."""
+    read, go, held = model.read, threading.Event(), []
+
+    def slowly(texts, **options):
+        if any(map(is_slow, texts)):
+            held.extend(texts)
+            go.wait(120)
+        return read(texts, **options)
+
+    model.read = slowly
+    try:
+        yield held
+    finally:
+        del model.read
+        go.set()
+
+
+@contextmanager
+def scheduler_for(model, *, max_batch_tokens=256):
+    scheduler = Scheduler(model, Metrics(), max_batch_tokens=max_batch_tokens, max_queue_tokens=65_536)
+    try:
+        yield scheduler
+    finally:
+        scheduler.close()
+
+
+@pytest.fixture
+def gate(model_dir):
+    with hosted(model_dir, limits=Limits(max_batch_tokens=256, max_queue_tokens=4096, stall_s=1)) as api:
+        gate = Gate(api)
+        yield gate
+        gate.open()
+
+
+@pytest.fixture
+def send(gate):
+    with ThreadPoolExecutor(16) as pool:
+        yield lambda **body: pool.submit(gate.api.post, "/predict", json=body)
+        gate.open()
+
+
+def test_requests_that_arrive_during_a_batch_share_the_next(gate, send, model, plugins):
+    ids = [gate.api.upload(f"p{n}", plugin) for n, plugin in enumerate(plugins)]
+    gate.block()
+    answers = [send(text=TEXT, plugin_id=plugin_id) for plugin_id in ids]
+    gate.queued(4)
+
+    gate.open()
+
+    for answer, plugin in zip(answers, plugins, strict=True):
+        [alone] = model.predict([TEXT], plugin=plugin)
+        assert ok(answer.result())["predictions"][0]["logits"] == pytest.approx(alone.logits, abs=1e-4)
+    assert gate.batches == [[6], [6, 6, 6, 6]]
+
+
+def test_a_batch_waits_a_little_for_the_clients_that_the_last_one_answered(gate, send, monkeypatch):
+    blocking = gate.block()
+    first = [send(text=TEXT) for _ in range(3)]
+    gate.queued(3)
+    monkeypatch.setattr(scheduling, "_REFILL_SHARE", 1e6)  # so that only their return ends the wait
+    gate.open()
+    blocking.result(60)
+    first.append(send(text=TEXT))  # the blocking client's next request
+    assert [answer.result().status_code for answer in first] == [200] * 4
+
+    second = []
+    for count in (1, 2, 3):
+        second.append(send(text=TEXT))
+        gate.queued(count)
+    ok(send(text=TEXT).result())
+
+    assert gate.batches == [[6], [6] * 4, [6] * 4]
+
+
+def test_a_small_request_is_answered_while_larger_ones_hold_the_model(gate, send, model):
+    gate.holds = lambda windows: len(windows[0]) > 6
+    larger = [send(text=text) for text in (HUGE, MEDIUM)]
+    until(lambda: len(gate.batches) == 2)
+
+    ok(send(text=TEXT).result(60))
+
+    assert len(gate.batches) == 3
+    gate.open()
+    for answer, alone in zip(larger, model.predict([HUGE, MEDIUM]), strict=True):
+        assert ok(answer.result())["predictions"][0]["logits"] == pytest.approx(alone.logits, abs=1e-4)
+    assert max(map(sum, gate.batches)) <= 256
+
+
+def test_small_requests_that_never_let_up_do_not_starve_a_large_one(gate, send):
+    gate.holds = lambda windows: len(windows[0]) == 6
+    gate.block()
+    send(text=TEXT)
+    gate.queued(1)
+
+    ok(send(text=HUGE).result(60))
+
+    assert max(map(sum, gate.batches)) <= 256 // 4  # so that it gives way soon
+
+
+def test_requests_in_one_lane_take_turns(gate, send):
+    gate.block(HUGE[:7000])
+    send(texts=[TEXT] * 200)
+    gate.queued(2)
+
+    gate.open()
+
+    until(lambda: gate.api.metric("plugat_queue_tokens") == 0)
+    assert {6, 64} == set(gate.batches[1])
+
+
+def test_a_full_lane_refuses_at_once_and_leaves_room_in_the_others(gate, send):
+    gate.block(HUGE)
+    response = gate.api.post("/predict", json={"text": HUGE})
+    assert "4,096 tokens" in refused(response, 429)
+    assert response.headers["retry-after"] == "1"
+    assert ok(gate.api.post("/tei/base/predict", json={"inputs": HUGE}), 429)["error_type"] == "Overloaded"
+
+    accepted = []
+    with pytest.raises(OverloadedError):  # noqa: PT012
+        for _ in range(130):
+            accepted.append(gate.scheduler.submit(Inputs([MEDIUM]), None))
+    small = send(text=TEXT)
+    until(lambda: [6] in gate.batches)
+
+    gate.open()
+    ok(small.result())
+    assert len([answer.result(120) for answer in accepted]) > 10
+    until(lambda: gate.api.metric("plugat_queue_tokens") == 0)
+
+
+def test_a_text_of_far_more_tokens_than_its_length_suggests_moves_to_their_lane(gate, send):
+    dense = "!" * 3900  # taken for 977 tokens, just under a quarter of the queue
+    gate.block(dense)
+
+    refused(gate.api.post("/predict", json={"text": dense}), 429)
+
+    assert [lane.tokens > 0 for lane in gate.scheduler.lanes.by_size] == [False, False, True]
+
+
+@pytest.mark.parametrize("slow", ["qxz " * 50, "qxz " * 500, MEDIUM, HUGE], ids=len)
+def test_a_text_that_is_slow_to_read_stalls_no_short_one(model, slow):
+    with scheduler_for(model) as scheduler:
+        with reading_held(model, slow.__eq__) as held:
+            answer = scheduler.submit(Inputs([slow]), None)
+            until(lambda: held)
+
+            assert scheduler.submit(Inputs([TEXT]), None).result(60)[0].label == "POSITIVE"
+        answer.result(60)
+
+
+def test_the_work_of_a_client_that_hangs_up_is_dropped(gate, send):
+    gate.block(HUGE[:7000])
+    waiting = gate.api.metric("plugat_queue_tokens")
+    body = json.dumps({"texts": [TEXT] * 200}).encode()
+    with socket.create_connection(("127.0.0.1", gate.api.port)) as client:
+        client.sendall(
+            b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+        )
+        gate.queued(2)
+    until(lambda: gate.api.metric("plugat_queue_tokens") == waiting)
+
+    gate.open()
+
+    until(lambda: gate.api.metric("plugat_queue_tokens") == 0)
+    assert not any(6 in batch for batch in gate.batches)
+
+
+def test_a_cancelled_request_is_freed_at_once_and_no_more_of_it_is_read(model):
+    slow = "qxz " * 1500
+    with scheduler_for(model) as scheduler:
+        with reading_held(model, slow.__eq__) as held:
+            first = scheduler.submit(Inputs([slow] * 16), None)
+            until(lambda: held)
+            first.cancel()
+            gc.disable()
+            try:
+                for _ in range(3):
+                    inputs = Inputs([slow] * 200)
+                    kept = weakref.ref(inputs)
+                    scheduler.submit(inputs, None).cancel()
+                    del inputs
+                    assert kept() is None
+            finally:
+                gc.enable()
+        scheduler.submit(Inputs([HUGE] * 3), None).result(60)
+
+    assert (len(held), scheduler.lanes.waiting_tokens) == (1, 0)
+
+
+def test_closing_does_not_wait_for_a_slow_guard(model):
+    with reading_held(model, bool) as held:
+        with scheduler_for(model) as scheduler:
+            scheduler.submit(Inputs([TEXT]), None)
+            until(lambda: held)
+            started = time.monotonic()
+
+        assert time.monotonic() - started < 60
+        assert all(thread.daemon for thread in threading.enumerate() if thread.name == "reader")
+
+
+REQUESTS = st.lists(st.sampled_from([TEXT, "", MEDIUM, "!" * 200]), min_size=1, max_size=7)
+
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(REQUESTS, st.booleans()), max_size=8))
+def test_any_mix_of_requests_and_cancellations_gets_the_librarys_answers(model, requests):
+    with scheduler_for(model) as scheduler:
+        answers = [scheduler.submit(Inputs(texts), None) for texts, _ in requests]
+        for answer, (_, hangs_up) in zip(answers, requests, strict=True):
+            if hangs_up:
+                answer.cancel()
+
+        for answer, (texts, _) in zip(answers, requests, strict=True):
+            if not answer.cancelled():
+                logits = [prediction.logits for prediction in answer.result(60)]
+                np.testing.assert_allclose(logits, model.logits(texts), atol=1e-4)
+        lanes = scheduler.lanes.by_size
+        until(
+            lambda: not any(lane.tokens or lane.ready_tokens or lane.ready or lane.unread for lane in lanes)
+        )
+
+
+def test_a_body_that_stalls_is_given_up(gate):
+    with socket.create_connection(("127.0.0.1", gate.api.port), timeout=60) as client:
+        client.sendall(b'POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n{"te')
+
+        assert client.recv(100).startswith(b"HTTP/1.1 408")
+
+
+def test_a_request_that_breaks_its_batch_harms_no_other(gate, send):
+    gate.block()
+    answers = [send(text=text) for text in (TEXT, "!", TEXT)]
+    gate.queued(3)
+
+    gate.open()
+
+    assert [answer.result().status_code for answer in answers] == [200, 500, 200]
+    assert sorted(gate.batches[1]) == [3, 6, 6]
+    assert "sets off" not in answers[1].result().text
+    ok(gate.api.get("/health"))
+
+
+def test_a_failure_that_ruins_the_device_fails_the_probes_until_the_model_works_again(gate):
+    api, model = gate.api, gate.api.service.model
+
+    def ruined(windows):
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    model.score = ruined
+    assert "Restart" in refused(api.post("/predict", json={"text": TEXT}), 503)
+    assert [api.get(path).status_code for path in ("/health", "/ready", "/tei/base/health")] == [503] * 3
+
+    del model.score
+    api.predict()
+    ok(api.get("/health"))
+
+
+def test_logits_that_are_not_finite_fail_their_own_request_only(gate, send):
+    gate.api.service.model.score = lambda ws: gate.score(ws) * [[np.nan if len(w) == 4 else 1] for w in ws]
+    gate.block()
+    overflowing, other = send(text="a film"), send(text=TEXT)
+    gate.queued(2)
+
+    gate.open()
+
+    assert "finite" in refused(overflowing.result(), 500)
+    ok(other.result())
+    ok(gate.api.get("/health"))
+
+
+def test_a_whole_batch_is_concluded_at_once_on_a_model_thread_with_all_its_columns(gate, send):
+    model, calls = gate.api.service.model, []
+    conclude_all = model.conclude_all
+
+    def conclude_without_the_extra_column(scored):
+        calls.append((threading.current_thread().name, [rows[:, -1].tolist() for _, rows in scored]))
+        return conclude_all([(reading, rows[:, :-1]) for reading, rows in scored])
+
+    model.score = lambda windows: np.c_[gate.score(windows), [len(window) for window in windows]]
+    model.conclude_all = conclude_without_the_extra_column
+    gate.block()
+    answers = [send(text="a film")]
+    gate.queued(1)
+    answers.append(send(texts=[TEXT, "what a film"]))
+    gate.queued(2)
+
+    gate.open()
+
+    assert [answer.result().status_code for answer in answers] == [200, 200]
+    assert [columns for _, columns in calls] == [[[6]], [[4], [6], [5]]]
+    assert all(name.startswith(("model", "batch")) for name, _ in calls)
+
+
+def test_the_caller_has_its_answer_while_the_shadows_batch_is_held(gate, send, plugins):
+    api = gate.api
+    shadow = api.upload("p", plugins[0])
+    api.roll_out("p", live="base", shadow=1)
+    gate.holds = lambda windows: windows[0].plugin
+
+    def shadowed():
+        return ok(api.get(f"/plugins/{shadow}"))["traffic"]["shadow_predictions"]
+
+    answer = send(text=TEXT, plugin_id="p")
+    until(lambda: len(gate.batches) == 2)
+
+    assert ok(answer.result(60))["plugin_id"] is None
+    assert shadowed() == 0
+    gate.open()
+    assert until(shadowed) == 1
+
+
+def test_the_shadow_is_dropped_under_load(gate, send, plugins):
+    api = gate.api
+    shadow = api.upload("p", plugins[0])
+    api.roll_out("p", live="base", shadow=1)
+    gate.holds = lambda windows: len(windows[0]) > 6
+    gate.block(HUGE)
+
+    assert api.predict(TEXT, plugin_id="p")["plugin_id"] is None
+
+    traffic = until(lambda: (t := ok(api.get(f"/plugins/{shadow}"))["traffic"])["shadow_dropped"] and t)
+    assert (traffic["shadow_dropped"], traffic["shadow_predictions"]) == (1, 0)
+
+
+def test_loading_one_plugin_stalls_no_other_request(gate, send, plugins):
+    api, started, go = gate.api, threading.Event(), threading.Event()
+    gate.open()
+    warm, cold = api.upload("warm", plugins[0]), api.upload("cold", plugins[1])
+    api.answers(warm)
+    load, loads = api.service.cache.load, []
+
+    def slowly(name, version):
+        loads.append(name)
+        started.set()
+        go.wait(120)
+        return load(name, version)
+
+    api.service.cache.load = slowly
+    waiting = [send(text=TEXT, plugin_id=cold) for _ in range(3)]
+    started.wait(120)
+
+    assert api.answers(warm) == warm
+    go.set()
+    assert [ok(answer.result())["plugin_id"] for answer in waiting] == [cold] * 3
+    assert loads == ["cold"]
+
+
+@pytest.mark.usefixtures("two_threads")
+def test_overlapping_requests_run_side_by_side_and_windows_keep_their_order(model_dir, model):
+    texts = ["the film was great"] * 60 + ["the story was dull"] * 60
+    with hosted(model_dir, limits=Limits(max_batch_tokens=256)) as api:
+        scheduler, score, threads = api.service.scheduler, api.service.model.score, []
+        overtaken = threading.Event()
+
+        def first_batch_ends_last(windows):
+            threads.append(threading.current_thread())
+            if len(threads) == 1:
+                assert overtaken.wait(60)
+            elif len(threads) == 4:
+                overtaken.set()
+            return score(windows)
+
+        api.service.model.score = first_batch_ends_last
+        scheduler._crowded_until = float("inf")
+        predictions = scheduler.submit(Inputs(texts), None).result(120)
+
+    assert all(thread.name.startswith("batch") for thread in threads)  # those that have one core each
+    assert [each.label for each in predictions] == [each.label for each in model.predict(texts)]
+    assert len({each.label for each in predictions}) == 2
+
+
+@pytest.mark.usefixtures("two_threads")
+def test_a_large_request_gets_both_cores_only_while_no_small_one_needs_one(gate, send, monkeypatch):
+    monkeypatch.setattr(scheduling, "_IN_USE_S", 1.0)
+    gate.holds = lambda windows: len(windows[0]) > 6
+    gate.scheduler._crowded_until = float("inf")
+    started = time.monotonic()
+    gate.api.predict(TEXT)
+
+    send(text=HUGE)
+
+    until(lambda: len(gate.batches) == 3)
+    assert time.monotonic() - started > 1.0
