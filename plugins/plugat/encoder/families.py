@@ -13,9 +13,11 @@ from torch import Tensor, nn
 
 from plugat.encoder.attention import Attention, Disentangled, Rotary
 from plugat.encoder.checkpoint import Checkpoint, activation
-from plugat.encoder.linear import Dense, Linear
+from plugat.encoder.linear import Linear
 from plugat.encoder.model import Convolution, Encoder, Layer
 from plugat.errors import ModelError
+
+_QKV = ("query", "key", "value")
 
 
 def bert(saved: Checkpoint) -> Encoder:
@@ -48,8 +50,7 @@ def distilbert(saved: Checkpoint) -> Encoder:
     square = partial(saved.dense, inputs=hidden, outputs=hidden)
     layers = [
         Layer(
-            q=Linear(square(f"{layer}.attention.q_lin")),
-            kv=Linear(square(f"{layer}.attention.k_lin"), square(f"{layer}.attention.v_lin")),
+            qkv=Linear(*(square(f"{layer}.attention.{part}_lin") for part in "qkv")),
             attention=Attention(saved["n_heads"]),
             attention_output=Linear(square(f"{layer}.attention.out_lin")),
             attention_norm=norm(f"{layer}.sa_layer_norm"),
@@ -84,8 +85,8 @@ def deberta_v2(saved: Checkpoint) -> Encoder:
     layers = []
     for layer in _numbered("deberta.encoder.layer", saved["num_hidden_layers"]):
         own = f"{layer}.attention.self"
-        q, k, v = (saved.dense(f"{own}.{part}_proj", hidden, hidden) for part in ("query", "key", "value"))
-        layers.append(_bert_layer(saved, layer, (q, k, v), _disentangled(saved, own, relative, buckets)))
+        qkv = Linear(*(saved.dense(f"{own}.{part}_proj", hidden, hidden) for part in _QKV))
+        layers.append(_bert_layer(saved, layer, qkv, _disentangled(saved, own, relative, buckets)))
     encoder = Encoder(
         words=saved.embedding("deberta.embeddings.word_embeddings", saved["vocab_size"], size),
         max_positions=positions,
@@ -123,8 +124,7 @@ def modernbert(saved: Checkpoint) -> Encoder:
         qkv = saved.dense(f"{layer}.attn.Wqkv", hidden, 3 * hidden, bias=saved["attention_bias"])
         layers.append(
             Layer(
-                q=Linear(qkv, outputs=slice(hidden)),
-                kv=Linear(qkv, outputs=slice(hidden, None)),
+                qkv=Linear(qkv),
                 attention=Attention(saved["num_attention_heads"], _rotary(saved, depth)),
                 attention_output=Linear(
                     saved.dense(f"{layer}.attn.Wo", hidden, hidden, bias=saved["attention_bias"])
@@ -173,8 +173,8 @@ def _like_bert(saved: Checkpoint, body: str, head: nn.Module, *, embedding_size:
     layers = []
     for layer in _numbered(f"{body}.encoder.layer", saved["num_hidden_layers"]):
         own = f"{layer}.attention.self"
-        q, k, v = (saved.dense(f"{own}.{part}", hidden, hidden) for part in ("query", "key", "value"))
-        layers.append(_bert_layer(saved, layer, (q, k, v)))
+        qkv = Linear(*(saved.dense(f"{own}.{part}", hidden, hidden) for part in _QKV))
+        layers.append(_bert_layer(saved, layer, qkv))
     return Encoder(
         words=saved.embedding(f"{body}.embeddings.word_embeddings", saved["vocab_size"], size),
         positions=saved.embedding(f"{body}.embeddings.position_embeddings", positions, size),
@@ -186,14 +186,11 @@ def _like_bert(saved: Checkpoint, body: str, head: nn.Module, *, embedding_size:
     )
 
 
-def _bert_layer(
-    saved: Checkpoint, layer: str, qkv: tuple[Dense, Dense, Dense], scorer: Disentangled | None = None
-) -> Layer:
+def _bert_layer(saved: Checkpoint, layer: str, qkv: Linear, scorer: Disentangled | None = None) -> Layer:
     hidden, inner = saved["hidden_size"], saved["intermediate_size"]
     norm = partial(saved.norm, size=hidden, eps=saved["layer_norm_eps"])
     return Layer(
-        q=Linear(qkv[0]),
-        kv=Linear(*qkv[1:]),
+        qkv=qkv,
         attention=Attention(saved["num_attention_heads"], scorer),
         attention_output=Linear(saved.dense(f"{layer}.attention.output.dense", hidden, hidden)),
         attention_norm=norm(f"{layer}.attention.output.LayerNorm"),

@@ -38,7 +38,7 @@ class Linear(nn.Module):
     bias: Tensor | None
     precision = ""
 
-    def __init__(self, *parts: Dense, outputs: slice = slice(None)) -> None:
+    def __init__(self, *parts: "Dense | Linear", outputs: slice = slice(None)) -> None:
         super().__init__()
         self.register_buffer("weight", join([part.weight for part in parts])[outputs])
         biases = [part.bias for part in parts if part.bias is not None]

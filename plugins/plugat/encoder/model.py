@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +21,10 @@ from plugat.reading.windows import Window
 
 
 class _DataclassModule(nn.Module):
-    """Lets a dataclass be an `nn.Module`, which must be initialised before it is given children."""
+    """Lets a dataclass be an `nn.Module`, which must be initialised before it is given children.
+
+    Give a child's default as a factory. A plain default is a class attribute, which would hide the child.
+    """
 
     def __new__(cls, **parts: object) -> "_DataclassModule":
         self = super().__new__(cls)
@@ -30,8 +34,8 @@ class _DataclassModule(nn.Module):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Layer(_DataclassModule):
-    q: Linear
-    kv: Linear
+    qkv: Linear  # queries, keys and values in one product; with `first_q`, only keys and values
+    first_q: Linear | None = field(default_factory=lambda: None)
     attention: Attention
     attention_output: Linear
     attention_norm: nn.Module
@@ -41,26 +45,26 @@ class Layer(_DataclassModule):
     feed_forward_norm: nn.Module
     norm_first: bool  # normalise each block's input, not its sum with the residual
 
+    def keep_first_tokens_only(self) -> None:
+        """Have the layer compute only each text's first token. Of the others it needs keys and values."""
+        hidden = self.qkv.weight.shape[1]
+        self.first_q = Linear(self.qkv, outputs=slice(hidden))
+        self.qkv = Linear(self.qkv, outputs=slice(hidden, None))
+
     def forward(
-        self,
-        x: Tensor,
-        prefixes: list[Tensor],
-        layout: Layout,
-        blend: Blend | None,
-        *,
-        first_only: bool,
-        dropout: float,
+        self, x: Tensor, prefixes: list[Tensor], layout: Layout, blend: Blend | None, *, dropout: float
     ) -> Tensor:
-        """x is [rows, hidden], in float32 at any precision. With `first_only`, returns [texts, hidden]."""
+        """x is [rows, hidden], in float32 at any precision. So is the result, or it is [texts, hidden]."""
         source = self.attention_norm(x) if self.norm_first else x
-        kv = in_blocks(self.kv, source)
-        if first_only:
-            x, source = x[layout.first_rows], source[layout.first_rows]
-        queries = layout.first_tokens if first_only else layout.rows
-        q = in_blocks(self.q, source)
+        projected, hidden = in_blocks(self.qkv, source), x.shape[1]
+        if self.first_q is None:
+            queries, (q, kv) = layout.rows, projected.split([hidden, 2 * hidden], dim=1)
+        else:
+            queries, x = layout.first_tokens, x[layout.first_rows]
+            q, kv = in_blocks(self.first_q, source[layout.first_rows]), projected
         attended = self.attention(q, kv, prefixes, layout, queries)
         if blend is not None:
-            attended = blend.apply(self.attention, q, kv, attended, first_only=first_only)
+            attended = blend.apply(self.attention, q, kv, attended, first_only=self.first_q is not None)
         return in_blocks(partial(self._after_attention, dropout=dropout), x, attended)
 
     def _after_attention(self, x: Tensor, attended: Tensor, *, dropout: float) -> Tensor:
@@ -94,7 +98,6 @@ class Convolution(_DataclassModule):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Encoder(_DataclassModule):
-    # A part's default comes from a factory. A plain one is a class attribute, which would hide the part.
     words: nn.Embedding
     positions: nn.Embedding | None = field(default_factory=lambda: None)
     max_positions: int
@@ -107,8 +110,16 @@ class Encoder(_DataclassModule):
     mean_pooling: bool = False  # else the head reads the first token
     pad_position: int | None = None  # RoBERTa counts positions from its padding id, and skips that id
 
+    @property
+    def _needs_every_token(self) -> bool:
+        """Whether anything reads more of the last layer's output than each text's first token."""
+        return self.mean_pooling or (self.convolution is not None and len(self.layers) == 1)
+
     def place(self, device: torch.device) -> None:
         """Freeze the weights and move them. Until `prepare`, products are plain float32."""
+        last: Any = self.layers[-1]
+        if not self._needs_every_token and last.first_q is None:
+            last.keep_first_tokens_only()
         self.requires_grad_(False).eval().to(device)
         self.attend_at_once = device.type != "cpu"
         # Allocating and freeing this block tunes glibc, which then keeps up to twice as much freed memory.
@@ -137,14 +148,9 @@ class Encoder(_DataclassModule):
         embedded = functional.dropout(self.before_layers(x), dropout)
         x = pad_rows(embedded)  # once here, so that no layer has to. Nothing reads the spare rows.
 
-        # The head reads one token, so the last layer need not compute the others.
-        every_token = self.mean_pooling or (self.convolution is not None and len(self.layers) == 1)
         for depth, layer in enumerate(self.layers):
             prefixes = [module.prefixes[depth] for module in layout.modules]
-            first_only = depth == len(self.layers) - 1 and not every_token
-            x = layer(
-                adapt(x, layout, depth), prefixes, layout, blend, first_only=first_only, dropout=dropout
-            )
+            x = layer(adapt(x, layout, depth), prefixes, layout, blend, dropout=dropout)
             if depth == 0 and self.convolution is not None:
                 x = pad_rows(self.convolution(embedded, x[: len(embedded)], layout))
 
@@ -154,7 +160,7 @@ class Encoder(_DataclassModule):
                 0, layout.text_of_row, x * layout.is_text[:, None]
             )
             x = sums / layout.lengths[:, None]
-        elif every_token:
+        elif self._needs_every_token:
             x = x[layout.first_rows]
         logits: Tensor = self.head(x)
         return logits

@@ -61,7 +61,7 @@ def load_pretrained(name: str, *, revision: str | None, labels: Sequence[str] | 
         architecture=config["model_type"],
         layers=len(encoder.layers),
         heads=first_layer.attention.heads,
-        hidden_size=first_layer.q.weight.shape[1],
+        hidden_size=first_layer.qkv.weight.shape[1],
         embedding_size=embedding_size,
         vocabulary_size=vocabulary_size,
     )
