@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from plugat.data.columns import normal_name
 from plugat.data.packed import FREE_ROW_BYTES, FREE_UNPACKED_BYTES, Allowance, parsing
-from plugat.data.table import Row, Table
+from plugat.data.table import PREVIEW_COLUMNS, Row, Table
 from plugat.errors import DataError
 
 MAX_BATCH_ROWS = 256
@@ -15,14 +15,15 @@ MAX_BATCH_BYTES = 16 * 2**20
 VALUE_BYTES = 50  # what a value counts for besides its content, so that empty ones are not free
 
 
-def parquet_table(file: BinaryIO, wanted: Collection[str]) -> Table:
-    """Only the `wanted` columns are read."""
+def parquet_table(file: BinaryIO, wanted: Collection[str] | None) -> Table:
+    """Only the `wanted` columns are read. With None, those that a preview shows."""
     with parsing("a Parquet file", "pyarrow"):
         from pyarrow.parquet import ParquetFile
 
         parquet = ParquetFile(file)
         header = tuple(parquet.schema_arrow.names)
         classes = _class_names((parquet.schema_arrow.metadata or {}).get(b"huggingface", b"{}"))
+    wanted = header[:PREVIEW_COLUMNS] if wanted is None else wanted
     names = [name for name in header if normal_name(name) in map(normal_name, wanted)]
 
     def rows() -> Iterator[Row]:

@@ -7,6 +7,7 @@ from plugat.data.columns import Columns, normal_name
 from plugat.errors import DataError
 
 HEADER_WITHIN_ROWS = 50
+PREVIEW_COLUMNS = 24
 
 # A row's number as its owner would count it, its header, and its cells. Only in JSON do headers vary.
 Row = tuple[int, tuple[str, ...], Sequence[object]]
@@ -31,6 +32,13 @@ def header_rank(cells: Iterable[object], columns: Columns) -> int:
     """How much a row looks like the header: how many wanted columns it names, or 0 if not the text's."""
     names = {normal_name(cell) for cell in set(cells)}
     return len(names & set(map(normal_name, columns.names))) if normal_name(columns.text) in names else 0
+
+
+def spans_the_table(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row could be a header that names no wanted column. A title above one has fewer cells."""
+    filled = sum(bool(cell.strip()) for cell in cells)
+    widths = [len(row) for row in below if any(row)]
+    return filled > 1 and 2 * sum(1 < width <= len(cells) for width in widths) > len(widths)
 
 
 def holds_data(cells: Sequence[object], header: tuple[str, ...]) -> bool:

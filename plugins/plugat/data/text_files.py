@@ -8,8 +8,16 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TextIO
 
-from plugat.data.columns import Columns, missing_text, normal_name
-from plugat.data.table import HEADER_WITHIN_ROWS, Row, RowError, Table, header_rank, holds_data
+from plugat.data.columns import Columns, normal_name
+from plugat.data.table import (
+    HEADER_WITHIN_ROWS,
+    Row,
+    RowError,
+    Table,
+    header_rank,
+    holds_data,
+    spans_the_table,
+)
 from plugat.errors import DataError
 
 NOT_UTF8 = "It is not UTF-8 text. Save it as UTF-8 (in Excel: 'CSV UTF-8', or as an .xlsx workbook)."
@@ -92,17 +100,22 @@ class _Header:
 
 
 def _find_header(lines: _Lines, columns: Columns) -> _Header:
-    candidates = []
-    for number, line in enumerate(islice(lines.read(), HEADER_WITHIN_ROWS), 1):
-        for separator in _SEPARATORS:
-            names = next(
-                csv.reader([line[:100_000].rstrip("\n")], delimiter=separator, skipinitialspace=True)
+    """The line and separator that name most of the wanted columns. If none does, the likeliest header."""
+    top = list(islice(lines.read(), HEADER_WITHIN_ROWS))
+    ranks = {}
+    for separator in _SEPARATORS:
+        readers = (
+            csv.reader([line[:100_000].rstrip("\n")], delimiter=separator, skipinitialspace=True)
+            for line in top
+        )
+        rows = list(map(next, readers))
+        for number, (line, names) in enumerate(zip(top, rows, strict=True), 1):
+            header = _Header(
+                number, tuple(names), separator, line.count(separator + " ") >= len(names) - 1 > 0
             )
-            spaced = line.count(separator + " ") >= len(names) - 1 > 0
-            candidates.append(_Header(number, tuple(names), separator, spaced))
-    best = max(candidates, key=lambda c: (header_rank(c.names, columns), -c.line, len(c.names)))
-    if not header_rank(best.names, columns):
-        raise missing_text(columns.text, best.names)
+            rank = header_rank(names, columns)
+            ranks[header] = (rank, not rank and spans_the_table(names, rows[number:]), -number, len(names))
+    best = max(ranks, key=ranks.__getitem__)
     return best if len(best.names) > 1 else _Header(best.line, best.names, _NO_SEPARATOR, spaced=False)
 
 
@@ -178,4 +191,4 @@ def _fewest_cells(header: tuple[str, ...], columns: Columns) -> int:
     names = [normal_name(name) for name in header]
     labelled = any(normal_name(name) in names for name in columns.label_names)
     needed = set(map(normal_name, columns.names)) if labelled else set(names) - {""}
-    return 1 + max(i for i, name in enumerate(names) if name in needed)
+    return 1 + max((i for i, name in enumerate(names) if name in needed), default=0)

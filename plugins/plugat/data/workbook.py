@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any, BinaryIO
 
-from plugat.data.columns import Columns, missing_text
+from plugat.data.columns import Columns
 from plugat.data.packed import FREE_ROW_BYTES, FREE_UNPACKED_BYTES, Allowance, parsing
-from plugat.data.table import HEADER_WITHIN_ROWS, Row, Table, header_rank, holds_data
+from plugat.data.table import HEADER_WITHIN_ROWS, Row, Table, header_rank, holds_data, spans_the_table
 from plugat.errors import DataError
 
 MAX_UNPACKED_BYTES = 512 * 2**20  # openpyxl streams a sheet's rows, but holds the strings in memory
@@ -39,18 +39,15 @@ _Cells = list[str | _NotText]
 
 
 def workbook_table(file: BinaryIO, columns: Columns) -> Table:
-    """The one visible sheet that has the text column."""
+    """The one visible sheet that has the text column. If none has, the first that is not empty."""
     allowance = Allowance(file, FREE_ROW_BYTES)
     with parsing(_KIND, "openpyxl"):
         visible = [sheet for sheet in _load(file).worksheets if sheet.sheet_state == "visible"]
         sheets = [(sheet, *_find_header(sheet, allowance, columns)) for sheet in visible]
     found = [(sheet, number, header) for sheet, number, header in sheets if header_rank(header, columns)]
+    found = found or [(sheet, number, header) for sheet, number, header in sheets if header][:1]
     if not found:
-        if not (headers := [header for _, _, header in sheets if header]):
-            raise DataError(
-                f"It is empty: no visible sheet has anything in its first {HEADER_WITHIN_ROWS} rows."
-            )
-        raise missing_text(columns.text, headers[0])
+        raise DataError(f"It is empty: no visible sheet has anything in its first {HEADER_WITHIN_ROWS} rows.")
     if len(found) > 1:
         titles = ", ".join(repr(sheet.title) for sheet, _, _ in found)
         raise DataError(f"The sheets {titles} each have a column {columns.text!r}. Hide all but one.")
@@ -131,8 +128,14 @@ def _sheet_rows(
 
 def _find_header(sheet: Any, allowance: Allowance, columns: Columns) -> tuple[int, tuple[str, ...]]:
     rows = _sheet_rows(sheet, allowance, last_row=HEADER_WITHIN_ROWS)
-    filled = ((number, names) for number, row in rows if any(names := tuple(map(str, row))))
-    return max(filled, key=lambda row: header_rank(row[1], columns), default=(0, ()))
+    top = {number: names for number, row in rows if any(names := tuple(map(str, row)))}
+
+    def likelihood(number: int) -> tuple[int, bool]:
+        rank, below = header_rank(top[number], columns), [row for n, row in top.items() if n > number]
+        return rank, not rank and spans_the_table(top[number], below)
+
+    best = max(top, key=likelihood, default=0)
+    return best, top.get(best, ())
 
 
 def _value(cell: Any) -> str | _NotText:
