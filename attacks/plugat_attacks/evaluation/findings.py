@@ -104,7 +104,10 @@ def plugin_warnings(plugin: "Plugin", attacks: Mapping[str, AttackNotes]) -> Ite
     if "evasions" in plugin.manifest.attacks_seen:
         yield "This plugin was trained on caught evasions, which may resemble attacks not marked as seen."
     if attacks and all(notes.seen != "no" for notes in attacks.values()):
-        yield "The plugin was built against every attack here. Add one that it never saw: bert-attack."
+        yield (
+            "The plugin was built against every attack here. Add one that it never saw, such as bert-attack, "
+            "which downloads a language model."
+        )
 
 
 def _names(labels: Sequence[int], task: Task) -> str | list[str]:

@@ -45,12 +45,14 @@ def evaluate(
     masked_lm: MaskedLM | None = None,
     encoder: SentenceEncoder | None = None,
     out: str | Path | None = None,
+    data_name: str | None = None,
     progress: OnProgress = ignore_progress,
 ) -> Report:
     """Attack a model, and the model with a plugin, on the same texts and each with a fresh search.
 
     In place of a model, give named victims: the first is the baseline and the last the subject.
     With `out`, the report is written to that folder, and attacks already finished there are not run again.
+    `data_name` is what the report calls the data. By default it is the file's name.
     """
     settings = settings or Settings()
     victims, subject = _line_up(model, plugin, settings)
@@ -58,6 +60,7 @@ def evaluate(
     plugin = victims["plugin"].plugin if "plugin" in victims else None  # as transferred
     sources = Sources(synonyms or load_synonyms(), masked_lm or MaskedLM(), encoder or SentenceEncoder())
     if isinstance(data, str | Path):
+        data_name = data_name or Path(data).name
         data = read_examples(Path(data), base.task, columns=columns or Columns(), keep=settings.slice_by)
 
     with Referee() if settings.engine == "textattack" else nullcontext(Engine()) as engine:
@@ -92,6 +95,7 @@ def evaluate(
         repairs=findings.repairs(clean, plugin),
         warnings=tuple(warnings),
         evasions=tuple(findings.evasions(records)),
+        data_name=data_name,
     )
     if folder:
         report.save(folder)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import asdict
+from datetime import UTC, datetime
 
 import jinja2
 
@@ -40,6 +41,7 @@ def render_page(report: Results) -> str:
             for column in report.settings.slice_by
         },
         goal=terminal.goal(report),
+        today=datetime.now(UTC).date(),
         shown=TEXTS_SHOWN,
         differences=markup.differences,
     )

@@ -102,6 +102,7 @@ class Results:
     repairs: Mapping[str, Rate]  # the clean texts that each of the guard's repairs touches
     warnings: tuple[str, ...]
     evasions: tuple[Evasion, ...]
+    data_name: str | None = None  # of the file, if the texts came from one
 
     @property
     def tests(self) -> tuple[str, ...]:

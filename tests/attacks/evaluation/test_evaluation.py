@@ -1,6 +1,7 @@
 import dataclasses
 import hashlib
 import json
+import re
 import tracemalloc
 from collections import Counter
 from itertools import count
@@ -193,7 +194,17 @@ def test_a_constant_model_cannot_pass_on_labels_that_it_made_itself(tmp_path):
 
     assert attack(counting(PRIZE), unlabelled, "none").passes(0.9)
     assert not attack(counting({}), unlabelled, "none", out=tmp_path).passes(0.9)
-    assert "class-balanced" not in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_page_names_its_file_date_attacks_and_mix_of_classes(tmp_path):
+    (tmp_path / "sms.csv").write_text("text,label\n" + "hello,0\n" * 17 + "prize,1\n" * 3)
+
+    attack(counting(PRIZE), tmp_path / "sms.csv", ("synonym", "homoglyph"), samples=8, out=tmp_path)
+
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert re.search(r"Measured on \d{4}-\d\d-\d\d, on sms\.csv \(20 rows\)", page)
+    assert "Clean texts: 20 (17 ham, 3 spam)" in page
+    assert "Attacked texts: 8 (5 ham, 3 spam). Attacks: synonym, homoglyph." in page
 
 
 def test_a_rare_class_is_no_collapse():
