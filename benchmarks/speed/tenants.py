@@ -9,6 +9,7 @@ import psutil
 
 from benchmarks.speed.bench import Bench, Row, variant
 from benchmarks.speed.servers import PLUGAT, Connection, Server, free_port
+from plugat_service.rollout import Rollout
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.store import Store
 
@@ -47,12 +48,11 @@ def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
 
 
 def _publish(bench: Bench, folder: Path, names: list[str]) -> int:
-    """Straight into the store, since an upload would warm the server. Returns the files' bytes."""
-    store, total = Store(folder), 0
+    """Straight into the store, and not live, or the server would load them early. Returns their bytes."""
+    registry, total = Registry(Store(folder)), 0
     for seed, name in enumerate(names):
-        with store.scratch() as scratch:
-            total += (scratch / "plugin").write_bytes(variant(bench.plugin, seed).to_bytes())
-            Registry(store).publish(name, scratch / "plugin", failed=False)
+        registry.change(name, lambda history: history.roll_out(Rollout(live="base"), force=False, note=None))
+        total += registry.publish(name, variant(bench.plugin, seed).to_bytes())[0].bytes
     return total
 
 
@@ -70,6 +70,8 @@ async def _use_each(port: int, names: list[str]) -> tuple[list[float], list[floa
     background = asyncio.create_task(other())
     with await Connection.to(port) as connection:
         for name in names:
-            ours.append(1000 * (await connection.post("/predict", {"text": TEXT, "plugin_id": name}))[0])
+            ours.append(
+                1000 * (await connection.post("/predict", {"text": TEXT, "plugin_id": f"{name}@1"}))[0]
+            )
     await background
     return ours, others

@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from plugat.errors import PlugatError
-from plugat_cli import demo, evaluate, guard, inspect, predict, remote, serve, train
+from plugat_cli import demo, evaluate, guard, inspect, predict, remote, serve, store, train
 
 USER_ERROR = 2
 INTERRUPTED = 130
@@ -32,6 +32,7 @@ for command in (
     inspect.inspect,
     serve.serve,
     serve.worker,
+    store.store,
     *remote.COMMANDS,
 ):
     cli.add_command(command)

@@ -1,16 +1,17 @@
 """`plugat plugins` and `plugat datasets`: manage a running service. Each prints the service's JSON."""
 
+import warnings
 from pathlib import Path
 
 import click
 
 from plugat.errors import InputError
 from plugat.files import write_atomically
-from plugat_cli.options import FILE
+from plugat_cli.options import FILE, Finite
 from plugat_cli.remote_client import Remote, remote_options, show
 from plugat_cli.remote_jobs import jobs
 
-note_option = click.option("--note", help="Kept in the history.")
+note_option = click.option("--note", help="A note to keep in the history.")
 
 
 @click.group()
@@ -57,7 +58,7 @@ def download(*, remote: Remote, plugin_id: str, out: Path) -> None:
 @click.argument("name")
 @click.option("--live", metavar="VERSION", help="A number, or base.  [default: the one that is live]")
 @click.option("--canary", metavar="VERSION", help="Answers a share of the callers.")
-@click.option("--percent", type=click.FloatRange(0, 100), help="That share.")
+@click.option("--percent", type=Finite(0, 100), help="The canary's share, in percent.")
 @click.option("--shadow", metavar="VERSION", help="Sees the same texts, and answers nobody.")
 @click.option("--force", is_flag=True, help="Even if it failed its clean-accuracy gate.")
 @note_option
@@ -77,7 +78,7 @@ def rollout(
 
     def target(version: str) -> int | str:
         version = version.removeprefix(f"{name}@").lower()
-        if version != "base" and not version.isdecimal():
+        if version != "base" and not (version.isdecimal() and len(version) < 10):
             raise InputError(f"A version is a number or base, not {version!r}.")
         return version if version == "base" else int(version)
 
@@ -99,11 +100,25 @@ def rollout(
 
 @plugins.command()
 @click.argument("name")
+@click.option("--without", type=int, metavar="VERSION", help="Take this version out of every role, for good.")
+@click.option("--dry-run", is_flag=True, help="Print the rollout that it would leave, and change nothing.")
 @note_option
 @remote_options
-def rollback(*, remote: Remote, name: str, note: str | None) -> None:
+def rollback(*, remote: Remote, name: str, without: int | None, dry_run: bool, note: str | None) -> None:
     """Go back to the rollout before this one."""
-    show(remote.call("POST", "plugins", name, "rollback", json={"note": note})["rollout"])
+    seen = remote.call("GET", "plugins", name)
+    plan = next((each for each in seen.get("rollbacks", ()) if each["without"] == without), None)
+    for number in plan["failed_gate"] if plan else ():
+        warnings.warn(f"This rollback gives callers to {name}@{number}, which failed its gate.", stacklevel=1)
+    if not dry_run:
+        body = {"note": note, "revision": seen.get("revision")} | (
+            {} if without is None else {"without": without}
+        )
+        show(remote.call("POST", "plugins", name, "rollback", json=body)["rollout"])
+    elif plan:
+        show(plan["rollout"])
+    else:
+        raise InputError(f"{name} has no such rollback. See `plugat plugins show {name}`.")
 
 
 @plugins.command()
@@ -116,11 +131,12 @@ def history(*, remote: Remote, name: str) -> None:
 
 @plugins.command("delete")
 @click.argument("plugin_id")
+@click.option("--force", is_flag=True, help="Even if another base model's rollout has it.")
 @note_option
 @remote_options
-def delete_plugin(*, remote: Remote, plugin_id: str, note: str | None) -> None:
+def delete_plugin(*, remote: Remote, plugin_id: str, force: bool, note: str | None) -> None:
     """Delete a version (reviews@3) that is not in the rollout."""
-    remote.send("DELETE", "plugins", plugin_id, params={"note": note})
+    remote.send("DELETE", "plugins", plugin_id, params={"force": force, "note": note})
 
 
 @click.group()
@@ -143,7 +159,7 @@ def upload_dataset(*, remote: Remote, file: Path, **params: str | None) -> None:
 @datasets.command("list")
 @remote_options
 def list_datasets(*, remote: Remote) -> None:
-    """Newest first."""
+    """List the data sets, newest first."""
     show(remote.call("GET", "datasets"))
 
 
@@ -151,7 +167,7 @@ def list_datasets(*, remote: Remote) -> None:
 @click.argument("dataset_id")
 @remote_options
 def delete_dataset(*, remote: Remote, dataset_id: str) -> None:
-    """Delete one. Jobs that were given it are unharmed."""
+    """Delete a data set. Jobs that use it keep their own copy."""
     remote.send("DELETE", "datasets", dataset_id)
 
 

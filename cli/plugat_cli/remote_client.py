@@ -10,7 +10,7 @@ from urllib.parse import quote
 import click
 
 from plugat.errors import InputError, PlugatError
-from plugat_cli.options import FOLDER, Command, option
+from plugat_cli.options import STORE, Command, option
 
 if TYPE_CHECKING:
     import httpx
@@ -22,15 +22,17 @@ class Remote:
     key: str = field(repr=False)
 
     def send(self, method: str, *path: str, **parts: Any) -> "httpx.Response":
-        """`parts` are httpx's. A refusal is raised, in the service's own words."""
+        """`parts` are arguments for httpx. If the service refuses, its message is raised."""
         import httpx
 
+        _require_sendable([path, parts.get("params"), parts.get("json"), parts.get("headers")])
         # With its dots escaped too, a name such as ".." cannot lead to another route.
         route = "".join("/" + quote(part, safe="@").replace(".", "%2E") for part in path)
         parts["params"] = {
             name: value for name, value in parts.get("params", {}).items() if value is not None
         }
-        parts["headers"] = {b"Authorization": f"Bearer {self.key}".encode(), **parts.get("headers", {})}
+        headers = {"Authorization": f"Bearer {self.key}", **parts.get("headers", {})}
+        parts["headers"] = {name: value.encode() for name, value in headers.items()}
         try:
             # httpx would send even a loopback call, and its key, to the environment's proxy.
             parts["trust_env"] = httpx.URL(self.url).host not in ("127.0.0.1", "localhost", "::1")
@@ -66,11 +68,12 @@ def remote_options(command: Command) -> Command:
 
     @option("--url", default="http://127.0.0.1:8000", help="Where the service is.")
     @option("--admin-key", metavar="KEY", help="Best set as PLUGAT_ADMIN_KEY.")
-    @option("--store", type=FOLDER, help="Or the service's store, to read the key from.")
+    @option("--store", metavar=STORE, help="Or the service's store, to read the key from.")
     @functools.wraps(command)
-    def run(*, url: str, admin_key: str | None, store: Path | None, **rest: Any) -> None:
+    def run(*, url: str, admin_key: str | None, store: str | None, **rest: Any) -> None:
+        _require_sendable([url, admin_key])
         if not admin_key and store:
-            admin_key = (store / "admin-key").read_text()
+            admin_key = _stored_key(store)
         if not admin_key:
             raise InputError("This needs the service's admin key. Set PLUGAT_ADMIN_KEY, or give its --store.")
         command(
@@ -78,6 +81,26 @@ def remote_options(command: Command) -> Command:
         )
 
     return run
+
+
+def _require_sendable(value: object) -> None:
+    """Python hands over an argument's bytes that are not UTF-8 as characters which cannot be encoded."""
+    try:
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except UnicodeEncodeError:
+        raise InputError(
+            "An argument, a variable or a file's name is not valid UTF-8. Check the terminal's encoding."
+        ) from None
+    except ValueError:
+        raise InputError("A number is too large.") from None
+
+
+def _stored_key(store: str) -> str:
+    from plugat_service.storage.store import ADMIN_KEY, open_keys
+
+    if (key := open_keys(store).get(ADMIN_KEY)) is None:
+        raise InputError(f"There is no {ADMIN_KEY} in {store}. Set PLUGAT_ADMIN_KEY.")
+    return key.decode(errors="replace")
 
 
 def show(document: object) -> None:

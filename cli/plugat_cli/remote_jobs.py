@@ -58,7 +58,7 @@ def evaluate(**given: Any) -> None:
 @click.option("--limit", type=int, help="[default: 100]")
 @remote_options
 def list_jobs(*, remote: Remote, **params: object) -> None:
-    """Newest first."""
+    """List the jobs, newest first."""
     show(remote.call("GET", "jobs", params=params))
 
 
@@ -119,9 +119,9 @@ def _submit(
             raise InputError(f"--set takes FIELD=VALUE, not {field!r}.")
         try:
             body[name.replace("-", "_")] = json.loads(value, parse_constant=str)
-        except ValueError:
+        except (ValueError, RecursionError):
             body[name.replace("-", "_")] = value
-    headers = {b"Idempotency-Key": idempotency_key.encode()} if idempotency_key else {}
+    headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
     _follow(remote, remote.call("POST", route, json=body, headers=headers), wait=wait)
 
 
@@ -132,8 +132,8 @@ def _follow(remote: Remote, job: dict[str, Any], *, wait: bool) -> None:
         click.echo(f"Waiting for job {job['job_id']}. Ctrl-C leaves it running.", err=True)
         with progress_bar() as advance:
             while job["status"] in ("queued", "running"):
-                told = job["progress"] if job["status"] == "running" else None
-                advance(Progress(told["stage"], told["fraction"], told["seconds_left"]) if told else _WAITING)
+                step = job["progress"] if job["status"] == "running" else None
+                advance(Progress(step["stage"], step["fraction"], step["seconds_left"]) if step else _WAITING)
                 time.sleep(0.5)
                 job = remote.call("GET", "jobs", job["job_id"])
     show(job)

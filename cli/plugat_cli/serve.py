@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from plugat.source import ModelSource
-from plugat_cli.options import FILE, FOLDER, declared_options, model_options, option
+from plugat_cli.options import FILE, STORE, Finite, declared_options, model_options, option
 from plugat_service.config import Config, Limits, Policy, WorkerConfig
 
 REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
@@ -17,7 +17,8 @@ REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
 @option("--plugin", "plugins", type=FILE, multiple=True, help="Served under its file's name. Repeatable.")
 @option("--force", is_flag=True, help="Serve a --plugin that failed its clean-accuracy gate.")
 @option("--default-plugin", metavar="NAME", help="For callers that send no plugin_id.")
-@option("--store", type=FOLDER, help="Keeps plugins, data sets and jobs.  [default: a temporary folder]")
+@option("--store", metavar=STORE, help="Keeps plugins, data sets and jobs.  [default: a temporary folder]")
+@option("--keep-jobs-days", type=Finite(0, 36_500), help="Then delete a finished job.  [default: for ever]")
 @option("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in.")
 @option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes any free one.")
 @option("--redis-url", metavar="URL", help=f"Leave jobs to `plugat worker`s. {REDIS_HELP}")
@@ -36,7 +37,7 @@ def serve(*, host: str, port: int, **config: Any) -> None:
 
 @click.command()
 @model_options()
-@option("--store", type=FOLDER, required=True, help="The one that `plugat serve` has.")
+@option("--store", metavar=STORE, required=True, help="The one that `plugat serve` has.")
 @option("--redis-url", metavar="URL", required=True, help=REDIS_HELP)
 @option(
     "--alive-file",
@@ -45,7 +46,7 @@ def serve(*, host: str, port: int, **config: Any) -> None:
 )
 @declared_options(WorkerConfig, "worker")
 def worker(
-    *, source: ModelSource, store: Path, redis_url: str, alive_file: Path | None, worker: WorkerConfig
+    *, source: ModelSource, store: str, redis_url: str, alive_file: Path | None, worker: WorkerConfig
 ) -> None:
     """Run the service's training and evaluation jobs, one at a time."""
     from plugat_service.jobs.worker import work

@@ -18,6 +18,8 @@ class Limits:
     max_analysis_chars: int = option(1000, "Characters in one text to explain or attack.", 1)
     analysis_s: float = option(20.0, "How long explaining or attacking one text may take.", 0.1)
     max_dataset_mb: int = option(512, "The largest data set.", 1)
+    read_s: float = option(30.0, "Processor time for reading a data set, for each 10 MB of it.", 0.1, 86_400)
+    max_read_mb: int = option(1024, "Memory for reading a data set.", 64, 2**24)
     max_plugin_mb: int = option(256, "The largest plugin file.", 1)
     max_queue_tokens: int = option(65_536, "Tokens that may wait in each lane, before a 429.", 1)
     max_batch_tokens: int | None = option(None, "Tokens in a batch. By default 1024 on a CPU, else 16384.", 1)
@@ -37,7 +39,7 @@ class WorkerConfig:
         None, "Threads for the model. By default OMP_NUM_THREADS, or the CPU limit.", 1
     )
     job_nice: int = option(10, "How far a job's priority is lowered.", 0, 19)
-    job_lease_s: float = option(15.0, "A job whose worker is silent this long is taken over.", 1)
+    job_lease_s: float = option(15.0, "A job whose worker is silent this long is taken over.", 1, 86_400)
     job_checkpoint_s: float = option(15.0, "How often a training job saves its state.", 0)
 
     def __post_init__(self) -> None:
@@ -72,7 +74,8 @@ class Config:
     """Everything that `serve` needs."""
 
     source: ModelSource
-    store: Path | None = None  # None: a temporary folder
+    store: str | Path | None = None  # a folder or an s3:// URL; None for a temporary folder
+    keep_jobs_days: float | None = None
     plugins: tuple[Path, ...] = ()
     force: bool = False
     default_plugin: str | None = None

@@ -40,12 +40,20 @@ class OverloadedError(ServiceError):
 
 
 class UnavailableError(ServiceError):
-    """Something in the store is damaged, or was made for another model or release."""
+    """The request is sound, but this replica cannot answer it now."""
 
     status = 503
 
 
-DISK_FULL = "There is no room left on the store's disk. Free some, and try again."
+class DamagedError(UnavailableError):
+    """Something in the store is missing or altered, or was written by a later release."""
+
+
+class StoreError(UnavailableError):
+    """The store could not be read or written."""
+
+
+DISK_FULL = "There is no room left on the service's disk. Free some, and try again."
 
 
 def is_disk_full(error: BaseException | None) -> bool:

@@ -43,7 +43,7 @@ class Canary(BaseModel):
 
 
 class Rollout(BaseModel):
-    """`live` answers, but for the canary's share. `shadow` sees the same texts, and answers nobody."""
+    """`canary` answers its share of the requests, and `live` the rest. `shadow` only reads them."""
 
     model_config = ConfigDict(frozen=True, strict=True)
 
@@ -59,9 +59,18 @@ class Rollout(BaseModel):
     def versions(self) -> set[int]:
         return {target for target in (*self.answering, self.shadow) if isinstance(target, int)}
 
+    def simplified(self) -> "Rollout":
+        """A version that is live already answers, so it ends as the canary and as the shadow."""
+        return self.without(self.live)
+
+    def without(self, *targets: VersionOrBase) -> "Rollout":
+        """This rollout, with none of these as its canary or its shadow."""
+        canary = None if self.canary and self.canary.version in targets else self.canary
+        return Rollout(live=self.live, canary=canary, shadow=None if self.shadow in targets else self.shadow)
+
     def percent(self, target: VersionOrBase) -> float:
         """Its share of the requests."""
-        if self.canary is None or self.canary.version == self.live:
+        if self.canary is None:
             return 100 if target == self.live else 0
         return {self.live: 100 - self.canary.percent, self.canary.version: self.canary.percent}.get(target, 0)
 
@@ -72,7 +81,7 @@ class Rollout(BaseModel):
         if routing_key is None:
             draw = random.random()
         else:
-            # With the version in the hash, it is not the same callers who try out every canary.
+            # The version is in the hash so that each new canary gets different callers.
             digest = hashlib.sha256(f"{name}@{self.canary.version}:{routing_key}".encode()).digest()
             draw = int.from_bytes(digest[:6]) / 2**48
         return self.canary.version if draw < self.canary.percent / 100 else self.live

@@ -44,7 +44,7 @@ def serve(config: Config, *, host: str, port: int) -> None:
             url=f"http://{address}:{listener.getsockname()[1]}",
             model=service.model.name,
             plugins=service.registry.names(),
-            admin_key_file=None if config.admin_key else service.store.root / "admin-key",
+            admin_key_file=None if config.admin_key else f"{service.store.location}/admin-key",
         )
         uvicorn.Server(settings).run([listener])
     log("stopped")

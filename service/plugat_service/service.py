@@ -1,7 +1,6 @@
 """The parts of a running service, put together, and the operations that need the model."""
 
 import logging
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,25 +10,28 @@ from typing import TYPE_CHECKING
 import plugat
 from plugat.errors import IncompatiblePluginError, InputError, PluginError
 from plugat_service.config import MB, Config
-from plugat_service.errors import ConflictError, UnavailableError
-from plugat_service.jobs.records import Jobs
+from plugat_service.errors import ConflictError, StoreError, UnavailableError
+from plugat_service.jobs.jobs import Jobs
+from plugat_service.jobs.submission import Submitter
 from plugat_service.jobs.supervisor import Supervisor
 from plugat_service.logs import log
 from plugat_service.metrics import Metrics
-from plugat_service.rollout import BASE, Rollout, check_name, split_id
+from plugat_service.rollout import BASE, Rollout, check_name
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.plugin_cache import PluginCache
 from plugat_service.serving.predictor import Predictor
+from plugat_service.serving.readiness import Readiness
 from plugat_service.serving.scheduler import Scheduler
 from plugat_service.storage.datasets import Datasets
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.revisions import PluginHistory, Revision, Version
 from plugat_service.storage.store import Store
+from plugat_service.subprocesses import FileReaders
 from plugat_service.threads import repeating, without_helpers
 
 if TYPE_CHECKING:
     from plugat import Classifier, Plugin
-    from plugat_service.jobs.queue import Tickets
+    from plugat_service.jobs.queue import JobQueue
 
 _FOLLOW_EVERY_S = 0.5
 
@@ -38,12 +40,17 @@ class Service:
     def __init__(self, config: Config, store: Store, model: "Classifier") -> None:
         self.config, self.store, self.model = config, store, model
         self.admin_key = config.admin_key or store.admin_key()
-        self.registry = Registry(store)
+        self.registry = Registry(store, model.fingerprint)
         self.datasets = Datasets(store)
         self.jobs = Jobs(store, self.registry)
-        self.tickets: Tickets | None = None
+        self.submitter = Submitter(
+            store, self.jobs, self.registry, self.datasets, model, runs_jobs=not config.redis_url
+        )
+        self.readers = FileReaders(config)
+        self.queue: JobQueue | None = None
         self.metrics = Metrics()
         self.cache = PluginCache(model, self.registry, max_bytes=config.limits.plugin_cache_mb * MB)
+        self.readiness = Readiness(self.registry, self.cache)
         self.max_batch_tokens = config.limits.max_batch_tokens or (
             1024 if str(model.device) == "cpu" else 16_384
         )
@@ -60,41 +67,41 @@ class Service:
         gauge("queue_tokens", "Tokens that wait for the model.", lambda: self.scheduler.lanes.waiting_tokens)
         gauge("cached_plugins", "Plugins in memory.", lambda: len(self.cache))
         gauge("cached_plugin_bytes", "The size of their files.", lambda: self.cache.bytes)
-        gauge("unfinished_jobs", "Jobs queued or running.", lambda: len(self.jobs.all(unfinished=True)))
+        gauge("unfinished_jobs", "Jobs queued or running.", lambda: len(self.jobs.open_ids))
 
     def publish(
-        self, name: str, draft: Path, *, transfer: bool = False, note: str | None = None, once: bool = False
+        self,
+        name: str,
+        content: bytes,
+        *,
+        transfer: bool = False,
+        note: str | None = None,
+        once: bool = False,
     ) -> tuple[Version, bool]:
-        """Check a file in the store's scratch, and publish it. With `once`, not if it ever was before."""
-        plugin = plugat.Plugin.from_bytes(draft.read_bytes())
+        """Check a plugin file, and publish it. With `once`, do not if the same file was published before."""
+        plugin = plugat.Plugin.from_bytes(content)
         try:
             self.model.check(plugin)
         except IncompatiblePluginError:
             if not transfer:
                 raise
-            plugin = self.model.transfer(plugin)
-            draft = draft.with_name("transferred")
-            draft.write_bytes(plugin.to_bytes())
-        return self.registry.publish(
-            name, draft, failed=plugin.manifest.failed, note=note, unless_present=once
-        )
+            content = self.model.transfer(plugin).to_bytes()
+        return self.registry.publish(name, content, note=note, unless_present=once)
 
     def roll_out(
         self, name: str, rollout: Rollout, *, force: bool, note: str | None, seen: int | None = None
     ) -> PluginHistory:
         return self._change(name, seen, lambda history: history.roll_out(rollout, force=force, note=note))
 
-    def roll_back(self, name: str, *, note: str | None, seen: int | None = None) -> PluginHistory:
-        return self._change(name, seen, lambda history: history.roll_back(note=note))
+    def roll_back(
+        self, name: str, *, note: str | None, seen: int | None = None, without: int | None = None
+    ) -> PluginHistory:
+        return self._change(name, seen, lambda history: history.roll_back(note=note, without=without))
 
-    def version(self, plugin_id: str) -> tuple[str, Version | None]:
-        """What an id stands for outside a prediction: that version, or its name's live one (None: base)."""
-        name, number = split_id(plugin_id)
-        if plugin_id == BASE:
-            return name, None
-        history = self.registry.read(name)
-        target = number or history.require_rollout().live
-        return name, history.version(target) if isinstance(target, int) else None
+    def tidy(self) -> None:
+        self.store.tidy()
+        self.datasets.tidy()
+        self.jobs.tidy(keep_days=self.config.keep_jobs_days)
 
     def _change(
         self, name: str, seen: int | None, decide: Callable[[PluginHistory], Revision]
@@ -113,6 +120,8 @@ class Service:
         for number in sorted(revision.rollout.versions):
             try:
                 self.cache.load(history.name, history.version(number))
+            except StoreError:
+                raise
             except UnavailableError as error:
                 raise ConflictError(f"{error} The rollout is unchanged.") from None
         return revision
@@ -122,9 +131,7 @@ class Service:
         name = path.stem
         if plugat.Plugin.load(path).manifest.failed and not self.config.force:
             raise PluginError(f"{path} failed its clean-accuracy gate. To serve it anyway, add --force.")
-        with self.store.scratch() as folder:
-            draft = shutil.copyfile(path, folder / "plugin")
-            version, new = self.publish(name, draft, note="serve --plugin", once=True)
+        version, new = self.publish(name, path.read_bytes(), note="serve --plugin", once=True)
         rollout = self.registry.read(name).rollout
         if rollout and rollout.live == version.number:
             return
@@ -138,15 +145,20 @@ class Service:
             )
 
     def warm_up(self) -> None:
-        """Take in the command line's plugins, and fail now, not at the first request, if one is amiss."""
+        """Publish the command line's plugins, and load those that are live. A mistake is raised now."""
         for path in self.config.plugins:
             self._serve_file(path)
-        _, plugin = self.plugin(self.config.default_plugin)
+        self.registry.follow()
+        self.readiness.wait_for_loads()
+        default = self.registry.known(self.config.default_plugin or BASE)
+        # A replica with a new base model starts unready, so that it can be given a plugin for that model.
+        awaited = default.is_live and default.rollout is None
+        _, plugin = self.plugin(None if awaited else self.config.default_plugin)
         self.scheduler.submit(Inputs(["warm up"]), plugin).result()
 
     def plugin(self, plugin_id: str | None) -> tuple[str | None, "Plugin | None"]:
         """The version that an id stands for now, as `name@number`, and its plugin. It waits for the load."""
-        name, version = self.version(plugin_id or BASE)
+        name, version = self.registry.resolve(plugin_id or BASE)
         return (
             (f"{name}@{version.number}", self.cache.get(name, version).result()) if version else (None, None)
         )
@@ -176,21 +188,24 @@ def open_service(config: Config) -> Iterator[Service]:
                 "The predict key must differ from the admin key, or every caller could roll out."
             )
         if not config.store:
-            log("the store is temporary; keep one with --store", level=logging.WARNING, store=store.root)
+            log("the store is temporary; keep one with --store", level=logging.WARNING, store=store.location)
         with without_helpers():
             model = config.source.load()
         service = Service(config, store, model)
         stack.callback(service.scheduler.close)
         service.warm_up()
         stack.enter_context(repeating(service.registry.follow, every_s=_FOLLOW_EVERY_S))
+        stack.enter_context(repeating(service.readiness.reasons, every_s=_FOLLOW_EVERY_S))
         stack.enter_context(repeating(service.cache.drop_deleted, every_s=1))
-        stack.enter_context(repeating(store.tidy, every_s=3600))
+        stack.enter_context(repeating(service.jobs.refresh, every_s=config.worker.beat_s))
+        stack.enter_context(repeating(service.tidy, every_s=3600))
         if config.redis_url:
-            from plugat_service.jobs.queue import Tickets
+            from plugat_service.jobs.queue import JobQueue
 
-            tickets = service.tickets = Tickets(config.redis_url, store, service.jobs)
-            service.metrics.gauge("redis_up", "1 if Redis answers.", lambda: bool(tickets.connected))
-            stack.enter_context(tickets.issuing(every_s=config.worker.beat_s))
+            queue = service.queue = JobQueue(config.redis_url, store, service.jobs)
+            service.metrics.gauge("redis_up", "1 if Redis answers.", lambda: bool(queue.connected))
+            stack.enter_context(queue.kept_in_line(every_s=config.worker.beat_s))
         else:
-            stack.enter_context(Supervisor(store, config.source, config.worker).taking_turns(service.jobs))
+            supervisor = Supervisor(store, config.source, config.worker)
+            stack.enter_context(supervisor.running_jobs(service.jobs, base=model.fingerprint))
         yield service

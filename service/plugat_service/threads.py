@@ -1,16 +1,13 @@
-"""Thread counts, priorities and background loops."""
+"""Thread counts and background loops."""
 
 import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
 
 from plugat.cpus import available_cpus
 from plugat_service.logs import log
-
-Result = TypeVar("Result")
 
 
 def limit_threads(threads: int | None) -> None:
@@ -41,15 +38,9 @@ def without_helpers() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def at_priority(nice: int, function: Callable[..., Result], *arguments: Any) -> Result:
-    """Lower this process to `nice`, and call. Unlike with os.nice, a process that is reused sinks no more."""
-    os.nice(max(nice - os.nice(0), 0))
-    return function(*arguments)
-
-
 @contextmanager
 def repeating(
-    step: Callable[[], None], *, every_s: float, stop: threading.Event | None = None
+    step: Callable[[], object], *, every_s: float, stop: threading.Event | None = None
 ) -> Iterator[None]:
     """Call `step` in a thread until the block ends. A run of failures is logged once, and ends nothing."""
     stopped = stop or threading.Event()

@@ -25,8 +25,16 @@ BUDGETS = {
     "train": "--epochs 0.2 --learning-rate 1e-4 --max-clean-drop 100",
     "evaluate": "--samples 8 --clean-samples 10 --query-budget 200 --similarity off",
 }
-# Their commands need the benchmarks' data, Docker, Redis or TextAttack, so only their options are checked.
-ONLY_PARSED = {"benchmarks.md", "deployment.md", "papers.md", "speed.md", "textattack.md"}
+# Their commands need benchmark data, Docker, Redis, S3 or TextAttack, so only their options are checked.
+ONLY_PARSED = {
+    "benchmarks.md",
+    "kubernetes.md",
+    "store.md",
+    "deployment.md",
+    "papers.md",
+    "speed.md",
+    "textattack.md",
+}
 
 
 def blocks(page, *languages):

@@ -85,7 +85,7 @@ def record_stored(name):
                 f"reviews@{n}": ok(api.post("/predict", json={"texts": TEXTS, "plugin_id": f"reviews@{n}"}))
                 for n in (1, 2, 4)
             }
-        shutil.copytree(scratch, folder / "store")
+        shutil.copytree(scratch, folder / "store", ignore=shutil.ignore_patterns("reserve"))
     (folder / "answers.json").write_text(json.dumps({"texts": TEXTS, **answers}, indent=1) + "\n")
 
 

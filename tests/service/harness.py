@@ -195,10 +195,11 @@ def is_dead(pid):
 class Cluster:
     """Real processes around one store. All that it started end with it."""
 
-    def __init__(self, folder, model_dir):
-        self.folder, self.store, self._model_dir = folder, folder / "store", model_dir
-        self._port = free_port()
-        self.redis_url = f"redis://:hunter2@127.0.0.1:{self._port}/0"
+    def __init__(self, folder, model_dir, store=None):
+        self.folder, self.store, self._model_dir = folder, store or folder / "store", model_dir
+        self.launcher = ("-m", "plugat_cli")
+        self.redis_port = free_port()
+        self.redis_url = f"redis://:hunter2@127.0.0.1:{self.redis_port}/0"
         self._processes = []
 
     def start(self, *command, env=None):
@@ -208,7 +209,7 @@ class Cluster:
     def plugat(self, command, *flags, env=None):
         shared = ("--model", self._model_dir, "--store", self.store, "--device", "cpu")
         env = {"PLUGAT_ADMIN_KEY": KEY, **(env or {})}
-        return self.start(sys.executable, "-m", "plugat_cli", command, *shared, *flags, env=env)
+        return self.start(sys.executable, *self.launcher, command, *shared, *flags, env=env)
 
     def serve(self, *flags, redis=False, timing=QUICK_FLAGS, env=None):
         queue = ("--redis-url", self.redis_url) if redis else ()
@@ -217,13 +218,13 @@ class Cluster:
         api.process, api.store = process, self.store
         return api
 
-    def worker(self, *flags, timing=QUICK_FLAGS):
-        return self.plugat("worker", "--redis-url", self.redis_url, *timing, *flags)
+    def worker(self, *flags, timing=QUICK_FLAGS, env=None):
+        return self.plugat("worker", "--redis-url", self.redis_url, *timing, *flags, env=env)
 
-    def redis(self):
+    def redis(self, *flags, server="redis-server"):
         process = self.start(
-            *(program("redis-server"), "--bind", "127.0.0.1", "--port", self._port, "--dir", self.folder),
-            *("--appendonly", "yes", "--appendfsync", "always", "--requirepass", "hunter2"),
+            *(program(server), "--bind", "127.0.0.1", "--port", self.redis_port, "--dir", self.folder),
+            *("--appendonly", "yes", "--appendfsync", "always", "--requirepass", "hunter2", *flags),
         )
         until(lambda: any("Ready to accept" in line for line in process.lines))
         process.client = redis.Redis.from_url(self.redis_url)

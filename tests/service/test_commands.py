@@ -90,6 +90,18 @@ def test_a_job_goes_from_a_file_to_its_report(plugat, reviews, name, tmp_path):
         ("plugins list", {"PLUGAT_ADMIN_KEY": ""}, "Set PLUGAT_ADMIN_KEY"),
         ("plugins list", {"PLUGAT_URL": "127.0.0.1:{port}"}, "Cannot reach"),
         ("jobs evaluate --dataset x --set seed", {}, "FIELD=VALUE"),
+        ("jobs evaluate --dataset x --set seed=1e999", {}, "too large"),
+        # How Python hands over the byte 0xff.
+        ("plugins show a\udcff", {}, "UTF-8"),
+        ("plugins rollout p --live 1 --note \udcff", {}, "UTF-8"),
+        ("plugins delete p@1 --note \udcff", {}, "UTF-8"),
+        ("jobs train p --dataset x --set watch=\udcff", {}, "UTF-8"),
+        ("jobs train p --dataset x --set \udcff=1", {}, "UTF-8"),
+        ('jobs train p --dataset x --set protect=["\\ud800"]', {}, "UTF-8"),
+        ("jobs train p --dataset x --idempotency-key \udcff", {}, "UTF-8"),
+        ("plugins list", {"PLUGAT_ADMIN_KEY": "\udcff"}, "UTF-8"),
+        ("plugins list --url http://127.0.0.1/\udcff", {}, "UTF-8"),
+        ("plugins list --store gs://bucket", {"PLUGAT_ADMIN_KEY": ""}, "does not know gs://"),
     ],
 )
 def test_a_refusal_is_one_line_with_its_cause(plugat, arguments, variables, cause):
@@ -97,6 +109,25 @@ def test_a_refusal_is_one_line_with_its_cause(plugat, arguments, variables, caus
         plugat(
             *arguments.split(), **{name: value.format(port=free_port()) for name, value in variables.items()}
         )
+
+
+@pytest.mark.parametrize("percent", ["nan", "inf", "101"])
+def test_a_share_must_be_a_number_of_percent(percent):
+    result = CliRunner().invoke(cli, ["plugins", "rollout", "p", "--canary", "2", "--percent", percent])
+
+    assert (result.exit_code, "--percent" in result.stderr) == (2, True)
+
+
+def test_a_rollback_warns_of_a_failed_version_and_can_be_tried_first(plugat, api, name, plugins):
+    api.upload(name, plugins[0].replace(failed=True))
+    api.roll_out(name, live=1, force=True)
+    api.upload(name, plugins[1])
+    api.roll_out(name, live=2, shadow=1)
+
+    with pytest.warns(UserWarning, match=f"{name}@1, which failed its gate"):
+        assert plugat("plugins", "rollback", name, "--dry-run")["live"] == 1
+    assert plugat("plugins", "rollback", name, "--without", 1) == {"live": 2, "canary": None, "shadow": None}
+    assert plugat("plugins", "rollback", name)["live"] == "base"
 
 
 def test_a_start_that_cannot_work_ends_with_one_line(cluster):

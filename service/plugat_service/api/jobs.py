@@ -1,22 +1,30 @@
 """/train-plugin, /evaluate and /jobs."""
 
-from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
+from anyio import from_thread
 from fastapi import Header, Query, Request, Response
-from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field
 
-from plugat.errors import PluginError
-from plugat.plugin.manifest import read_manifest
 from plugat_service.api.access import admin_router, service_of
-from plugat_service.api.job_requests import EvaluateRequest, TrainRequest, submit
+from plugat_service.api.job_requests import (
+    EvaluateFields,
+    EvaluateRequest,
+    TrainFields,
+    TrainRequest,
+    submission_of,
+)
+from plugat_service.api.uploads import read_file
 from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
-from plugat_service.jobs.records import Job, Kind, Progress, Status
+from plugat_service.jobs.job import Job
+from plugat_service.jobs.records import JobKind, JobProgress, JobState, JobStatus
 from plugat_service.jobs.training_report import render
+from plugat_service.jobs.workspace import REPORTS
 from plugat_service.logs import log
 from plugat_service.service import Service
+from plugat_service.storage.store import in_parallel
 
 router = admin_router("jobs")
 
@@ -24,11 +32,9 @@ IdempotencyKey = Annotated[
     str | None,
     Header(max_length=255, description="With the same key and body, a retry gets the first request's job."),
 ]
-_REPORT_FILES = {
-    "json": ("report.json", "application/json"),
-    "html": ("report.html", "text/html"),
-    "jsonl": ("adversarial.jsonl", "application/x-ndjson"),
-}
+_MEDIA_TYPES = {"json": "application/json", "html": "text/html", "jsonl": "application/x-ndjson"}
+_PAGE_JOBS = 100  # how many jobs a list reads at a time
+_OTHER_BASE = "It waits for a replica that has the base model for which it was submitted."
 # A report quotes attackers' texts. It escapes them; this also cuts it off from the service's origin.
 _SANDBOX = {
     "Content-Security-Policy": "sandbox allow-scripts; default-src 'none'; style-src 'unsafe-inline'; "
@@ -38,16 +44,16 @@ _SANDBOX = {
 
 class JobView(BaseModel):
     job_id: str
-    kind: Kind
-    status: Status
+    kind: JobKind
+    status: JobStatus
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
-    attempts: int = Field(description="How often it has started. The third crash fails it.")
+    attempts: int = Field(description="How many times it has started. It fails at its third crash.")
     cancel_requested: bool
-    progress: Progress | None
-    error: str | None = Field(description="Why it failed, or while it is retried, why its last attempt did.")
-    name: str | None = Field(description="The name that it trains a version of.")
+    progress: JobProgress | None
+    error: str | None = Field(description="Why it failed. Until it ends: why its last attempt failed.")
+    name: str | None = Field(description="The plugin name for which it trains a version.")
     plugin_id: str | None = Field(description="The version that it published, or that it evaluates.")
     start_from: str | None
     dataset_id: str | None
@@ -66,7 +72,7 @@ def train_plugin(
     idempotency_key: IdempotencyKey = None,
 ) -> JobView:
     """Train the next version of a name."""
-    return _accepted(submit(service_of(request), body, idempotency_key))
+    return _submit(request, body, idempotency_key)
 
 
 @router.post("/evaluate", status_code=202)
@@ -76,117 +82,131 @@ def evaluate(
     idempotency_key: IdempotencyKey = None,
 ) -> JobView:
     """Attack the base model and a plugin, side by side."""
-    return _accepted(submit(service_of(request), body, idempotency_key))
+    return _submit(request, body, idempotency_key)
 
 
 @router.get("/jobs")
 def list_jobs(
     request: Request,
-    status: Status | None = None,
+    status: JobStatus | None = None,
     plugin_id: Annotated[
         str | None, Query(description="Only jobs that made or evaluate this version.")
     ] = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
 ) -> JobList:
     """Newest first, and without their loss curves."""
+    service = service_of(request)
+    ids = service.jobs.ids()
     found: list[JobView] = []
-    for job in reversed(service_of(request).jobs.all()):
-        with suppress(FileNotFoundError, UnavailableError):  # just deleted, or damaged: its own page says so
-            view = _view(job, curve=False)
+    while ids and len(found) < limit:
+        size = _PAGE_JOBS if status or plugin_id else limit
+        page, ids = ids[:size], ids[size:]
+        for summary in filter(None, in_parallel(service.jobs.summary, page)):
+            view = _view(service, *summary)
             if status in (None, view.status) and plugin_id in (None, view.plugin_id):
                 found.append(view)
-        if len(found) == limit:
-            break
-    return JobList(jobs=found)
+    return JobList(jobs=found[:limit])
 
 
 @router.get("/jobs/{job_id}")
 def get_job(job_id: str, request: Request) -> JobView:
-    return _view(service_of(request).jobs.get(job_id))
+    service = service_of(request)
+    return _current_view(service, service.jobs.get(job_id))
 
 
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(job_id: str, request: Request) -> JobView:
-    """A queued job is cancelled at once, and a running one within about a second."""
-    job = service_of(request).jobs.get(job_id)
+    """A queued job is cancelled at once, and a running one within about two seconds."""
+    service = service_of(request)
+    job = service.jobs.get(job_id)
     job.cancel()
-    return _view(job)
+    return _current_view(service, job)
 
 
 @router.delete("/jobs/{job_id}", status_code=204)
 def delete_job(job_id: str, request: Request) -> None:
     """Delete a finished job and its report. A version that it published stays."""
-    service_of(request).jobs.get(job_id).delete()
+    service = service_of(request)
+    service.jobs.delete(job_id)
+    if service.queue:
+        service.queue.forget(job_id)
 
 
 @router.get(
     "/jobs/{job_id}/report",
     response_class=Response,
-    responses={200: {"content": {media_type: {} for _, media_type in _REPORT_FILES.values()}}},
+    responses={200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}},
 )
 def get_report(job_id: str, request: Request, format: Literal["json", "html", "jsonl"] = "json") -> Response:
-    """What a job measured. For an evaluation, `jsonl` is the attacks that succeeded."""
+    """What a job measured. For an evaluation, `jsonl` lists the attacks that succeeded."""
     service = service_of(request)
-    job = service.jobs.get(job_id)
-    if (status := job.status()) != "succeeded":
-        raise ConflictError(f"The job {job_id} has no report: its status is {status}.")
-    if job.order.kind == "evaluate":
-        name, media_type = _REPORT_FILES[format]
-        if not (job.report / name).exists():
-            raise NotFoundError(f"The store no longer has this job's {name}.")
-        return FileResponse(job.report / name, media_type=media_type, headers=_SANDBOX)
+    view = _current_view(service, job := service.jobs.get(job_id))
+    if view.status != "succeeded":
+        raise ConflictError(f"The job {job_id} has no report: its status is {view.status}.")
+    if view.kind == "evaluate":
+        if (content := job.report(REPORTS[format])) is None:
+            raise NotFoundError(f"The store no longer has this job's {REPORTS[format]}.")
+        return Response(content, media_type=_MEDIA_TYPES[format], headers=_SANDBOX)
     if format == "jsonl":
         raise NotFoundError("Only an evaluation has a list of attacks.")
-    report = _training_report(service, _view(job))
+    report = _training_report(service, view)
     return HTMLResponse(render(report), headers=_SANDBOX) if format == "html" else JSONResponse(report)
 
 
 def _training_report(service: Service, view: JobView) -> dict[str, Any]:
     assert view.plugin_id is not None
-    name, version = service.version(view.plugin_id)
+    name, version = service.registry.resolve(view.plugin_id)
     assert version is not None
-    try:
-        manifest = read_manifest(service.registry.path(name, version))
-    except PluginError:
-        raise UnavailableError(
-            f"The file of {view.plugin_id}, which holds its figures, is damaged."
-        ) from None
     losses = view.progress.losses if view.progress else []
-    return {"plugin_id": view.plugin_id, **manifest.to_dict(), "losses": losses}
+    return {
+        "plugin_id": view.plugin_id,
+        **service.registry.manifest(name, version).to_dict(),
+        "losses": losses,
+    }
 
 
-def _accepted(job: Job) -> JobView:
-    log("job accepted", job_id=job.id, kind=job.order.kind)
-    return _view(job)
+def _submit(request: Request, body: TrainFields | EvaluateFields, idempotency_key: str | None) -> JobView:
+    service = service_of(request)
+    if service.queue and service.queue.refusal:
+        raise UnavailableError(service.queue.refusal)
+
+    def read(*arguments: Any) -> Any:
+        return from_thread.run(read_file, request, *arguments)
+
+    job = service.submitter.submit(submission_of(body, idempotency_key), read)
+    log("job accepted", job_id=job.id, kind=job.spec.kind)
+    return _current_view(service, job)
 
 
-def _view(job: Job, *, curve: bool = True) -> JobView:
-    order, status = job.order, job.status()
-    attempts, progress = job.attempts(), job.progress()
-    outcome = None if status in ("queued", "running") else job.outcome()
-    if progress:
-        changes: dict[str, Any] = {} if curve else {"losses": []}
-        if status != "running":
-            changes["seconds_left"] = None
-        if status == "succeeded":
-            changes |= {"stage": "done", "fraction": 1.0}
-        progress = progress.model_copy(update=changes)
-    training, published = order.kind == "train", outcome.plugin_id if outcome else None
+def _current_view(service: Service, job: Job) -> JobView:
+    state = job.state()
+    return _view(service, job, state, job.progress(len(state.attempts)))
+
+
+def _view(service: Service, job: Job, state: JobState, progress: JobProgress | None) -> JobView:
+    spec, status, attempts, result = job.spec, state.status, state.attempts, state.result
+    if progress and status != "running":
+        done = {"stage": "done", "fraction": 1.0} if status == "succeeded" else {}
+        progress = progress.model_copy(update={"seconds_left": None, **done})
+    error = result.error if result else next((each.error for each in reversed(attempts) if each.error), None)
+    if status == "queued" and not service.queue and spec.fingerprint != service.model.fingerprint:
+        error = _OTHER_BASE
+    training, published = spec.kind == "train", result.plugin_id if result else None
     return JobView(
         job_id=job.id,
-        kind=order.kind,
+        kind=spec.kind,
         status=status,
-        created_at=order.created_at,
+        created_at=spec.created_at,
         started_at=attempts[0].started_at if attempts else None,
-        finished_at=outcome.at if outcome else None,
+        finished_at=result.at if result else None,
         attempts=len(attempts),
-        cancel_requested=job.cancel_requested(),
+        cancel_requested=state.cancel_requested,
         progress=progress,
-        error=outcome.error if outcome else next((a.error for a in reversed(attempts) if a.error), None),
-        name=order.name,
-        plugin_id=published if training else order.plugin_id,
-        start_from=order.plugin_id if training else None,
-        dataset_id=order.dataset_id,
-        options=order.options,
-        note=order.note,
+        error=error,
+        name=spec.name,
+        plugin_id=published if training else spec.plugin_id,
+        start_from=spec.plugin_id if training else None,
+        dataset_id=spec.dataset_id,
+        options=spec.options,
+        note=spec.note,
     )

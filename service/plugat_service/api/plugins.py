@@ -1,31 +1,38 @@
 """/plugins: versions, rollouts and their history."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from anyio import to_thread
-from fastapi import Path, Query, Request
-from fastapi.responses import FileResponse
+from fastapi import Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from plugat.errors import InputError, PluginError
-from plugat.plugin.manifest import read_manifest
+from plugat.errors import InputError
 from plugat_service.api.access import admin_router, service_of
 from plugat_service.api.uploads import FILE_BODY, receive_file
-from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
+from plugat_service.errors import ConflictError, DamagedError, NotFoundError
 from plugat_service.logs import log
 from plugat_service.rollout import BASE, NAME, PLUGIN_ID, Rollout, check_name, split_id
 from plugat_service.service import Service
 from plugat_service.storage.revisions import PluginHistory, Revision
+from plugat_service.storage.store import in_parallel
 from plugat_service.traffic import Traffic
 
 router = admin_router("plugins")
 
 MAX_NOTE = 1000
-Note = Annotated[str | None, Field(max_length=MAX_NOTE, description="Kept in the history.")]
-Seen = Annotated[int | None, Field(strict=True, description="If the name is at another by now, refuse.")]
-QueryNote = Annotated[str, Query(max_length=MAX_NOTE, description="Kept in the history.")]
+Note = Annotated[str | None, Field(max_length=MAX_NOTE, description="A note to keep in the history.")]
+Seen = Annotated[
+    int | None,
+    Field(
+        strict=True,
+        description="The revision that you last read. If the plugin has changed since, the request fails "
+        "with 409. Omit it to skip the check.",
+    ),
+]
+QueryNote = Annotated[str, Query(max_length=MAX_NOTE, description="A note to keep in the history.")]
 # The four routes at /plugins/{id} share one path, and so one parameter name.
 Name = Annotated[str, Path(alias="id", pattern=NAME, description="A name, such as `reviews`.")]
 Id = Annotated[str, Path(alias="id", pattern=PLUGIN_ID, description="`reviews`, or `reviews@3`.")]
@@ -39,25 +46,41 @@ class VersionView(BaseModel):
     bytes: int
     sha256: str
     job_id: str | None = Field(description="The job of this service that trained it.")
-    failed: bool = Field(description="It failed its clean-accuracy gate.")
+    failed: bool = Field(description="True if it failed its gate: the checks at the end of its training.")
+    base: str | None = Field(description="The fingerprint of the base model that it was made for.")
     roles: list[Literal["live", "canary", "shadow"]]
     manifest: dict[str, Any] | None = Field(
-        description="Its parts, recipe and `metrics`. Null if unreadable."
+        description="Its parts, recipe and `metrics`. Null if its file is damaged."
     )
     traffic: Traffic
+
+
+class RollbackView(BaseModel):
+    without: int | None = Field(description="The value to send as `without`. Null for a plain rollback.")
+    rollout: Rollout = Field(description="The rollout that it would leave.")
+    failed_gate: list[int] = Field(
+        description="The versions that failed their gate, and that would then answer more callers than now."
+    )
 
 
 class PluginView(BaseModel):
     name: str
     revision: int
-    rollout: Rollout | None = Field(description="Null while no version has passed its gate.")
+    rollout: Rollout | None = Field(
+        description="For this replica's base model. Null until a version for it has passed its gate."
+    )
+    other_bases: dict[str, Rollout] = Field(description="The rollouts of other base models, by fingerprint.")
     rollback_to: Rollout | None = Field(description="What a rollback would restore. Null if it would fail.")
+    rollbacks: list[RollbackView] = Field(description="Each rollback that is possible now.")
     versions: list[VersionView]
     base_traffic: Traffic = Field(description="Where this name's rollout chose the base model.")
 
 
 class PluginList(BaseModel):
     plugins: list[PluginView]
+    damaged: dict[str, str] = Field(
+        description="The names whose history cannot be read, each with the cause."
+    )
 
 
 class HistoryView(BaseModel):
@@ -65,7 +88,7 @@ class HistoryView(BaseModel):
 
 
 class RolloutRequest(Rollout, extra="forbid"):
-    """The whole rollout: a canary or a shadow that is left out ends."""
+    """The whole rollout. A canary or a shadow ends if it is left out, or if it is also the live version."""
 
     force: bool = Field(
         False, description="Let a version that failed its clean-accuracy gate answer callers."
@@ -75,6 +98,13 @@ class RolloutRequest(Rollout, extra="forbid"):
 
 
 class RollbackRequest(BaseModel, extra="forbid"):
+    without: int | None = Field(
+        default=None,
+        strict=True,
+        ge=1,
+        description="A version to take out of every role. It undoes as many rollouts as that needs, and no "
+        "later rollback brings the version back.",
+    )
     note: Note = None
     revision: Seen = None
 
@@ -82,12 +112,13 @@ class RollbackRequest(BaseModel, extra="forbid"):
 @router.get("/plugins")
 def list_plugins(request: Request) -> PluginList:
     service = service_of(request)
-    plugins = []
-    for name in service.registry.names():
-        with suppress(UnavailableError):  # one damaged name must not hide the rest; asked for, it says why
-            if (history := service.registry.read(name)).revisions:
-                plugins.append(_plugin(service, history))
-    return PluginList(plugins=plugins)
+    registry = service.registry
+    registry.follow()
+    damaged = registry.damaged.copy()
+    histories = [registry.known(name) for name in registry.names() if name not in damaged]
+    return PluginList(
+        plugins=in_parallel(lambda history: _plugin(service, history), histories), damaged=damaged
+    )
 
 
 @router.get("/plugins/{id}")
@@ -108,14 +139,16 @@ async def upload_plugin(
     ] = False,
     note: QueryNote = "",
 ) -> VersionView:
-    """Add a version. A new name's first goes live, and later ones wait for a rollout."""
+    """Add a version. A name's first for this base model goes live, and later ones wait for a rollout."""
     service = service_of(request)
     check_name(name)
 
     def publish() -> VersionView:
-        version, _ = service.publish(name, folder / "upload", transfer=transfer, note=note or None)
+        version, _ = service.publish(
+            name, (folder / "upload").read_bytes(), transfer=transfer, note=note or None
+        )
         log("published", plugin_id=f"{name}@{version.number}")
-        return _version(service, service.registry.read(name), version.number)
+        return _version(service, service.registry.known(name), version.number)
 
     with service.store.scratch() as folder:
         await receive_file(request, folder / "upload", limit="max_plugin_mb")
@@ -123,29 +156,37 @@ async def upload_plugin(
 
 
 @router.delete("/plugins/{id}", status_code=204)
-def delete_version(plugin_id: Id, request: Request, note: QueryNote = "") -> None:
+def delete_version(
+    plugin_id: Id,
+    request: Request,
+    note: QueryNote = "",
+    force: Annotated[
+        bool, Query(description="Delete it even if another base model's rollout has it. That rollout ends.")
+    ] = False,
+) -> None:
     """Delete a version that is not in the rollout. Its number is never used again."""
     name, number = split_id(plugin_id)
     if number is None:
         raise InputError(f"Name the version to delete, such as {name}@1.")
-    service_of(request).registry.delete(name, number, note=note or None)
+    service_of(request).registry.delete(name, number, note=note or None, force=force)
     log("deleted", plugin_id=plugin_id)
 
 
 @router.get(
     "/plugins/{id}/file",
-    response_class=FileResponse,
+    response_class=Response,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
-def download_plugin(plugin_id: Id, request: Request) -> FileResponse:
+def download_plugin(plugin_id: Id, request: Request) -> Response:
     """A version's file, or for a name, that of its live version."""
     service = service_of(request)
-    name, version = service.version(plugin_id)
+    name, version = service.registry.resolve(plugin_id)
     if version is None:
         raise NotFoundError(f"{name} stands for the base model, which has no plugin file.")
-    if not (path := service.registry.path(name, version)).exists():
-        raise UnavailableError(f"The file of {name}@{version.number} is missing from the store.")
-    return FileResponse(path, filename=f"{name}.safetensors", media_type="application/octet-stream")
+    headers = {"Content-Disposition": f'attachment; filename="{name}.safetensors"'}
+    return Response(
+        service.registry.content(name, version), headers=headers, media_type="application/octet-stream"
+    )
 
 
 @router.put("/plugins/{id}/rollout")
@@ -154,16 +195,16 @@ def roll_out(name: Name, body: RolloutRequest, request: Request) -> PluginView:
     service = service_of(request)
     rollout = Rollout(live=body.live, canary=body.canary, shadow=body.shadow)
     history = service.roll_out(name, rollout, force=body.force, note=body.note, seen=body.revision)
-    log("rolled out", name=name, rollout=rollout.model_dump())
+    log("rolled out", name=name, rollout=rollout.simplified().model_dump())
     return _plugin(service, history)
 
 
 @router.post("/plugins/{id}/rollback")
 def roll_back(name: Name, request: Request, body: RollbackRequest | None = None) -> PluginView:
-    """Go back to the rollout before this one."""
+    """Go back to the rollout before this one. `rollbacks`, in GET /plugins/{id}, shows what it would do."""
     service = service_of(request)
     body = body or RollbackRequest()
-    view = _plugin(service, service.roll_back(name, note=body.note, seen=body.revision))
+    view = _plugin(service, service.roll_back(name, note=body.note, seen=body.revision, without=body.without))
     log("rolled back", name=name, rollout=view.rollout and view.rollout.model_dump())
     return view
 
@@ -175,24 +216,34 @@ def get_history(name: Name, request: Request) -> HistoryView:
 
 
 def _plugin(service: Service, history: PluginHistory) -> PluginView:
-    earlier = None
-    with suppress(ConflictError):
-        earlier = history.roll_back(note=None).rollout
+    rollbacks = list(_rollbacks(history))
     return PluginView(
         name=history.name,
         revision=len(history.revisions),
         rollout=history.rollout,
-        rollback_to=earlier,
+        other_bases=history.other_rollouts,
+        rollback_to=next((each.rollout for each in rollbacks if each.without is None), None),
+        rollbacks=rollbacks,
         versions=[_version(service, history, n) for n in history.published if n not in history.deleted],
         base_traffic=service.metrics.traffic.of(history.name, BASE, history.rollout),
     )
 
 
+def _rollbacks(history: PluginHistory) -> Iterator[RollbackView]:
+    for without in (None, *sorted(history.rollout.versions if history.rollout else ())):
+        with suppress(ConflictError):
+            rollout = history.roll_back(note=None, without=without).rollout
+            assert rollout is not None
+            yield RollbackView(
+                without=without, rollout=rollout, failed_gate=history.failed_and_growing(rollout)
+            )
+
+
 def _version(service: Service, history: PluginHistory, number: int) -> VersionView:
     version, revision, rollout = history.version(number), history.published[number], history.rollout
     manifest = None
-    with suppress(PluginError):
-        manifest = read_manifest(service.registry.path(history.name, version)).to_dict()
+    with suppress(DamagedError):
+        manifest = service.registry.manifest(history.name, version).to_dict()
     roles = (
         {"live": rollout.live, "canary": rollout.canary and rollout.canary.version, "shadow": rollout.shadow}
         if rollout

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from plugat.task import Kind
 from plugat_service.api import problems
 from plugat_service.api.access import PREDICT_SECURITY, OpenRoute, PredictRoute, is_admin, service_of
+from plugat_service.errors import UnavailableError
 
 router = APIRouter(route_class=OpenRoute, tags=["probes"], responses=problems.RESPONSES)
 _keyed = APIRouter(route_class=PredictRoute)
@@ -34,6 +35,7 @@ class Info(BaseModel):
     hide_scores: bool
     jobs: Literal["local", "redis"]
     redis_up: bool | None = Field(description="Null without Redis. Predictions never depend on it.")
+    queue: str | None = Field(description="The name of the RQ queue. Null without Redis.")
     limits: dict[str, int | float]
 
 
@@ -46,7 +48,10 @@ async def health(request: Request) -> Ok:
 
 @router.get("/ready")
 async def ready(request: Request) -> Ok:
-    """200 if a request that names no plugin can be answered. It does not depend on Redis."""
+    """200 if every live plugin can be served. An outage of Redis or of the store does not change it."""
+    if reasons := service_of(request).readiness.reasons():
+        hidden = "This replica cannot serve a plugin that is live. Its log says why, under `not ready`."
+        raise UnavailableError(reasons[0] if is_admin(request) else hidden)
     await service_of(request).predictor.prepare(None)
     return Ok()
 
@@ -69,8 +74,9 @@ async def info(request: Request) -> Info:
         threads=torch.get_num_threads(),
         default_plugin=config.default_plugin,
         hide_scores=config.hide_scores,
-        jobs="redis" if service.tickets else "local",
-        redis_up=bool(service.tickets.connected) if service.tickets else None,
+        jobs="redis" if service.queue else "local",
+        redis_up=bool(service.queue.connected) if service.queue else None,
+        queue=service.queue.rq.name if service.queue else None,
         limits=asdict(config.limits) | {"max_batch_tokens": service.max_batch_tokens},
     )
 

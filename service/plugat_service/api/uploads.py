@@ -1,19 +1,18 @@
-"""Receiving a file: as the request's body, or as the one file of a form."""
+"""Receiving a file, as the request's body or as the one file of a form, and reading it."""
 
-import os
+import asyncio
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from anyio import BrokenWorkerProcess, open_file, to_process, to_thread
+from anyio import open_file, to_thread
 from fastapi import Request
 from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect
 
 from plugat.errors import InputError
-from plugat_service.api.access import limited
-from plugat_service.config import WorkerConfig
-from plugat_service.threads import at_priority
+from plugat_service.api.access import limited, service_of
 
 Result = TypeVar("Result")
 
@@ -32,7 +31,7 @@ FILE_BODY: dict[str, Any] = {
 
 
 async def receive_file(request: Request, path: Path, *, limit: str) -> str | None:
-    """Stream the upload to `path`, within that setting of the limits. Returns a form's name for it."""
+    """Stream the upload to `path`. `limit` is a field of Limits. Returns the file's name in a form."""
     request, name = limited(request, limit), None
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         async with request.form(max_files=1, max_fields=0) as form:
@@ -51,11 +50,18 @@ async def receive_file(request: Request, path: Path, *, limit: str) -> str | Non
     return name
 
 
-async def apart(running: WorkerConfig, function: Callable[..., Result], *arguments: Any) -> Result:
-    """Run in another process, at a job's priority: here, a large file would hold up predictions."""
+async def read_file(request: Request, function: Callable[..., Result], path: Path, *more: Any) -> Result:
+    """Call `function(path, *more)` in another process, which is killed if the client hangs up.
+
+    The request's body must have been received.
+    """
+    reading = asyncio.ensure_future(service_of(request).readers.run_in_subprocess(function, path, *more))
+    hanging_up = asyncio.ensure_future(request.receive())  # all that is left to receive is the disconnect
     try:
-        return await to_process.run_sync(at_priority, os.nice(0) + running.job_nice, function, *arguments)
-    except BrokenWorkerProcess:
-        raise InputError(
-            "Reading the file ended the process that read it. Memory may have run out."
-        ) from None
+        await asyncio.wait([reading, hanging_up], return_when=asyncio.FIRST_COMPLETED)
+        if not reading.done():
+            raise ClientDisconnect
+        return reading.result()
+    finally:
+        reading.cancel()
+        hanging_up.cancel()

@@ -1,82 +1,226 @@
-"""Runs attempts at jobs, each in a child process. It is the same inside `serve` and in a worker."""
+"""Runs attempts at jobs, each in a child process. It is the same inside `serve` and in a worker.
 
+An outage of the store does not stop an attempt. The work goes on in a local folder, and its result is
+stored when the store is back.
+"""
+
+import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 
 from plugat.source import ModelSource
 from plugat_service.config import WorkerConfig
-from plugat_service.jobs.process import Assignment
-from plugat_service.jobs.records import Attempt, Job, Jobs
+from plugat_service.errors import DISK_FULL, StoreError, is_disk_full
+from plugat_service.jobs.job import Job, this_worker
+from plugat_service.jobs.jobs import Jobs
+from plugat_service.jobs.records import Attempt, JobProgress
+from plugat_service.jobs.workspace import REPORTS, Assignment, Ending, Workspace
 from plugat_service.logs import log
 from plugat_service.storage.store import Store
 from plugat_service.threads import repeating
 
+Result = TypeVar("Result")
+
 # -P: a module in the working folder must not stand in for a library.
-_COMMAND = (sys.executable, "-P", "-m", "plugat_service.jobs.process")
+COMMAND = (sys.executable, "-P", "-m", "plugat_service.jobs.process")
+_INTERRUPTED = Ending("interrupted")
 
 
 class Supervisor:
-    def __init__(
-        self,
-        store: Store,
-        source: ModelSource,
-        running: WorkerConfig,
-        *,
-        alive: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._store, self._source, self._running, self._alive = store, source, running, alive
+    def __init__(self, store: Store, source: ModelSource, config: WorkerConfig) -> None:
+        self._store, self._source, self._config = store, source, config
         self.stopping = threading.Event()  # once set, the job is handed back at no cost to its attempts
 
-    def run(self, job: Job) -> None:
-        """Make one attempt, if the job needs one."""
-        if self.stopping.is_set() or (attempt := job.start(lease_s=self._running.job_lease_s)) is None:
-            return
-        assignment = Assignment(self._store.root, job.id, attempt, self._source, self._running)
-        # Its own process group: Ctrl-C is for the supervisor, and a kill takes the job's helpers too.
-        with subprocess.Popen(_COMMAND, stdin=subprocess.PIPE, bufsize=0, process_group=0) as child:
+    def start(self, job: Job, *, workers: Callable[[], set[str]] = set) -> Attempt | None:
+        """Claim the job's next attempt, if it needs one and this worker has not declined it before.
+
+        `workers` names all that could run it. When every one of them has declined, the job fails.
+        """
+        if self.stopping.is_set():
+            return None
+        if this_worker() in (declined := (state := job.state()).declined):
+            if state.status == "queued" and workers() <= declined.keys():
+                job.finish("failed", declined[this_worker()])
+            return None
+        try:
+            return job.start(lease_s=self._config.job_lease_s)
+        except StoreError as error:
+            if not is_disk_full(error):
+                raise
+            job.finish("failed", DISK_FULL)
+            return None
+
+    def run(self, job: Job, attempt: Attempt) -> None:
+        with _Lease(job, attempt).kept(every_s=self._config.beat_s) as lease:
+            try:
+                with self._store.scratch() as folder:
+                    ending = self._work(job, attempt, Workspace(folder), lease)
+            except Exception as error:
+                ending = _INTERRUPTED if self.stopping.is_set() else Ending.of(error)
+                if ending.how == "crashed":
+                    log("job crashed", level=logging.ERROR, error=error, job_id=job.id)
+        self._until_stored(lambda: _record(job, attempt, ending))
+        log("job ended", job_id=job.id, attempt=attempt.number, how=ending.how)
+
+    @contextmanager
+    def running_jobs(self, jobs: Jobs, *, base: str) -> Iterator[None]:
+        """Run the store's jobs for this base model in the background, one at a time, oldest first."""
+
+        def run_next_job() -> None:
+            for job in jobs.waiting(base=base):
+                if attempt := self.start(job):
+                    self.run(job, attempt)
+                    return
+
+        with repeating(run_next_job, every_s=self._config.beat_s, stop=self.stopping):
+            yield
+
+    def _work(self, job: Job, attempt: Attempt, workspace: Workspace, lease: "_Lease") -> Ending:
+        self._until_stored(lambda: _prepare(job, attempt, workspace))
+        ending = self._run_process(job, attempt, workspace, lease)
+        if ending.how == "succeeded":
+            return self._until_stored(lambda: _store_products(job, attempt, workspace))
+        return ending
+
+    def _run_process(self, job: Job, attempt: Attempt, workspace: Workspace, lease: "_Lease") -> Ending:
+        reading, writing = os.pipe()
+        os.set_blocking(reading, False)
+        assignment = Assignment(
+            job.id, attempt.number, job.spec, workspace, self._source, self._config, writing
+        )
+        forward = _Forwarder(job, attempt, workspace)
+        with (
+            os.fdopen(reading, "rb", buffering=0) as replies,
+            os.fdopen(writing, "wb"),
+            # Its own process group: Ctrl-C is for the supervisor, and a kill takes the job's helpers too.
+            subprocess.Popen(
+                COMMAND, stdin=subprocess.PIPE, bufsize=0, process_group=0, pass_fds=[writing]
+            ) as child,
+        ):
             log("job started", job_id=job.id, attempt=attempt.number, pid=child.pid)
             try:
                 assert child.stdin is not None
                 with suppress(BrokenPipeError):
                     child.stdin.write(TypeAdapter(Assignment).dump_json(assignment) + b"\n")
-                self._watch(job, attempt, child)
+                while child.poll() is None:
+                    if ending := _INTERRUPTED if self.stopping.is_set() else lease.ending:
+                        return ending
+                    with suppress(subprocess.TimeoutExpired):
+                        child.wait(self._config.beat_s)
+                    forward()
             finally:
-                if stopped := child.poll() is None:
+                if child.poll() is None:
                     os.killpg(child.pid, signal.SIGKILL)
-        if job.outcome():
-            job.tidy()  # the child may have been stopped before it could
-        elif job.folder.exists() and not job.attempts()[attempt.number - 1].ended:
-            if self.stopping.is_set() or (stopped and job.cancel_requested()):
-                job.end(attempt, "interrupted")
-            else:
-                job.end(attempt, "crashed", _cause(child.returncode))
-        log("job ended", job_id=job.id, attempt=attempt.number, status=job.status())
+            if reply := replies.read():
+                return TypeAdapter(Ending).validate_json(reply)
+            return _INTERRUPTED if self.stopping.is_set() else Ending("crashed", _cause(child.returncode))
+
+    def _until_stored(self, step: Callable[[], Result]) -> Result:
+        """Try again while the store is down, unless this worker is stopping."""
+        while True:
+            try:
+                return step()
+            except StoreError as error:
+                if is_disk_full(error) or self.stopping.wait(self._config.beat_s):
+                    raise
+
+
+class _Lease:
+    def __init__(self, job: Job, attempt: Attempt) -> None:
+        self._job, self._attempt = job, attempt
+        self.ending: Ending | None = None  # set when the attempt must stop
 
     @contextmanager
-    def taking_turns(self, jobs: Jobs) -> Iterator[None]:
-        """Run the store's jobs in the background, one at a time, oldest first."""
+    def kept(self, *, every_s: float) -> Iterator["_Lease"]:
+        """In a thread of its own, so that a long upload cannot let the lease run out."""
+        with repeating(self._renew, every_s=every_s):
+            yield self
 
-        def run_next_job() -> None:
-            if job := next(jobs.due(), None):
-                self.run(job)
+    def _renew(self) -> None:
+        try:
+            if self._job.wanted(self._attempt):
+                self._job.renew(self._attempt)
+            else:
+                self.ending = _INTERRUPTED
+        except StoreError as error:
+            if not is_disk_full(error):
+                raise
+            self.ending = Ending.of(error)
 
-        with repeating(run_next_job, every_s=self._running.beat_s, stop=self.stopping):
-            yield
 
-    def _watch(self, job: Job, attempt: Attempt, child: "subprocess.Popen[bytes]") -> None:
-        while not self.stopping.is_set() and job.wanted(attempt.number):
-            job.renew(attempt)
-            self._alive()
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(self._running.beat_s)
-                return
+class _Forwarder:
+    """Stores the process's latest progress and checkpoint. In an outage they wait for the next call."""
+
+    def __init__(self, job: Job, attempt: Attempt, workspace: Workspace) -> None:
+        self._job, self._attempt, self._workspace = job, attempt, workspace
+        self._stored = self._progress()
+
+    def __call__(self) -> None:
+        try:
+            self._workspace.root.touch()  # or after a quiet day it would be tidied away
+            if (progress := self._progress()) != self._stored:
+                self._job.save_progress(self._attempt, JobProgress.model_validate_json(progress))
+                self._stored = progress
+            if (checkpoint := self._workspace.checkpoint).exists():
+                self._job.save_checkpoint(self._attempt, checkpoint)
+                checkpoint.unlink()
+        except StoreError as error:
+            if is_disk_full(error):
+                raise
+
+    def _progress(self) -> bytes:
+        return path.read_bytes() if (path := self._workspace.progress).exists() else b""
+
+
+def _prepare(job: Job, attempt: Attempt, workspace: Workspace) -> None:
+    for folder in (workspace.inputs, workspace.work):
+        shutil.rmtree(folder, ignore_errors=True)  # what an outage left half fetched
+        folder.mkdir()
+    workspace.checkpoint.unlink(missing_ok=True)
+    job.fetch_inputs(workspace.inputs)
+    if progress := job.progress(attempt.number - 1):
+        workspace.progress.write_text(progress.model_dump_json(), encoding="utf-8")
+    if job.fetch_checkpoint(workspace.checkpoint):
+        try:
+            with zipfile.ZipFile(workspace.checkpoint) as archive:
+                archive.extractall(workspace.work)
+        except zipfile.BadZipFile:
+            log("the checkpoint is damaged, so the job starts again", level=logging.WARNING, job_id=job.id)
+            shutil.rmtree(workspace.work)
+            workspace.work.mkdir()
+        workspace.checkpoint.unlink()
+
+
+def _store_products(job: Job, attempt: Attempt, workspace: Workspace) -> Ending:
+    if not job.wanted(attempt):
+        return _INTERRUPTED
+    if job.spec.kind == "train":
+        job.publish(workspace.plugin.read_bytes())
+    else:
+        for name in REPORTS.values():
+            job.save_report(workspace.work / name)
+    job.finish("succeeded")
+    return Ending("succeeded")
+
+
+def _record(job: Job, attempt: Attempt, ending: Ending) -> None:
+    state = job.state()
+    if state.result or len(state.attempts) != attempt.number:  # it is over, deleted, or another worker's
+        return
+    if ending.how == "succeeded" or ending.how == "failed":
+        job.finish(ending.how, ending.error)
+    else:
+        job.end(attempt, ending.how, ending.error)
 
 
 def _cause(code: int) -> str:

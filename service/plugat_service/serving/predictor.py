@@ -96,7 +96,7 @@ class Predictor:
                 return history, target, shadow, await self._plugin(history, target)
             except UnavailableError:
                 # Another replica may have replaced and deleted the version since this one last looked.
-                if target not in (await asyncio.to_thread(self._registry.read, history.name)).deleted:
+                if target not in self._registry.known(history.name).deleted:
                     raise
 
     async def _resolve(

@@ -1,41 +1,39 @@
 """Uploaded files: examples, and tables of synonyms."""
 
 import re
-from collections import Counter
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from plugat.data import Columns, describe, read_examples
+from plugat.data import Columns, describe
 from plugat.errors import InputError
-from plugat_service.errors import NotFoundError, UnavailableError
-from plugat_service.storage.store import ID, Store, new_id, now
+from plugat_service.errors import DamagedError, NotFoundError
+from plugat_service.storage.store import ID, Store, in_parallel, new_id, now
 
-if TYPE_CHECKING:
-    from plugat.task import Task
-
-Kind = Literal["examples", "synonyms"]
-LabelCounts = Counter[tuple[int, ...] | None]  # rows by their labels; None for those with no label
+DatasetKind = Literal["examples", "synonyms"]
 FILE = "upload"  # messages about a file begin with its name
+_INFO = "dataset.json"
 
 
-class Dataset(BaseModel, frozen=True):
+class DatasetInfo(BaseModel, frozen=True):
     dataset_id: str
-    kind: Kind
-    filename: str | None = Field(description="As the uploader gave it. It is only ever shown.")
+    kind: DatasetKind
+    filename: str | None = Field(description="The name that the uploader gave. It is used only for display.")
     created_at: datetime
     bytes: int
-    rows: int = Field(description="Examples, or words that have synonyms.")
+    rows: int = Field(description="The number of examples, or of words that have synonyms.")
     format: str | None = None
     columns: tuple[str, ...] = ()
-    column_roles: Columns = Field(Columns(), description="Where jobs look for each part of an example.")
-    label_counts: dict[str, int] = Field({}, description="As the file spells them, commonest first.")
+    column_roles: Columns = Field(Columns(), description="The columns that hold the texts and the label.")
+    label_counts: dict[str, int] = Field(
+        {}, description="Rows for each label, spelled as in the file. The most common label comes first."
+    )
 
 
-def inspect_upload(path: Path, kind: Kind, filename: str | None, columns: Columns) -> Dataset:
+def inspect_upload(path: Path, kind: DatasetKind, filename: str | None, columns: Columns) -> DatasetInfo:
     """Read all of a file, and describe it. Raises a PlugatError if it is not of that kind."""
     found: dict[str, object]
     if kind == "synonyms":
@@ -48,53 +46,54 @@ def inspect_upload(path: Path, kind: Kind, filename: str | None, columns: Column
     else:
         found = {**vars(describe(path, columns=columns)), "column_roles": columns}
     given = {"dataset_id": new_id(), "kind": kind, "filename": filename, "created_at": now()}
-    return Dataset.model_validate({**given, "bytes": path.stat().st_size, **found})
-
-
-def check_examples(path: Path, task: "Task", columns: Columns, keep: tuple[str, ...]) -> LabelCounts:
-    """Raise the error that a job would meet in this file."""
-    return Counter(example.labels for example in read_examples(path, task, columns=columns, keep=keep))
+    return DatasetInfo.model_validate({**given, "bytes": path.stat().st_size, **found})
 
 
 class Datasets:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def add(self, draft: Path, dataset: Dataset) -> None:
-        """`draft` is a scratch folder that holds the file."""
-        (draft / "dataset.json").write_text(dataset.model_dump_json(), encoding="utf-8")
-        self._store.claim_folder(draft, self._store.datasets / dataset.dataset_id)
+    def add(self, file: Path, info: DatasetInfo) -> None:
+        self._store.keys.put(_key(info.dataset_id, FILE), file)
+        self._store.write(_key(info.dataset_id, _INFO), info)
 
-    def all(self) -> list[Dataset]:
+    def all(self) -> list[DatasetInfo]:
         """Newest first."""
-        found = []
-        for folder in self._store.datasets.iterdir():
-            with suppress(UnavailableError):  # one damaged description must not hide the rest
-                found.append(self._find(folder.name))
-        return sorted(filter(None, found), key=lambda dataset: dataset.created_at, reverse=True)
 
-    def get(self, dataset_id: str) -> Dataset:
-        if (dataset := self._find(dataset_id)) is None:
+        def readable(dataset_id: str) -> DatasetInfo | None:
+            with suppress(NotFoundError, DamagedError):  # one damaged description must not hide the rest
+                return self.get(dataset_id)
+            return None
+
+        found = in_parallel(readable, self._store.keys.folders("datasets/"))
+        return sorted(filter(None, found), key=lambda info: info.created_at, reverse=True)
+
+    def get(self, dataset_id: str) -> DatasetInfo:
+        info = (
+            self._store.read(_key(dataset_id, _INFO), DatasetInfo) if re.fullmatch(ID, dataset_id) else None
+        )
+        if info is None:
             raise NotFoundError(f"There is no data set {dataset_id}.")
-        return dataset
+        return info
 
-    def lend(self, dataset_id: str, kind: Kind, to: Path) -> Dataset:
-        """Give a job its own link to the file, so that deleting the data set cannot harm the job."""
-        dataset = self.get(dataset_id)
-        if dataset.kind != kind:
-            raise InputError(f"The data set {dataset_id} was uploaded as {dataset.kind}, not as {kind}.")
-        try:
-            to.hardlink_to(self._store.datasets / dataset_id / FILE)
-        except FileNotFoundError:
-            raise NotFoundError(f"The data set {dataset_id} was deleted.") from None
-        return dataset
+    def fetch_to(self, dataset_id: str, kind: DatasetKind, path: Path) -> DatasetInfo:
+        """Put the data set's file at a local path."""
+        info = self.get(dataset_id)
+        if info.kind != kind:
+            raise InputError(f"The data set {dataset_id} was uploaded as {info.kind}, not as {kind}.")
+        if not self._store.keys.fetch_to(_key(dataset_id, FILE), path):
+            raise NotFoundError(f"The file of the data set {dataset_id} is no longer in the store.")
+        return info
 
     def delete(self, dataset_id: str) -> None:
-        with suppress(UnavailableError):  # a damaged one can be deleted too
+        with suppress(DamagedError):  # a damaged one can be deleted too
             self.get(dataset_id)
-        self._store.remove_folder(self._store.datasets / dataset_id)
+        self._store.keys.delete(_key(dataset_id, _INFO))
+        self._store.remove(_key(dataset_id, ""))
 
-    def _find(self, dataset_id: str) -> Dataset | None:
-        if not re.fullmatch(ID, dataset_id):
-            return None
-        return self._store.read(self._store.datasets / dataset_id / "dataset.json", Dataset)
+    def tidy(self) -> None:
+        self._store.sweep("datasets/", described_by=_INFO)
+
+
+def _key(dataset_id: str, name: str) -> str:
+    return f"datasets/{dataset_id}/{name}"

@@ -3,62 +3,90 @@
 Every change to a name claims its next revision number. A process that loses the race reads what won,
 and decides again. So a version number is never used twice, a job never publishes twice, and a
 version is never deleted while another replica rolls it out.
+
+After a change, the empty key `latest/NAME@N` records the name's newest revision. One listing of those
+keys shows which names have changed, and shows a revision to be missing even if it was the last.
 """
 
 import hashlib
+import io
+import json
 import re
 import threading
-from collections.abc import Callable
-from pathlib import Path
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 
-from plugat_service.errors import UnavailableError
-from plugat_service.rollout import NAME, check_name
-from plugat_service.storage.revisions import PluginHistory, Revision, Version
-from plugat_service.storage.store import Store, link, new_id
+from plugat.errors import PluginError
+from plugat.plugin.manifest import MAX_HEADER_BYTES, Manifest, read_document
+from plugat_service.errors import DamagedError, StoreError
+from plugat_service.rollout import BASE, NAME, check_name, split_id
+from plugat_service.storage.revisions import ROLLOUT_FOR_BASE, PluginHistory, Revision, Version
+from plugat_service.storage.store import Store, Watch, in_parallel, new_id
 
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+SPOT_CHECK_S = 5.0  # how often one name is checked for a change whose writer died before announcing it
+_USUAL_HEADER_BYTES = 2**16
 
 
 class Registry:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, base: str | None = None) -> None:
+        """`base` is the fingerprint of the base model whose rollouts this process serves and changes."""
+        self._store, self._base = store, base
         self._known: dict[str, PluginHistory] = {}
+        self._latest: dict[str, int] | None = None  # by name, as last listed
+        self._manifests: dict[str, Manifest] = {}  # by file
+        self._unannounced: set[str] = set()
+        self._changes = Watch(store, "plugins", self._catch_up)
+        self._spot_checks, self._spot_checked_at = 0, time.monotonic()
         self._lock = threading.Lock()
+        self.damaged: dict[str, str] = {}  # the names whose revisions cannot all be read, and why
 
     def names(self) -> list[str]:
-        folders = (path.name for path in self._store.plugins.iterdir() if path.is_dir())
-        return sorted(name for name in folders if re.fullmatch(NAME, name))
+        """As last read."""
+        return sorted(self._known.copy())
 
     def known(self, name: str) -> PluginHistory:
-        """As last read. It touches no disk, so an event loop may call it."""
-        return self._known.get(name) or PluginHistory(name)
+        """As last read. It does not touch the store, so an event loop may call it."""
+        return self._known.get(name) or PluginHistory(name, self._base)
 
     def read(self, name: str) -> PluginHistory:
-        history = known = self.known(name)
-        while revision := self._store.read(self._revision(name, len(history.revisions) + 1), Revision):
-            history = history.after(revision)
-        if history is not known:
-            with self._lock:
-                if len(history.revisions) > len(self.known(name).revisions):
-                    self._known[name] = history
+        """Raises DamagedError if a revision is missing or unreadable. What was known before stays known."""
+        history = self.known(name)
+        if self._latest is None:
+            self._latest = self._list_latest()
+        expected = self._latest.get(name, 0)
+        listed = (entry.key for entry in self._store.keys.list(f"plugins/{name}/revisions/"))
+        numbers = [int(found[1]) for key in listed if (found := re.search(r"/([0-9]{1,9})\.json$", key))]
+        try:
+            for number in range(len(history.revisions) + 1, max([expected, *numbers]) + 1):
+                history = history.after(self._read_revision(name, number))
+        except DamagedError as error:
+            self.damaged[name] = str(error)
+            raise
+        self.damaged.pop(name, None)
+        self._remember(history)
         return history
 
-    def follow(self) -> None:
-        """Catch up with other processes, for the names that this one has used."""
-        damaged = None
-        for name in list(self._known):
-            try:
-                self.read(name)
-            except UnavailableError as error:  # one damaged name must not freeze the rest
-                damaged = error
-        if damaged:
-            raise damaged
+    def resolve(self, plugin_id: str) -> tuple[str, Version | None]:
+        """What an id stands for outside a prediction: that version, or its name's live one (None: base)."""
+        name, number = split_id(plugin_id)
+        if plugin_id == BASE:
+            return name, None
+        history = self.read(name)
+        target = number or history.require_rollout().live
+        return name, history.version(target) if isinstance(target, int) else None
 
-    def path(self, name: str, version: Version) -> Path:
-        return self._store.plugins / name / "files" / f"{version.file}.safetensors"
+    def follow(self) -> None:
+        """Catch up with other processes. When nothing has changed, this is one request to the store."""
+        self._changes.poll()
+        if time.monotonic() - self._spot_checked_at > SPOT_CHECK_S and (names := self.names()):
+            self._spot_checks, self._spot_checked_at = self._spot_checks + 1, time.monotonic()
+            name = names[self._spot_checks % len(names)]
+            following = _revision_key(name, len(self.known(name).revisions) + 1)
+            if name not in self.damaged and self._store.keys.get(following) is not None:
+                self._unannounced.add(name)
+        for name in self._unannounced.copy():
+            self._announce(name)
 
     def change(self, name: str, decide: Callable[[PluginHistory], Revision | None]) -> PluginHistory:
         """Append what `decide` makes of the newest history. Returns the history that ends with it."""
@@ -67,34 +95,45 @@ class Registry:
             history = self.read(name)
             if (revision := decide(history)) is None:
                 return history
-            path = self._revision(name, revision.revision)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if self._store.claim(path, revision):
-                self.read(name)
-                return history.after(revision)
+            document = revision.model_dump(mode="json")
+            if history.for_base(revision.base).other_rollouts:
+                document[ROLLOUT_FOR_BASE] = document.pop("rollout")
+            key, content = _revision_key(name, revision.revision), json.dumps(document, ensure_ascii=False)
+            try:
+                if self._store.keys.put_if_absent(key, content.encode(), urgent=revision.action != "publish"):
+                    break
+            except StoreError:
+                self._unannounced.add(name)  # in case it was written all the same
+                raise
+        self._remember(history := history.after(revision))
+        with suppress(StoreError):  # the change is made, and `follow` will try again to announce it
+            self._announce(name)
+        return history
 
     def publish(
         self,
         name: str,
-        draft: Path,
+        content: bytes,
         *,
-        failed: bool,
         note: str | None = None,
         job_id: str | None = None,
         unless_present: bool = False,
     ) -> tuple[Version, bool]:
-        """Make a checked file in the store's scratch the next version. Returns it, and whether it is new.
+        """Make a checked plugin file the next version. Returns that version, and whether it is new.
 
         The version that the same job made, or with `unless_present` the same bytes, is returned instead.
         """
         check_name(name)
+        manifest = _parse(header := content[: _header_size(content)])
         ours = Version(
             number=0,
             file=new_id(),
-            bytes=draft.stat().st_size,
-            sha256=sha256(draft),
-            failed=failed,
+            bytes=len(content),
+            sha256=_sha256(content),
+            failed=manifest.failed,
             job_id=job_id,
+            base=manifest.base.fingerprint,
+            header_sha256=_sha256(header),
         )
 
         def find(history: PluginHistory) -> Version | None:
@@ -107,23 +146,134 @@ class Registry:
             )
             return next(same, None)
 
-        path = self.path(name, ours)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        link(draft, path)
-        try:
-            self.change(name, lambda history: None if find(history) else history.publish(ours, note=note))
-        finally:
-            version = find(self.read(name))
-            if version is None or version.file != ours.file:
-                path.unlink()
+        def decide(history: PluginHistory) -> Revision | None:
+            return None if find(history) else history.for_base(ours.base).publish(ours, note=note)
+
+        if version := find(self.read(name)):
+            return version, False
+        self._store.keys.put(_file_key(name, ours), content)
+        # If this raises, the file stays: a revision that names it may have been written.
+        version = find(self.change(name, decide))
         assert version is not None
+        if version.file != ours.file:
+            self._store.keys.delete(_file_key(name, ours))
         return version, version.file == ours.file
 
-    def delete(self, name: str, number: int, *, note: str | None = None) -> None:
-        history = self.change(name, lambda history: history.delete(number, note=note))
+    def delete(self, name: str, number: int, *, note: str | None = None, force: bool = False) -> None:
+        history = self.change(name, lambda history: history.delete(number, note=note, force=force))
         version = history.revisions[-1].version
         assert version is not None
-        self.path(name, version).unlink(missing_ok=True)
+        self._store.keys.delete(_file_key(name, version))
+        self._manifests.pop(version.file, None)
 
-    def _revision(self, name: str, number: int) -> Path:
-        return self._store.plugins / name / "revisions" / f"{number}.json"
+    def content(self, name: str, version: Version) -> bytes:
+        """A version's file. Raises DamagedError unless it is exactly what was published."""
+        content = self._store.keys.get(_file_key(name, version))
+        if content is None:
+            raise _damaged_file(name, version, "is missing")
+        if len(content) < version.bytes:
+            raise _damaged_file(name, version, "is cut short")
+        if _sha256(content) != version.sha256:
+            raise _damaged_file(name, version, "does not match its checksum")
+        return content
+
+    def manifest(self, name: str, version: Version) -> Manifest:
+        """Reads only the file's header, and only once. Raises DamagedError."""
+        if (manifest := self._manifests.get(version.file)) is None:
+            key = _file_key(name, version)
+            if (start := self._store.keys.get(key, max_bytes=_USUAL_HEADER_BYTES)) is None:
+                raise _damaged_file(name, version, "is missing")
+            if (size := _header_size(start)) > len(start):
+                start = self._store.keys.get(key, max_bytes=size) or b""
+            if version.header_sha256 not in (None, _sha256(start[:size])):
+                raise _damaged_file(name, version, "does not match its checksum")
+            try:
+                manifest = self._manifests[version.file] = _parse(start)
+            except PluginError as error:
+                raise DamagedError(f"The file of {name}@{version.number} cannot be read. {error}") from None
+        return manifest
+
+    def _read_revision(self, name: str, number: int) -> Revision:
+        key = _revision_key(name, number)
+        if (revision := self._store.read(key, Revision)) is None or revision.revision != number:
+            raise DamagedError(
+                f"The store's file {key} is {'another revision' if revision else 'missing'}, so it is not "
+                f"known what is live as {name}. Restore the file from a backup."
+            )
+        if revision.action == "publish" and (version := revision.version) and version.base is None:
+            with suppress(DamagedError):  # format 1 has the base model only in the file
+                base = self.manifest(name, version).base.fingerprint
+                return revision.model_copy(update={"version": version.model_copy(update={"base": base})})
+        return revision
+
+    def _remember(self, history: PluginHistory) -> None:
+        with self._lock:
+            if len(history.revisions) > len(self.known(history.name).revisions):
+                self._known[history.name] = history
+
+    def _announce(self, name: str) -> None:
+        self._unannounced.discard(name)
+        try:
+            if count := len(self.read(name).revisions):
+                self._store.keys.put(f"latest/{name}@{count}", b"", urgent=True)
+                self._store.announce("plugins")
+                for key, (_, number) in self._latest_keys(f"{name}@").items():
+                    if number < count:
+                        self._store.keys.delete(key)
+        except DamagedError:
+            return
+        except StoreError:
+            self._unannounced.add(name)
+            raise
+
+    def _latest_keys(self, start: str = "") -> Mapping[str, tuple[str, int]]:
+        """Each key of `latest/`, with the name and the revision that it records."""
+        entries = self._store.keys.list(f"latest/{start}")
+        matches = (re.fullmatch(r"latest/(.+)@([0-9]{1,9})", entry.key) for entry in entries)
+        return {found[0]: (found[1], int(found[2])) for found in matches if found}
+
+    def _list_latest(self) -> dict[str, int]:
+        return dict(sorted(self._latest_keys().values()))  # of a name's keys, the highest comes last
+
+    def _catch_up(self) -> None:
+        def read(name: str) -> None:
+            with suppress(DamagedError):  # one damaged name must not freeze the rest
+                self.read(name)
+
+        latest = self._latest = self._list_latest()
+        names = {*latest, *self.damaged.copy(), *self._store.keys.folders("plugins/")}
+        behind = (
+            name
+            for name in names
+            if re.fullmatch(NAME, name)
+            and (name in self.damaged or len(self.known(name).revisions) < latest.get(name, 1))
+        )
+        in_parallel(read, behind)
+
+
+def _revision_key(name: str, number: int) -> str:
+    return f"plugins/{name}/revisions/{number}.json"
+
+
+def _file_key(name: str, version: Version) -> str:
+    return f"plugins/{name}/files/{version.file}.safetensors"
+
+
+def _damaged_file(name: str, version: Version, fault: str) -> DamagedError:
+    return DamagedError(
+        f"The file of {name}@{version.number} {fault}. Restore {_file_key(name, version)} in the store from "
+        "a backup, or upload the plugin again."
+    )
+
+
+def _header_size(start: bytes) -> int:
+    """A safetensors file begins with the length of its JSON header, in 8 bytes."""
+    return 8 + min(int.from_bytes(start[:8], "little"), MAX_HEADER_BYTES)
+
+
+def _parse(header: bytes) -> Manifest:
+    return Manifest.from_dict(read_document(io.BytesIO(header)))
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,60 +1,111 @@
-"""A name's history: numbered revisions, and the versions and rollout that they add up to."""
+"""A name's history: numbered revisions, and the versions and rollouts that they add up to.
 
+A version runs on one base model only. So a name has one rollout for each base model, and replicas with
+different base models can share it.
+"""
+
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from itertools import groupby
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
-from plugat_service.errors import ConflictError, NotFoundError
+from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
 from plugat_service.rollout import BASE, Rollout
 from plugat_service.storage.store import ID, now
+
+# A revision of a name that has several base models keeps its rollout under this key. A replica that reads
+# only format 1, and is still running, then refuses the revision and does not take that rollout for its own.
+ROLLOUT_FOR_BASE = "rollout_for_base"
+_NO_PLUGIN = Rollout(live=BASE)
 
 
 class Version(BaseModel, frozen=True):
     number: int
-    file: str = Field(pattern=ID, description="Its name in the store.")
+    file: str = Field(pattern=ID, description="The name of its file in the store.")
     bytes: int
     sha256: str
-    failed: bool = Field(description="It lost more clean accuracy than its training allowed.")
+    failed: bool = Field(description="True if it failed the checks at the end of its training.")
     job_id: str | None = None
+    base: str | None = Field(None, description="The fingerprint of the base model that it was made for.")
+    header_sha256: str | None = Field(None, description="The checksum of the file's header alone.")
 
 
 class Revision(BaseModel, frozen=True):
     revision: int
     at: datetime
     action: Literal["publish", "rollout", "rollback", "delete"]
-    version: Version | None = Field(description="The one published or deleted.")
-    rollout: Rollout | None = Field(description="After this change.")
+    version: Version | None = Field(description="The version that was published or deleted.")
+    rollout: Rollout | None = Field(
+        description="The rollout after this change.",
+        validation_alias=AliasChoices("rollout", ROLLOUT_FOR_BASE),
+    )
+    base: str | None = Field(None, description="The fingerprint of the base model that has this rollout.")
+    without: int | None = Field(None, description="The version that a rollback took out of every role.")
     forced: bool = False
     note: str | None = None
 
 
 @dataclass(frozen=True)
 class PluginHistory:
-    """Each change checks itself against this state and returns the next revision. It writes nothing."""
+    """A name as a replica with the model `base` sees it.
+
+    Each change checks itself against this state and returns the next revision. It writes nothing.
+    """
 
     name: str
+    base: str | None = None
     revisions: tuple[Revision, ...] = ()
-    published: dict[int, Revision] = field(default_factory=dict)  # by version; deleted ones stay
+    published: Mapping[int, Revision] = field(default_factory=dict)  # by version; deleted ones stay
     deleted: frozenset[int] = frozenset()
-    undo: tuple[Rollout, ...] = ()  # the rollouts that led to the present one, which is last
+    # For each base model, the rollouts that led to its present one, which is last. The base model whose
+    # rollout changed most recently is last too. None is the key while no revision has shown the base model.
+    steps: Mapping[str | None, tuple[Rollout, ...]] = field(default_factory=dict)
 
     def after(self, revision: Revision) -> "PluginHistory":
-        published, deleted, undo = self.published, self.deleted, self.undo
+        published, deleted, steps = self.published, self.deleted, dict(self.steps)
         if revision.version and revision.action == "publish":
             published = {**published, revision.version.number: revision}
         elif revision.version:
             deleted = deleted | {revision.version.number}
-        if revision.rollout and revision.action == "rollback":
-            undo = (*undo[:-2], revision.rollout)
-        elif revision.rollout and revision.rollout != self.rollout:
-            undo = (*undo, revision.rollout)
-        return PluginHistory(self.name, (*self.revisions, revision), published, deleted, undo)
+            steps = {base: made for base, made in steps.items() if not made[-1].versions & deleted}
+        if revision.rollout and revision.action != "delete":
+            rollout = revision.rollout.simplified()
+            base = revision.base or self._base_of(rollout, published)
+            earlier = steps.get(base) or steps.get(None, ())
+            if revision.without:
+                made = (*_without(earlier, revision.without)[:-1], rollout)
+            elif revision.action == "rollback":
+                made = (*earlier[:-2], rollout)
+            else:
+                made = earlier if earlier[-1:] == (rollout,) else (*earlier, rollout)
+            if made != steps.get(base):
+                steps = {other: kept for other, kept in steps.items() if other not in (base, None)}
+                steps[base] = made
+        return PluginHistory(self.name, self.base, (*self.revisions, revision), published, deleted, steps)
+
+    def for_base(self, base: str | None) -> "PluginHistory":
+        return dataclasses.replace(self, base=base)
 
     @property
     def rollout(self) -> Rollout | None:
-        return self.undo[-1] if self.undo else None
+        """A base model with no rollout of its own gets no plugin only if the name is switched off."""
+        if own := self._own_steps:
+            return own[-1]
+        return _NO_PLUGIN if self.steps and not self.is_live else None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether a plugin answers callers in the most recent rollout, for whichever base model."""
+        return bool(self.steps) and list(self.steps.values())[-1][-1].answering != {BASE}
+
+    @property
+    def other_rollouts(self) -> dict[str, Rollout]:
+        """By the fingerprint of each other base model."""
+        return {base: made[-1] for base, made in self.steps.items() if base and base != self.base}
 
     @property
     def every_version(self) -> list[Version]:
@@ -74,72 +125,97 @@ class PluginHistory:
         return self
 
     def require_rollout(self) -> Rollout:
-        if (rollout := self.require().rollout) is None:
-            raise NotFoundError(
-                f"No version of {self.name} is live, since none has passed its clean-accuracy gate. "
-                "Ask for a version by number, or roll one out with force."
+        if rollout := self.require().rollout:
+            return rollout
+        if self.is_live:
+            raise UnavailableError(
+                f"{self.name} is live only for another base model. Upload or train a version for this one "
+                f"({(self.base or '')[:12]}), or roll out base here."
             )
-        return rollout
+        raise NotFoundError(
+            f"No version of {self.name} is live, since none has passed its gate. "
+            "Ask for a version by number, or roll one out with force."
+        )
 
     def made_by(self, job_id: str) -> Version | None:
         return next((version for version in self.every_version if version.job_id == job_id), None)
 
     def publish(self, version: Version, *, note: str | None) -> Revision:
+        """The first version for a base model goes live, unless it failed its gate."""
         version = version.model_copy(update={"number": len(self.published) + 1})
         rollout = self.rollout or (None if version.failed else Rollout(live=version.number))
-        return self._next("publish", version, rollout, note)
+        return self._next("publish", rollout, note, version=version)
 
     def roll_out(self, rollout: Rollout, *, force: bool, note: str | None) -> Revision:
-        old = self.rollout or Rollout(live=BASE)
+        rollout = rollout.simplified()
+        gated = self.failed_and_growing(rollout)
+        if gated and not force:
+            raise ConflictError(
+                f"{self.name}@{gated[0]} failed its gate. It can be shadowed, "
+                "but it answers callers, or more of them, only with force."
+            )
+        return self._next("rollout", rollout, note, forced=bool(gated))
+
+    def failed_and_growing(self, rollout: Rollout) -> list[int]:
+        """The versions that failed their gate, and that would answer more callers under this rollout."""
+        old = self.rollout or _NO_PLUGIN
         failed = [n for n in sorted(rollout.versions) if self.version(n).failed]
         joining = rollout.answering - old.answering
         # Force for one share of the traffic is not force for a larger one.
-        gated = [n for n in failed if n in joining or rollout.percent(n) > old.percent(n)]
-        if gated and not force:
-            raise ConflictError(
-                f"{self.name}@{gated[0]} failed its clean-accuracy gate. It can be shadowed, "
-                "but it answers callers, or more of them, only with force."
-            )
-        return self._next("rollout", None, rollout, note, forced=bool(gated))
+        return [n for n in failed if n in joining or rollout.percent(n) > old.percent(n)]
 
-    def roll_back(self, *, note: str | None) -> Revision:
-        """Undo the last rollout. Again, and the one before it; before the first was the base model."""
-        earlier = self.undo[-2] if len(self.undo) > 1 else Rollout(live=BASE)
-        if self.require().rollout is None or (len(self.undo) == 1 and self.rollout == earlier):
+    def roll_back(self, *, note: str | None, without: int | None = None) -> Revision:
+        """Undo the last rollout. Again, and the one before it; before the first was the base model.
+
+        With `without`, undo instead all that put this version in a role, so no later rollback restores it.
+        """
+        steps = self.require()._own_steps
+        if without is not None:
+            if not steps or without not in steps[-1].versions:
+                raise ConflictError(f"{self.name}@{without} is not in the rollout.")
+            earlier = _without(steps, without)[-1]
+        elif steps in ((), (_NO_PLUGIN,)):
             raise ConflictError(f"{self.name} has no earlier rollout to go back to.")
+        else:
+            earlier = (_NO_PLUGIN, *steps)[-2]
         if earlier.live in self.deleted:
             raise ConflictError(
                 f"The rollout before this one had {self.name}@{earlier.live} live, which was deleted. "
                 "Roll out another version, or base."
             )
-        rollout = Rollout(
-            live=earlier.live,
-            canary=None if earlier.canary and earlier.canary.version in self.deleted else earlier.canary,
-            shadow=None if earlier.shadow in self.deleted else earlier.shadow,
-        )
-        return self._next("rollback", None, rollout, note)
+        return self._next("rollback", earlier.without(*self.deleted), note, without=without)
 
-    def delete(self, number: int, *, note: str | None) -> Revision:
+    def delete(self, number: int, *, note: str | None, force: bool = False) -> Revision:
         version = self.version(number)
         if self.rollout and number in self.rollout.versions:
             raise ConflictError(f"{self.name}@{number} is in the rollout. Roll out something else first.")
-        return self._next("delete", version, self.rollout, note)
+        for base, rollout in self.other_rollouts.items():
+            if number in rollout.versions and not force:
+                raise ConflictError(
+                    f"{self.name}@{number} is in the rollout for another base model ({base[:12]}). "
+                    "If no replica has that model any more, delete it with force."
+                )
+        return self._next("delete", self.rollout, note, version=version)
 
-    def _next(
-        self,
-        action: Literal["publish", "rollout", "rollback", "delete"],
-        version: Version | None,
-        rollout: Rollout | None,
-        note: str | None,
-        *,
-        forced: bool = False,
-    ) -> Revision:
-        return Revision(
-            revision=len(self.revisions) + 1,
-            at=now(),
-            action=action,
-            version=version,
-            rollout=rollout,
-            forced=forced,
-            note=note,
+    @property
+    def _own_steps(self) -> tuple[Rollout, ...]:
+        return self.steps.get(self.base) or self.steps.get(None, ())
+
+    def _base_of(self, rollout: Rollout, published: Mapping[int, Revision]) -> str | None:
+        """For a revision of format 1, which does not say: that of its versions, or else the last one used."""
+        versions = (published[number].version for number in rollout.versions if number in published)
+        return next((v.base for v in versions if v and v.base), None) or next(
+            reversed(list(self.steps)), None
         )
+
+    def _next(self, action: str, rollout: Rollout | None, note: str | None, **more: Any) -> Revision:
+        given = {"action": action, "rollout": rollout, "note": note, "version": None, **more}
+        return Revision.model_validate(
+            {"revision": len(self.revisions) + 1, "at": now(), "base": self.base, **given}
+        )
+
+
+def _without(steps: tuple[Rollout, ...], number: int) -> tuple[Rollout, ...]:
+    """The rollouts as they would have been if this version had never had a role."""
+    kept = (rollout.without(number) for rollout in steps if rollout.live != number)
+    return tuple(rollout for rollout, _ in groupby(kept)) or (_NO_PLUGIN,)

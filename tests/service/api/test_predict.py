@@ -125,7 +125,7 @@ def test_each_limit_is_refused_with_its_figure(model_dir):
         for route, flag in (("/predict", "body"), ("/datasets", "dataset"), ("/plugins/p", "plugin")):
             for content in (large, iter([large])):  # with a Content-Length, and chunked
                 assert f"1 MB (--max-{flag}-mb)" in refused(api.post(route, content=content), 413)
-        assert not list((api.service.store.root / "scratch").iterdir())
+        assert not list(api.service.store.keys.scratch_folder.iterdir())
 
 
 def test_predict_goes_through_fastapis_middleware(api):

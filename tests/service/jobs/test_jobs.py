@@ -2,18 +2,14 @@
 
 import dataclasses
 import json
-import os
 from importlib import metadata
 
-import anyio
 import psutil
 import pytest
 
 from plugat import Classifier, Plugin
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_attacks.settings import Settings
-from plugat_service.api.uploads import apart
-from plugat_service.config import WorkerConfig
 from plugat_trainer.recipe import Recipe
 from tests.service.harness import BRIEF, free_port, hosted, is_dead, ok, refused, until
 from tests.tiny import SYNONYMS, build_model, review_rows
@@ -67,7 +63,7 @@ def test_a_bad_upload_is_refused_with_its_cause_and_no_server_path(idle, content
     detail = refused(idle.post("/datasets", content=content, params={"kind": kind}), 422)
 
     assert cause in detail
-    assert str(idle.service.store.root) not in detail
+    assert str(idle.service.store.location) not in detail
 
 
 @pytest.mark.parametrize(
@@ -164,13 +160,6 @@ def test_a_lone_surrogate_in_a_heading_is_no_server_error(idle):
     assert ok(response, 201)["columns"] == ["text", "?"]
 
 
-def test_files_are_read_at_a_jobs_priority_however_often():
-    async def priorities():
-        return [await apart(WorkerConfig(job_nice=1), os.nice, 0) for _ in range(2)]
-
-    assert anyio.run(priorities) == [min(os.nice(0) + 1, 19)] * 2
-
-
 def test_a_data_set_is_checked_against_the_model_and_used_only_as_its_kind(idle):
     dataset = idle.dataset(CSV + "fine;five;s1\n", **COLUMNS)
 
@@ -224,7 +213,7 @@ def test_train_go_on_training_and_evaluate_with_no_restart(api, name):
     job = api.submit(
         "/train-plugin", dataset_id=dataset, synonyms_id=synonyms, evasions_id=evasions, **recipe
     )
-    ok(api.delete(f"/datasets/{synonyms}"), 204)  # the job has its own link
+    ok(api.delete(f"/datasets/{synonyms}"), 204)  # the job has its own copy
 
     first = api.finished(job)
 
@@ -237,7 +226,7 @@ def test_train_go_on_training_and_evaluate_with_no_restart(api, name):
     assert (report["watch"], report["parts"], version["note"]) == ("NEGATIVE", ["lexicon", "module"], "<i>")
     assert {"evasions", f"synonyms:{Synonyms.from_table(SYNONYMS).digest}"} <= set(report["attacks_seen"])
     assert "<polyline" in api.get(f"/jobs/{job}/report?format=html").text
-    assert not {"inputs", "checkpoints"} & {path.name for path in (api.service.store.jobs / job).iterdir()}
+    until(lambda: not any(api.service.store.keys.list(f"jobs/{job}/{part}") for part in ("in", "check")))
 
     unlabelled = [{"text": row["text"]} for row in ROWS]
     again = {**BRIEF, "name": name, "start_from": name, "learning_rate": 1e-9, "seed": 1}
@@ -298,7 +287,7 @@ def test_a_running_job_shows_time_left_yields_the_cpu_and_can_be_cancelled(clust
     job = api.submit("/train-plugin", name="p", examples=ROWS, **{**BRIEF, "epochs": None, "minutes": 10})
     pid = api.process.logged("job started")["pid"]
 
-    progress = until(lambda: (told := api.job(job)["progress"]) and told["losses"] and told)
+    progress = until(lambda: (seen := api.job(job)["progress"]) and seen["losses"] and seen)
     assert 0 < progress["seconds_left"] <= 600
     assert psutil.Process(pid).nice() == min(psutil.Process(api.process.pid).nice() + 1, 19)
     api.predict()

@@ -387,7 +387,7 @@ def test_the_shadow_is_dropped_under_load(gate, send, plugins):
 def test_loading_one_plugin_stalls_no_other_request(gate, send, plugins):
     api, started, go = gate.api, threading.Event(), threading.Event()
     gate.open()
-    warm, cold = api.upload("warm", plugins[0]), api.upload("cold", plugins[1])
+    warm, cold = (api.upload("p", plugin) for plugin in plugins[:2])  # only the live one is loaded unasked
     api.answers(warm)
     load, loads = api.service.cache.load, []
 
@@ -404,7 +404,7 @@ def test_loading_one_plugin_stalls_no_other_request(gate, send, plugins):
     assert api.answers(warm) == warm
     go.set()
     assert [ok(answer.result())["plugin_id"] for answer in waiting] == [cold] * 3
-    assert loads == ["cold"]
+    assert loads == ["p"]
 
 
 @pytest.mark.usefixtures("two_threads")

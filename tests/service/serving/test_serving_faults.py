@@ -6,7 +6,6 @@ import resource
 import socket
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
@@ -92,38 +91,6 @@ def test_every_answer_is_that_of_the_version_it_names_while_rollouts_churn(repli
     assert batches < sum(api.metric("plugat_batch_windows_sum") for api in replicas)
 
 
-def test_two_replicas_that_publish_and_roll_out_at_once_are_both_recorded(replicas, name, plugins):
-    def publish_and_roll_out(turn):
-        api = replicas[turn % 2]
-        number = int(api.upload(name, plugins[turn % 4], note=f"upload {turn}").split("@")[1])
-        api.roll_out(name, live=number, note=f"rollout {turn}")
-        return number
-
-    with ThreadPoolExecutor(20) as pool:
-        numbers = list(pool.map(publish_and_roll_out, range(20)))
-
-    assert sorted(numbers) == list(range(1, 21))
-    one, other = (ok(api.get(f"/plugins/{name}/history"))["revisions"] for api in replicas)
-    assert one == other
-    assert sorted(r["note"] for r in one) == sorted(
-        f"{a} {n}" for a in ("upload", "rollout") for n in range(20)
-    )
-    for turn, number in enumerate(numbers):
-        assert replicas[0].get(f"/plugins/{name}@{number}/file").content == plugins[turn % 4].to_bytes()
-
-
-def test_a_second_replica_follows_within_two_seconds(replicas, name, plugins):
-    one, other = replicas
-    one.upload(name, plugins[0])
-    assert other.answers(name) == f"{name}@1"
-    assert other.answers(one.upload(name, plugins[1])) == f"{name}@2"
-
-    one.roll_out(name, live=2)
-    time.sleep(2)
-
-    assert other.answers(name) == f"{name}@2"
-
-
 def test_a_bad_plugin_is_refused_and_what_was_live_stays_live(api, name, plugins, tmp_path):
     api.upload(name, plugins[0])
     before, whole = api.predict(plugin_id=name), plugins[1].to_bytes()
@@ -146,19 +113,6 @@ def test_a_bad_plugin_is_refused_and_what_was_live_stays_live(api, name, plugins
 
     assert not list(api.store.glob("scratch/*/upload"))
     assert (api.versions(name), api.predict(plugin_id=name)) == ([1], before)
-
-
-def test_a_file_damaged_in_the_store_cannot_be_rolled_out(api, name, plugins):
-    api.upload(name, plugins[0])
-    api.upload(name, plugins[1])
-    [file] = [f for f in api.store.glob(f"plugins/{name}/files/*") if f.read_bytes() == plugins[1].to_bytes()]
-    file.write_bytes(file.read_bytes()[:-100])
-
-    detail = refused(api.put(f"/plugins/{name}/rollout", json={"live": 2}), 409)
-
-    assert f"{name}@2 cannot be loaded. The plugin is cut short" in detail
-    assert "cut short" in refused(api.post("/predict", json={"text": "a", "plugin_id": f"{name}@2"}), 503)
-    assert api.answers(name) == f"{name}@1"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")

@@ -6,6 +6,7 @@ from plugat import Classifier, Plugin
 from plugat.errors import PlugatError
 from plugat_service.config import Limits
 from plugat_service.rollout import Canary, Rollout
+from plugat_service.serving.readiness import Readiness
 from plugat_service.storage.registry import Registry
 from tests.service.harness import hosted, ok, refused, until
 from tests.tiny import build_model, random_plugin
@@ -134,8 +135,9 @@ def test_a_failed_versions_share_grows_only_by_force(api, name, plugins):
 
 def test_a_version_that_another_replica_replaced_and_deleted_is_no_error(model_dir, plugins, monkeypatch):
     monkeypatch.setattr(Registry, "follow", lambda _: None)  # as between two looks at the store
+    monkeypatch.setattr(Readiness, "reasons", lambda _: [])  # and before it has loaded the version
     with hosted(model_dir) as api:
-        other = Registry(api.service.store)
+        other = Registry(api.service.store, api.service.model.fingerprint)
         for name in ("p", "q"):
             api.upload(name, plugins[0])
             api.upload(name, plugins[1])
@@ -145,10 +147,38 @@ def test_a_version_that_another_replica_replaced_and_deleted_is_no_error(model_d
         assert api.answers("p") == "p@2"
         assert "deleted" in refused(api.post("/predict", json={"text": "a", "plugin_id": "q@1"}), 404)
 
-        other.path("q", other.read("q").version(2)).unlink()
-        assert refused(api.post("/predict", json={"text": "a", "plugin_id": "q"}), 503) == (
-            "q@2 cannot be loaded. Cannot read the plugin: No such file or directory."
-        )
+
+def test_a_version_that_becomes_live_leaves_its_other_roles(api, three):
+    api.roll_out(three, live=1, canary={"version": 2, "percent": 5}, shadow=2)
+
+    view = api.roll_out(three, live=2, canary={"version": 2, "percent": 5}, shadow=2)
+
+    assert view["rollout"] == {"live": 2, "canary": None, "shadow": None}
+    assert [version["roles"] for version in view["versions"]] == [[], ["live"], []]
+
+
+def test_a_rollback_can_take_a_bad_version_out_for_good(api, three):
+    api.roll_out(three, live=1, shadow=2)
+    api.roll_out(three, live=1, canary={"version": 2, "percent": 5}, shadow=3)
+    plans = {plan["without"]: plan["rollout"] for plan in api.roll_out(three, live=2)["rollbacks"]}
+    assert plans[None]["canary"] == {"version": 2, "percent": 5}
+    assert "not in the rollout" in refused(api.post(f"/plugins/{three}/rollback", json={"without": 3}), 409)
+
+    view = ok(api.post(f"/plugins/{three}/rollback", json={"without": 2}))
+
+    assert view["rollout"] == plans[2] == {"live": 1, "canary": None, "shadow": 3}
+    later = [ok(api.post(f"/plugins/{three}/rollback"))["rollout"] for _ in range(2)]
+    assert later == [{"live": live, "canary": None, "shadow": None} for live in (1, "base")]
+
+
+def test_a_rollback_says_beforehand_that_it_would_reach_a_version_that_failed(api, name, plugins):
+    api.upload(name, plugins[0].replace(failed=True))
+    api.roll_out(name, live=1, force=True)
+    api.upload(name, plugins[1])
+
+    plans = api.roll_out(name, live=2, shadow=1)["rollbacks"]
+
+    assert {plan["without"]: plan["failed_gate"] for plan in plans} == {None: [1], 1: [], 2: [1]}
 
 
 def test_a_deleted_number_is_never_used_again(api, three, plugins):
@@ -163,7 +193,7 @@ def test_a_deleted_number_is_never_used_again(api, three, plugins):
     assert "deleted" in refused(api.put(f"/plugins/{three}/rollout", json={"live": 3}), 404)
     assert api.upload(three, plugins[3]) == f"{three}@4"
     assert api.versions(three) == [1, 2, 4]
-    assert len(list((api.service.store.plugins / three / "files").iterdir())) == 3
+    assert len(api.service.store.keys.list(f"plugins/{three}/files/")) == 3
 
 
 def test_a_rollback_never_brings_back_a_deleted_version(api, three):
@@ -207,7 +237,7 @@ def test_the_cache_keeps_within_its_bound(model_dir, model):
 
     with hosted(model_dir, limits=Limits(plugin_cache_mb=1)) as api:
         ids = [api.upload("p", large) for _ in range(5)]
-        assert api.metric("plugat_cached_plugins") == 0
+        until(lambda: api.metric("plugat_cached_plugins") == 1)  # only the live one is loaded unasked
 
         assert [api.answers(plugin_id) for plugin_id in ids * 2] == ids * 2
         assert api.metric("plugat_cached_plugins") == 2

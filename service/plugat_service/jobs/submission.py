@@ -1,0 +1,158 @@
+"""From a request to a stored job. Everything that can be checked without running the job is checked here."""
+
+import dataclasses
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic_core import to_json, to_jsonable_python
+
+from plugat.data import Columns, read_examples
+from plugat.errors import InputError
+from plugat.example import LabelCounts
+from plugat_attacks.settings import Settings
+from plugat_service.errors import ConflictError
+from plugat_service.jobs.job import Job
+from plugat_service.jobs.jobs import Jobs
+from plugat_service.jobs.records import JobSpec
+from plugat_service.rollout import BASE, check_name
+from plugat_service.storage.datasets import Datasets
+from plugat_service.storage.registry import Registry
+from plugat_service.storage.store import Store, now
+from plugat_trainer.recipe import Recipe
+
+if TYPE_CHECKING:
+    from plugat import Classifier, Plugin
+    from plugat.task import Task
+
+Rows = list[dict[str, Any]]
+# Called as read(function, path, *more). It runs function(path, *more) where a bad file can do no harm.
+Reader = Callable[..., Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submission:
+    options: Recipe | Settings  # a Recipe for a training, and Settings for an evaluation
+    # By role, "examples" and perhaps "evasions": a data set's id, or the rows themselves.
+    files: Mapping[str, str | Rows]
+    columns: Mapping[str, str] = field(default_factory=dict)  # fields of Columns to change for "examples"
+    synonyms: Literal["wordnet"] | dict[str, list[str]] | None = None
+    synonyms_id: str | None = None
+    name: str | None = None  # to publish under
+    plugin_id: str | None = None  # to evaluate, or to start from
+    note: str | None = None
+    request: str = ""  # as it was sent, to tell a retry from another use of the same key
+    idempotency_key: str | None = None
+
+
+@dataclass(frozen=True)
+class Submitter:
+    store: Store
+    jobs: Jobs
+    registry: Registry
+    datasets: Datasets
+    model: "Classifier"
+    runs_jobs: bool  # False if workers do, whose packages are not known here
+
+    def submit(self, submission: Submission, read: Reader) -> Job:
+        key = submission.idempotency_key and _sha256(submission.idempotency_key)
+        job = (key and self.jobs.by_key(key)) or self._create(submission, key, read)
+        if job.spec.digest != _sha256(submission.request):
+            raise InputError(f"This Idempotency-Key was already used for another request, the job {job.id}.")
+        return job
+
+    def _create(self, submission: Submission, key: str | None, read: Reader) -> Job:
+        if submission.name is not None:
+            check_name(submission.name)
+        with self.store.scratch() as inputs:
+            plugin_id, plugin = self._place_plugin(submission.plugin_id or BASE, inputs / "plugin")
+            options = self._check_options(submission.options, plugin)
+            if submission.synonyms_id:
+                self.datasets.fetch_to(submission.synonyms_id, "synonyms", inputs / "synonyms")
+            elif isinstance(submission.synonyms, dict):
+                (inputs / "synonyms").write_bytes(to_json(submission.synonyms))
+            columns = {role: self._place_rows(rows, inputs / role) for role, rows in submission.files.items()}
+            columns["examples"] = dataclasses.replace(columns["examples"], **submission.columns)
+            self._check_rows(options, inputs, columns, read)
+
+            spec = JobSpec(
+                kind="train" if isinstance(options, Recipe) else "evaluate",
+                created_at=now(),
+                digest=_sha256(submission.request),
+                key=key,
+                fingerprint=self.model.fingerprint,
+                options=to_jsonable_python(submission.options),
+                columns=columns,
+                wordnet=submission.synonyms == "wordnet",
+                name=submission.name,
+                plugin_id=plugin_id,
+                dataset_id=examples if isinstance(examples := submission.files["examples"], str) else None,
+                note=submission.note,
+            )
+            return self.jobs.add(spec, inputs)
+
+    def _check_options(self, options: Recipe | Settings, plugin: "Plugin | None") -> Recipe | Settings:
+        """Returns them as the job will use them: a recipe inherits from the plugin that it starts from."""
+        from plugat_attacks.evaluation.feasibility import require_plugin
+        from plugat_attacks.textattack import Referee
+        from plugat_trainer.parts.assembly import inherit
+
+        if isinstance(options, Recipe):
+            options = inherit(options, plugin, self.model) if plugin else options
+        else:
+            require_plugin(options, given=plugin is not None)
+            if options.engine == "textattack" and self.runs_jobs:
+                Referee()  # it refuses if the extra is missing
+        options.check(self.model.task)
+        return options
+
+    def _check_rows(
+        self, options: Recipe | Settings, inputs: Path, columns: Mapping[str, Columns], read: Reader
+    ) -> None:
+        from plugat_attacks.evaluation.feasibility import check_evaluation
+        from plugat_trainer.feasibility import check_training
+
+        task, keep = self.model.task, options.slice_by if isinstance(options, Settings) else ()
+        counts = {role: read(count_labels, inputs / role, task, columns[role], keep) for role in columns}
+        if isinstance(options, Recipe):
+            check_training(task, options, counts["examples"], counts.get("evasions", Counter()))
+        else:
+            check_evaluation(task, options, counts["examples"])
+
+    def _place_rows(self, rows: str | Rows, path: Path) -> Columns:
+        """The job gets its own copy of a data set, so deleting the data set cannot harm the job."""
+        if isinstance(rows, str):
+            return self.datasets.fetch_to(rows, "examples", path).column_roles
+        try:
+            lines = [json.dumps(row, ensure_ascii=False, allow_nan=False) + "\n" for row in rows]
+        except ValueError:  # as Infinity, it would be read as an empty cell
+            raise InputError(f"The {path.name} hold a number that is too large.") from None
+        path.write_text("".join(lines), encoding="utf-8")
+        return Columns()
+
+    def _place_plugin(self, plugin_id: str, path: Path) -> tuple[str | None, "Plugin | None"]:
+        """Pin the id to a version, and give the job a copy of its file. None for the base model."""
+        from plugat import Plugin
+
+        if plugin_id == BASE:
+            return None, None
+        name, version = self.registry.resolve(plugin_id)
+        if version is None:
+            raise ConflictError(f"The base model is live as {name}. Name a version, such as {name}@1.")
+        plugin = Plugin.from_bytes(content := self.registry.content(name, version))
+        self.model.check(plugin)
+        path.write_bytes(content)
+        return f"{name}@{version.number}", plugin
+
+
+def count_labels(path: Path, task: "Task", columns: Columns, keep: tuple[str, ...]) -> LabelCounts:
+    """Reads the file as the job will, and so raises any error that the job would meet in it."""
+    return Counter(example.labels for example in read_examples(path, task, columns=columns, keep=keep))
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,80 @@
+"""What a supervisor and its job's process share: a local folder, an assignment, and how the attempt ended.
+
+The job's process never touches the store. It reads and writes this folder, and the supervisor does the rest.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from plugat.errors import ModelError, PlugatError
+from plugat.source import ModelSource
+from plugat_service.config import WorkerConfig
+from plugat_service.errors import DISK_FULL, StoreError, is_disk_full
+from plugat_service.jobs.records import EarlyEnd, JobSpec
+
+REPORTS = {"json": "report.json", "html": "report.html", "jsonl": "adversarial.jsonl"}  # of an evaluation
+_MAX_ERROR_CHARS = 1000
+
+
+class DeclinedError(PlugatError):
+    """This worker cannot run the job, though another might."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @property
+    def inputs(self) -> Path:
+        return self.root / "inputs"
+
+    @property
+    def work(self) -> Path:
+        """All that a later attempt needs in order to resume. An evaluation's report goes here too."""
+        return self.root / "work"
+
+    @property
+    def checkpoint(self) -> Path:
+        """A zip of `work`. The job's process makes one, and the supervisor stores and removes it."""
+        return self.root / "checkpoint.zip"
+
+    @property
+    def progress(self) -> Path:
+        return self.root / "progress.json"
+
+    @property
+    def plugin(self) -> Path:
+        """What a training made."""
+        return self.root / "plugin"
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a supervisor writes to the process's stdin, as one line of JSON."""
+
+    job_id: str
+    attempt: int
+    spec: JobSpec
+    workspace: Workspace
+    source: ModelSource
+    config: WorkerConfig
+    reply_to: int  # the file descriptor of a pipe, for the Ending. Unlike a file, it works on a full disk.
+
+
+@dataclass(frozen=True)
+class Ending:
+    how: Literal["succeeded", "failed"] | EarlyEnd
+    error: str | None = None
+
+    @classmethod
+    def of(cls, error: Exception, workspace: Workspace | None = None) -> Self:
+        message = str(error).replace(f"{workspace.inputs}/", "") if workspace else str(error)
+        message = message[:_MAX_ERROR_CHARS].encode(errors="replace").decode()
+        if is_disk_full(error):
+            return cls("failed", DISK_FULL)
+        if isinstance(error, DeclinedError):
+            return cls("declined", message)
+        if isinstance(error, PlugatError) and not isinstance(error, ModelError | StoreError):
+            return cls("failed", message)  # another attempt would meet the same error
+        return cls("crashed", f"{type(error).__name__}: {message}")
