@@ -1,20 +1,37 @@
 """/datasets."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from anyio import to_thread
 from fastapi import Query, Request
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from plugat.data import Columns
-from plugat_service.api.access import admin_router, service_of
+from plugat.data.summary import Preview, preview
+from plugat_service.api.access import admin_router, limited, service_of
 from plugat_service.api.uploads import FILE_BODY, read_file, receive_file
-from plugat_service.storage.datasets import FILE, DatasetInfo, DatasetKind, inspect_upload
+from plugat_service.storage.datasets import FILE, DatasetInfo, DatasetKind, inspect_again, inspect_upload
 
 router = admin_router("datasets")
 
 MAX_FILENAME = 255
-Column = Annotated[str, Query(max_length=200)]
+MAX_COLUMN = 200
+Column = Annotated[str, Query(max_length=MAX_COLUMN)]
+NewColumn = Annotated[str | None, Field(min_length=1, max_length=MAX_COLUMN)]
+DRAFT = (
+    "Keep a table that cannot be read with these columns, so that others can be chosen. `problem` says why."
+)
+
+
+class ColumnChange(BaseModel, strict=True, extra="forbid"):
+    """A column that is left out stays as it is."""
+
+    text_column: NewColumn = None
+    label_column: NewColumn = None
+    text_pair_column: NewColumn = None
+    draft: bool = Field(False, description=DRAFT)
 
 
 class DatasetList(BaseModel):
@@ -29,6 +46,7 @@ async def upload_dataset(
     text_column: Column = Columns.text,
     label_column: Column = Columns.label,
     text_pair_column: Column = Columns.text_pair,
+    draft: Annotated[bool, Query(description=DRAFT)] = False,
 ) -> DatasetInfo:
     """Upload examples (CSV, TSV, JSON Lines, Parquet or Excel), or synonyms. The content tells the format."""
     service = service_of(request)
@@ -36,7 +54,8 @@ async def upload_dataset(
     with service.store.scratch() as folder:
         in_form = await receive_file(request, folder / FILE, limit="max_dataset_mb")
         shown = (filename or in_form or "")[:MAX_FILENAME] or None
-        dataset = await read_file(request, inspect_upload, folder / FILE, kind, shown, columns)
+        task = service.model.task
+        dataset = await read_file(request, inspect_upload, folder / FILE, kind, shown, columns, task, draft)
         await to_thread.run_sync(service.datasets.add, folder / FILE, dataset)
     return dataset
 
@@ -50,6 +69,29 @@ def list_datasets(request: Request) -> DatasetList:
 @router.get("/datasets/{dataset_id}")
 def get_dataset(dataset_id: str, request: Request) -> DatasetInfo:
     return service_of(request).datasets.get(dataset_id)
+
+
+@router.get("/datasets/{dataset_id}/preview")
+async def preview_dataset(dataset_id: str, request: Request) -> Preview:
+    """The headings of a file of examples, and the start of each cell in its first rows."""
+    service = service_of(request)
+    await limited(request, "max_body_mb").body()  # `read_file` takes whatever comes next for a hang-up
+    with service.store.scratch() as folder:
+        info = await to_thread.run_sync(service.datasets.fetch_to, dataset_id, "examples", folder / FILE)
+        return await read_file(request, partial(preview, columns=info.column_roles), folder / FILE)
+
+
+@router.patch("/datasets/{dataset_id}")
+async def change_columns(dataset_id: str, body: ColumnChange, request: Request) -> DatasetInfo:
+    """Read a file of examples again, with other columns. Jobs that were already submitted do not change."""
+    service = service_of(request)
+    with service.store.scratch() as folder:
+        info = await to_thread.run_sync(service.datasets.fetch_to, dataset_id, "examples", folder / FILE)
+        changes = {role: name for role in vars(Columns()) if (name := getattr(body, f"{role}_column"))}
+        columns, task = replace(info.column_roles, **changes), service.model.task
+        info = await read_file(request, inspect_again, folder / FILE, info, columns, task, body.draft)
+    await to_thread.run_sync(service.datasets.update, info)
+    return info
 
 
 @router.delete("/datasets/{dataset_id}", status_code=204)

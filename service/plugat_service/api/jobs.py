@@ -57,6 +57,7 @@ class JobView(BaseModel):
     plugin_id: str | None = Field(description="The version that it published, or that it evaluates.")
     start_from: str | None
     dataset_id: str | None
+    files: dict[str, str] = Field(description="The names of its `examples`, `evasions` and `synonyms`.")
     options: dict[str, Any]
     note: str | None
 
@@ -162,6 +163,8 @@ def _training_report(service: Service, view: JobView) -> dict[str, Any]:
         "plugin_id": view.plugin_id,
         **service.registry.manifest(name, version).to_dict(),
         "losses": losses,
+        "files": view.files,
+        "date": view.finished_at and view.finished_at.date().isoformat(),
     }
 
 
@@ -207,6 +210,7 @@ def _view(service: Service, job: Job, state: JobState, progress: JobProgress | N
         plugin_id=published if training else spec.plugin_id,
         start_from=spec.plugin_id if training else None,
         dataset_id=spec.dataset_id,
+        files=spec.files,
         options=spec.options,
         note=spec.note,
     )

@@ -21,7 +21,7 @@ const OUTCOMES = {
 const nameOf = (side) => (side.id === "base" ? "The base model" : side.id);
 const labelsOf = (prediction) => prediction.labels.join(", ") || "No label";
 
-/** All of it in a sentence or two, for a screen reader. */
+/** All of it in a sentence or two. */
 export function verdict(sides) {
   return sides
     .map((side) =>
@@ -32,7 +32,7 @@ export function verdict(sides) {
     .join(" ");
 }
 
-export function answers(sides, { onUse }) {
+export function answers(sides, { onUse, canChoose }) {
   const [base, plugin] = sides.map((side) => side.explanation && labelsOf(side.explanation.prediction));
   const note =
     base &&
@@ -47,26 +47,30 @@ export function answers(sides, { onUse }) {
     card(sides[0], null, options),
     sides[1]
       ? card(sides[1], note, options)
-      : empty("No plugin to compare with", h("a", { href: "#train" }, "Train one"), " on your own examples."),
+      : empty(
+          "No plugin to compare with",
+          canChoose
+            ? "Choose a version above."
+            : [h("a", { href: "#train" }, "Train one"), " on your own examples."],
+        ),
   );
 }
 
 function card(side, note, options) {
   const { id, explanation, attack, waiting } = side;
   const base = id === "base";
-  const parts = explanation
-    ? [scores(explanation.prediction), words(explanation), repairs(explanation, base)]
-    : [waiting ? loading("Reading…") : h("p.hint", "No answer.")];
+  const attacking = typeof waiting === "string" && part("Under attack", null, loading("Attacking…"));
+  const parts = explanation && [
+    scores(explanation.prediction),
+    attack ? attacked(attack, options) : attacking,
+    words(explanation),
+    repairs(explanation, base),
+  ];
   return h(
     `article.card.side.${base ? "base" : "plugin"}`,
     { "aria-label": nameOf(side) },
     h("div.bar", h("h2", base ? "Base model" : ["Plugin ", h("code", id)]), note || null),
-    parts,
-    attack
-      ? attacked(attack, options)
-      : explanation &&
-          typeof waiting === "string" &&
-          part("Under attack", null, loading(`Attacking with ${waiting}…`)),
+    parts ?? (waiting ? loading("Reading…") : h("p.hint", "No answer.")),
   );
 }
 

@@ -1,6 +1,8 @@
 // Calls to the service. Paths are relative, so the console also works behind a path prefix.
 
 const STORED_KEY = "plugat admin key";
+const PATIENCE_S = 30; // for an ordinary call, and for an upload that makes no progress
+export const LONG_PATIENCE_S = 600; // for a call that reads or sends a whole file
 
 export const key = {
   get: () => sessionStorage.getItem(STORED_KEY),
@@ -8,8 +10,17 @@ export const key = {
   forget: () => sessionStorage.removeItem(STORED_KEY),
 };
 
-/** It gets a "refused" event whenever the service does not accept the key. */
+/**
+ * Its events: "answered" whenever the service answers, "refused" when it does not accept the key,
+ * "model" when it turns out to have another model, and "ended" when the user signs out.
+ */
 export const session = new EventTarget();
+
+let calls = new AbortController();
+session.addEventListener("ended", () => {
+  calls.abort();
+  calls = new AbortController();
+});
 
 /** Something that the user can read and act on. */
 export class Problem extends Error {
@@ -19,8 +30,14 @@ export class Problem extends Error {
   }
 }
 
-const unreachable = () =>
-  new Problem("The service does not answer. Check that it is running, and try again.");
+/** A problem that is over as soon as the service answers any call. */
+export class Unreachable extends Problem {
+  constructor() {
+    super("The service does not answer. Check that it is running, and try again.");
+  }
+}
+
+const tooSlow = (seconds) => new Problem(`The service gave no answer in ${seconds} seconds.`);
 
 // A header holds bytes, and the service compares them with the key's UTF-8.
 const bearer = () => `Bearer ${String.fromCharCode(...new TextEncoder().encode(key.get() ?? ""))}`;
@@ -31,32 +48,64 @@ function refusal(status, document, sent) {
   return new Problem(document?.detail ?? `The answer was an error, with the status ${status}.`, status);
 }
 
-async function send(method, path, { body, signal } = {}) {
+/** The time limit covers the answer's body too, which `read` takes from the response. */
+async function send(method, path, { body, signal: given, seconds = PATIENCE_S, read = "json" } = {}) {
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(tooSlow(seconds)), 1000 * seconds);
+  const signal = AbortSignal.any([calls.signal, late.signal, given].filter(Boolean));
   const headers = { Authorization: bearer() };
-  const options = { method, headers, signal, body: JSON.stringify(body), cache: "no-store" };
-  const response = await fetch(path, options).catch(() => {
-    signal?.throwIfAborted();
-    throw unreachable();
-  });
-  if (response.ok) return response;
-  const document = await response.json().catch(() => null); // a proxy's error is not JSON
-  throw refusal(response.status, document, headers.Authorization);
+  try {
+    const response = await fetch(path, {
+      method,
+      headers,
+      signal,
+      body: JSON.stringify(body),
+      cache: "no-store",
+    });
+    session.dispatchEvent(new Event("answered"));
+    if (response.ok) return await response[read]();
+    const document = await response.json().catch(() => null); // a proxy's error is not JSON
+    throw refusal(response.status, document, headers.Authorization);
+  } catch (error) {
+    signal.throwIfAborted();
+    throw error instanceof Problem ? error : new Unreachable();
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
-export const get = async (path) => (await send("GET", path)).json();
-export const put = async (path, body) => (await send("PUT", path, { body })).json();
-export const post = async (path, body, signal) => (await send("POST", path, { body, signal })).json();
-export const remove = (path) => send("DELETE", path);
+export const get = (path, options) => send("GET", path, options);
+export const put = (path, body) => send("PUT", path, { body });
+export const post = (path, body, options) => send("POST", path, { body, ...options });
+export const patch = (path, body, options) => send("PATCH", path, { body, ...options });
+export const remove = (path) => send("DELETE", path, { read: "text" });
+
+/** For `.catch`: null in place of a thing that does not exist, or no longer does. */
+export function unlessMissing(error) {
+  if (error.status !== 404) throw error;
+  return null;
+}
 
 /** Through XMLHttpRequest, because fetch does not tell how far an upload is. */
-export function upload(path, file, onProgress) {
+export function upload(path, file, { onProgress, signal: given }) {
+  const request = new XMLHttpRequest();
+  const signal = AbortSignal.any([calls.signal, given]);
+  const sent = bearer();
+  let timer;
   return new Promise((resolve, reject) => {
-    const request = new XMLHttpRequest();
-    const sent = bearer();
+    const stop = (reason) => (reject(reason), request.abort());
+    function wait(seconds) {
+      clearTimeout(timer);
+      timer = setTimeout(() => stop(tooSlow(seconds)), 1000 * seconds);
+    }
+    signal.addEventListener("abort", () => stop(signal.reason));
     request.open("POST", path);
     request.setRequestHeader("Authorization", sent);
     request.responseType = "json";
-    request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
+    request.upload.onprogress = ({ loaded, total }) => {
+      wait(loaded < total ? PATIENCE_S : LONG_PATIENCE_S);
+      onProgress(loaded / total);
+    };
     request.onerror = () =>
       reject(
         new Problem("The upload broke off. Check the service, or if the file has changed, choose it again."),
@@ -65,14 +114,16 @@ export function upload(path, file, onProgress) {
       request.status === 201
         ? resolve(request.response)
         : reject(refusal(request.status, request.response, sent));
+    wait(PATIENCE_S);
     request.send(file);
-  });
+  }).finally(() => clearTimeout(timer));
 }
 
 /** A plain link cannot carry the key. */
 export async function download(path, filename) {
+  const content = await get(path, { read: "blob", seconds: LONG_PATIENCE_S });
   // Without its own type, a report can only be saved: it never opens as a page of this origin.
-  const file = new Blob([await (await send("GET", path)).blob()], { type: "application/octet-stream" });
+  const file = new Blob([content], { type: "application/octet-stream" });
   const link = Object.assign(document.createElement("a"), {
     href: URL.createObjectURL(file),
     download: filename,

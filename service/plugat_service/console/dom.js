@@ -11,12 +11,18 @@ export function h(name, ...children) {
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   node.classList.add(...classes);
-  const { onclick, vars = {}, ...attributes } = children[0]?.constructor === Object ? children.shift() : {};
+  const {
+    onclick,
+    onchange,
+    vars = {},
+    ...attributes
+  } = children[0]?.constructor === Object ? children.shift() : {};
   for (const [attribute, value] of Object.entries(attributes).filter(([, value]) => present(value))) {
     node.setAttribute(attribute, value);
   }
   for (const [variable, value] of Object.entries(vars)) node.style.setProperty(`--${variable}`, value);
   node.onclick = onclick ?? null;
+  node.onchange = onchange ?? null;
   node.append(...children.flat(Infinity).filter(present));
   return node;
 }
@@ -59,6 +65,7 @@ function update(old, node) {
     else old.setAttribute(name, value);
   }
   old.onclick = node.onclick;
+  old.onchange = node.onchange;
   adopt(old, [...node.childNodes]);
   return old;
 }

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { count, percent, plural, signed } from "./format.js";
 import { spelled } from "./text.js";
 
-const measured = (figures) => Number.isFinite(figures?.before) && Number.isFinite(figures?.after);
+export const isMeasured = (figures) => Number.isFinite(figures?.before) && Number.isFinite(figures?.after);
 
 function points({ before, after }) {
   const gain = Math.round(1000 * (after - before)) / 10;
@@ -17,7 +17,7 @@ function points({ before, after }) {
 
 /** `figures` are {before, after, texts}, as in a plugin's manifest. */
 export function change(figures) {
-  if (!measured(figures)) return h("span.hint", "Not measured");
+  if (!isMeasured(figures)) return h("span.hint", "Not measured");
   return [
     h("span.figures", h("b", percent(figures.after)), " ", points(figures)),
     h("span.hint", `base ${percent(figures.before)}, ${plural(figures.texts, "text")}`),
@@ -44,7 +44,7 @@ const TESTS = new Map([
 ]);
 
 export function figureTable(tests) {
-  const rows = Object.entries(tests).filter(([, figures]) => measured(figures));
+  const rows = Object.entries(tests).filter(([, figures]) => isMeasured(figures));
   if (!rows.length) return h("p.hint", "Its file holds no figures.");
   return h(
     "table.report",
@@ -76,5 +76,5 @@ export const warningsOf = (warnings) =>
 export const failedGate = () =>
   h(
     "p.notice.bad",
-    "It lost more clean accuracy than its recipe allows, so it answers callers only by force.",
+    "It failed its gate: the checks at the end of its training, such as clean accuracy. It answers callers only by force.",
   );

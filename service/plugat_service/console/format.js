@@ -13,8 +13,10 @@ export const figure = number({ maximumSignificantDigits: 3 });
 
 export const plural = (amount, one, many = `${one}s`) => `${count(amount)} ${amount === 1 ? one : many}`;
 
-export const size = (bytes) =>
-  bytes < 2 ** 20 ? `${figure(bytes / 2 ** 10)} KB` : `${figure(bytes / 2 ** 20)} MB`;
+export function size(bytes) {
+  if (bytes < 2 ** 10) return plural(bytes, "byte");
+  return bytes < 2 ** 20 ? `${figure(bytes / 2 ** 10)} KB` : `${figure(bytes / 2 ** 20)} MB`;
+}
 
 export const duration = (seconds) =>
   seconds < 90 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`;

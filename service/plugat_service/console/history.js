@@ -14,12 +14,12 @@ export async function revisionsOf({ name, revision }) {
   return known.get(name);
 }
 
-function told({ action, version, rollout, forced }) {
+function told({ action, version, rollout, forced, without }) {
   if (action === "publish") return `Version ${version.number} was added`;
   if (action === "delete") return `Version ${version.number} was deleted`;
-  return action === "rollback"
-    ? `Rolled back: ${describe(rollout)}`
-    : sentence(describe(rollout)) + (forced ? ", by force" : "");
+  if (without) return `Version ${without} was taken out: ${describe(rollout)}`;
+  if (action === "rollback") return `Rolled back: ${describe(rollout)}`;
+  return sentence(describe(rollout)) + (forced ? ", by force" : "");
 }
 
 export const historyOf = (revisions) =>

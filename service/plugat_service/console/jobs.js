@@ -15,6 +15,26 @@ export const titleOf = (job) =>
     ? `Training of ${job.plugin_id ?? job.name}`
     : `Evaluation of ${job.plugin_id ?? "the base model"}`;
 
+export const fileOf = (job) => job.files.examples ?? job.dataset_id ?? "rows sent with the request";
+
+export const errorOf = (job) =>
+  job.error &&
+  h(
+    `p.notice.${isOpen(job) ? "warn" : "bad"}`,
+    isOpen(job) && "It will be tried again. ",
+    spelled(job.error),
+  );
+
+function inputs(job) {
+  const { evasions, synonyms } = job.files;
+  const attacks = job.kind === "evaluate" && job.options.attacks.join(", ");
+  const facts = { Examples: fileOf(job), Evasions: evasions, Synonyms: synonyms, Attacks: attacks };
+  return h(
+    "dl.facts.inputs",
+    Object.entries(facts).map(([name, value]) => (value ? [h("dt", name), h("dd", spelled(value))] : null)),
+  );
+}
+
 const status = (job) =>
   h(`span.badge.${TONES[job.status]}`, isOpen(job) && job.cancel_requested ? "cancelling" : job.status);
 
@@ -25,13 +45,9 @@ export function jobCard(job, version, { onCancel }) {
     "article.card",
     { "data-key": "job", "aria-labelledby": "job-title" },
     h("div.bar", h("h2", { id: "job-title", tabindex: -1 }, titleOf(job)), status(job)),
-    isOpen(job) && progress(job),
-    job.error &&
-      h(
-        `p.notice.${isOpen(job) ? "warn" : "bad"}`,
-        isOpen(job) && "It will be tried again. ",
-        spelled(job.error),
-      ),
+    inputs(job),
+    isOpen(job) && progressOf(job),
+    errorOf(job),
     version && result(version),
     losses.length > 1 && lossCurve(losses),
     h(
@@ -51,7 +67,7 @@ export function jobCard(job, version, { onCancel }) {
   );
 }
 
-function progress({ status: state, progress: now }) {
+export function progressOf({ status: state, progress: now }) {
   const running = state === "running" && now;
   const stage = running ? sentence(now.stage) : state === "queued" ? "Waiting for a worker" : "Starting";
   const left = running && now.seconds_left ? `, ${duration(now.seconds_left)} left in this stage` : "";
@@ -78,11 +94,11 @@ function result(version) {
   );
 }
 
-export function jobList(jobs, selected, { onSelect }) {
+export function jobList(jobs, selected) {
   return h(
     "article.card",
     { "data-key": "list" },
-    h("h2", "Latest jobs"),
+    h("h2", "Running and latest jobs"),
     h(
       "ul.job-list",
       jobs.map((job) =>
@@ -90,8 +106,8 @@ export function jobList(jobs, selected, { onSelect }) {
           "li",
           { "data-key": job.job_id },
           h(
-            "button",
-            { "aria-current": job.job_id === selected && "true", onclick: () => onSelect(job.job_id) },
+            "a.button",
+            { href: `#train/${job.job_id}`, "aria-current": job.job_id === selected && "true" },
             h("span", titleOf(job)),
             h("span.hint", moment(job.created_at)),
             status(job),

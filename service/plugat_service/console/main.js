@@ -1,8 +1,9 @@
-// Signing in, and which view is shown.
+// Signing in and out, and which view is shown.
 
 import { get, key, session } from "./api.js";
-import { $, render } from "./dom.js";
-import { alertOf, onSubmit, reporting } from "./feedback.js";
+import { $, h, render } from "./dom.js";
+import { alertOf, onSubmit, poller, reporting } from "./feedback.js";
+import { refreshInfo } from "./info.js";
 import { showPlugins } from "./plugins.js";
 import { showTrain } from "./train.js";
 import { showTry } from "./try.js";
@@ -13,41 +14,49 @@ const VIEWS = new Map([
   ["plugins", showPlugins],
 ]);
 const form = $("#sign-in-form");
-let info = null; // the service's /info, once the key has been accepted
+const all = (selector) => document.querySelectorAll(selector);
+let signedIn = false;
+let shown = null; // the view's name
+
+// Each view reports a lost service by itself, so this one's errors are not shown.
+const watchInfo = poller($("nav"), h("p"), () => refreshInfo().then(() => 5));
 
 // A view's id is not its address, or the browser would move the focus there itself.
 function reveal(name) {
-  for (const view of document.querySelectorAll("main > section")) view.hidden = view.id !== `${name}-view`;
-  for (const part of document.querySelectorAll("[data-signed-in]")) part.hidden = !info;
-  for (const link of document.querySelectorAll("nav a"))
-    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  shown = name;
+  for (const view of all("main > section")) view.hidden = view.id !== `${name}-view`;
+  for (const part of all("[data-signed-in]")) part.hidden = !signedIn;
+  for (const link of all("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  for (const alert of all("section[hidden] [role=alert]")) if (alert !== alertOf(form)) render(alert);
   const heading = $(`#${name}-view h1`);
   document.title = `${heading.textContent} · plugat`;
-  (info ? heading : form.elements.key).focus({ preventScroll: true });
+  (signedIn ? heading : form.elements.key).focus({ preventScroll: true });
+  scrollTo(0, 0);
 }
 
 /** `#train/JOB` and `#try/reviews@3` name a view, and what it should select. */
 function route() {
-  if (!info) return reveal("sign-in");
-  const [wanted, selected] = location.hash.slice(1).split("/");
+  for (const dialog of all("dialog")) dialog.close();
+  if (!signedIn) return reveal("sign-in");
+  const [wanted, selected] = location.hash.slice(1).replaceAll("%40", "@").split("/");
   const name = VIEWS.has(wanted) ? wanted : "try";
-  reveal(name);
-  scrollTo(0, 0);
-  VIEWS.get(name)(info, selected);
+  const arriving = name !== shown;
+  if (arriving) reveal(name);
+  VIEWS.get(name)(selected || null, { arriving });
+  watchInfo();
 }
 
 async function signIn() {
   await get("plugins"); // /info would also take the predict key, or none
-  info = await get("info");
-  $("#model").textContent = $("#model").title = info.model;
+  await refreshInfo();
+  signedIn = true;
   form.reset();
   route();
 }
 
 session.addEventListener("refused", () => {
   const typed = form.elements.key.value !== "";
-  info = null;
+  signedIn = false;
   key.forget();
   render(
     alertOf(form),
@@ -62,12 +71,18 @@ onSubmit(form, () => {
   return signIn();
 });
 
+// The page is emptied first, since the reload needs the service and may take any time.
 $("#sign-out").addEventListener("click", () => {
-  key.forget();
-  location.reload(); // so that nothing of what was shown stays in the page
+  signedIn = false;
+  sessionStorage.clear();
+  session.dispatchEvent(new Event("ended"));
+  for (const each of all("form")) each.reset();
+  for (const part of all("[data-private]")) render(part);
+  route();
+  location.reload(); // it drops what the scripts still hold
 });
 
-for (const button of document.querySelectorAll("[data-close]")) {
+for (const button of all("[data-close]")) {
   button.addEventListener("click", () => button.closest("dialog").close());
 }
 
@@ -83,4 +98,4 @@ if (key.get()) {
   reveal("starting");
   await reporting(alertOf(form), signIn);
 }
-if (!info) route();
+if (!signedIn) route();

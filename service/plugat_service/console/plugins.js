@@ -1,14 +1,16 @@
 // The view "Plugins": each name's rollout, and its versions with their figures and traffic.
 
 import { download, get } from "./api.js";
+import { comparisonsOf, titleOf } from "./comparisons.js";
 import { $, h, render } from "./dom.js";
 import { announce, empty, loading, poller, reporting } from "./feedback.js";
-import { change, figuresOf } from "./figures.js";
-import { count, moment, percent, size } from "./format.js";
+import { change, isMeasured } from "./figures.js";
+import { count, moment, percent, plural, size } from "./format.js";
 import { historyOf, revisionsOf } from "./history.js";
-import { evaluationsOf, openReports, reportOf } from "./reports.js";
+import { isOpen } from "./jobs.js";
+import { evaluate, evaluationsOf, openReports } from "./reports.js";
 import { describe, openRollback, openRollout, shares } from "./rollout.js";
-import { spelled } from "./text.js";
+import { spelled, spelledPlainly } from "./text.js";
 
 const COLUMNS = [
   "Version",
@@ -20,50 +22,101 @@ const COLUMNS = [
 ];
 const ROLE_TONES = { live: "good", canary: "warn", shadow: "busy" };
 const list = $("#plugin-list");
-let plugins = [];
+const actionError = $("#plugin-action-error");
+let plugins = null;
+const compared = new Map(); // for each name, the key of the comparison that the user chose
 
-export async function showPlugins(info, pluginId) {
+export async function showPlugins(pluginId) {
   if (!list.hasChildNodes()) render(list, loading("Loading plugins…"));
   await refresh();
+  if (!pluginId || !plugins || $("#plugins-view").hidden) return;
+  history.replaceState(null, "", "#plugins");
   const version = plugins.flatMap((plugin) => plugin.versions).find((each) => each.plugin_id === pluginId);
-  if (version && !$("#plugins-view").hidden) {
-    history.replaceState(null, "", "#plugins");
-    openReports(version);
-  }
+  if (version) openReports(version);
+  else render(actionError, spelled(`There is no version ${pluginId}. It may have been deleted.`));
 }
 
 const refresh = poller($("#plugins-view"), $("#plugins-error"), async () => {
-  const [found, { jobs }] = await Promise.all([get("plugins"), get("jobs?status=succeeded&limit=10000")]);
+  const [found, { jobs }] = await Promise.all([get("plugins"), get("jobs?limit=10000")]);
   for (const plugin of found.plugins) {
     plugin.revisions = await revisionsOf(plugin);
-    for (const version of plugin.versions) version.attacked = await attackedFigures(version, jobs);
+    plugin.comparisons = comparisonsOf(plugin.versions, jobs);
+    plugin.comparison =
+      plugin.comparisons.find(({ key }) => key === compared.get(plugin.name)) ?? plugin.comparisons[0];
+    for (const version of plugin.versions) {
+      version.measurement = plugin.comparison?.measurements.get(version.plugin_id);
+      version.figures = await version.measurement?.figures();
+      version.evaluating = evaluationsOf(version, jobs).some(isOpen);
+    }
   }
   plugins = found.plugins;
+  const damaged = Object.entries(found.damaged);
+  const advice = [h("a", { href: "#train" }, "Train one"), ", or send a file with "];
   render(
     list,
-    plugins.length
-      ? plugins.map(card)
-      : empty(
-          "No plugins yet",
-          h("a", { href: "#train" }, "Train one"),
-          ", or send a file with ",
-          h("code", "plugat plugins upload"),
-          ".",
-        ),
+    damaged.map(([name, cause]) => h("p.notice.bad", h("b", name), ": ", spelled(cause))),
+    plugins.map(card),
+    !plugins.length &&
+      !damaged.length &&
+      empty("No plugins yet", advice, h("code", "plugat plugins upload"), "."),
   );
   return 3;
 });
 
-/** From its training, or else from the latest evaluation that attacked it. */
-async function attackedFigures(version, jobs) {
-  const trained = version.manifest?.metrics?.attacks?.worst;
-  const job = evaluationsOf(version, jobs).find(({ options }) => options.attacks.length);
-  if (trained || !job) return trained;
-  const report = await reportOf(job);
-  return report && figuresOf(report).worst;
+/** The table's figures all come from one comparison. This says which, and offers the others. */
+function source({ name, comparisons, comparison, versions }) {
+  if (!comparison) return null;
+  function choose({ target }) {
+    compared.set(name, target.value);
+    refresh();
+  }
+  const option = (each) =>
+    h(
+      "option",
+      { value: each.key, "data-key": each.key, selected: each === comparison },
+      spelledPlainly(`${each.measurements.size} of ${plural(versions.length, "version")}: ${titleOf(each)}`),
+    );
+  return h(
+    "div.source",
+    comparisons.length > 1 &&
+      h("label", "Compare by", h("select", { onchange: choose }, comparisons.map(option))),
+    h("p.hint", spelled(`Measured on ${comparison.texts}. Attacks: ${comparison.attacks.join(", ")}.`)),
+  );
 }
 
+function cleanAccuracy({ figures, manifest }, comparison) {
+  if (figures) return change(figures.clean);
+  const own = manifest?.metrics?.clean;
+  return [change(own), comparison && isMeasured(own) && h("span.hint", "on other texts: its held-out rows")];
+}
+
+function underAttack(version, comparison) {
+  if (version.figures) return [change(version.figures.worst), h("span.hint", moment(version.measurement.at))];
+  if (version.evaluating) return h("span.badge.busy", "evaluating");
+  if (!comparison) return change(null);
+  const repeat = () =>
+    reporting(actionError, async () => {
+      await evaluate(version, comparison.repeat);
+      openReports(version);
+      refresh();
+    });
+  return [
+    h("span.hint", "Not measured this way"),
+    comparison.repeat
+      ? h(
+          "button.small",
+          { "aria-label": `Evaluate ${version.plugin_id} the same way`, onclick: once(repeat) },
+          "Evaluate",
+        )
+      : null,
+  ];
+}
+
+/** A handler that ignores the second click of a double click. */
+const once = (handler) => (event) => event.detail < 2 && handler();
+
 async function changed({ name, rollout }) {
+  render(actionError);
   await refresh();
   announce(`${name}: ${describe(rollout)}.`);
   if (document.activeElement === document.body) $("#plugins-view h1").focus(); // its button has gone
@@ -86,13 +139,12 @@ function card(plugin) {
       h("h2.name", name),
       h(
         "span.actions",
-        plugin.rollback_to && action("Roll back", openRollback),
+        plugin.rollbacks.length > 0 && action("Roll back", openRollback),
         action("Roll out", openRollout),
       ),
     ),
-    rollout
-      ? shares(rollout)
-      : h("p.notice.warn", "Nothing is live: no version has passed its clean-accuracy gate."),
+    rollout ? shares(rollout) : h("p.notice.warn", "Nothing is live: no version has passed its gate."),
+    source(plugin),
     h(
       "table.versions",
       { role: "table" }, // the roles outlast the phone layout, which is not a table's
@@ -106,7 +158,7 @@ function card(plugin) {
       ),
       h(
         "tbody",
-        versions.toReversed().map(versionRow),
+        versions.toReversed().map((version) => versionRow(version, plugin.comparison)),
         (usesBase || plugin.base_traffic.predictions > 0) && baseRow(plugin),
       ),
     ),
@@ -123,10 +175,10 @@ function row(id, heading, ...cells) {
   );
 }
 
-function versionRow(version) {
+function versionRow(version, comparison) {
   const { plugin_id: id, manifest } = version;
   const save = () =>
-    reporting($("#download-error"), () => download(`plugins/${id}/file`, `${id.split("@")[0]}.safetensors`));
+    reporting(actionError, () => download(`plugins/${id}/file`, `${id.replace("@", "-v")}.safetensors`));
   return row(
     id,
     [
@@ -142,8 +194,8 @@ function versionRow(version) {
       h("span.hint", moment(version.created_at)),
       version.note && h("span.hint.note", spelled(version.note)),
     ],
-    change(manifest?.metrics?.clean),
-    change(version.attacked),
+    cleanAccuracy(version, comparison),
+    underAttack(version, comparison),
     answered(version.traffic),
     disagreement(version.traffic),
     h(

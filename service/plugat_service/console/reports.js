@@ -1,31 +1,41 @@
 // The dialog with a version's reports, from which it can also be evaluated.
 
-import { download, get, post } from "./api.js";
-import { datasetChoices, listDatasets } from "./dataset.js";
+import { download, get, LONG_PATIENCE_S, post, Problem, unlessMissing } from "./api.js";
+import { ATTACK_GROUPS, DEFAULT_ATTACKS, HEAVY_ATTACKS } from "./attacks.js";
+import { datasetChoices, listDatasets } from "./datasets.js";
 import { $, h, offer, render } from "./dom.js";
-import { alertOf, loading, onSubmit, openDialog, reporting } from "./feedback.js";
+import { alertOf, announce, loading, onSubmit, openDialog, poller, reporting } from "./feedback.js";
 import { failedGate, figuresOf, figureTable, warningsOf } from "./figures.js";
 import { moment } from "./format.js";
+import { errorOf, fileOf, isOpen, progressOf } from "./jobs.js";
+import { isUsable } from "./picker.js";
+import { spelled } from "./text.js";
 
 const MAX_EVALUATIONS = 10;
 const FILES = { html: "Full report (HTML)", json: "Figures (JSON)", jsonl: "Evasions (JSON Lines)" };
 
 const dialog = $("#reports");
 const form = $("form", dialog);
+const actionError = $("#report-action-error");
 const reports = new Map(); // by job: they never change
 let shown; // the version
+
+const checkbox = (value) =>
+  h(
+    "label.check",
+    h("input", { type: "checkbox", name: "attacks", value, checked: DEFAULT_ATTACKS.includes(value) }),
+    value,
+  );
+const others = [...Object.values(ATTACK_GROUPS).flat(), ...HEAVY_ATTACKS];
+$("#usual-attacks").append(...DEFAULT_ATTACKS.map(checkbox));
+$("#other-attacks").append(...others.filter((name) => !DEFAULT_ATTACKS.includes(name)).map(checkbox));
 
 export const evaluationsOf = (version, jobs) =>
   jobs.filter((job) => job.kind === "evaluate" && job.plugin_id === version.plugin_id);
 
 /** Null if the store no longer has it. */
 export async function reportOf({ job_id: id }) {
-  if (!reports.has(id)) {
-    reports.set(
-      id,
-      await get(`jobs/${id}/report`).catch((error) => (error.status === 404 ? null : Promise.reject(error))),
-    );
-  }
+  if (!reports.has(id)) reports.set(id, await get(`jobs/${id}/report`).catch(unlessMissing));
   return reports.get(id);
 }
 
@@ -33,82 +43,84 @@ export function openReports(version) {
   shown = version;
   render($("#report-list"), loading("Loading reports…"));
   openDialog(dialog, `Reports of ${version.plugin_id}`);
+  refresh();
   reporting(alertOf(form), async () => {
-    const [{ jobs }, datasets] = await Promise.all([
-      get(`jobs?status=succeeded&plugin_id=${version.plugin_id}`),
-      listDatasets(),
-    ]);
-    const evaluations = await Promise.all(
-      evaluationsOf(version, jobs).slice(0, MAX_EVALUATIONS).map(evaluation),
-    );
-    if (shown !== version) return;
-    offer(
-      form.elements.dataset,
-      datasets.length ? datasetChoices(datasets) : [["", "Upload a file under Train first"]],
-    );
-    render(
-      $("#report-list"),
-      training(
-        version,
-        jobs.find((job) => job.kind === "train"),
-      ),
-      evaluations,
-    );
+    const datasets = (await listDatasets()).filter(isUsable);
+    const first = datasets.length ? "Choose a file" : "Upload a file under Train first";
+    offer(form.elements.dataset, [["", first], ...datasetChoices(datasets)]);
   });
 }
 
-function section(title, job, formats, ...content) {
+export const evaluate = (version, options) =>
+  post("evaluate", { ...options, plugin_id: version.plugin_id }, { seconds: LONG_PATIENCE_S });
+
+const refresh = poller(dialog, $("#reports-error"), async () => {
+  const version = shown;
+  const { jobs } = await get(`jobs?plugin_id=${version.plugin_id}&limit=10000`);
+  const all = evaluationsOf(version, jobs);
+  const ended = all.filter((job) => !isOpen(job)).slice(0, MAX_EVALUATIONS);
+  const sections = await Promise.all([...all.filter(isOpen), ...ended].map(evaluation));
+  const trained = jobs.find((job) => job.kind === "train" && job.status === "succeeded");
+  if (shown === version) render($("#report-list"), sections, training(version, trained));
+  return all.some(isOpen) ? 1 : 5;
+});
+
+function section(job, title, about, ...content) {
+  return h(
+    "section.stack",
+    { "data-key": job?.job_id ?? title },
+    h("div", h("h3", { tabindex: -1 }, title), about && h("p.hint", spelled(about))),
+    content,
+  );
+}
+
+function downloads(job, formats) {
   const save = (format) =>
-    reporting(alertOf(form), () =>
+    reporting(actionError, () =>
       download(
         `jobs/${job.job_id}/report?format=${format}`,
         `${job.plugin_id}-${job.kind}-${job.job_id}.${format}`,
       ),
     );
   return h(
-    "section.stack",
-    h("h3", title),
-    content,
-    job &&
-      h(
-        "div.actions.start",
-        formats.map((format) => h("button.small", { onclick: () => save(format) }, FILES[format])),
-      ),
+    "div.actions.start",
+    formats.map((format) => h("button.small", { onclick: () => save(format) }, FILES[format])),
   );
 }
 
 function training({ manifest, failed }, job) {
   const { clean, balanced, attacks, evasions, warnings } = manifest?.metrics ?? {};
   return section(
-    "From its training, on held-out rows",
     job,
-    ["html", "json"],
+    "From its training, on held-out rows",
+    job && `Of ${fileOf(job)}, ${moment(job.finished_at)}`,
     failed && failedGate(),
     warningsOf(warnings),
     figureTable({ clean, balanced, ...attacks, evasions }),
+    job && downloads(job, ["html", "json"]),
   );
 }
 
 async function evaluation(job) {
+  const about = `${job.options.attacks.join(", ") || "No attack"} on ${fileOf(job)}`;
+  if (isOpen(job)) {
+    const cancel = () => reporting(actionError, () => post(`jobs/${job.job_id}/cancel`).then(refresh));
+    const button = h("div.actions.start", h("button.small.danger", { onclick: cancel }, "Cancel job"));
+    return section(job, "Evaluation in progress", about, progressOf(job), errorOf(job), button);
+  }
+  const title = `Evaluation of ${moment(job.finished_at)}`;
+  if (job.status !== "succeeded") return section(job, `${title}: ${job.status}`, about, errorOf(job));
   const report = await reportOf(job);
-  return (
-    report &&
-    section(
-      `Evaluation of ${moment(job.finished_at)}`,
-      job,
-      Object.keys(FILES),
-      warningsOf(report.warnings),
-      figureTable(figuresOf(report)),
-    )
-  );
+  const figures = report && [warningsOf(report.warnings), figureTable(figuresOf(report))];
+  return report && section(job, title, about, figures, downloads(job, Object.keys(FILES)));
 }
 
 onSubmit(form, async () => {
-  const job = await post("evaluate", {
-    plugin_id: shown.plugin_id,
-    dataset_id: form.elements.dataset.value,
-    samples: form.elements.samples.valueAsNumber,
-    attacks: new FormData(form).getAll("attacks"),
-  });
-  location.hash = `#train/${job.job_id}`;
+  const attacks = new FormData(form).getAll("attacks");
+  if (!attacks.length) throw new Problem("Choose at least one attack.");
+  const { dataset, samples } = form.elements;
+  const job = await evaluate(shown, { dataset_id: dataset.value, samples: samples.valueAsNumber, attacks });
+  await refresh();
+  $(`[data-key="${job.job_id}"] h3`, dialog)?.focus();
+  announce("The evaluation has started.");
 });

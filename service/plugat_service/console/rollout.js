@@ -3,7 +3,7 @@
 import { post, put } from "./api.js";
 import { $, h, offer, render } from "./dom.js";
 import { onSubmit, openDialog } from "./feedback.js";
-import { count } from "./format.js";
+import { count, sentence } from "./format.js";
 
 const rollout = $("#rollout");
 const rollback = $("#rollback");
@@ -56,24 +56,49 @@ export function openRollout(plugin, onDone) {
 }
 
 function fitFields() {
-  const answering = [fields.live, fields.canary].map(targetOf);
-  const gated = opened.plugin.versions.some(({ version, failed }) => failed && answering.includes(version));
+  // The live version has no other role, so promoting the canary or the shadow ends it.
+  for (const select of [fields.canary, fields.shadow]) {
+    if (select.value === fields.live.value) select.value = "";
+    for (const option of select.options) option.disabled = option.value === fields.live.value;
+  }
+  const gated = failedAmong([fields.live, fields.canary].map(targetOf)).length > 0;
   fields.force.closest("label").hidden = !gated;
   fields.force.checked &&= gated;
   fields.percent.disabled = !fields.canary.value;
 }
 
+const failedAmong = (targets) =>
+  opened.plugin.versions.filter(({ version, failed }) => failed && targets.includes(version));
+
 export function openRollback(plugin, onDone) {
   opened = { plugin, onDone };
+  const choice = ({ without }, at) =>
+    h(
+      "label.check",
+      h("input", { type: "radio", name: "way", value: at, checked: at === 0 }),
+      without ? `Take version ${without} out of every role` : "Undo the last rollout",
+    );
+  render($("#rollback-ways"), plugin.rollbacks.map(choice));
   $("form", rollback).reset();
+  showOutcome();
+  openDialog(rollback, `Roll back ${plugin.name}`);
+}
+
+const chosenRollback = () => opened.plugin.rollbacks[$(":checked", rollback).value];
+
+function showOutcome() {
+  const { rollout: after } = chosenRollback();
+  const facts = { Now: opened.plugin.rollout, After: after };
   render(
     $("dl", rollback),
-    h("dt", "Now"),
-    h("dd", describe(plugin.rollout)),
-    h("dt", "After"),
-    h("dd", describe(plugin.rollback_to)),
+    Object.entries(facts).map(([when, each]) => [h("dt", when), h("dd", sentence(describe(each)))]),
   );
-  openDialog(rollback, `Roll back ${plugin.name}`);
+  render(
+    $("#rollback-warning"),
+    failedAmong([after.live, after.canary?.version])
+      .map(({ version }) => `Version ${version} failed its gate, and would answer callers after this.`)
+      .join(" ") || null,
+  );
 }
 
 function changes(dialog, send) {
@@ -85,7 +110,9 @@ function changes(dialog, send) {
   });
 }
 
-changes(rollback, (path, note) => post(`${path}/rollback`, { note, revision: opened.plugin.revision }));
+changes(rollback, (path, note) =>
+  post(`${path}/rollback`, { without: chosenRollback().without, note, revision: opened.plugin.revision }),
+);
 
 changes(rollout, (path, note) =>
   put(`${path}/rollout`, {
@@ -101,3 +128,4 @@ changes(rollout, (path, note) =>
 );
 
 rollout.addEventListener("change", fitFields);
+rollback.addEventListener("change", showOutcome);

@@ -25,20 +25,42 @@ export const spelledPlainly = (text) =>
     .map((part, at) => (at % 2 ? `⟨${codes(part)}⟩` : part))
     .join("");
 
+const FOREIGN = /[^\0-\x7f]/;
+
+/**
+ * A word beside the one that it was, or became. If either has a letter outside ASCII, the two may look the
+ * same. Then the letters that differ are marked, and those outside ASCII are named by their codes.
+ */
+function compared(text, other) {
+  const seen = (word) => word.split(UNSEEN).flatMap((part, at) => (at % 2 ? [] : [...part]));
+  const [mine, theirs] = [seen(text), seen(other)];
+  if (!other || !FOREIGN.test([...mine, ...theirs].join(""))) return spelled(text);
+  const differs = mine.map((char, at) =>
+    mine.length === theirs.length ? char !== theirs[at] : !theirs.includes(char),
+  );
+  let at = 0;
+  const letters = (part) => [...part].map((char) => (differs[at++] ? h("span.differs", char) : char));
+  const foreign = new Set(mine.filter((char, at) => differs[at] && FOREIGN.test(char)));
+  return [
+    text.split(UNSEEN).map((part, at) => (at % 2 ? spelled(part) : letters(part))),
+    foreign.size > 0 && h("span.code", codes(foreign)),
+  ];
+}
+
 export function changes(runs) {
-  const mark = (tag, word, text) => [
-    h(tag, h("span.unseen", `${word}: `), spelled(text.replace(/ +$/, ""))),
+  const bare = (run, kind) => (run?.kind === kind ? run.text.replace(/ +$/, "") : "");
+  const mark = (tag, word, text, other) => [
+    h(tag, h("span.unseen", `${word}: `), compared(text, other)),
     " ",
   ];
   return h(
     "p.quote",
     { dir: "auto" },
-    runs.map(({ kind, text }) =>
-      kind === "same"
-        ? spelled(text)
-        : kind === "added"
-          ? mark("ins", "now", text)
-          : mark("del", "was", text),
-    ),
+    runs.map((run, at) => {
+      if (run.kind === "same") return spelled(run.text);
+      return run.kind === "added"
+        ? mark("ins", "now", bare(run, "added"), bare(runs[at - 1], "removed"))
+        : mark("del", "was", bare(run, "removed"), bare(runs[at + 1], "added"));
+    }),
   );
 }

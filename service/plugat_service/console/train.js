@@ -1,50 +1,61 @@
 // The view "Train": starting a job, and keeping the jobs beside it fresh.
 
-import { get, post, Problem } from "./api.js";
-import { chosenDataset, showDatasets } from "./dataset.js";
+import { get, LONG_PATIENCE_S, post, Problem, session, unlessMissing } from "./api.js";
 import { $, offer, render } from "./dom.js";
 import { alertOf, announce, empty, loading, onSubmit, poller, reporting } from "./feedback.js";
+import { info } from "./info.js";
 import { isOpen, jobCard, jobList, titleOf } from "./jobs.js";
+import { Picker, refreshPickers } from "./picker.js";
 
 const LISTED_JOBS = 8;
 
 const form = $("#train-form");
 const fields = form.elements;
-let selected = null; // a job's id; null for the newest
+const onChange = () => render(alertOf(form));
+const examples = new Picker($("#examples-form"), {
+  onChange,
+  ifBlank: "The base model's answer stands in for a missing label.",
+});
+const evasions = new Picker($("#evasions-form"), { onChange, ifBlank: "Each evasion needs its true label." });
+let selected = null; // a job's id, as the address has it; null until there is one
 let told = null; // the job and stage that were last seen
 
-export function showTrain(info, jobId) {
-  if (/^\w+$/.test(jobId ?? "")) selected = jobId;
-  offer(fields.watch, [["", "None"], ...info.labels.map((label) => [label, label])]);
-  if (!$("#jobs").hasChildNodes()) render($("#jobs"), loading("Loading jobs…"));
-  reporting(alertOf($("#data-form")), () => showDatasets(info.limits));
-  refresh();
+export async function showTrain(jobId, { arriving }) {
+  selected = jobId;
+  render($("#cancel-error"));
+  if (arriving) {
+    offerLabels();
+    if (!$("#jobs").hasChildNodes()) render($("#jobs"), loading("Loading jobs…"));
+    reporting(alertOf($("#examples-form")), refreshPickers);
+  }
+  await refresh();
+  if (!arriving) $("#job-title")?.focus();
 }
 
+const offerLabels = () => offer(fields.watch, [["", "None"], ...info.labels.map((label) => [label, label])]);
+session.addEventListener("model", offerLabels);
+
 const refresh = poller($("#train-view"), $("#train-error"), async () => {
-  const { jobs } = await get(`jobs?limit=${LISTED_JOBS}`);
-  const id = selected ?? jobs[0]?.job_id;
-  if (!id) {
-    render($("#jobs"), empty("No jobs yet", "Start one, and its progress and loss curve appear here."));
-    return 5;
+  const [running, latest] = await Promise.all([get("jobs?status=running"), get(`jobs?limit=${LISTED_JOBS}`)]);
+  const jobs = [...new Map([...running.jobs, ...latest.jobs].map((job) => [job.job_id, job])).values()];
+  if (!selected && jobs.length && location.hash === "#train") {
+    selected = jobs[0].job_id;
+    history.replaceState(null, "", `#train/${selected}`); // so that Reload and Back show the same job
   }
-  const job = await get(`jobs/${id}`).catch((error) => {
-    if (error.status === 404) selected = null;
-    throw error;
-  });
-  const version =
-    job.kind === "train" &&
-    job.plugin_id &&
-    (await get(`plugins/${job.plugin_id}`).catch((error) => {
-      if (error.status !== 404) throw error; // it may have been deleted since
-    }));
+  const id = selected;
+  const job = /^\w+$/.test(id ?? "") && (await get(`jobs/${id}`).catch(unlessMissing));
+  const published = job?.kind === "train" && job.plugin_id;
+  const version = published && (await get(`plugins/${job.plugin_id}`).catch(unlessMissing));
   render(
     $("#jobs"),
-    jobCard(job, version, { onCancel: cancel }),
-    jobs.length > 1 && jobList(jobs, id, { onSelect: select }),
+    job && jobCard(job, version, { onCancel: cancel }),
+    !job && id && empty("There is no such job", "It may have been deleted."),
+    !id && empty("No jobs yet", "Start one, and its progress and loss curve appear here."),
+    jobs.some((each) => each.job_id !== id) && jobList(jobs, id),
   );
-  tell(job);
-  return [job, ...jobs].some(isOpen) ? 1 : 5;
+  if (job) tell(job);
+  if (!job || !isOpen(job)) render($("#cancel-error"));
+  return [job, ...jobs].some((each) => each && isOpen(each)) ? 1 : 5;
 });
 
 function tell(job) {
@@ -53,38 +64,33 @@ function tell(job) {
   told = { id: job.job_id, stage };
 }
 
-async function select(id) {
-  selected = id;
-  await refresh();
-  $("#job-title")?.focus();
-}
-
 function cancel(id) {
   return reporting($("#cancel-error"), async () => {
     await post(`jobs/${id}/cancel`);
-    await select(id);
+    await refresh();
+    $("#job-title")?.focus();
   });
 }
 
 onSubmit(form, async () => {
-  const dataset = chosenDataset();
+  const [dataset, caught] = await Promise.all([examples.chosen(), evasions.chosen()]);
   if (!dataset) throw new Problem("Choose a file of examples first.");
+  if (dataset === caught) throw new Problem("The examples and the evasions are the same file. Change one.");
+  if (dataset.problem) throw new Problem("The examples cannot be read yet. See step 1.");
+  if (caught?.problem) throw new Problem("The evasions cannot be read yet. See step 2.");
   const options = {
     name: fields.plugin.value.trim(),
     dataset_id: dataset.dataset_id,
+    evasions_id: caught?.dataset_id,
     method: fields.method.value,
     minutes: fields.minutes.valueAsNumber,
     watch: fields.watch.value,
-    evasions_id: fields.evasions.value,
     synonyms: fields.synonyms.value,
   };
   if (!/^[A-Za-z0-9][\w.-]*$/.test(options.name)) {
     throw new Problem("A name takes letters, digits, “.”, “_” and “-”, and starts with a letter or a digit.");
   }
-  const job = await post(
-    "train-plugin",
-    Object.fromEntries(Object.entries(options).filter(([, value]) => value)),
-  );
-  history.replaceState(null, "", `#train/${job.job_id}`);
-  await select(job.job_id);
+  const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value));
+  const job = await post("train-plugin", given, { seconds: LONG_PATIENCE_S });
+  location.hash = `#train/${job.job_id}`;
 });

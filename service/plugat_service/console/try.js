@@ -1,98 +1,131 @@
 // The view "Try it": one text, put to the base model and to a plugin.
 
 import { answers, verdict } from "./answers.js";
-import { get, post } from "./api.js";
-import { $, offer, render } from "./dom.js";
-import { alertOf, announce, empty, reporting } from "./feedback.js";
+import { get, post, session } from "./api.js";
+import { ATTACK_GROUPS } from "./attacks.js";
+import { $, h, offer, render } from "./dom.js";
+import { alertOf, announce, clearOnInput, empty, loading, reporting } from "./feedback.js";
+import { info, refreshInfo } from "./info.js";
+import { spelled } from "./text.js";
+
+const SPARE_S = 15; // how much longer than the service's own limit to wait for an analysis
 
 const form = $("#try-form");
 const fields = form.elements;
+const pairBox = $("details", form);
 let asked = null; // the `text` and `text_pair` that `sides` answer
 let sides = []; // for the base model and the plugin: {id, explanation, attack, waiting}
 let listing; // settles once the plugins are on offer
 let running = new AbortController();
 
-export function showTry(info, pluginId) {
+for (const [label, names] of Object.entries(ATTACK_GROUPS)) {
+  const options = names.map((name) => h("option", name));
+  fields.attack.append(h("optgroup", { label }, options));
+}
+
+/** `wanted` is a version, or a name for its live version. No other ever stands in for one that is missing. */
+export function showTry(wanted) {
   draw();
   listing = reporting(alertOf(form), async () => {
     const { plugins } = await get("plugins");
     const versions = plugins.flatMap((plugin) => plugin.versions.toReversed());
-    const previous = fields.plugin.value;
+    const id = wanted ?? fields.plugin.value;
+    const live = versions.filter(({ roles }) => roles.includes("live"));
+    const chosen = id
+      ? (versions.find((each) => each.plugin_id === id) ??
+        live.find((each) => each.plugin_id.startsWith(`${id}@`)))
+      : (live[0] ?? versions[0]);
     const named = ({ plugin_id: id, roles }) => [id, roles.length ? `${id} (${roles.join(", ")})` : id];
-    offer(fields.plugin, versions.length ? versions.map(named) : [["", "None yet"]]);
-    const chosen =
-      versions.find((version) => version.plugin_id === (pluginId ?? previous)) ??
-      versions.find((version) => version.roles.includes("live"));
-    if (chosen) fields.plugin.value = chosen.plugin_id;
+    const none = chosen ? [] : [["", versions.length ? "Choose a version" : "None yet"]];
+    offer(fields.plugin, [...none, ...versions.map(named)]);
+    fields.plugin.value = chosen?.plugin_id ?? "";
+    render(
+      $("#missing-version"),
+      id && !chosen ? spelled(`There is no plugin ${id}. It may have been deleted.`) : null,
+    );
+    if (!asked || (sides[1]?.id ?? "") === fields.plugin.value) return;
+    running.abort();
+    forget();
   });
 }
 
 function draw() {
   const advice =
     "You will see both answers, the words that mattered and what the guard repaired. Then attack it.";
-  render($("#answers"), asked ? answers(sides, { onUse: use }) : empty("Type a text to begin", advice));
+  const options = { onUse: use, canChoose: fields.plugin.length > 1 };
+  render($("#answers"), asked ? answers(sides, options) : empty("Type a text to begin", advice));
+}
+
+/** Take down answers that no longer hold. */
+function forget() {
+  [asked, sides] = [null, []];
+  if (fields.stop.hidden) $("#attack-status").hidden = true;
+  draw();
 }
 
 /** A text that is too long to weigh, or a service with no time to spare, still gets its answer. */
-async function explain(body, signal) {
+async function explain(body, options) {
   try {
-    return await post("explain", body, signal);
+    return await post("explain", body, options);
   } catch (error) {
     if (error.status !== 413 && error.status !== 429) throw error;
-    return { prediction: (await post("predict", body, signal)).predictions[0], unweighed: error.message };
+    return { prediction: (await post("predict", body, options)).predictions[0], unweighed: error.message };
   }
 }
 
-/** The service examines one text at a time, so the sides take turns. */
+/** The service examines one text at a time, so the sides take turns. Returns them. */
 async function ask(attack, signal) {
-  await listing;
+  await Promise.all([listing, refreshInfo(signal)]).catch((error) => {
+    if (!signal.aborted) forget();
+    throw error;
+  });
   signal.throwIfAborted();
-  const texts = { text: fields.text.value, text_pair: fields.pair.value || null };
-  const ids = ["base", fields.plugin.value].filter(Boolean);
-  const same = JSON.stringify([texts, ids]) === JSON.stringify([asked, sides.map((side) => side.id)]);
-  const mine = ids.map((id, at) => ({
-    id,
-    explanation: same && sides[at].explanation,
-    waiting: attack ?? true,
-  }));
+  const options = { signal, seconds: Math.ceil(info.limits.analysis_s) + SPARE_S };
+  const texts = { text: fields.text.value, text_pair: (pairBox.open && fields.pair.value) || null };
+  const mine = ["base", fields.plugin.value].filter(Boolean).map((id) => ({ id, waiting: attack ?? true }));
   [asked, sides] = [texts, mine];
   try {
     draw();
     for (const side of mine) {
-      if (!side.explanation?.words)
-        side.explanation = await explain({ ...texts, plugin_id: side.id }, signal);
+      side.explanation = await explain({ ...texts, plugin_id: side.id }, options);
       draw();
     }
     for (const side of attack ? mine : []) {
-      side.attack = {
-        name: attack,
-        ...(await post("attack", { ...texts, plugin_id: side.id, attack }, signal)),
-      };
+      const result = await post("attack", { ...texts, plugin_id: side.id, attack }, options);
+      side.attack = { name: attack, ...result };
       draw();
     }
-    announce(verdict(mine));
+    return mine;
   } finally {
     for (const side of mine) side.waiting = false;
     draw();
   }
 }
 
+// An attack's progress and outcome have a line of their own, so that no button moves under the pointer.
 async function start(attack) {
   running.abort();
   const { signal } = (running = new AbortController());
+  const [status, line] = [$("#attack-status"), $("#attack-line")];
+  let outcome = null;
   render(alertOf(form));
   announce(attack ? "Attacking…" : "Comparing…");
-  fields.stop.hidden = !attack;
-  await reporting(alertOf(form), () => ask(attack, signal));
-  if (signal !== running.signal) return;
+  status.hidden = fields.stop.hidden = !attack;
+  render(line, attack && loading(`Attacking with ${attack}…`));
+  await reporting(alertOf(form), async () => announce((outcome = verdict(await ask(attack, signal)))));
+  if (signal !== running.signal || !attack) return;
   if (document.activeElement === fields.stop) $("[value=attack]", form).focus();
   fields.stop.hidden = true;
+  status.hidden = !outcome;
+  render(line, h("b", outcome));
+  status.scrollIntoView({ block: "nearest" });
 }
 
 /** Compare on a text that an attack found. */
 function use(text) {
-  const field = asked.text_pair === null ? fields.text : fields.pair;
-  [fields.text.value, fields.pair.value] = [asked.text, asked.text_pair ?? ""];
+  pairBox.open = asked.text_pair !== null;
+  const field = pairBox.open ? fields.pair : fields.text;
+  fields.text.value = asked.text;
   field.value = text;
   field.focus();
   start(null);
@@ -109,7 +142,17 @@ form.addEventListener("keydown", (event) => {
   form.requestSubmit();
 });
 
+clearOnInput(form);
+
+fields.plugin.addEventListener("change", () => {
+  render($("#missing-version"));
+  history.replaceState(null, "", `#try/${fields.plugin.value}`);
+});
+
 fields.stop.addEventListener("click", () => {
   running.abort();
   announce("Stopped.");
 });
+
+session.addEventListener("ended", forget);
+session.addEventListener("model", forget);

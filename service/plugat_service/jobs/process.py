@@ -50,6 +50,7 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
             columns=spec.columns["examples"],
             synonyms=_synonyms(spec, workspace),
             out=workspace.work,
+            data_name=spec.files.get("examples"),
             progress=progress,
         )
         return

@@ -30,6 +30,7 @@ class JobSpec(BaseModel, frozen=True, extra="allow"):
     name: str | None = None  # to publish under
     plugin_id: str | None = None  # to evaluate, or to start from
     dataset_id: str | None = None
+    files: dict[str, str] = {}  # what to call its input in each role
     note: str | None = None
 
 

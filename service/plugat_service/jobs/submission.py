@@ -91,9 +91,22 @@ class Submitter:
                 name=submission.name,
                 plugin_id=plugin_id,
                 dataset_id=examples if isinstance(examples := submission.files["examples"], str) else None,
+                files=self._file_names(submission),
                 note=submission.note,
             )
             return self.jobs.add(spec, inputs)
+
+    def _file_names(self, submission: Submission) -> dict[str, str]:
+        given = {**submission.files, "synonyms": submission.synonyms_id}
+        names = dict.fromkeys(submission.files, "rows sent with the request")
+        for role, dataset_id in given.items():
+            if isinstance(dataset_id, str):
+                names[role] = self.datasets.get(dataset_id).filename or dataset_id
+        if isinstance(submission.synonyms, dict):
+            names["synonyms"] = (
+                f"a table sent with the request ({_sha256(json.dumps(submission.synonyms))[:8]})"
+            )
+        return names
 
     def _check_options(self, options: Recipe | Settings, plugin: "Plugin | None") -> Recipe | Settings:
         """Returns them as the job will use them: a recipe inherits from the plugin that it starts from."""

@@ -31,7 +31,9 @@ _PAGE = """\
   .failed { padding: .75rem 1rem; background: #fde8e8; color: #8b1010 }
 </style>
 <h1>Training of {{ plugin_id }}</h1>
-<p>For {{ base.name }}. Parts: {{ parts | join(", ") or "none" }}.</p>
+<p>For {{ base.name }}. Parts: {{ parts | join(", ") or "none" }}.
+Finished on {{ date }}.
+{% for role, name in files.items() %}{{ role | capitalize }}: {{ name }}. {% endfor %}</p>
 {% if failed %}
 <p class="failed">It lost more clean accuracy than its recipe allows, so it goes live only by force.</p>
 {% endif %}

@@ -4,14 +4,18 @@ import re
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, Field
 
 from plugat.data import Columns, describe
-from plugat.errors import InputError
+from plugat.data.summary import LabelCheck, preview
+from plugat.errors import DataError, InputError
 from plugat_service.errors import DamagedError, NotFoundError
 from plugat_service.storage.store import ID, Store, in_parallel, new_id, now
+
+if TYPE_CHECKING:
+    from plugat.task import Task
 
 DatasetKind = Literal["examples", "synonyms"]
 FILE = "upload"  # messages about a file begin with its name
@@ -29,24 +33,50 @@ class DatasetInfo(BaseModel, frozen=True):
     columns: tuple[str, ...] = ()
     column_roles: Columns = Field(Columns(), description="The columns that hold the texts and the label.")
     label_counts: dict[str, int] = Field(
-        {}, description="Rows for each label, spelled as in the file. The most common label comes first."
+        {},
+        description="Rows for each label, spelled as in the file but for letter case. The most common "
+        "label comes first.",
     )
+    labels: LabelCheck | None = Field(
+        None,
+        description="The labels as the model read them at the upload: rows for each of its own, and the rows "
+        "whose label is blank or unknown.",
+    )
+    problem: str | None = Field(None, description="Why a draft cannot be read with these columns.")
 
 
-def inspect_upload(path: Path, kind: DatasetKind, filename: str | None, columns: Columns) -> DatasetInfo:
+def inspect_upload(
+    path: Path, kind: DatasetKind, filename: str | None, columns: Columns, task: "Task", draft: bool
+) -> DatasetInfo:
     """Read all of a file, and describe it. Raises a PlugatError if it is not of that kind."""
-    found: dict[str, object]
-    if kind == "synonyms":
-        from plugat_attacks.edits.synonyms import load_synonyms
-
-        try:
-            found = {"rows": len(load_synonyms(path).vocabulary())}
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), "the upload")) from None
-    else:
-        found = {**vars(describe(path, columns=columns)), "column_roles": columns}
+    found = _synonyms(path) if kind == "synonyms" else _examples(path, columns, task, draft)
     given = {"dataset_id": new_id(), "kind": kind, "filename": filename, "created_at": now()}
     return DatasetInfo.model_validate({**given, "bytes": path.stat().st_size, **found})
+
+
+def inspect_again(path: Path, info: DatasetInfo, columns: Columns, task: "Task", draft: bool) -> DatasetInfo:
+    """The same data set, read with other columns."""
+    found = inspect_upload(path, info.kind, info.filename, columns, task, draft)
+    return found.model_copy(update={"dataset_id": info.dataset_id, "created_at": info.created_at})
+
+
+def _synonyms(path: Path) -> dict[str, object]:
+    from plugat_attacks.edits.synonyms import load_synonyms
+
+    try:
+        return {"rows": len(load_synonyms(path).vocabulary())}
+    except InputError as error:
+        raise InputError(str(error).replace(str(path), "the upload")) from None
+
+
+def _examples(path: Path, columns: Columns, task: "Task", draft: bool) -> dict[str, object]:
+    try:
+        return {**vars(describe(path, columns=columns, task=task)), "column_roles": columns}
+    except DataError as error:
+        if not draft or not (table := preview(path, columns=columns)).columns:
+            raise
+        found = {"format": table.format, "columns": table.columns, "rows": 0}
+        return {**found, "column_roles": columns, "problem": str(error)}
 
 
 class Datasets:
@@ -55,6 +85,10 @@ class Datasets:
 
     def add(self, file: Path, info: DatasetInfo) -> None:
         self._store.keys.put(_key(info.dataset_id, FILE), file)
+        self._store.write(_key(info.dataset_id, _INFO), info)
+
+    def update(self, info: DatasetInfo) -> None:
+        self.get(info.dataset_id)  # it may have been deleted while it was read
         self._store.write(_key(info.dataset_id, _INFO), info)
 
     def all(self) -> list[DatasetInfo]:

@@ -18,8 +18,8 @@ def browser():
 
 
 @pytest.fixture
-def api(model_dir, request):
-    with hosted(model_dir, **getattr(request, "param", {})) as api:
+def api(model_dir, request, tmp_path):
+    with hosted(model_dir, store=tmp_path / "store", **getattr(request, "param", {})) as api:
         yield api
 
 

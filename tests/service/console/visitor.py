@@ -44,9 +44,30 @@ def reviews_csv(header="text,label", rows=60):
     return "\n".join([header, *(f'"{row["text"]}",{row["label"]}' for row in review_rows(rows))])
 
 
-def upload(page, content, name="reviews.csv"):
-    file = {"name": name, "mimeType": "text/csv", "buffer": content.encode()}
-    page.get_by_label("Choose a file").set_input_files(file)
+def picker(page, role="Examples"):
+    return page.get_by_role("form", name=role)
+
+
+def upload(page, content, name="reviews.csv", role="Examples"):
+    buffer = content if isinstance(content, bytes) else content.encode()
+    picker(page, role).get_by_label("Choose a file").set_input_files(
+        {"name": name, "mimeType": "text/csv", "buffer": buffer}
+    )
+
+
+def choice(scope, name):
+    return scope.get_by_role("combobox", name=name, exact=True)
+
+
+def values(select):
+    return select.locator("option").evaluate_all("options => options.map(option => option.value)")
+
+
+def hold(page, pattern):
+    """From now on these requests get no answer. Returns them as they come."""
+    held = []
+    page.route(pattern, lambda route: held.append(route))
+    return held
 
 
 def downloaded(page, button):
@@ -70,10 +91,10 @@ def tab_to(page, control):
 def assert_fits(page):
     """Nothing reaches past the screen's edge, or scrolls sideways in a dialog."""
     boxes = "[document.documentElement, ...document.querySelectorAll('dialog[open], .card')]"
-    assert (
-        page.evaluate(f"{boxes}.filter(box => box.scrollWidth > box.clientWidth).map(box => box.className)")
-        == []
+    too_wide = page.evaluate(
+        f"{boxes}.filter(b => b.scrollWidth > b.clientWidth).map(b => b.id || b.className)"
     )
+    assert too_wide == [], too_wide
 
 
 def assert_accessible(page):

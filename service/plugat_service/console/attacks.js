@@ -1,0 +1,17 @@
+// The attacks that the forms offer.
+
+export const ATTACK_GROUPS = {
+  Typos: ["deepwordbug", "pruthi", "textbugger"],
+  "Against the guard": ["guard-aware"],
+  Synonyms: ["synonym", "pwws", "textfooler"],
+  Disguises: [
+    ...["homoglyph", "invisible", "bidi", "tags", "variation-selectors", "accents", "styled", "leetspeak"],
+    ...["spacing", "repeats", "reversed", "upside-down"],
+  ],
+  "Added text": ["append", "padding"],
+};
+
+/** These load a second model, so only an evaluation can run them. */
+export const HEAVY_ATTACKS = ["bert-attack", "gbda"];
+
+export const DEFAULT_ATTACKS = ["deepwordbug", "homoglyph", "synonym", "guard-aware"];

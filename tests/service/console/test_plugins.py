@@ -1,0 +1,154 @@
+"""The view "Plugins"."""
+
+import json
+import re
+
+from playwright.sync_api import expect
+
+from plugat_attacks.settings import ATTACKS
+from tests.service.console.visitor import (
+    FIGURES,
+    alert,
+    assert_accessible,
+    choice,
+    downloaded,
+    press,
+    reviews_csv,
+    sign_in,
+)
+from tests.service.harness import ok
+from tests.tiny import random_plugin
+
+
+def test_plugins_shows_figures_and_traffic_and_changes_a_rollout(page, api, model):
+    first = random_plugin(model, guard=False).replace(metrics=FIGURES)
+    api.upload("reviews", first)
+    api.upload("reviews", random_plugin(model, seed=1, guard=False).replace(failed=True))
+    api.roll_out("reviews", live=1, shadow=2)
+    sign_in(page, "plugins")
+    one, two = (page.get_by_role("row", name=f"Version {number}") for number in (1, 2))
+    expect(one.get_by_role("cell")).to_contain_text(["90.7% −0.4", "42.0% +31.0"])
+
+    texts = ["the film was great", "the film was awful", "what a story"]
+    live, shadow = (
+        [
+            p["label"]
+            for p in ok(api.post("/predict", json={"texts": texts, "plugin_id": name}))["predictions"]
+        ]
+        for name in ("reviews", "reviews@2")
+    )
+    expect(one.locator("[data-column='Texts answered'] b")).to_have_text("3")
+    expect(two).to_contain_text(f"{sum(map(str.__ne__, live, shadow))} of 3")
+    assert downloaded(page, page.get_by_label("Download reviews@1")) == (
+        "reviews-v1.safetensors",
+        first.to_bytes(),
+    )
+    assert_accessible(page)
+
+    press(page, "Roll out reviews")
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_role("combobox", name="Canary").select_option("2")
+    dialog.get_by_role("combobox", name="Shadow").select_option("base")
+    press(page, "Roll out")
+    expect(alert(dialog)).to_contain_text("gate")
+    assert_accessible(page)
+    dialog.get_by_role("checkbox").check()
+    press(page, "Roll out")
+    expect(page.locator(".shares li")).to_have_text(
+        ["Live 95% version 1", "Canary 5% version 2", "Shadow the base model"]
+    )
+
+    press(page, "Roll back reviews")
+    expect(dialog.get_by_role("definition").last).to_have_text("Version 1 is live, version 2 shadows")
+    api.roll_out("reviews", live="base")  # by someone else, meanwhile
+    press(page, "Roll back")
+    expect(alert(dialog)).to_contain_text("reviews has changed")
+    assert ok(api.get("/plugins/reviews"))["rollout"]["live"] == "base"
+
+
+def test_promoting_a_canary_ends_its_other_roles_and_a_rollback_can_take_it_out(page, api, plugins):
+    api.upload("reviews", plugins[0])
+    api.upload("reviews", plugins[1].replace(failed=True))
+    api.roll_out("reviews", live=1, canary={"version": 2, "percent": 10}, shadow=2, force=True)
+    sign_in(page, "plugins")
+    dialog = page.get_by_role("dialog")
+
+    press(page, "Roll out reviews")
+    choice(dialog, "Live").select_option("2")
+    for role in ("Canary", "Shadow"):
+        expect(choice(dialog, role)).to_have_value("")
+    dialog.get_by_role("checkbox").check()
+    press(page, "Roll out")
+    expect(page.locator(".shares li")).to_have_text(["Live 100% version 2"])
+
+    press(page, "Roll back reviews")
+    expect(dialog).to_contain_text("Version 2 failed its gate, and would answer callers")
+    assert_accessible(page)
+    dialog.get_by_label("Take version 2 out").check()
+    expect(dialog.get_by_role("definition").last).to_have_text("Version 1 is live")
+    expect(dialog).not_to_contain_text("failed its gate")
+    press(page, "Roll back")
+    expect(page.locator(".shares li")).to_have_text(["Live 100% version 1"])
+
+
+def test_only_figures_from_the_same_texts_and_attacks_stand_side_by_side(page, api, plugins):
+    def figures(after, *attacks):
+        tests = {name: {"texts": 100, "before": 0.1, "after": after} for name in (*attacks, "worst")}
+        return FIGURES | {"attacks": tests}
+
+    for metrics in (
+        figures(0.6, "homoglyph", "synonym"),
+        figures(0.5, "synonym", "homoglyph"),
+        figures(0.7, "homoglyph"),
+    ):
+        api.upload("reviews", plugins[0].replace(metrics=metrics))
+    sign_in(page, "plugins")
+    attacked = page.locator("[data-column='Under attack']")
+
+    expect(attacked).to_contain_text(["Not measured this way", "50.0%", "60.0%"])
+    expect(page.locator(".source .hint")).to_contain_text("Attacks: synonym, homoglyph.")
+    assert_accessible(page)
+    choice(page, "Compare by").select_option(index=1)
+    expect(attacked).to_contain_text(["70.0%", "Not measured this way", "Not measured this way"])
+    expect(page.locator(".source .hint")).to_contain_text("Attacks: homoglyph.")
+
+
+def test_an_evaluation_gives_a_version_its_attacked_accuracy_and_can_be_repeated_on_another(
+    page, api, guarded
+):
+    for _ in range(2):
+        api.upload("reviews", guarded)
+    dataset = api.dataset(reviews_csv(), filename="reviews.csv")
+    sign_in(page, "plugins")
+    two, one = (page.locator("[data-column='Under attack']").nth(at) for at in (0, 1))
+    expect(one).to_have_text("Not measured")
+
+    press(page, "Reports of reviews@1")
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text("Its file holds no figures")
+    offered = dialog.get_by_role("checkbox").evaluate_all("boxes => boxes.map(box => box.value)")
+    assert sorted(offered) == sorted(ATTACKS)
+    choice(dialog, "Examples").select_option(dataset)
+    page.get_by_label("Texts to attack").fill("4")
+    for attack in ("deepwordbug", "synonym", "guard-aware"):
+        page.get_by_role("checkbox", name=attack).uncheck()
+    press(page, "Start evaluation")
+    expect(dialog.get_by_role("heading", name="Evaluation in progress")).to_be_focused()
+    expect(dialog).to_contain_text("homoglyph on reviews.csv")
+
+    job = api.finished(ok(api.get("/jobs"))["jobs"][0]["job_id"])
+    victims = ok(api.get(f"/jobs/{job['job_id']}/report"))["victims"]
+    before, after = (f"{victims[v]['tests']['worst']['accuracy']['value']:.1%}" for v in ("base", "plugin"))
+    assert before != after
+    row = page.get_by_role("row", name="Held under every attack")
+    expect(row.get_by_role("cell")).to_contain_text(["4", before, after])
+    expect(one).to_contain_text(re.compile(f"^{after}.*base {before}, 4 texts"))
+    _, evasions = downloaded(page, page.get_by_role("button", name="Evasions (JSON Lines)"))
+    assert json.loads(evasions.splitlines()[0])["attack"] == "homoglyph"
+    assert b"on reviews.csv" in downloaded(page, page.get_by_role("button", name="Full report"))[1]
+    assert_accessible(page)
+
+    press(page, "Close")
+    press(page, "Evaluate reviews@2 the same way")
+    expect(two).to_contain_text(after)
+    expect(one).to_contain_text(after)

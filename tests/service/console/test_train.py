@@ -1,0 +1,159 @@
+"""The view "Train"."""
+
+import pytest
+from playwright.sync_api import expect
+
+from plugat_trainer.recipe import Recipe
+from tests.service.console.visitor import (
+    alert,
+    assert_accessible,
+    choice,
+    downloaded,
+    go_to,
+    picker,
+    press,
+    reviews_csv,
+    sign_in,
+    upload,
+    values,
+)
+from tests.service.harness import BRIEF, free_port, ok
+from tests.service.jobs.stand_in import add_job
+from tests.tiny import review_rows
+
+# Nothing listens there, so jobs stay as they are.
+without_workers = pytest.mark.parametrize(
+    "api", [{"redis_url": f"redis://127.0.0.1:{free_port()}"}], indirect=True, ids=["idle"]
+)
+
+
+def test_a_file_becomes_a_plugin(page, api):
+    brief = {"epochs": 2, "repairs": [], "attack_samples": 2}  # the form has no field for these
+    page.route("**/train-plugin", lambda r: r.continue_(post_data=r.request.post_data_json | brief))
+    sign_in(page, "train")
+    for method in filter(None, values(page.get_by_label("Method"))):
+        assert Recipe(method=method).method == method
+    upload(page, reviews_csv())
+    expect(picker(page).locator(".meters div")).to_have_text(["NEGATIVE30", "POSITIVE30"])
+
+    page.get_by_label("Name", exact=True).fill("reviews")
+    page.get_by_label("Minutes of training").fill("3")
+    page.get_by_label("Method").select_option("fat")
+    press(page, "Start training")
+    expect(page.get_by_role("heading", name="Training of reviews")).to_be_focused()
+    expect(page.locator("#jobs").get_by_role("progressbar")).to_be_visible()
+    expect(page.get_by_role("status")).to_have_text("Training of reviews@1: succeeded.")
+    [job] = ok(api.get("/jobs"))["jobs"]
+    assert (job["options"]["method"], job["options"]["minutes"]) == ("fat", 3)
+    losses = api.job(job["job_id"])["progress"]["losses"]
+    curve = page.get_by_role("img", name="Loss curve").locator(".line")
+    assert len(curve.get_attribute("d").split()) == len(losses) > 1
+    metrics = ok(api.get("/plugins/reviews@1"))["manifest"]["metrics"]
+    shown = [f"{figures['after']:.1%}" for figures in (metrics["clean"], metrics["attacks"]["worst"])]
+    expect(page.locator(".results b")).to_have_text(shown)
+    assert_accessible(page)
+
+    go_to(page, "See its reports")
+    dialog = page.get_by_role("dialog", name="Reports of reviews@1")
+    name, report = downloaded(page, dialog.get_by_role("button", name="Full report (HTML)"))
+    assert name.endswith(".html")
+    assert b"<h1>Training of reviews@1" in report
+    assert b"Examples: reviews.csv" in report
+
+
+def test_a_files_columns_are_chosen_from_its_headings_and_kept_for_the_next_file(page, api):
+    examples = picker(page)
+    sign_in(page, "train")
+    upload(page, b"\x89PNG\r\n\x1a\n", "cat.png")
+    expect(alert(page)).to_contain_text("cat.png: It is a picture")
+
+    upload(page, "review,stars\nfine,positive\ngood,POSITIVE\nhm,\ndull,negativ\n")
+    expect(examples).to_contain_text("Choose the column that holds the texts")
+    expect(alert(page)).to_have_count(0)
+    assert values(choice(examples, "Text column")) == ["", "review", "stars"]
+    expect(examples.get_by_role("row").nth(1)).to_have_text("2finepositive")
+    assert_accessible(page)
+    choice(examples, "Text column").select_option("review")
+    expect(examples).to_contain_text("No row has a label")
+    choice(examples, "Label column").select_option("stars")
+    expect(examples.locator(".meters div")).to_have_text(["POSITIVE2", "NEGATIVE0"])
+    expect(examples.get_by_role("list", name="Unknown labels")).to_have_text("negativ in row 5")
+    expect(examples).to_contain_text("No label in row 4")
+    assert_accessible(page)
+
+    upload(page, reviews_csv("review,stars"))  # corrected, so it takes the faulty upload's place
+    expect(examples.locator(".meters div")).to_have_text(["NEGATIVE30", "POSITIVE30"])
+    upload(page, reviews_csv(rows=10), "usual.csv")
+    expect(examples.locator(".meters div")).to_have_text(["NEGATIVE5", "POSITIVE5"])
+    assert [each["rows"] for each in ok(api.get("/datasets"))["datasets"]] == [10, 60]
+
+    page.once("dialog", lambda dialog: dialog.accept())
+    examples.get_by_role("button", name="Delete").click()
+    expect(page.get_by_role("status")).to_have_text("Deleted.")
+    assert [each["rows"] for each in ok(api.get("/datasets"))["datasets"]] == [60]
+    expect(choice(examples, "Uploaded file")).to_have_value("")
+
+
+@without_workers
+def test_each_role_has_its_own_file_and_the_job_names_both(page, api):
+    sign_in(page, "train")
+    page.get_by_label("Name", exact=True).fill("reviews")
+    press(page, "Start training")
+    expect(alert(page)).to_have_text("Choose a file of examples first.")
+
+    upload(page, reviews_csv())
+    expect(picker(page)).to_contain_text("60 rows")
+    expect(alert(page)).to_have_count(0)
+    upload(page, reviews_csv(rows=8), "caught.csv", role="Caught evasions")
+    expect(picker(page, "Caught evasions")).to_contain_text("8 rows")
+    page.reload()
+    expect(picker(page)).to_contain_text("60 rows")
+    page.get_by_label("Name", exact=True).fill("reviews")
+    press(page, "Start training")
+
+    expect(page.locator("#jobs").get_by_role("definition")).to_have_text(["reviews.csv", "caught.csv"])
+    assert_accessible(page)
+
+
+@without_workers
+def test_the_address_keeps_the_job_through_reload_and_back(page, api):
+    def title(name):
+        return page.get_by_role("heading", name=f"Training of {name}")
+
+    for name in ("one", "two"):
+        add_job(api.service.jobs, name=name)
+    sign_in(page, "train")
+    expect(title("two")).to_be_visible()
+    add_job(api.service.jobs, name="three")
+    page.reload()
+    expect(title("two")).to_be_visible()
+
+    page.get_by_role("link", name="Training of one").click()
+    expect(title("one")).to_be_focused()
+    page.reload()
+    expect(title("one")).to_be_visible()
+    page.go_back()
+    expect(title("two")).to_be_visible()
+    page.goto(f"/#train/{'0' * 24}")
+    expect(page.get_by_text("There is no such job")).to_be_visible()
+
+
+def test_a_version_that_fails_its_gate_says_so_everywhere_and_answers_only_by_force(page, api):
+    ruinous = BRIEF | {"epochs": 3, "learning_rate": 1.0, "strength": 1.0, "max_clean_drop": 0}
+    api.submit("/train-plugin", name="bad", examples=review_rows(200), **ruinous)
+    sign_in(page, "train")
+    expect(page.locator("#jobs .badge")).to_have_text("succeeded")
+    assert ok(api.get("/plugins/bad@1"))["failed"]
+    expect(page.locator("#jobs")).to_contain_text("It failed its gate")
+
+    go_to(page, "Plugins")
+    expect(page.get_by_text("Nothing is live")).to_be_visible()
+    expect(page.get_by_role("row", name="Version 1")).to_contain_text("failed its gate")
+    press(page, "Roll out bad")
+    choice(page, "Live").select_option("1")
+    press(page, "Roll out")
+    expect(alert(page)).to_contain_text("gate")
+    page.get_by_role("checkbox", name="Let a version").check()
+    press(page, "Roll out")
+    expect(page.locator(".shares li")).to_have_text(["Live 100% version 1"])
+    assert api.answers("bad") == "bad@1"

@@ -1,0 +1,183 @@
+"""The view "Try it"."""
+
+import pytest
+from playwright.sync_api import expect
+
+from plugat_service.analysis import LIGHT_ATTACKS
+from plugat_service.config import Limits
+from tests.service.console.visitor import (
+    PHONE,
+    alert,
+    assert_accessible,
+    choice,
+    compare,
+    go_to,
+    hold,
+    picker,
+    press,
+    sign_in,
+    upload,
+    values,
+)
+from tests.service.harness import ok, until
+from tests.tiny import build_model, random_plugin
+
+DISGUISED = "the film was t3rr\u200bible"
+
+
+def test_try_it_shows_both_answers_the_repairs_the_words_and_an_attack(page, api, guarded):
+    api.upload("reviews", guarded)
+    sign_in(page, "try")
+    expect(page.get_by_text("Type a text to begin")).to_be_visible()
+    assert sorted(values(page.get_by_role("combobox", name="Attack"))) == sorted(LIGHT_ATTACKS)
+
+    base, plugin = compare(page, DISGUISED)
+    expect(page.get_by_role("status")).to_have_text("The base model says POSITIVE. reviews@1 says NEGATIVE.")
+    expect(plugin).to_contain_text("Differs from the base model")
+    expect(plugin.locator(".quote mark.for").last).to_have_text("t3rrU+200Bible")
+    expect(plugin.locator("ins")).to_have_text("now: terrible")
+    expect(plugin.locator(".badges .badge")).to_have_text(["invisible", "leetspeak"])
+
+    page.get_by_role("combobox", name="Attack").select_option("homoglyph")
+    compare(page, "the film was terrible", "Attack this text")
+    expect(page.get_by_role("status")).to_have_text("The base model: Fooled. reviews@1: Held.")
+    expect(base.locator("del")).to_have_text("was: terrible")
+    expect(page.locator("#attack-line")).to_be_in_viewport()
+    assert_accessible(page)
+
+    press(page, "Compare on this text")
+    expect(page.get_by_role("status")).to_have_text("The base model says POSITIVE. reviews@1 says NEGATIVE.")
+    expect(plugin.locator(".badges .badge")).to_have_text(["homoglyph"])
+
+    compare(page, "the film was terr\u0456ble")
+    expect(plugin.locator("del")).to_have_text("was: terr\u0456bleU+0456")
+    expect(plugin.locator(".differs")).to_have_text(["\u0456", "i"])
+    assert_accessible(page)
+
+
+@pytest.mark.parametrize("api", [{"limits": Limits(max_analysis_chars=30, max_text_chars=99)}], indirect=True)
+def test_try_it_copes_with_no_plugin_long_texts_a_stop_and_a_lost_service(page):
+    sign_in(page, "try")
+    base, _ = compare(page, "the film was terrible " * 2)
+    expect(base).to_contain_text("Not weighed. The text has 44 characters")
+    expect(base.locator(".label")).to_have_text("NEGATIVE")
+    expect(page.get_by_text("No plugin to compare with")).to_be_visible()
+    press(page, "Attack this text")
+    expect(alert(page)).to_contain_text("the limit here is 30")
+    compare(page, "long " * 20)
+    expect(alert(page)).to_contain_text("the limit is 99")
+
+    unanswered = hold(page, "**/attack")
+    compare(page, "the film was great", "Attack this text")
+    expect(base).to_contain_text("Attacking…")
+    press(page, "Stop")
+    expect(base).not_to_contain_text("Attacking")
+    expect(page.get_by_role("button", name="Attack this text")).to_be_focused()
+    for route in unanswered:
+        route.abort()
+
+    page.context.set_offline(True)
+    go_to(page, "Plugins")
+    expect(alert(page)).to_contain_text("The service does not answer")
+    page.context.set_offline(False)
+    expect(page.get_by_text("No plugins yet")).to_be_visible()
+    expect(alert(page)).to_have_count(0)
+
+
+def test_compare_always_asks_and_sends_only_what_is_shown(page):
+    def sent():
+        with page.expect_request("**/explain") as request:
+            press(page, "Compare")
+        expect(page.locator(".side.base .label")).to_be_visible()
+        return request.value.post_data_json
+
+    sign_in(page, "try")
+    page.get_by_label("Text", exact=True).fill("the film")
+    page.locator("summary", has_text="Second text").click()
+    page.get_by_label("Second text", exact=True).fill("was great")
+
+    assert sent()["text_pair"] == sent()["text_pair"] == "was great"
+    page.locator("summary", has_text="Second text").click()
+    assert sent()["text_pair"] is None
+
+
+def test_a_link_to_a_missing_version_chooses_no_other(page, api, guarded):
+    api.upload("reviews", guarded)
+    sign_in(page, "try/reviews@9")
+    expect(page.get_by_text("There is no plugin reviews@9")).to_be_visible()
+    expect(choice(page, "Plugin")).to_have_value("")
+    assert_accessible(page)
+
+    choice(page, "Plugin").select_option("reviews@1")
+    expect(page.get_by_text("There is no plugin")).to_have_count(0)
+    page.goto("/#try/reviews")
+    expect(choice(page, "Plugin")).to_have_value("reviews@1")
+    page.goto("/#plugins/reviews@9")
+    expect(alert(page)).to_contain_text("There is no version reviews@9")
+
+
+def test_another_model_changes_the_header_and_takes_the_old_answers_down(page, api):
+    page.clock.install()
+    sign_in(page, "try")
+    base, _ = compare(page, "the film was great")
+    expect(base.locator(".label")).to_be_visible()
+
+    page.route(
+        "**/info", lambda r: r.fulfill(json=ok(api.get("/info")) | {"model": "new", "fingerprint": "f"})
+    )
+    page.clock.fast_forward(6000)
+
+    expect(page.locator("#model")).to_have_text("new")
+    expect(base).to_have_count(0)
+
+
+@pytest.mark.parametrize("size", [None, PHONE], ids=["wide", "phone"])
+def test_a_double_click_does_not_stop_an_attack_and_one_with_no_answer_times_out(page, size):
+    page.clock.install()
+    page.set_viewport_size(size or page.viewport_size)
+    sign_in(page, "try")
+    page.get_by_label("Text", exact=True).fill("the film was great")
+    hold(page, "**/attack")
+
+    with page.expect_request("**/attack"):
+        page.get_by_role("button", name="Attack this text").dblclick(delay=50)
+    expect(page.get_by_role("button", name="Stop")).to_be_visible()
+
+    def timed_out():
+        page.clock.fast_forward(40_000)
+        return alert(page).count()
+
+    until(timed_out)
+    expect(alert(page)).to_contain_text("gave no answer in")
+    page.get_by_label("Text", exact=True).fill("another film")
+    expect(alert(page)).to_have_count(0)
+
+
+class TestMultiLabelPairs:
+    @pytest.fixture
+    def model_dir(self, tmp_path):
+        labels = ("toxic", "insult", "threat")
+        return build_model(tmp_path, labels=labels, problem_type="multi_label_classification")
+
+    def test_a_pair_gets_every_label_and_an_attack_edits_its_second_text(self, page, api):
+        api.upload("chat", random_plugin(api.service.model, guard=False))
+        pair = {"text": "what a story", "text_pair": "the film was terrible and the music dull"}
+        sign_in(page, "try")
+        page.locator("summary", has_text="Second text").click()
+        page.get_by_label("Second text", exact=True).fill(pair["text_pair"])
+
+        sides = compare(page, pair["text"], "Attack this text")
+
+        expect(page.locator(".outcome")).to_have_count(2)
+        for side, plugin_id in zip(sides, ("base", "chat"), strict=True):
+            [answer] = api.predict(**pair, plugin_id=plugin_id)["predictions"]
+            expect(side.locator(".label")).to_have_text(", ".join(answer["labels"]) or "No label")
+            scores = sorted(answer["scores"].values(), reverse=True)
+            expect(side.locator(".meters dd")).to_have_text([f"{score:.1%}" for score in scores])
+            expect(side.locator("[data-key='Words that mattered'] .quote")).to_have_text(pair["text_pair"])
+        assert_accessible(page)
+
+        go_to(page, "Train")
+        upload(page, "text,text_pair,label\na,b,toxic; insult\nc,d,Toxic\ne,f,\n")
+        expect(picker(page).locator(".meters div")).to_have_text(["toxic2", "insult1", "threat0"])
+        expect(choice(picker(page), "Second text column")).to_have_value("text_pair")
