@@ -64,6 +64,9 @@ class Policy:
         "A harmful label, and its names in the moderation protocols. Repeatable.",
         metavar="LABEL[=NAME,…]",
     )
+    probing: bool = option(False, "Send a text to review if it ends a chain of stopped near-copies.")
+    probing_minutes: float = option(60.0, "How long --probing remembers a text's hashes.", 0.01, 43_200)
+    probing_mb: int = option(64, "The memory that --probing may use.", 1, 16_384)
 
     def __post_init__(self) -> None:
         check_options(self)

@@ -20,6 +20,7 @@ from plugat_service.rollout import BASE, Rollout, check_name
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.plugin_cache import PluginCache
 from plugat_service.serving.predictor import Predictor
+from plugat_service.serving.probing.sharing import open_detector
 from plugat_service.serving.readiness import Readiness
 from plugat_service.serving.scheduler import Scheduler
 from plugat_service.storage.datasets import Datasets
@@ -208,4 +209,10 @@ def open_service(config: Config) -> Iterator[Service]:
         else:
             supervisor = Supervisor(store, config.source, config.worker)
             stack.enter_context(supervisor.running_jobs(service.jobs, base=model.fingerprint))
+        if config.policy.probing:
+            service.predictor.detector = stack.enter_context(
+                open_detector(
+                    config.policy, redis_url=config.redis_url, admin_key=service.admin_key, store_id=store.id
+                )
+            )
         yield service

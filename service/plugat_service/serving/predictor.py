@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from plugat.errors import PlugatError
@@ -16,6 +17,8 @@ from plugat_service.rollout import BASE, VersionOrBase, split_id
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.plugin_cache import PluginCache
 from plugat_service.serving.policy import check_pinned, read_label_map, watched_label, without_scores
+from plugat_service.serving.probing import ProbingDetector
+from plugat_service.serving.probing.marking import mark_probing
 from plugat_service.serving.scheduler import Scheduler
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.revisions import PluginHistory
@@ -59,6 +62,8 @@ class Predictor:
         self._config, self._task, self._registry, self._cache = config, task, registry, cache
         self._scheduler, self._traffic = scheduler, metrics.traffic
         self._label_map = read_label_map(config.policy.label_map, task)
+        self.detector: ProbingDetector | None = None
+        self._warned: set[str] = set()
         self._shadows: set[asyncio.Task[None]] = set()
 
     async def predict(self, inputs: Inputs, plugin_id: str | None, sender: Sender) -> Answer:
@@ -69,11 +74,26 @@ class Predictor:
         history, target, shadow, plugin = await self._load(plugin_id, sender.routing_key)
         harmful = self._harmful(plugin, inputs)
         predictions = await asyncio.wrap_future(self._scheduler.submit(inputs, plugin))
-        predictions = self._count_reviews_as_watched(predictions, harmful)
         answered_by = traffic_id(history.name, target)
-        if shadow is not None and shadow != target:
+        if shadow is not None and shadow != target:  # before probing, which is no difference between plugins
             comparison = self._traffic.comparisons[traffic_id(history.name, shadow), answered_by]
-            self._start_shadow(history, shadow, inputs, predictions, comparison)
+            served = self._count_reviews_as_watched(predictions, harmful)
+            self._start_shadow(history, shadow, inputs, served, comparison)
+        if not harmful:
+            self._warn_of_no_harmful_label(answered_by)
+        # The admin key's attacks and experiments are not probing, unless they say whose texts they are.
+        elif self.detector and (sender.caller or not sender.is_admin):
+            predictions = await mark_probing(
+                self.detector,
+                inputs,
+                predictions,
+                caller=sender.caller,
+                harmful=harmful,
+                # Texts that are judged in different ways are kept apart, or one way could clear a text.
+                scope=f"{plugin_id or config.default_plugin or BASE} {next(iter(harmful))} {inputs.truncate}",
+                predict=partial(self._predict_part, plugin, inputs.watch),
+            )
+        predictions = self._count_reviews_as_watched(predictions, harmful)
         self._traffic.answers[answered_by].count(predictions)
         if hidden := config.hide_scores and not sender.is_admin:
             predictions = [without_scores(prediction, self._task) for prediction in predictions]
@@ -132,9 +152,20 @@ class Predictor:
         loading = self._cache.get(history.name, history.version(target))
         return loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
 
+    async def _predict_part(self, plugin: "Plugin | None", watch: str | None, text: str) -> Prediction:
+        [prediction] = await asyncio.wrap_future(self._scheduler.submit(Inputs([text], watch=watch), plugin))
+        return prediction
+
     def _harmful(self, plugin: "Plugin | None", inputs: Inputs) -> dict[str, tuple[str, ...]]:
         watched = watched_label(self._task, plugin, inputs.watch)
         return self._label_map if watched is None else {watched: (watched.lower(),), **self._label_map}
+
+    def _warn_of_no_harmful_label(self, plugin_id: str) -> None:
+        policy = self._config.policy
+        if (policy.probing or policy.review_as_watched) and plugin_id not in self._warned:
+            self._warned.add(plugin_id)
+            event = "--probing and --review-as-watched need a watched label or --label-map"
+            log(event, level=logging.WARNING, plugin_id=plugin_id)
 
     def _count_reviews_as_watched(
         self, predictions: list[Prediction], harmful: dict[str, tuple[str, ...]]

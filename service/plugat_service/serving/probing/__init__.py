@@ -1,0 +1,6 @@
+"""Noticing a sender who edits a stopped text again and again until it passes. See docs/probing.md."""
+
+from plugat_service.serving.probing.chains import Verdict
+from plugat_service.serving.probing.detector import ProbingDetector
+
+__all__ = ["ProbingDetector", "Verdict"]

@@ -1,0 +1,99 @@
+"""Keyed hashes of a text: of all of it, of its lines, and of the short pieces that its near-copies share."""
+
+import hashlib
+import json
+import re
+import unicodedata
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pieces = NDArray[np.uint32]
+
+HASH_BYTES = 8
+_PIECE_CHARS = 5
+_MIX_SHIFT, _HALF = np.uint64(29), np.uint64(32)  # in bits
+_MAX_GROWTH = 3  # Unicode's decomposition makes Korean three times as long, and a few signs 18 times
+_LEETSPEAK = str.maketrans("013457$@l", "oieastsai")  # "1" can be i or l, so those two become one letter
+_NOT_LETTERS = re.compile(r"[\W_]+")
+
+
+class Hasher:
+    """Without the key, nobody can test a guess at a text against its hashes, or predict which collide."""
+
+    def __init__(self, key: bytes) -> None:
+        key = hashlib.blake2b(key).digest()
+        self._keyed = hashlib.blake2b(key=key, digest_size=HASH_BYTES)
+        numbers = np.frombuffer(hashlib.blake2b(b"pieces", key=key).digest(), dtype="<u8")
+        odd = numbers | np.uint64(1)
+        self._weights, self._mixers = odd[:_PIECE_CHARS], list(odd[_PIECE_CHARS:][:2])
+        self._lookalikes = _lookalikes()
+
+    def whole(self, *parts: str) -> int:
+        """A 64-bit hash of the parts together."""
+        return int.from_bytes(self._digest("".join([f"{len(part)}:{part}" for part in parts])))
+
+    def lines(self, lines: list[str]) -> bytes:
+        """Each line's hash, end to end."""
+        return b"".join(map(self._digest, lines))
+
+    def pieces(self, text: str, *, salt: int) -> Pieces:
+        """The distinct hashes of every 5 neighbouring letters, sorted, so that their order is lost."""
+        letters = _code_points(self._fold(text))
+        hashes = np.sort(self._hash_pieces(letters[_starts_run(letters)], salt))
+        return hashes[_starts_run(hashes)]
+
+    def pieces_in_order(self, words: list[str], *, salt: int) -> tuple[Pieces, NDArray[np.intp]]:
+        """The same hashes as they come, and for each, the index of the word that its middle letter is in."""
+        folded = [self._fold(word) for word in words]
+        letters = _code_points("".join(folded))
+        kept = _starts_run(letters)
+        hashes = self._hash_pieces(letters[kept], salt)
+        word_of_letter = np.repeat(np.arange(len(words)), [len(word) for word in folded])[kept]
+        return hashes, word_of_letter[_PIECE_CHARS // 2 :][: len(hashes)]
+
+    def _fold(self, text: str) -> str:
+        """The text without what disguises vary: case, accents, look-alikes, spaces and signs."""
+        if not text.isascii():
+            longest = _MAX_GROWTH * len(text)
+            text = unicodedata.normalize("NFKD", text)[:longest].translate(self._lookalikes)
+        return _NOT_LETTERS.sub("", text.lower().translate(_LEETSPEAK))
+
+    def _hash_pieces(self, letters: Pieces, salt: int) -> Pieces:
+        if len(letters) < _PIECE_CHARS:
+            return np.empty(0, dtype=np.uint32)
+        hashes = np.convolve(letters, self._weights, mode="valid") + np.uint64(salt)
+        for mixer in self._mixers:
+            hashes = (hashes ^ (hashes >> _MIX_SHIFT)) * mixer
+        top: Pieces = (hashes >> _HALF).astype(np.uint32)
+        return top
+
+    def _digest(self, text: str) -> bytes:
+        digest = self._keyed.copy()
+        digest.update(text.encode(errors="replace"))
+        return digest.digest()
+
+
+def _code_points(text: str) -> Pieces:
+    return np.frombuffer(text.encode("utf-32-le"), dtype="<u4")
+
+
+def _starts_run(values: Pieces) -> NDArray[np.bool_]:
+    """False where a value repeats the one before it, as in "freeee"."""
+    is_new = np.ones(len(values), dtype=bool)
+    is_new[1:] = values[1:] != values[:-1]
+    return is_new
+
+
+@cache
+def _lookalikes() -> dict[int, str]:
+    """From Unicode's confusables (UTS #39): each character that looks like one ASCII letter or digit."""
+    listed = json.loads((files("confusable_homoglyphs") / "confusables.json").read_bytes())
+    return {
+        ord(char): twin["c"]
+        for char, twins in listed.items()
+        for twin in twins
+        if len(char) == 1 and not char.isascii() and re.fullmatch("[A-Za-z0-9]", twin["c"])
+    }
