@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from plugat_service.api import analysis, console, datasets, jobs, plugins, predict, probes, problems
-from plugat_service.api.protocols import hugging_face, tei
+from plugat_service.api.protocols import hugging_face, litellm, openai, perspective, tei
 from plugat_service.logs import log, request_id
 from plugat_service.metrics import Metrics
 from plugat_service.service import Service
@@ -34,7 +34,8 @@ def create_app(service: Service) -> ASGIApp:
     )
     app.state.service, app.state.body_bytes = service, 0
     app.state.analysis_turn = asyncio.Lock()
-    for module in (predict, tei, hugging_face, analysis, plugins, datasets, jobs, probes, console):
+    protocols = (tei, hugging_face, openai, litellm, perspective)
+    for module in (predict, *protocols, analysis, plugins, datasets, jobs, probes, console):
         app.include_router(module.router)
 
     @app.exception_handler(HTTPException)

@@ -169,6 +169,7 @@ def test_only_the_probes_and_predictions_are_open(api):
         assert {path for path, seen in statuses.items() if seen != {401}} == {
             *("/predict", "/tei/{plugin_id}/predict", "/tei/{plugin_id}/health", "/hf/{plugin_id}"),
             "/tei/{plugin_id}/info",
+            *("/v1/moderations", "/beta/litellm_basic_guardrail_api", "/v1alpha1/comments:analyze"),
             *("/health", "/ready", "/info", "/metrics"),
         }
 

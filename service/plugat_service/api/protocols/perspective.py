@@ -1,0 +1,149 @@
+"""Perspective's `comments:analyze`, and the discovery document from which Google's clients learn of it."""
+
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from plugat.errors import InputError
+from plugat_service.api import problems
+from plugat_service.api.access import PREDICT_SECURITY, PredictRoute
+from plugat_service.api.answering import WithHeaders
+from plugat_service.api.protocols.moderation import judge
+
+_VERSION = "v1alpha1"
+_PATH = f"{_VERSION}/comments:analyze"
+_STATUS_NAMES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+}
+
+
+class GoogleErrorDetail(BaseModel):
+    code: int
+    message: str
+    status: str
+
+
+class GoogleError(BaseModel):
+    error: GoogleErrorDetail
+
+
+class _Route(PredictRoute):
+    def given_key(self, request: Request) -> bytes:
+        key = request.query_params.get("key") or request.headers.get("x-goog-api-key", "")
+        return super().given_key(request) or key.encode()
+
+    def refuse(self, status: int, detail: str) -> Response:
+        status = 400 if status == 422 else status
+        name = _STATUS_NAMES.get(status, "INVALID_ARGUMENT" if status < 500 else "INTERNAL")
+        error = {"code": status, "message": detail, "status": name}
+        return JSONResponse({"error": error}, status, problems.HEADERS.get(status))
+
+
+router = APIRouter(route_class=_Route, tags=["existing clients"], responses=problems.documented(GoogleError))
+
+
+class _Message(BaseModel):
+    """Google's APIs answer in camelCase, and accept snake_case too."""
+
+    model_config = ConfigDict(strict=True, alias_generator=to_camel, populate_by_name=True)
+
+
+class Comment(_Message):
+    text: str
+
+
+class AttributeParameters(_Message):
+    score_type: Literal["PROBABILITY", "SCORE_TYPE_UNSPECIFIED"] | None = None
+    score_threshold: float | None = Field(None, description="A lower score is left out of the answer.")
+
+
+class AnalyzeRequest(_Message):
+    """Other fields, such as `context` and `doNotStore`, are accepted and ignored."""
+
+    comment: Comment
+    requested_attributes: dict[str, AttributeParameters | None] = Field(min_length=1, max_length=100)
+    languages: list[str] | str | None = Field(None, description="Returned as given. None is detected.")
+    client_token: str | None = None
+    drop_unsupported_attributes: bool | None = None
+
+
+class AttributeScore(_Message):
+    value: float
+    type: Literal["PROBABILITY"] = "PROBABILITY"
+
+
+class SpanScore(_Message):
+    begin: int
+    end: int
+    score: AttributeScore
+
+
+class AttributeScores(_Message):
+    summary_score: AttributeScore
+    span_scores: list[SpanScore] = Field(description="One, for the whole comment.")
+
+
+class AnalyzeResponse(_Message):
+    attribute_scores: dict[str, AttributeScores]
+    languages: list[str]
+    client_token: str | None
+
+
+@router.post(f"/{_PATH}", response_model_exclude_none=True, openapi_extra=PREDICT_SECURITY)
+async def perspective_analyze(body: AnalyzeRequest, exchange: WithHeaders) -> AnalyzeResponse:
+    """Perspective's AnalyzeComment. The key may be in the query parameter `key`."""
+    _, [judgement] = await judge(exchange, [body.comment.text])
+    end = len(body.comment.text.encode("utf-16-le")) // 2  # spans count UTF-16 code units
+    found = {}
+    for name, parameters in body.requested_attributes.items():
+        if (value := judgement.scores.get(name.lower())) is None:
+            if body.drop_unsupported_attributes:
+                continue
+            raise InputError(
+                f"No label of the model is mapped to the attribute {name[:40]!r} (--label-map). "
+                f"There are: {', '.join(sorted(judgement.scores)).upper()}."
+            )
+        if value >= ((parameters and parameters.score_threshold) or 0):
+            score = AttributeScore(value=value)
+            span = SpanScore(begin=0, end=end, score=score)
+            found[name] = AttributeScores(summary_score=score, span_scores=[span])
+    languages = [body.languages] if isinstance(body.languages, str) else body.languages or []
+    return AnalyzeResponse(attribute_scores=found, languages=languages, client_token=body.client_token)
+
+
+@router.get("/$discovery/rest", include_in_schema=False)
+async def perspective_discovery(request: Request) -> dict[str, Any]:
+    # The client sends its key to this address, so it must stay HTTPS behind a proxy that ends TLS.
+    is_https = request.headers.get("x-forwarded-proto", "").startswith("https")
+    root = str(request.base_url.replace(scheme="https") if is_https else request.base_url)
+    messages = ("AnalyzeCommentRequest", "AnalyzeCommentResponse")
+    analyze = {
+        "id": "commentanalyzer.comments.analyze",
+        "path": _PATH,
+        "httpMethod": "POST",
+        "parameters": {},
+        "parameterOrder": [],
+        "request": {"$ref": messages[0]},
+        "response": {"$ref": messages[1]},
+    }
+    return {
+        "kind": "discovery#restDescription",
+        "discoveryVersion": "v1",
+        "id": f"commentanalyzer:{_VERSION}",
+        "name": "commentanalyzer",
+        "version": _VERSION,
+        "protocol": "rest",
+        "rootUrl": root,
+        "baseUrl": root,
+        "servicePath": "",
+        "parameters": {"key": {"type": "string", "location": "query"}},
+        "schemas": {name: {"id": name, "type": "object", "properties": {}} for name in messages},
+        "resources": {"comments": {"methods": {"analyze": analyze}}},
+    }
