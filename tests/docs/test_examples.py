@@ -29,6 +29,7 @@ BUDGETS = {
 ONLY_PARSED = {
     "benchmarks.md",
     "kubernetes.md",
+    "probing.md",
     "store.md",
     "deployment.md",
     "papers.md",
