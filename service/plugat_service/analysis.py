@@ -19,8 +19,7 @@ from plugat_attacks.edits.sources import Sources
 from plugat_attacks.search import engine
 from plugat_attacks.search.recipes import build_recipe
 from plugat_attacks.settings import ATTACKS, Settings
-from plugat_attacks.victims.victim import Query as Texts
-from plugat_attacks.victims.victim import Victim, editable, query
+from plugat_attacks.victims.victim import Query, Victim, editable, query
 from plugat_service.errors import OverloadedError, ServiceError
 from plugat_service.service import Service
 from plugat_service.serving.inputs import Inputs
@@ -28,11 +27,11 @@ from plugat_service.serving.inputs import Inputs
 if TYPE_CHECKING:
     from plugat import Plugin, Prediction
 
-# The two left out would load a second model into the service.
+# These two attacks would load a second model into the service, so they are not offered.
 LIGHT_ATTACKS = tuple(name for name in ATTACKS if name not in ("bert-attack", "gbda"))
-MAX_WEIGHTS = 64
-_CHARS_AT_ONCE = 1000  # so that the queue, which shadows share, never holds much of this work
-_PATIENCE_S = 0.05
+MAX_WEIGHTS = 64  # in one explanation. In a longer text, neighbouring words share one.
+_CHARS_AT_ONCE = 1000  # shadows use the same lane, so this work must not fill it
+_POLL_S = 0.05  # between looks at the deadline and the client
 # Unlike an attack's words, these keep a disguise such as "t3rr!ble" in one piece.
 _WORD = regex.compile(r"\p{Han}|[^\s\p{Han}]+")
 
@@ -43,50 +42,52 @@ class OutOfTimeError(ServiceError):
     status = 429
 
 
-class Subject:
-    """The model under one plugin, until a deadline. Use it in a worker thread.
+class SpareTimeModel:
+    """The model with one plugin, run only when no prediction waits, until a deadline. Use it in a thread.
 
-    `check_in` is called whenever it is about to wait. An exception from it ends the work.
+    `check_client` is called before each wait. It raises if the client has gone, which ends the work.
     """
 
-    def __init__(self, service: Service, plugin: "Plugin | None", *, check_in: Callable[[], None]) -> None:
-        self._scheduler, self._check_in = service.scheduler, check_in
+    def __init__(
+        self, service: Service, plugin: "Plugin | None", *, check_client: Callable[[], None]
+    ) -> None:
+        self._scheduler, self._check_client = service.scheduler, check_client
         self._seconds = service.config.limits.analysis_s
         self._deadline = time.monotonic() + self._seconds
         self.plugin, self.task = plugin, service.model.task_for(plugin)
         self.victim = Victim(self.task, self.logits, "", "", service.model.max_tokens, plugin=plugin)
         self.queries = 0
 
-    def predict(self, texts: Sequence[Texts]) -> list["Prediction"]:
+    def predict(self, texts: Sequence[Query]) -> list["Prediction"]:
         return [prediction for part in _parts(texts) for prediction in self._answer(part)]
 
-    def logits(self, texts: Sequence[Texts]) -> Floats:
+    def logits(self, texts: Sequence[Query]) -> Floats:
         return np.array([prediction.logits for prediction in self.predict(texts)])
 
-    def _answer(self, part: Sequence[Texts]) -> list["Prediction"]:
+    def _answer(self, part: Sequence[Query]) -> list["Prediction"]:
         texts, pairs = zip(*part, strict=True)
         while True:
-            self._go_on()
+            self._stop_if_due()
             try:
-                predictions = self._await(
+                predictions = self._wait_for(
                     self._scheduler.submit(Inputs(texts, pairs), self.plugin, spare=True)
                 )
             except OverloadedError:  # callers are queueing
-                time.sleep(_PATIENCE_S)
+                time.sleep(_POLL_S)
             else:
                 self.queries += len(part)
                 return predictions
 
-    def _await(self, answer: "Future[list[Prediction]]") -> list["Prediction"]:
+    def _wait_for(self, answer: "Future[list[Prediction]]") -> list["Prediction"]:
         try:
-            while not wait([answer], _PATIENCE_S).done:
-                self._go_on()
+            while not wait([answer], _POLL_S).done:
+                self._stop_if_due()
             return answer.result()
         finally:
             answer.cancel()
 
-    def _go_on(self) -> None:
-        self._check_in()
+    def _stop_if_due(self) -> None:
+        self._check_client()
         if time.monotonic() > self._deadline:
             raise OutOfTimeError(
                 f"The model had too little time to spare in {self._seconds:g} seconds (--analysis-s). "
@@ -104,14 +105,14 @@ class Piece:
 class Attempt:
     outcome: Outcome
     queries: int
-    text: str | None = None  # that fooled it
+    text: str | None = None  # the edited text that changed the answer
     prediction: "Prediction | None" = None  # for that text
 
 
-def weigh_words(subject: Subject, example: Example, given: "Prediction") -> list[Piece]:
+def weigh_words(model: SpareTimeModel, example: Example, given: "Prediction") -> list[Piece]:
     """The text in pieces. A word's weight is the log-odds that the given label loses without it.
 
-    Log-odds, because a confident model's score hardly moves. In a long text, words go in runs.
+    It is not the score, because a confident model's score hardly moves.
     """
     text = editable(example)
     words = [match.span() for match in _WORD.finditer(text)]
@@ -123,8 +124,8 @@ def weigh_words(subject: Subject, example: Example, given: "Prediction") -> list
         text[:start].removesuffix(" ") + text[end:] if start else text[end:].removeprefix(" ")
         for start, end in spans
     ]
-    logits = np.vstack([given.logits, subject.logits([query(example, each) for each in without])])
-    whole, *rest = subject.task.log_odds(logits)[:, subject.task.labels.index(given.label)].tolist()
+    logits = np.vstack([given.logits, model.logits([query(example, each) for each in without])])
+    whole, *rest = model.task.log_odds(logits)[:, model.task.labels.index(given.label)].tolist()
     pieces, done = [], 0
     for (start, end), odds in zip(spans, rest, strict=True):
         pieces += [Piece(text[done:start], None), Piece(text[start:end], whole - odds)]
@@ -132,27 +133,27 @@ def weigh_words(subject: Subject, example: Example, given: "Prediction") -> list
     return [piece for piece in (*pieces, Piece(text[done:], None)) if piece.text]
 
 
-def attack(subject: Subject, example: Example, given: "Prediction", name: str) -> Attempt:
-    """Search for an edit that changes the given labels. The search only proposes: its text is asked again."""
-    settings = Settings(attacks=(name,), similarity="off")  # a similarity needs a second model too
-    labels = tuple(map(subject.task.labels.index, given.labels))
+def attack(model: SpareTimeModel, example: Example, given: "Prediction", name: str) -> Attempt:
+    """Search for an edit that changes the given labels, and check what it finds with a new prediction."""
+    settings = Settings(attacks=(name,), similarity="off")  # checking it would need a second model
+    labels = tuple(map(model.task.labels.index, given.labels))
     labelled = Example(example.text, labels, example.text_pair)
-    before = subject.queries
+    before = model.queries
     try:
-        steps = engine.run(subject.victim, [labelled], build_recipe(name, settings, Sources()), settings)
+        steps = engine.run(model.victim, [labelled], build_recipe(name, settings, Sources()), settings)
         [proposal] = filter(None, steps)
         if proposal.text is not None:
-            [after] = subject.predict([query(example, proposal.text)])
+            [after] = model.predict([query(example, proposal.text)])
             if after.labels != given.labels:
                 return Attempt("fooled", proposal.queries, proposal.text, after)
     except OutOfTimeError:
-        return Attempt("out_of_time", subject.queries - before)
+        return Attempt("out_of_time", model.queries - before)
     if proposal.queries >= settings.query_budget:
         return Attempt("out_of_queries", proposal.queries)
     return Attempt("held" if proposal.queries > 1 else "untried", proposal.queries)
 
 
-def _parts(texts: Sequence[Texts]) -> Iterator[Sequence[Texts]]:
+def _parts(texts: Sequence[Query]) -> Iterator[Sequence[Query]]:
     longest = max(len(text) + len(pair or "") for text, pair in texts)
     size = max(1, _CHARS_AT_ONCE // max(longest, 1))
     return (texts[start : start + size] for start in range(0, len(texts), size))

@@ -23,7 +23,8 @@ def serve(config: Config, *, host: str, port: int) -> None:
     # The model's thread takes the GIL back after every operator. At the default of 5 ms a time, a
     # thread that is busy in Python, such as a guard on a long text, would slow it many times over.
     sys.setswitchinterval(0.0002)
-    # uvicorn drains, then raises the signal again. As an exception, it lets the service close.
+    # uvicorn finishes its requests, then raises the signal again. Make that an exception, so that the
+    # service is closed in order.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), _bind(host, port) as listener, open_service(config) as service:
         settings = uvicorn.Config(
@@ -51,7 +52,7 @@ def serve(config: Config, *, host: str, port: int) -> None:
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    """Before the model loads, so that a port in use is told at once. Nothing is accepted until it has."""
+    """Take the port before the model loads, so that a clash is reported at once. It does not listen yet."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:

@@ -11,9 +11,8 @@ from plugat_service.logs import log
 
 
 def limit_threads(threads: int | None) -> None:
-    """Call this before torch is imported: left alone, it and the tokenizers count the host's cores.
-
-    It goes through the environment, so that jobs' processes inherit it.
+    """Call this before torch is imported. Otherwise it and the tokenizer start a thread for each of the
+    host's cores, even in a container. The limit is set in the environment, so jobs' processes inherit it.
     """
     count = str(threads or os.environ.get("OMP_NUM_THREADS") or available_cpus())
     os.environ["OMP_NUM_THREADS"] = count
@@ -23,10 +22,10 @@ def limit_threads(threads: int | None) -> None:
 
 @contextmanager
 def without_helpers() -> Iterator[None]:
-    """Keep torch from giving this thread OpenMP helpers, which would stay for as long as it lives.
+    """Keep torch from starting OpenMP worker threads for this thread. They would last as long as it does.
 
-    Once a process has more of them than cores, GNU OpenMP lets them all sleep between operators, and
-    waking them adds half to the time of a lone request. So only the model's thread may have any.
+    Once a process has more of them than cores, GNU OpenMP puts them to sleep between operators. Waking
+    them makes a lone request take half as long again. So only the thread that runs lone batches has any.
     """
     import torch
 
@@ -42,7 +41,7 @@ def without_helpers() -> Iterator[None]:
 def repeating(
     step: Callable[[], object], *, every_s: float, stop: threading.Event | None = None
 ) -> Iterator[None]:
-    """Call `step` in a thread until the block ends. A run of failures is logged once, and ends nothing."""
+    """Call `step` in a thread until the block ends. If it fails, log that once, and go on calling."""
     stopped = stop or threading.Event()
 
     def loop() -> None:

@@ -21,8 +21,8 @@ from plugat_service.rollout import PLUGIN_ID
 
 router = admin_router("analysis")
 
-View = TypeVar("View")
-_TURN_WITHIN_S = 3
+Result = TypeVar("Result")
+_MAX_WAIT_S = 3  # for the analysis before this one to end
 if TYPE_CHECKING:
     AttackName = str
 else:
@@ -50,7 +50,9 @@ class Analysis(BaseModel):
 
 class Edit(BaseModel):
     text: str
-    changes: list[Run] = Field(description="From the text as it was sent, to show. Long runs are cut short.")
+    changes: list[Run] = Field(
+        description="The differences from the text as it was sent, for display. Long ones are shortened."
+    )
 
 
 class Evasion(Edit):
@@ -74,27 +76,27 @@ class AttackResult(Analysis):
 async def explain_text(body: ExplainRequest, request: Request) -> Explanation:
     """Which words of one text matter, by leaving each out, and what the guard repairs in it."""
 
-    def explain(subject: analysis.Subject, example: Example, plugin_id: str | None) -> Explanation:
-        [given] = subject.predict([query(example)])
-        text, guard = editable(example), subject.plugin.guard if subject.plugin else None
+    def explain(model: analysis.SpareTimeModel, example: Example, plugin_id: str | None) -> Explanation:
+        [given] = model.predict([query(example)])
+        text, guard = editable(example), model.plugin.guard if model.plugin else None
         repaired = guard.repair(text).text if guard else text
         return Explanation(
             plugin_id=plugin_id,
             prediction=_shown(given),
-            words=analysis.weigh_words(subject, example, given),
+            words=analysis.weigh_words(model, example, given),
             repaired=None if repaired == text else Edit(text=repaired, changes=differences(text, repaired)),
         )
 
-    return await _in_turn(request, body, explain)
+    return await _one_at_a_time(request, body, explain)
 
 
 @router.post("/attack")
 async def attack_text(body: AttackRequest, request: Request) -> AttackResult:
     """Search for an edit of one text that changes the answer."""
 
-    def attack(subject: analysis.Subject, example: Example, plugin_id: str | None) -> AttackResult:
-        [given] = subject.predict([query(example)])
-        attempt, evasion = analysis.attack(subject, example, given, body.attack), None
+    def attack(model: analysis.SpareTimeModel, example: Example, plugin_id: str | None) -> AttackResult:
+        [given] = model.predict([query(example)])
+        attempt, evasion = analysis.attack(model, example, given, body.attack), None
         if attempt.text is not None and attempt.prediction is not None:
             changes = differences(editable(example), attempt.text)
             evasion = Evasion(text=attempt.text, changes=changes, prediction=_shown(attempt.prediction))
@@ -106,12 +108,14 @@ async def attack_text(body: AttackRequest, request: Request) -> AttackResult:
             evasion=evasion,
         )
 
-    return await _in_turn(request, body, attack)
+    return await _one_at_a_time(request, body, attack)
 
 
-async def _in_turn(
-    request: Request, body: ExplainRequest, work: Callable[[analysis.Subject, Example, str | None], View]
-) -> View:
+async def _one_at_a_time(
+    request: Request,
+    body: ExplainRequest,
+    work: Callable[[analysis.SpareTimeModel, Example, str | None], Result],
+) -> Result:
     """One analysis runs at a time, in a thread, until it ends or its client hangs up."""
     service = service_of(request)
     limit, chars = service.config.limits.max_analysis_chars, len(body.text) + len(body.text_pair or "")
@@ -120,19 +124,19 @@ async def _in_turn(
             f"The text has {chars:,} characters; the limit here is {limit:,} (--max-analysis-chars)."
         )
 
-    def check_in() -> None:
+    def check_client() -> None:
         if from_thread.run(request.is_disconnected):
             raise ClientDisconnect
 
-    def run() -> View:
+    def run() -> Result:
         plugin_id, plugin = service.plugin(body.plugin_id)
         request.state.logged = {"plugin_id": plugin_id}
-        subject = analysis.Subject(service, plugin, check_in=check_in)
-        return work(subject, Example(body.text, None, body.text_pair), plugin_id)
+        model = analysis.SpareTimeModel(service, plugin, check_client=check_client)
+        return work(model, Example(body.text, None, body.text_pair), plugin_id)
 
     turn: asyncio.Lock = request.app.state.analysis_turn
     try:
-        await asyncio.wait_for(turn.acquire(), _TURN_WITHIN_S)
+        await asyncio.wait_for(turn.acquire(), _MAX_WAIT_S)
     except TimeoutError:
         raise OverloadedError("Another text is being explained or attacked. Try again.") from None
     try:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 from plugat.errors import PlugatError
@@ -81,18 +80,8 @@ class Predictor:
             self._start_shadow(history, shadow, inputs, served, comparison)
         if not harmful:
             self._warn_of_no_harmful_label(answered_by)
-        # The admin key's attacks and experiments are not probing, unless they say whose texts they are.
-        elif self.detector and (sender.caller or not sender.is_admin):
-            predictions = await mark_probing(
-                self.detector,
-                inputs,
-                predictions,
-                caller=sender.caller,
-                harmful=harmful,
-                # Texts that are judged in different ways are kept apart, or one way could clear a text.
-                scope=f"{plugin_id or config.default_plugin or BASE} {next(iter(harmful))} {inputs.truncate}",
-                predict=partial(self._predict_part, plugin, inputs.watch),
-            )
+        else:
+            predictions = await self._mark_probing(predictions, inputs, plugin_id, plugin, sender)
         predictions = self._count_reviews_as_watched(predictions, harmful)
         self._traffic.answers[answered_by].count(predictions)
         if hidden := config.hide_scores and not sender.is_admin:
@@ -152,9 +141,34 @@ class Predictor:
         loading = self._cache.get(history.name, history.version(target))
         return loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
 
-    async def _predict_part(self, plugin: "Plugin | None", watch: str | None, text: str) -> Prediction:
-        [prediction] = await asyncio.wrap_future(self._scheduler.submit(Inputs([text], watch=watch), plugin))
-        return prediction
+    async def _mark_probing(
+        self,
+        predictions: list[Prediction],
+        inputs: Inputs,
+        plugin_id: str | None,
+        plugin: "Plugin | None",
+        sender: Sender,
+    ) -> list[Prediction]:
+        # The admin key's attacks and experiments are not probing, unless they say whose texts they are.
+        if self.detector is None or (sender.is_admin and not sender.caller):
+            return predictions
+
+        async def predict(text: str) -> Prediction:
+            answer = self._scheduler.submit(Inputs([text], watch=inputs.watch), plugin)
+            return (await asyncio.wrap_future(answer))[0]
+
+        harmful = self._harmful(plugin, inputs)
+        # Texts that are judged in different ways are kept apart, or passing in one way would clear a text.
+        scope = f"{plugin_id or self._config.default_plugin or BASE} {next(iter(harmful))} {inputs.truncate}"
+        return await mark_probing(
+            self.detector,
+            inputs,
+            predictions,
+            caller=sender.caller,
+            harmful=harmful,
+            scope=scope,
+            predict=predict,
+        )
 
     def _harmful(self, plugin: "Plugin | None", inputs: Inputs) -> dict[str, tuple[str, ...]]:
         watched = watched_label(self._task, plugin, inputs.watch)
