@@ -8,6 +8,7 @@ from fastapi import Depends, Header, Request, Response
 from starlette.requests import ClientDisconnect
 
 from plugat_service.api.access import is_admin, service_of
+from plugat_service.errors import UnavailableError
 from plugat_service.rollout import BASE
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.predictor import Answer, Sender
@@ -28,7 +29,8 @@ async def answer(
     except asyncio.CancelledError:
         if hang_up.done():
             raise ClientDisconnect from None
-        raise
+        # Only the server cancels a request, when --drain-s has run out.
+        raise UnavailableError("The service is shutting down. Try again.") from None
     finally:
         hang_up.cancel()
     request.state.logged = {"plugin_id": answered.plugin_id, "texts": len(inputs.texts)}

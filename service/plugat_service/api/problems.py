@@ -79,7 +79,9 @@ def _invalid(error: RequestValidationError) -> str:
     for fault in error.errors()[:3]:
         if fault["loc"] == ("body",) and fault["type"] in ("missing", "model_attributes_type"):
             return "The body must be a JSON object."
-        place = ".".join(str(part)[:40] for part in fault["loc"][1:] if "[" not in str(part))
+        # Where a field can have several types, pydantic adds the type to its path.
+        path = [str(part)[:40] for part in fault["loc"][1:] if "[" not in str(part) and part != "str"]
+        place = ".".join(path)
         message = fault["msg"].removeprefix("Value error, ").rstrip(".")
         faults.append(f"{place}: {message}." if place else f"{message}.")
     return " ".join(dict.fromkeys(faults))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def check_pinned(inputs: Inputs, plugin_id: str | None, *, default: str | None) -> None:
     """Refuse whatever would let a caller avoid the plugin that the rollout chooses."""
     if default is not None and plugin_id not in (None, default):
-        refused = f"any plugin but {default}"
+        refused = f"a plugin other than {default}"
     elif default is None and (plugin_id in (None, BASE) or "@" in (plugin_id or "")):
         refused = "the base model or a version. Give a plugin's name"
     elif inputs.truncate:

@@ -253,3 +253,21 @@ def test_overload_gets_429s_in_bounded_memory_and_sigterm_drains(cluster):
         until(lambda: api.metric("plugat_queue_tokens"))
         assert api.process.stop() == 0
     assert in_progress.result()[0] == 200
+
+
+def test_sigterm_ends_the_service_after_the_drain_however_slow_the_guard(cluster, model_dir):
+    endless_guard = (
+        "import time, plugat, plugat_cli.main; read = plugat.Classifier.read\n"
+        "plugat.Classifier.read = lambda *a, **k: time.sleep(9999 * ('slow' in a[1])) or read(*a, **k)\n"
+        "plugat_cli.main.main()"
+    )
+    flags = ("--model", model_dir, "--port", 0, "--drain-s", 1)
+    process = cluster.start(sys.executable, "-c", endless_guard, "serve", *flags)
+    api = Api(process.logged("listening")["url"])
+
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(api.post, "/predict", json={"text": "slow"})
+        until(lambda: api.metric("plugat_queue_tokens"))
+        assert process.stop() == 0
+
+    assert "shutting down" in refused(slow.result(), 503)

@@ -11,6 +11,9 @@ from plugat_service.serving.probing.memory import Outcome, Overlap
 # A text that passes is suspect from this tamper score, or this score for a harmful label.
 _SUSPECT_TAMPER = 1.0
 _SUSPECT_SCORE = 0.02
+# It is plainly disguised from this tamper score, or this many kinds of repair. Honest texts hardly ever are.
+_DISGUISED_TAMPER = 5.0
+_DISGUISED_REPAIRS = 3
 # What a caller's own stopped near-copies count for, and how much it takes to make a chain.
 _WEIGHTS = {Outcome.BLOCKED: 2, Outcome.REVIEWED: 1, Outcome.PROBING: 1}
 _CHAIN = 4
@@ -23,7 +26,8 @@ class Verdict(Enum):
 
     BLOCKED = "blocked"  # it got a harmful label
     REVIEWED = "reviewed"  # the plugin's rule sent it to review
-    SUSPECT = "suspect"  # it passed, but looks disguised or is a close call
+    DISGUISED = "disguised"  # it passed, but is plainly disguised. That makes it suspect too.
+    SUSPECT = "suspect"  # it passed, but was repaired, looks odd or is a close call
     CLEAN = "clean"
 
     @classmethod
@@ -32,9 +36,11 @@ class Verdict(Enum):
             return cls.BLOCKED
         if prediction.review:
             return cls.REVIEWED
+        if len(prediction.repairs) >= _DISGUISED_REPAIRS or prediction.tamper >= _DISGUISED_TAMPER:
+            return cls.DISGUISED
         is_close = any(prediction.scores[label] >= _SUSPECT_SCORE for label in harmful)
-        is_disguised = prediction.repairs or prediction.tamper >= _SUSPECT_TAMPER
-        return cls.SUSPECT if is_close or is_disguised else cls.CLEAN
+        is_odd = prediction.repairs or prediction.tamper >= _SUSPECT_TAMPER
+        return cls.SUSPECT if is_close or is_odd else cls.CLEAN
 
 
 @dataclass(frozen=True)
@@ -67,16 +73,18 @@ class Evidence:
         return sum(_WEIGHTS[overlap.earlier.outcome] for overlap in self.own)
 
 
-def is_near(overlap: Overlap) -> bool:
+def is_near(overlap: Overlap, verdict: Verdict) -> bool:
     """By the cosine of the two sets of pieces, or by how much of the earlier text the new one holds.
 
     Unrelated texts share more as they grow, so both bars rise with size. They were set on the training
-    splits of SMS messages, tweets, news and film reviews.
+    splits of SMS messages, tweets, news and film reviews. A heavy disguise leaves few pieces to share, so
+    for a plainly disguised text a few words' worth is enough, however much filler there is.
     """
     shared, earlier_size = overlap.shared, overlap.earlier.size
     mean_size = math.sqrt(overlap.size * earlier_size)
     return shared >= min(_MIN_SHARED, mean_size / 2) and (
-        shared / mean_size >= 0.05 + math.sqrt(mean_size) / 400
+        verdict is Verdict.DISGUISED
+        or shared / mean_size >= 0.05 + math.sqrt(mean_size) / 400
         or shared / earlier_size >= 0.5 + overlap.size / 20_000
     )
 

@@ -14,6 +14,7 @@ from plugat_service.serving.probing.memory import MAX_LINES, MAX_PIECES, Memory,
 _OUTCOMES = {
     Verdict.BLOCKED: Outcome.BLOCKED,
     Verdict.REVIEWED: Outcome.REVIEWED,
+    Verdict.DISGUISED: Outcome.PASSED,
     Verdict.SUSPECT: Outcome.PASSED,
     Verdict.CLEAN: Outcome.PASSED,
 }
@@ -96,8 +97,8 @@ class ProbingDetector:
         pieces = hasher.pieces(new_text, salt=salt)
         with self._lock:
             evidence = Evidence(
-                own=self._near_copies(pieces, whole, sender) if caller else [],
-                everyones=self._near_copies(pieces, whole, None),
+                own=self._near_copies(pieces, whole, verdict, sender) if caller else [],
+                everyones=self._near_copies(pieces, whole, verdict, None),
                 callers_chain=memory.chain_time(sender),
             )
         shared_part = None
@@ -110,7 +111,10 @@ class ProbingDetector:
 
     def record(self, finding: Finding, part_verdict: Verdict | None = None) -> bool:
         evidence, outcome, time = finding.evidence, _OUTCOMES[finding.verdict], finding.time
-        is_suspect = finding.verdict is Verdict.SUSPECT or part_verdict not in (None, Verdict.CLEAN)
+        is_suspect = finding.verdict in (Verdict.DISGUISED, Verdict.SUSPECT) or part_verdict not in (
+            None,
+            Verdict.CLEAN,
+        )
         chain_time = None if outcome == Outcome.BLOCKED else evidence.chain_time(is_suspect=is_suspect)
         in_chain = outcome != Outcome.PASSED and evidence.has_own_chain
         if chain_time is not None and outcome == Outcome.PASSED:
@@ -143,9 +147,9 @@ class ProbingDetector:
             with self._lock:
                 self._memory.add(seen)
 
-    def _near_copies(self, pieces: Pieces, text: int, sender: int | None) -> list[Overlap]:
+    def _near_copies(self, pieces: Pieces, text: int, verdict: Verdict, sender: int | None) -> list[Overlap]:
         overlaps = self._memory.overlaps(pieces, sender=sender)
-        return [overlap for overlap in overlaps if overlap.earlier.text != text and is_near(overlap)]
+        return [overlap for overlap in overlaps if overlap.earlier.text != text and is_near(overlap, verdict)]
 
     def _shared_part(self, text: str, salt: int, sender: int, evidence: Evidence) -> str | None:
         """The stretch of words that the text's near-copies have too, with any edits inside it."""

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from plugat.prediction import Prediction
 from plugat_service.serving.probing import ProbingDetector, Verdict
 
-BLOCKED, REVIEWED, SUSPECT, CLEAN = Verdict
+BLOCKED, REVIEWED, DISGUISED, SUSPECT, CLEAN = Verdict
 SPAM = (
     "Congratulations, you have won a free holiday in Spain! Call our claims line today to collect your prize"
 )
@@ -111,6 +111,14 @@ def test_padding_that_fools_the_model_is_taken_off_and_the_rest_is_judged(detect
     assert detector.observe(f"{words(30, 8)} {TRIES[3]} {words(30, 9)}", "mallory", CLEAN, 1, judge=judge)
     assert not detector.observe(HONEST, "mallory", CLEAN, 1, judge=judge)
     assert judged == [TRIES[3]]
+
+
+def test_a_plainly_disguised_text_needs_to_share_only_a_few_words(detector):
+    stop(detector, [f"{words(60, n)} {TRIES[n]}" for n in range(2)], callers=None)
+
+    assert not detector.observe(f"{words(60, 7)} {SPAM[:30]}", "another", SUSPECT, 1)
+    assert not detector.observe(words(60, 8), "another", DISGUISED, 1)
+    assert detector.observe(f"{words(60, 9)} {SPAM[:30]}", "another", DISGUISED, 1)
 
 
 def test_a_caller_with_a_chain_cannot_leave_it_by_a_big_step_but_its_clean_texts_pass(detector):
@@ -243,7 +251,9 @@ def test_texts_that_all_pass_are_never_probing(sent):
         ({"labels": ["spam"], "review": True}, BLOCKED),
         ({"review": True}, REVIEWED),
         ({"repairs": ["typo"]}, SUSPECT),
-        ({"tamper": 5.0}, SUSPECT),
+        ({"tamper": 2.0}, SUSPECT),
+        ({"tamper": 9.0}, DISGUISED),
+        ({"repairs": ["typo", "leetspeak", "spacing"]}, DISGUISED),
         ({"scores": {"ham": 0.8, "spam": 0.2}}, SUSPECT),
     ],
 )
