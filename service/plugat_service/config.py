@@ -25,6 +25,7 @@ class Limits:
     max_batch_tokens: int | None = option(None, "Tokens in a batch. By default 1024 on a CPU, else 16384.", 1)
     plugin_cache_mb: int = option(1024, "Plugins kept in memory, by the size of their files.", 1)
     stall_s: float = option(30.0, "How long a client may pause while it sends a body.", 0.1)
+    leave_s: int = option(0, "How long after SIGTERM new requests are still taken.", 0, 3600)
     drain_s: float = option(25.0, "How long SIGTERM waits for requests in progress.", 0, 86_400)
 
     def __post_init__(self) -> None:

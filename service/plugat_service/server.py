@@ -35,6 +35,7 @@ def serve(config: Config, *, host: str, port: int) -> None:
             lifespan="off",
             ws="none",
             timeout_keep_alive=75,  # longer than a load balancer's usual 60 s, so that it closes first
+            timeout_lame_duck=config.limits.leave_s,
             timeout_graceful_shutdown=round(config.limits.drain_s),
         )
         gc.freeze()  # or each full collection walks all of torch and transformers, and stalls requests

@@ -118,6 +118,8 @@ class Submitter:
             options = inherit(options, plugin, self.model) if plugin else options
         else:
             require_plugin(options, given=plugin is not None)
+            if plugin:
+                self.model.check(self.model.transfer(plugin) if options.transfer else plugin)
             if options.engine == "textattack" and self.runs_jobs:
                 Referee()  # it refuses if the extra is missing
         options.check(self.model.task)
@@ -157,7 +159,6 @@ class Submitter:
         if version is None:
             raise ConflictError(f"The base model is live as {name}. Name a version, such as {name}@1.")
         plugin = Plugin.from_bytes(content := self.registry.content(name, version))
-        self.model.check(plugin)
         path.write_bytes(content)
         return f"{name}@{version.number}", plugin
 

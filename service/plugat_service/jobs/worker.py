@@ -38,8 +38,8 @@ def work(
     source: ModelSource, location: str, url: str, config: WorkerConfig, *, alive_file: Path | None
 ) -> None:
     start_logging()
-    for name in ("rq.worker", "rq.registry"):  # they would repeat each second what the queue logs once
-        logging.getLogger(name).disabled = True
+    for name in ("rq.worker", "rq.registry"):
+        logging.getLogger(name).addFilter(_is_unexpected)
     limit_threads(config.threads)
     store = Store(location)
     jobs = Jobs(store, Registry(store))
@@ -62,6 +62,11 @@ def work(
                 ).work()
             supervisor.stopping.wait(config.beat_s)
     log("stopped")
+
+
+def _is_unexpected(record: logging.LogRecord) -> bool:
+    """RQ's other lines would repeat ours, and in an outage would come once a second."""
+    return record.exc_info is not None and not isinstance(record.exc_info[1], RedisError)
 
 
 class _Worker(BaseWorker):

@@ -19,7 +19,7 @@ from contextlib import suppress
 
 from plugat.errors import PluginError
 from plugat.plugin.manifest import MAX_HEADER_BYTES, Manifest, read_document
-from plugat_service.errors import DamagedError, StoreError
+from plugat_service.errors import DamagedError, StoreError, is_disk_full
 from plugat_service.rollout import BASE, NAME, check_name, split_id
 from plugat_service.storage.revisions import ROLLOUT_FOR_BASE, PluginHistory, Revision, Version
 from plugat_service.storage.store import Store, Watch, in_parallel, new_id
@@ -106,8 +106,7 @@ class Registry:
                 self._unannounced.add(name)  # in case it was written all the same
                 raise
         self._remember(history := history.after(revision))
-        with suppress(StoreError):  # the change is made, and `follow` will try again to announce it
-            self._announce(name)
+        self._announce(name)
         return history
 
     def publish(
@@ -152,8 +151,12 @@ class Registry:
         if version := find(self.read(name)):
             return version, False
         self._store.keys.put(_file_key(name, ours), content)
-        # If this raises, the file stays: a revision that names it may have been written.
-        version = find(self.change(name, decide))
+        try:
+            version = find(self.change(name, decide))
+        except StoreError as error:
+            if is_disk_full(error):  # after any other failure, a revision that names the file may exist
+                self._store.keys.delete(_file_key(name, ours))
+            raise
         assert version is not None
         if version.file != ours.file:
             self._store.keys.delete(_file_key(name, ours))
@@ -212,6 +215,7 @@ class Registry:
                 self._known[history.name] = history
 
     def _announce(self, name: str) -> None:
+        """If the store fails meanwhile, `follow` tries again."""
         self._unannounced.discard(name)
         try:
             if count := len(self.read(name).revisions):
@@ -224,7 +228,6 @@ class Registry:
             return
         except StoreError:
             self._unannounced.add(name)
-            raise
 
     def _latest_keys(self, start: str = "") -> Mapping[str, tuple[str, int]]:
         """Each key of `latest/`, with the name and the revision that it records."""

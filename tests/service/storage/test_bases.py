@@ -5,7 +5,7 @@ import logging
 import pytest
 
 from plugat import Classifier
-from tests.service.harness import Api, free_port, hosted, ok, refused, until
+from tests.service.harness import Api, hosted, ok, refused, until
 from tests.tiny import build_model, random_plugin, review_rows
 
 
@@ -95,10 +95,20 @@ def test_a_name_that_only_an_unready_base_has_does_not_take_the_other_down(old, 
     assert (is_ready(old), is_ready(new)) == (False, True)
 
 
-def test_a_replica_leaves_a_job_to_those_with_its_base(old, new, new_dir, tmp_path):
-    with hosted(new_dir, store=tmp_path, redis_url=f"redis://127.0.0.1:{free_port()}") as submitter:
-        new.service.jobs.waiting = lambda **_: []
-        job = submitter.submit("/evaluate", examples=review_rows(4), attacks=["none"])
+def test_a_job_takes_a_version_for_another_base_only_as_a_transfer(old, new):
+    new.service.jobs.waiting = lambda **_: []  # so that nothing runs
+    rows = {"examples": review_rows(20)}
+
+    assert "made for" in refused(
+        new.post("/train-plugin", json={**rows, "name": "p", "start_from": "p@1"}), 409
+    )
+    assert "made for" in refused(new.post("/evaluate", json={**rows, "plugin_id": "p@1"}), 409)
+    new.submit("/evaluate", **rows, plugin_id="p@1", transfer=True)
+
+
+def test_a_replica_leaves_a_job_to_those_with_its_base(old, new):
+    new.service.jobs.waiting = lambda **_: []  # as if it were busy
+    job = new.submit("/evaluate", examples=review_rows(4), attacks=["none"])
     until(lambda: old.service.jobs.open_ids)
 
     assert list(old.service.jobs.waiting(base=old.service.model.fingerprint)) == []

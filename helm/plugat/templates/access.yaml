@@ -1,0 +1,22 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "plugat.name" . }}
+  annotations: {{ toJson .Values.serviceAccount.annotations }}
+{{- if not .Values.existingSecret }}
+{{- range list "PLUGAT_ADMIN_KEY" "PLUGAT_REDIS_URL" }}
+{{- $_ := required (printf "Set secrets.%s, or existingSecret." .) (get $.Values.secrets .) }}
+{{- end }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ include "plugat.name" . }}
+data:
+  {{- range $name, $value := .Values.secrets }}
+  {{- if $value }}
+  {{- if not (kindIs "string" $value) }}{{ fail (printf "Put secrets.%s in quotes." $name) }}{{ end }}
+  {{ $name }}: {{ b64enc $value | quote }}
+  {{- end }}
+  {{- end }}
+{{- end }}
