@@ -17,6 +17,7 @@ from redis import RedisError
 from rq import worker_registration
 from rq.exceptions import StopRequested
 from rq.executions import Execution
+from rq.suspension import is_suspended
 from rq.worker import BaseWorker, WorkerStatus
 
 from plugat.errors import InputError
@@ -111,6 +112,9 @@ class _Worker(BaseWorker):
         self._alive()
 
     def execute_job(self, entry: rq.job.Job, queue: rq.Queue) -> None:
+        if is_suspended(self.connection):  # RQ itself looks only after a job, and would run this one
+            self._queue.enqueue(entry.id, at_front=True)
+            return
         queue.intermediate_queue.remove(entry.id)
         try:
             job = self._jobs.get(entry.id)

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 from rq import Callback, Queue
 from rq.cli import main as rq_command
+from rq.suspension import suspend
 
 from plugat.errors import InputError
 from tests.service.harness import free_port, ok, program, refused, until
@@ -53,11 +54,14 @@ def test_rq_info_shows_what_is_so(fleet, server):
     fleet.let_finish("last")
     worker = fleet.worker()
     shows((0, 0, 2, 1), ["idle"])
+    suspend(redis.client)
+    fleet.train(api, "held")
+    shows((1, 0, 2, 1), ["suspended"])
 
     for job in (good, bad):
         ok(api.delete(f"/jobs/{job}"), 204)
     assert worker.stop() == 0
-    assert rq_info(fleet) == ((0, 0, 1, 0), [])
+    assert rq_info(fleet) == ((1, 0, 1, 0), [])
 
 
 class Planted:
