@@ -15,6 +15,7 @@ import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 
 import boto3
 from botocore.config import Config
@@ -78,14 +79,9 @@ def seaweedfs(weed="weed"):
 
 
 def _make_bucket(port, is_running, log):
-    client = boto3.client(
-        "s3",
-        "us-east-1",
-        endpoint_url=f"http://127.0.0.1:{port}",
-        aws_access_key_id=ACCESS_KEY,
-        aws_secret_access_key=SECRET_KEY,
-        config=Config(proxies={}, retries={"total_max_attempts": 1}),
-    )
+    others = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    with mock.patch.dict(os.environ, others | variables(port), clear=True):
+        client = boto3.Session().client("s3", config=Config(proxies={}, retries={"total_max_attempts": 1}))
     deadline = time.monotonic() + 120
     while is_running() and time.monotonic() < deadline:
         with suppress(BotoCoreError, ClientError):

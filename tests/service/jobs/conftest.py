@@ -22,10 +22,8 @@ class Fleet(Cluster):
         settings = {"store": self.store, "redis_url": self.redis_url, **settings}
         return self.stack.enter_context(hosted(self._model_dir, **settings))
 
-    def train(self, api, name="p", *, steps=1):
-        return api.submit(
-            "/train-plugin", name=name, examples=review_rows(60), **{**BRIEF, "epochs": steps / 3}
-        )
+    def train(self, api, name="p", **recipe):
+        return api.submit("/train-plugin", name=name, examples=review_rows(60), **BRIEF | recipe)
 
     def let_finish(self, *names):
         for name in names:

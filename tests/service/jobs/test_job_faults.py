@@ -36,7 +36,7 @@ def test_a_real_training_resumes_when_its_worker_is_killed(fleet):
     fleet.real_training()
     fleet.redis()
     worker, api = fleet.worker("--job-checkpoint-s", 0.4), fleet.api()
-    job = fleet.train(api, steps=200)
+    job = fleet.train(api, epochs=None, minutes=0.12)
     orphan = worker.logged("job started")["pid"]
     if psutil.LINUX:  # a worker itself holds no model, and no CUDA context
         assert not any("torch" in mapped.path for mapped in psutil.Process(worker.pid).memory_maps())
