@@ -67,7 +67,8 @@ def work(
 
 def _is_unexpected(record: logging.LogRecord) -> bool:
     """RQ's other lines would repeat ours, and in an outage would come once a second."""
-    return record.exc_info is not None and not isinstance(record.exc_info[1], RedisError)
+    error = record.exc_info[1] if record.exc_info else None
+    return error is not None and not isinstance(error, RedisError)
 
 
 class _Worker(BaseWorker):
