@@ -129,7 +129,11 @@ class OpenRoute(APIRoute):
                 body = await limited(request, "max_body_mb", on_bytes=hold).body()
                 return await handle(_Parsed(request, body))
             except Exception as error:
-                return self.refuse(*problems.explain(error))
+                status, detail = problems.explain(error)
+                # An error from a task refers to that task through its traceback. The cycle would keep the
+                # body in memory until a full collection, so a flood of refusals would fill the memory.
+                error.__traceback__ = None
+                return self.refuse(status, detail)
             finally:
                 state.body_bytes -= held
 

@@ -157,7 +157,10 @@ class Scheduler:
     def _start_next(self, activity: _Activity, now: float) -> bool:
         """Start one short step, if the lane has one to start."""
         lane = activity.lane
-        if lane.unread and not activity.reading and not (lane.ready and activity.read_last):
+        # A guard competes for the GIL with every other thread, so it does not run far ahead of the model.
+        is_ahead = len(lane.ready) > 1 and lane.ready_tokens > self._max_batch_tokens
+        scores_next = bool(lane.ready) and (activity.read_last or is_ahead)
+        if lane.unread and not activity.reading and not scores_next:
             self._start_reading(activity)
         elif lane.ready:
             self._start_batch(activity, self._max_batch_tokens // 4, alone=self._is_alone(now))

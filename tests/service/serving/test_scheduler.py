@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 import time
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -159,6 +160,20 @@ def test_small_requests_that_never_let_up_do_not_starve_a_large_one(gate, send):
     assert max(map(sum, gate.batches)) <= 256 // 4  # so that it gives way soon
 
 
+def test_a_larger_lanes_guard_does_not_run_far_ahead_of_the_model(gate, send):
+    gate.holds = lambda windows: len(windows[0]) == 6
+    gate.block()
+    lane, most_ready = gate.scheduler.lanes.by_size[1], []
+    gate.holds = lambda windows: most_ready.append(len(lane.ready))
+    read = gate.api.service.model.read
+    gate.api.service.model.read = lambda *texts, **options: time.sleep(0.03) or read(*texts, **options)
+
+    for answer in [gate.scheduler.submit(Inputs([MEDIUM]), None) for _ in range(8)]:
+        answer.result(60)
+
+    assert max(most_ready) <= 3
+
+
 def test_requests_in_one_lane_take_turns(gate, send):
     gate.block(HUGE[:7000])
     send(texts=[TEXT] * 200)
@@ -247,6 +262,28 @@ def test_a_cancelled_request_is_freed_at_once_and_no_more_of_it_is_read(model):
         scheduler.submit(Inputs([HUGE] * 3), None).result(60)
 
     assert (len(held), scheduler.lanes.waiting_tokens) == (1, 0)
+
+
+def test_bodies_are_freed_at_once_when_their_clients_hang_up_or_are_refused(gate):
+    body = json.dumps({"texts": ["a" * 100_000] * 10}).encode()
+    head = b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % len(body)
+    gone = 'plugat_request_seconds_count{method="POST",route="/predict",status="499"}'
+    gc.disable()  # a collection may be a long way off
+    tracemalloc.start()
+    try:
+        with reading_held(gate.api.service.model, bool):
+            for count in range(1, 9):
+                with socket.create_connection(("127.0.0.1", gate.api.port)) as client:
+                    client.sendall(head + body)
+                    until(lambda: gate.scheduler.lanes.waiting_tokens)
+                    refused(gate.api.post("/predict", content=body), 429)
+                until(lambda count=count: gate.api.metric(gone) == count)
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+
+    assert kept < 4 * len(body)
 
 
 def test_closing_does_not_wait_for_a_slow_guard(model):
