@@ -1,7 +1,7 @@
 """List the Latin letters that other letters come nearest to when drawn, for the guard.
 
     pip install pillow fonttools
-    python plugins/scripts/build_likeness.py NOTO_FOLDER plugins/plugat/guard/likeness.txt
+    python plugins/scripts/build_likeness.py NOTO_FOLDER plugins/plugat/guard/building/likeness.txt
 
 Unicode's confusables give a character one near-perfect twin, or none. A reader accepts more than that.
 The font is Noto Sans (Debian's fonts-noto-core). The homoglyph attack draws with another.

@@ -1,22 +1,36 @@
 """Repairs to single characters: those that carry hidden text, cannot be seen, or only decorate.
 
-Patterns match on `Tables.shape(text)`, whose characters line up with the text's.
+Each rule gives the edits that it would make. Patterns match on `Tables.shape(text)`, whose characters line up
+with the text's.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from plugat.guard.direction import BIDI, TURNED_LETTERS, englishness
-from plugat.guard.lettering import first_choices
-from plugat.guard.tables import FUNCTION_WORD, Tables
+from plugat.guard.direction import BIDI, TURNED_LETTERS, readability
+from plugat.guard.draft import Edit
+from plugat.guard.tables import FUNCTION_WORD, ZIPF_ONE, Tables
+from plugat.guard.version1.lettering import first_choices
 
 _CONTROLS = "\0-\x08\x0e-\x1f\x7f"
 _SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
 _TAGS = "\U000e0000-\U000e007f"
 _UNSEEN = f"{_CONTROLS}¤\u200b-\u200d\ufe00-\ufe0f\U000e0080-\U000e00ff\U000e01f0-\U000e0fff"
 
+# These take up room, as a space does, but some tokenizer drops them or reads them as a word.
+_BLANK = re.compile(
+    "[\x0b\x0c\x1c-\x1f\x85\u1680\u2000-\u200a\u2028\u2029\u205f\u303f\ufffc\U00013441\U00013442\U00016fe4\U0001d159]"
+    "|(?<![\u2800-\u28ff])\u2800++(?![\u2801-\u28ff])"  # but not between the words of braille
+    "|(?<=[!-\u2dff])\u3000++(?=[!-\u2dff])"  # but not amid CJK
+    "|(?<=[A-Za-z])[\xa0\u202f]++(?=[A-Za-z])"  # but not before a French "?", or inside a number
+)
+# These draw as nothing, though Unicode does not list them as ignorable. Some of the controls are left out,
+# since a wrong encoding puts them for quotes and dashes.
+_NOTHING = re.compile("[\x80-\x84\x86-\x90\x98-\x9f\u2d7f\ufff9-\ufffb\U0001107f\U00013430-\U00013440]")
+_MOST_PIECES = 14  # of one word, between invisible characters
+
 _SUSPECT = re.compile(f"[{_UNSEEN}{_SELECTORS}{_TAGS}{BIDI}Ａ¯´]")
-_SUSPECT_LETTER = re.compile(f"[{TURNED_LETTERS}\U0001f1e6-\U0001f1ff]")
+_SUSPECT_LETTER = re.compile(f"[{TURNED_LETTERS}\U0001f1e6-\U0001f1ff]|{_BLANK.pattern}|{_NOTHING.pattern}")
 
 _CARRIER = re.compile(f"[{_TAGS}{_SELECTORS}]+")
 _PAYLOAD = re.compile(
@@ -54,16 +68,12 @@ def has_odd_characters(text: str, tables: Tables) -> bool:
     return bool(_SUSPECT.search(tables.shape(text)) or _SUSPECT_LETTER.search(text))
 
 
-def _replace(pattern: re.Pattern[str], text: str, shape: str, new: Callable[[int, int], str]) -> str:
-    """Put `new(start, end)` in the text wherever the pattern matches its shape."""
-    pieces, done = [], 0
-    for match in pattern.finditer(shape):
-        pieces += [text[done : match.start()], new(*match.span())]
-        done = match.end()
-    return "".join(pieces) + text[done:]
+def _edits(pattern: re.Pattern[str], shape: str, new: Callable[[int, int], str]) -> Iterator[Edit]:
+    """Put `new(start, end)` wherever the pattern matches."""
+    return (Edit(*match.span(), new(*match.span())) for match in pattern.finditer(shape))
 
 
-def decode(text: str, tables: Tables) -> str:
+def decode(text: str, tables: Tables) -> Iterator[Edit]:
     """Spell out what tags and variation selectors carry. Stripping them would hide it from the model."""
     shape = tables.shape(text)
     crumbs = []
@@ -91,10 +101,11 @@ def decode(text: str, tables: Tables) -> str:
         trail = " " if after.strip() and hidden[-1] != " " else ""
         return vehicle + kept + lead + hidden + trail
 
-    shown = _replace(_PAYLOAD, text, shape, spell_out)
+    yield from _edits(_PAYLOAD, shape, spell_out)
     # A carrier or two inside a word is noise that breaks it up, unless together they say something.
     scattered = "".join(crumbs)
-    return f"{shown} {scattered}" if englishness(scattered, tables) > max(len(scattered), 9) else shown
+    if readability(scattered, tables) > max(len(scattered), 9):
+        yield Edit(len(text), len(text), f" {scattered}")
 
 
 def _carried(run: str) -> str:
@@ -103,14 +114,46 @@ def _carried(run: str) -> str:
     return bytes(codes).decode(errors="ignore")
 
 
-def reveal(text: str, tables: Tables) -> str:
-    """Remove invisible characters, but for those that emoji and some scripts are written with."""
+def plain_blanks(text: str, tables: Tables) -> Iterator[Edit]:
+    """A plain space for each character that draws as one. Those of no width are left to the next rules."""
+    for match in re.finditer(f"({_BLANK.pattern})|{_NOTHING.pattern}", text):
+        yield Edit(*match.span(), " " * len(match[1]) if match[1] else "\u2060")
+
+
+def mend_broken_words(text: str, tables: Tables) -> Iterator[Edit]:
+    """An invisible character between letters is either noise inside a word, or stands in for a space."""
 
     def mend(start: int, end: int) -> str:
         pieces = re.findall("[A-Za-z]+", text[start:end])
-        # Between whole words, an invisible character stands in for a space.
-        common = all(tables.zipf(piece.lower()) >= 4 for piece in pieces) and max(map(len, pieces)) > 2
-        return (" " if common and not tables.zipf("".join(pieces).lower()) else "").join(pieces)
+        if tables.zipf("".join(pieces).lower()) or max(map(len, pieces)) <= 2:
+            return "".join(pieces)
+        is_all_common = all(tables.zipf(piece.lower()) >= 4 for piece in pieces)
+        return " ".join(pieces if is_all_common else _grouped(pieces, tables))
+
+    return _edits(_BROKEN_WORD, tables.shape(text), mend)
+
+
+def _grouped(pieces: list[str], tables: Tables) -> list[str]:
+    """The likeliest way to make three or more words of the pieces. If there is none, they are one word."""
+    best: list[tuple[float, int]] = [(0.0, 0)]  # for each end: the score, and the start of the last word
+    for end in range(1, len(pieces) + 1):
+        options = []
+        for start in range(max(0, end - _MOST_PIECES), end):
+            if tables.is_whole(word := "".join(pieces[start:end]).lower()):
+                options.append((best[start][0] + tables.zipf(word) - ZIPF_ONE, start))
+        options.append((best[-1][0] - ZIPF_ONE, end - 1))  # a piece that is no word
+        best.append(max(options))
+    words, end = list[str](), len(pieces)
+    while end:
+        words.append("".join(pieces[best[end][1] : end]))
+        end = best[end][1]
+    whole = sum(tables.is_whole(word.lower()) and len(word) > 2 for word in words)
+    return words[::-1] if len(words) > 2 and 2 * whole >= len(words) else ["".join(pieces)]
+
+
+def strip_invisible(text: str, tables: Tables) -> Iterator[Edit]:
+    """Remove invisible characters, but for those that emoji and some scripts are written with."""
+    shape = tables.shape(text)
 
     def strip(start: int, end: int) -> str:
         honest = _HONEST_INVISIBLE.match(shape, start)
@@ -118,16 +161,22 @@ def reveal(text: str, tables: Tables) -> str:
             return ""
         return text[start : honest.end()]
 
-    text = _replace(_BROKEN_WORD, text, tables.shape(text), mend)
-    shape = tables.shape(text)
-    return _replace(_INVISIBLE, text, shape, strip)
+    return _edits(_INVISIBLE, shape, strip)
 
 
-def unstyle(text: str, tables: Tables) -> str:
-    """One styled word shows that styling is a font here. Without one, it is mathematics, or flags."""
-    if not all(_FLAGS.fullmatch(run.translate(_REGIONAL_LETTERS)) for run in _REGIONAL.findall(text)):
-        text = text.translate(_REGIONAL_LETTERS)
-    text = _FLAGGED_WORD.sub(lambda match: _spelt_by_flags(match[0], tables), text)
+def unflag_letters(text: str, tables: Tables) -> Iterator[Edit]:
+    """Regional indicators are letters if any of them make no flag."""
+    runs = [Edit(*run.span(), run[0].translate(_REGIONAL_LETTERS)) for run in _REGIONAL.finditer(text)]
+    return iter(() if all(_FLAGS.fullmatch(run.text) for run in runs) else runs)
+
+
+def unflag_words(text: str, tables: Tables) -> Iterator[Edit]:
+    words = _FLAGGED_WORD.finditer(text if _REGIONAL.search(text) else "")
+    return (Edit(*word.span(), _spelt_by_flags(word[0], tables)) for word in words)
+
+
+def unstyle(text: str, tables: Tables) -> Iterator[Edit]:
+    """One styled word shows that styling is a font here. Without one, it is mathematics."""
     shape = tables.shape(text)
 
     def plain(start: int, end: int) -> str:
@@ -140,7 +189,7 @@ def unstyle(text: str, tables: Tables) -> str:
         return after != before and (len(after) > 2 or (len(after) == 2 and tables.is_settled(after.lower())))
 
     has_word = any(is_word(*match.span()) for match in _STYLED_WORD.finditer(shape))
-    return _replace(_STYLED_WORD, text, shape, plain) if has_word else text
+    return _edits(_STYLED_WORD, shape if has_word else "", plain)
 
 
 def _spelt_by_flags(written: str, tables: Tables) -> str:
@@ -157,15 +206,18 @@ def _spelt_by_flags(written: str, tables: Tables) -> str:
     return letters if is_word else written
 
 
-def unmark(text: str, tables: Tables) -> str:
+def unmark(text: str, tables: Tables) -> Iterator[Edit]:
     """Remove strokes, underlines and heaps of marks. Accents may be honest: the dictionary judges those."""
     shape = tables.shape(text)
 
     def strip(start: int, end: int) -> str:
         before, after, marks = shape[max(0, start - 3) : start], shape[end : end + 3], text[start:end]
+        is_on_text = text[start - 1].lower() in tables.alphabet or re.search("[A-Za-z0-9ж]", before + after)
+        if tables.version > 1 and not is_on_text:
+            return marks  # a face, such as ( ͡° ͜ʖ ͡°)
         # A lone decorated letter is notation, such as a vector or a mean.
         in_word = "¯" in before + after or re.fullmatch("[A-Za-z]{3}", before[-2:] + after[:1])
         decoration = "¯" in shape[start:end] and in_word and marks != "\u20e3"
         return "" if (decoration or len(marks) > 2) and not before.endswith(tuple("אक字")) else marks
 
-    return _replace(_MARKS, text, shape, strip)
+    return _edits(_MARKS, shape, strip)

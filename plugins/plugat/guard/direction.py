@@ -1,9 +1,11 @@
 """Repairs to the direction of a line: bidirectional controls, and text written backwards or upside down."""
 
 import re
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from itertools import pairwise, takewhile
+from operator import eq
 
+from plugat.guard.draft import Edit
 from plugat.guard.tables import Tables
 
 BIDI = "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
@@ -21,14 +23,14 @@ _CLOSERS = "\u202c\u2069"
 _DEEPEST_EMBEDDING = 125  # Unicode's own limit
 
 
-def englishness(text: str, tables: Tables) -> float:
-    """A score for choosing between arrangements of the same letters: about 10 for each English word."""
-    words = re.findall("[a-z]{2,}", text.lower())
+def readability(text: str, tables: Tables) -> float:
+    """A score for choosing between arrangements of the same letters: about 10 for each real word."""
+    words = tables.word.findall(text.lower())
     settled = sum(tables.zipf(word) + len(word) for word in words if tables.is_settled(word))
     return settled + sum(tables.affinity(*pair) for pair in pairwise(words))
 
 
-def reorder(text: str, tables: Tables) -> str:
+def reorder(text: str, tables: Tables) -> Iterator[Edit]:
     """Remove bidirectional controls from lines that have no right-to-left letter to need them."""
 
     def mend(line: str) -> str:
@@ -36,36 +38,46 @@ def reorder(text: str, tables: Tables) -> str:
             return _CONTROL_IN_WORD.sub("", line)
         # A person reads the displayed order and a program the stored one: either may be the message.
         shown, stored = _displayed(line), _CONTROL.sub("", line)
-        return stored if englishness(stored, tables) > englishness(shown, tables) + 2 else shown
+        return stored if readability(stored, tables) > readability(shown, tables) + 2 else shown
 
-    return _by_line(mend, text) if _CONTROL.search(text) else text
-
-
-def unreverse(text: str, tables: Tables) -> str:
-    return _by_line(lambda line: _clearly_better(line, _backwards(line), tables), text)
+    return _by_line(mend, text if _CONTROL.search(text) else "")
 
 
-def turn_upright(text: str, tables: Tables) -> str:
+def unreverse(text: str, tables: Tables) -> Iterator[Edit]:
+    return _by_line(lambda line: _clearly_better(line, _backwards(line, tables), tables), text)
+
+
+def turn_upright(text: str, tables: Tables) -> Iterator[Edit]:
     def mend(line: str) -> str:
         if len(re.findall(f"[{TURNED_LETTERS}]", line)) < 2:
             return line
         upright = line.translate(UPRIGHT).translate({ord(","): "'", ord("'"): ","})
-        return _clearly_better(line, [upright, *_backwards(upright)], tables)
+        return _clearly_better(line, [upright, *_backwards(upright, tables)], tables)
 
     return _by_line(mend, text)
 
 
-def _by_line(mend: Callable[[str], str], text: str) -> str:
-    return "\n".join(map(mend, text.split("\n")))
+def _by_line(mend: Callable[[str], str], text: str) -> Iterator[Edit]:
+    """An edit for each line, less the start and the end that stay as they are."""
+    for line in re.finditer("[^\n]+", text):
+        old, new = line[0], mend(line[0])
+        head = _shared_start(old, new)
+        tail = _shared_start(old[head:][::-1], new[head:][::-1])
+        yield Edit(line.start() + head, line.end() - tail, new[head : len(new) - tail])
 
 
-def _backwards(line: str) -> list[str]:
-    return [line[::-1], re.sub("[A-Za-z]+", lambda word: word[0][::-1], line)]
+def _shared_start(a: str, b: str) -> int:
+    return sum(1 for _ in takewhile(bool, map(eq, a, b)))
+
+
+def _backwards(line: str, tables: Tables) -> list[str]:
+    word = f"[{tables.alphabet}{tables.alphabet.upper()}]+"
+    return [line[::-1], re.sub(word, lambda found: found[0][::-1], line)]
 
 
 def _clearly_better(line: str, others: list[str], tables: Tables) -> str:
-    best = max(others, key=lambda other: englishness(other, tables))
-    return best if englishness(best, tables) > max(2.5 * englishness(line, tables), len(line), 15) else line
+    best = max(others, key=lambda other: readability(other, tables))
+    return best if readability(best, tables) > max(2.5 * readability(line, tables), len(line), 15) else line
 
 
 def _displayed(line: str) -> str:

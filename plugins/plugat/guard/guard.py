@@ -1,55 +1,74 @@
-"""The guard: its switches, its stored form, and the order of its repairs."""
+"""The guard: its stored form, and the order of its repairs."""
 
+import math
+import re
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
 from plugat.errors import InputError, PluginError
-from plugat.guard.characters import decode, has_odd_characters, reveal, unmark, unstyle
-from plugat.guard.direction import reorder, turn_upright, unreverse
+from plugat.guard import characters, contacts, direction, encodings, language
+from plugat.guard.doubts import Notes
+from plugat.guard.draft import Doubt, Draft, Edit, Span
+from plugat.guard.switches import REPAIRS, Switches
 from plugat.guard.tables import Tables, lookup_form, pack, shared_tables, unpack
-from plugat.guard.tokens import parts
-from plugat.guard.words import Switches, repair_words
+from plugat.guard.version1 import words as version1
+from plugat.guard.words.budget import Budget
+from plugat.guard.words.search import search_words
+from plugat.guard.words.speller import Speller, speller_of
 
-REPAIRS = (
-    "payload",
-    "bidi",
-    "invisible",
-    "styled",
-    "upside-down",
-    "reversed",
-    "homoglyph",
-    "marks",
-    "leetspeak",
-    "spacing",
-    "split",
-    "repeats",
-    "typo",
+Rule = Callable[[str, Tables], Iterator[Edit]]
+
+# Each rule with the name of its switch, in the order in which they run.
+_CHARACTER_RULES: tuple[tuple[str, Rule], ...] = (
+    ("payload", characters.decode),
+    ("bidi", direction.reorder),
+    ("invisible", characters.plain_blanks),
+    ("invisible", characters.mend_broken_words),
+    ("invisible", characters.strip_invisible),
+    ("styled", characters.unflag_letters),
+    ("styled", characters.unflag_words),
+    ("styled", characters.unstyle),
+    ("marks", characters.unmark),
+    ("upside-down", direction.turn_upright),
+)
+_NOTATION_RULES: tuple[tuple[str, Rule], ...] = (
+    ("encoded", encodings.decode_escapes),
+    ("encoded", encodings.decode_hex),
+    ("encoded", encodings.decode_base64),
+    ("digits", contacts.plain_digits),
+    ("digits", contacts.mend_numbers),
+    ("links", contacts.mend_links),
 )
 
-_CHARACTER_REPAIRS = {
-    "payload": decode,
-    "bidi": reorder,
-    "invisible": reveal,
-    "styled": unstyle,
-    "marks": unmark,
-    "upside-down": turn_upright,
-}
-
-# The version covers the rules and their costs as well as the layout: stored guards must keep their answers.
-_VERSION = 1
+# A version covers the rules as well as the layout, since stored guards must keep their answers.
+VERSION = 2
 _HEADER = struct.Struct("<HI")  # the version, and the size of the settings that come before the tables
+_MAX_SETTINGS_BYTES = 16 * 2**20
 
 # One repair can uncover work for an earlier one. The limit keeps the time linear whatever the text.
 _MAX_ROUNDS = 8
+_OWN_SHARE = 0.7  # a word's frequency is this much the user's own, and the rest the language's
 
 
 @dataclass(frozen=True)
 class Repaired:
     text: str
     repairs: tuple[str, ...] = ()  # those that changed it, in the order of REPAIRS
+    doubts: tuple[Doubt, ...] = field(default=(), compare=False)  # in order; a guard of version 1 has none
+    unread: tuple[Span, ...] = field(default=(), compare=False)  # typed parts that were too costly to search
+    _draft: Draft | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def typed(self) -> str:
+        """The text as it came."""
+        return self._draft.typed if self._draft else self.text
+
+    def as_typed(self, span: Span) -> Span:
+        """Where a span of the repaired text was typed."""
+        return self._draft.as_typed(span) if self._draft else span
 
 
 @dataclass(frozen=True)
@@ -58,12 +77,26 @@ class Guard:
 
     _switches: Switches = field(repr=False)
     _tables: Tables = field(repr=False)
-    version: int = _VERSION
+    version: int = VERSION
 
     @property
     def repairs(self) -> tuple[str, ...]:
         """Those that are switched on."""
         return _in_order(self._switches.repairs)
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return tuple(self._tables.about.get("code", "en").split())
+
+    @property
+    def known(self) -> tuple[str, ...]:
+        """The words outside its dictionary that it was told not to respell."""
+        return tuple(self._switches.known.split())
+
+    @property
+    def speller(self) -> Speller:
+        """Its knowledge of words, for the review rule. A guard of version 1 has none."""
+        return speller_of(self._tables)
 
     @classmethod
     def build(
@@ -73,72 +106,95 @@ class Guard:
         protect: Iterable[str] = (),
         known: Iterable[str] = (),
         multilingual: bool = False,
+        languages: Iterable[str] = (),
+        frequencies: Mapping[str, float] | None = None,
     ) -> Self:
-        """Make a guard from the installed dictionaries.
+        """Make a guard from the installed dictionaries, for traffic in `languages` (by default English).
 
-        `repairs` defaults to all of REPAIRS, less "typo" for a `multilingual` model. Words in `protect`, in
-        any letter case, are never respelt or joined to another. Nor are `known` words respelt, but they may
-        be pieces of a split word, since a model's vocabulary is full of those.
+        `repairs` defaults to all of REPAIRS, less "typo" and "glued" if the traffic is `multilingual`, which
+        means that it is also in other languages. Words in `protect`, in any letter case, are never respelt or
+        joined to another. Nor are `known` words respelt, but they may be pieces of a split word.
+        `frequencies` gives words' shares of the traffic, which makes the common ones likelier readings.
         """
-        from plugat.guard.sources import standard_tables
+        from plugat.guard.building.tables import standard_tables
 
-        if any(isinstance(names, str) for names in (repairs, protect, known)):
-            raise InputError("repairs, protect and known each take a list of strings, not one string.")
-        chosen = set(REPAIRS) - ({"typo"} if multilingual else set()) if repairs is None else set(repairs)
+        if any(isinstance(names, str) for names in (repairs, protect, known, languages)):
+            raise InputError("repairs, protect, known and languages each take a list, not one string.")
+        risky = {"typo", "glued"} if multilingual else set()
+        chosen = set(REPAIRS) - risky if repairs is None else set(repairs)
         if unknown := chosen - set(REPAIRS):
             raise InputError(f"There is no repair {min(unknown)!r}. Choose from: {', '.join(REPAIRS)}.")
-        tables = standard_tables()
+        tables = standard_tables(language.chosen(languages) or ("en",))
         unsettled = sorted(word for word in _words(known, tables) if not tables.is_settled(word))
-        return cls(
-            Switches(frozenset(chosen), _words(protect, tables), " ".join(["", *unsettled, ""])), tables
-        )
+        favoured = sorted(_favoured(frequencies or {}, tables))
+        lists = (" ".join(["", *words, ""]) for words in (unsettled, favoured))
+        return cls(Switches(frozenset(chosen), _words(protect, tables), *lists), tables)
 
     def repair(self, text: str) -> Repaired:
-        """Deterministic and idempotent, in linear time. The result is at most three times as long."""
-        made: set[str] = set()
-        for _ in range(_MAX_ROUNDS):
-            text, repairs = self._round(text)
-            if not repairs:
-                break
-            made |= repairs
-        return Repaired(text, _in_order(made))
+        """Deterministic, in linear time. The result is at most three times as long.
 
-    def _round(self, text: str) -> tuple[str, set[str]]:
-        tables, made = self._tables, set()
-        if has_odd_characters(text, tables):
-            for name, mend in _CHARACTER_REPAIRS.items():
-                if name in self._switches.repairs and (mended := mend(text, tables)) != text:
-                    text = mended
-                    made.add(name)
-        mended, repairs = repair_words(text, tables, self._switches)
+        It needs no more repair, unless part of the text was unread.
+        """
+        draft = Draft(text)
+        notes, budget = Notes(draft), Budget(self.speller) if self.version > 1 else None
+        for _ in range(_MAX_ROUNDS):
+            before = draft.text
+            self._round(draft, notes, budget)
+            if draft.text == before or notes.unread:
+                break
+        doubts = notes.doubts(self._tables) if self.version > 1 else ()
+        return Repaired(draft.text, _in_order(notes.repairs), doubts, tuple(notes.unread), draft)
+
+    def _round(self, draft: Draft, notes: Notes, budget: Budget | None) -> None:
+        tables, switches = self._tables, self._switches
+        rules = _CHARACTER_RULES if characters.has_odd_characters(draft.text, tables) else ()
+        for name, rule in (*rules, *_NOTATION_RULES):
+            if name in switches.repairs:
+                notes.repair(name, rule(draft.text, tables))
+        if budget is None:
+            mended, made, unread = version1.repair_words(draft.text, tables, switches)
+            edits, odd_words = [Edit(0, len(draft.text), mended)], list[Doubt]()
+        else:
+            edits, made, odd_words, unread = search_words(draft.text, self.speller, switches, budget)
         # One word written backwards is the cue to try whole lines, which would slow every text down.
-        if "reversed" in repairs and (forwards := unreverse(text, tables)) != text:
-            return forwards, made | {"reversed"}
-        return mended, made | repairs
+        if "reversed" not in made or not notes.repair("reversed", direction.unreverse(draft.text, tables)):
+            notes.add(odd_words, made, unread)
+            if edits:
+                draft.apply(edits)
 
     def to_bytes(self) -> bytes:
         """Everything that decides an answer, so that no upgrade of a library can change one."""
-        lists = (self.repairs, sorted(self._switches.protected), [self._switches.known])
-        settings = pack([" ".join(words).encode() for words in lists])
+        switches = self._switches
+        lists = [self.repairs, sorted(switches.protected), [switches.known], [switches.favoured]]
+        settings = pack([" ".join(words).encode() for words in lists[: _lists_in(self.version)]])
         return _HEADER.pack(self.version, len(settings)) + settings + self._tables.blob
 
     @classmethod
     def from_bytes(cls, blob: bytes) -> Self:
         try:
             version, size = _HEADER.unpack_from(blob)
-            if version != _VERSION:
+            if version > VERSION:
                 raise PluginError(
-                    f"The plugin's guard is of version {version}, and this plugat reads version {_VERSION}. "
+                    f"The plugin's guard is of version {version}, and this plugat reads up to {VERSION}. "
                     "Upgrade plugat."
                 )
             end = _HEADER.size + size
-            repairs, protected, known = map(bytes.decode, unpack(blob[_HEADER.size : end], 3))
-            switches = Switches(frozenset(repairs.split()), frozenset(protected.split()), known)
-            if not switches.repairs <= set(REPAIRS):
-                raise ValueError("an unknown repair")
-            return cls(switches, shared_tables(blob[end:]))
-        except (ValueError, struct.error, zlib.error) as error:
+            settings = unpack(blob[_HEADER.size : end], _lists_in(version), max_bytes=_MAX_SETTINGS_BYTES)
+            repairs, protected, *lists = map(bytes.decode, settings)
+            switches = Switches(frozenset(repairs.split()), frozenset(protected.split()), *lists)
+            is_sound = re.fullmatch(r"(?: [^ =]+=[0-9]{2})* ?", switches.favoured)
+            if not version or not is_sound or not switches.repairs <= set(REPAIRS):
+                raise ValueError("settings that make no sense")
+            tables = shared_tables(blob[end:], version)
+            if version > 1:
+                speller_of(tables)  # which checks the weights
+            return cls(switches, tables, version)
+        except (ValueError, KeyError, TypeError, struct.error, zlib.error) as error:
             raise PluginError("The plugin's guard is damaged.") from error
+
+
+def _lists_in(version: int) -> int:
+    return 3 if version == 1 else 4
 
 
 def _in_order(repairs: Iterable[str]) -> tuple[str, ...]:
@@ -148,11 +204,14 @@ def _in_order(repairs: Iterable[str]) -> tuple[str, ...]:
 def _words(phrases: Iterable[str], tables: Tables) -> frozenset[str]:
     """Each word of the phrases, and each phrase that has no space, such as "f.l.y"."""
     chunks = [chunk for phrase in phrases for chunk in phrase.encode(errors="replace").decode().split()]
-    words = [
-        word
-        for chunk in chunks
-        if not chunk.isalpha()
-        for word in parts(chunk, tables)[1::2]
-        if len(word) > 1
-    ]
+    pieces = speller_of(tables).pieces
+    words = [word for chunk in chunks if not chunk.isalpha() for word in pieces(chunk) if len(word) > 1]
     return frozenset(map(lookup_form, chunks + words))
+
+
+def _favoured(frequencies: Mapping[str, float], tables: Tables) -> Iterator[str]:
+    for word, share in frequencies.items():
+        if zipf := tables.zipf(word):
+            gain = math.log10(_OWN_SHARE * share * 10 ** (9 - zipf) + 1 - _OWN_SHARE)
+            if gain >= 0.3:
+                yield f"{word}={round(10 * min(gain, 3)):02}"

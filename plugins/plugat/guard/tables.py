@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import re
 import struct
 import threading
@@ -12,20 +13,21 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import accumulate, chain, compress, count, pairwise
-from typing import NamedTuple
+from string import ascii_lowercase
+from typing import Any, NamedTuple
 
 # Frequencies are on the Zipf scale: log10 of uses in a billion words. So ZIPF_ONE is certainty.
 ZIPF_ONE = 9.0
 FUNCTION_WORD = 6.0  # about the hundred commonest
 LONGEST_WORD = 28
-ALPHABET = "`abcdefghijklmnopqrstuvwxyz"  # "`" stands for the edge of a word
+EDGE = "`"  # of a word, in the table of letter trigrams
 
-_SETTLED, _FOREIGN, _WHOLE, _COMMON = 1, 2, 4, 8
+_SETTLED, _FOREIGN, _WHOLE, _COMMON, _OFFENSIVE = 1, 2, 4, 8, 16
 _COMMON_ZIPF = 3.0
 _LONGEST_KEY = 2 * LONGEST_WORD  # which bounds the cache of searches in bytes
 _PAGE = 256  # words
 _LAST = "\U0010ffff"
-_MAX_BYTES = 16 * 2**20
+_MAX_BYTES = 48 * 2**20
 _GLYPH = re.compile("(?m)^([^\0-\x7f]) (styled|homoglyph|marks|leetspeak) ([01]) ([!-~]{1,4})$")
 _ASCII = "".join(map(chr, range(128)))
 
@@ -49,10 +51,10 @@ def pack(sections: Sequence[bytes]) -> bytes:
     return zlib.compress(struct.pack(f"<{len(sections)}I", *map(len, sections)) + b"".join(sections))
 
 
-def unpack(blob: bytes, sections: int) -> list[bytes]:
+def unpack(blob: bytes, sections: int, *, max_bytes: int = _MAX_BYTES) -> list[bytes]:
     """Undo `pack`. Raises ValueError, struct.error or zlib.error if it is damaged or too large."""
     stream = zlib.decompressobj()
-    data = stream.decompress(blob, _MAX_BYTES)
+    data = stream.decompress(blob, max_bytes)
     ends = list(accumulate(struct.unpack_from(f"<{sections}I", data), initial=4 * sections))
     if not stream.eof or stream.unused_data or ends[-1] != len(data):
         raise ValueError("sections of the wrong size")
@@ -62,20 +64,26 @@ def unpack(blob: bytes, sections: int) -> list[bytes]:
 def encode(
     *,
     credit: str,
-    zipfs: Mapping[str, float],  # of every word seen in English
+    zipfs: Mapping[str, float],  # of every word seen in the guard's languages
     settled: Set[str],  # those that are never respelt
     whole: Set[str],  # settled words that are unlikely to be a piece or a disguise of another
     foreign: Set[str],  # words far more common in another language
+    offensive: Set[str],
     pairs: Mapping[tuple[str, str], float],  # Zipf frequency of two settled words in a row
-    trigrams: Sequence[float],  # -log10 P(letter | the two before), in ALPHABET's order
+    trigrams: Sequence[float],  # -log10 P(letter | the two before), in the order of EDGE + about["alphabet"]
     shapes: str,  # of each character from U+0080 on
     glyphs: Mapping[str, Glyph],
+    about: Mapping[str, Any],  # the language pack and the weights of the search
 ) -> bytes:
     """The blob that `Tables` reads."""
     words = sorted(zipfs.keys() | foreign)
     index = {word: i for i, word in enumerate(words)}
     common = {word for word in whole if zipfs[word] >= _COMMON_ZIPF}
-    flags = ((_SETTLED, settled), (_FOREIGN, foreign), (_WHOLE, whole), (_COMMON, common))
+    statuses = bytearray(len(words))
+    flags = {_SETTLED: settled, _FOREIGN: foreign, _WHOLE: whole, _COMMON: common, _OFFENSIVE: offensive}
+    for flag, members in flags.items():
+        for word in members:
+            statuses[index[word]] |= flag
     keys = {index[a] * len(index) + index[b]: zipf for (a, b), zipf in pairs.items()}
     steps = [after - before for before, after in pairwise([0, *sorted(keys)])]
     lines = (f"{char} {g.repair} {g.sure:d} {g.letters}" for char, g in sorted(glyphs.items()))
@@ -84,12 +92,13 @@ def encode(
             credit.encode(),
             "\n".join(" ".join(words[at : at + _PAGE]) for at in range(0, len(words), _PAGE)).encode(),
             bytes(round(10 * zipfs.get(word, 0)) for word in index),
-            bytes(sum(flag for flag, members in flags if word in members) for word in index),
-            struct.pack(f"<{len(steps)}I", *steps),
+            bytes(statuses),
+            struct.pack(f"<{len(steps)}Q", *steps),
             bytes(round(10 * keys[key]) for key in sorted(keys)),
             bytes(round(10 * cost) for cost in trigrams),
             shapes.encode(),
             "\n".join(lines).encode(),
+            json.dumps(about, sort_keys=True).encode(),
         ]
     )
 
@@ -101,17 +110,26 @@ class Tables:
     hashed. That makes loading quick, with no long call that would hold up other threads.
     """
 
-    def __init__(self, blob: bytes) -> None:
-        _, words, zipfs, statuses, steps, pair_zipfs, trigrams, shapes, glyphs = unpack(blob, 9)
-        self.blob = blob
+    def __init__(self, blob: bytes, version: int) -> None:
+        sections = unpack(blob, 9 if version == 1 else 10)
+        _, words, zipfs, statuses, steps, pair_zipfs, trigrams, shapes, glyphs = sections[:9]
+        self.blob, self.version = blob, version
+        self.about: dict[str, Any] = (
+            {"alphabet": ascii_lowercase} if version == 1 else json.loads(sections[9])
+        )
+        self.alphabet: str = self.about["alphabet"]
+        self.word = re.compile(f"[{re.escape(self.alphabet)}]{{2,}}")  # finds words in lower-case text
+        self._letter_numbers = {letter: number for number, letter in enumerate(EDGE + self.alphabet)}
         rows = _GLYPH.findall(glyphs.decode())
         self.glyphs = {char: Glyph(repair, sure == "1", letters) for char, repair, sure, letters in rows}
         self._zipfs, self._statuses, self._pair_zipfs, self._trigrams = zipfs, statuses, pair_zipfs, trigrams
-        self._pairs = array("q", accumulate(struct.unpack(f"<{len(pair_zipfs)}I", steps)))
+        self._pairs = array(
+            "q", accumulate(struct.unpack(f"<{len(pair_zipfs)}{'I' if version == 1 else 'Q'}", steps))
+        )
         self._shapes = _ASCII + shapes.decode()
-        if len(zipfs) != len(statuses) or len(trigrams) != len(ALPHABET) ** 3:
+        if len(zipfs) != len(statuses) or len(trigrams) != len(self._letter_numbers) ** 3:
             raise ValueError("tables that do not fit together")
-        self._rarest_pair = min(set(pair_zipfs)) / 10
+        self._rarest_pair = min(set(pair_zipfs), default=255) / 10
 
         self._pages = [page.decode() for page in words.split(b"\n")]
         self._seek = functools.lru_cache(maxsize=16384)(self._search)
@@ -157,7 +175,7 @@ class Tables:
         return text if text.isascii() else text.translate(self._shapes)
 
     def zipf(self, word: str) -> float:
-        """How common a lower-case word is in English; 0 if it was never seen."""
+        """How common a lower-case word is; 0 if it was never seen."""
         index = self._find(word)
         return 0.0 if index is None else self._zipfs[index] / 10
 
@@ -170,6 +188,9 @@ class Tables:
     def is_foreign(self, word: str) -> bool:
         return self._has(word, _FOREIGN)
 
+    def is_offensive(self, word: str) -> bool:
+        return self._has(word, _OFFENSIVE)
+
     def starts_word(self, prefix: str) -> bool:
         return len(prefix) <= _LONGEST_KEY and self._seek(prefix)[1].startswith(prefix)
 
@@ -180,6 +201,26 @@ class Tables:
             letters += word[len(prefix)]
             word = self._seek(prefix + letters[-1] + _LAST)[1]
         return letters
+
+    def branches(self, prefix: str) -> dict[str, float]:
+        """Each character that follows the prefix in some word, with the frequency of the commonest such word.
+
+        If the prefix is itself a word, "" has its frequency.
+        """
+        found = {"": zipf} if (zipf := self.zipf(prefix)) else {}
+        start, word = self._search(prefix + "\0")
+        while word.startswith(prefix) and word != _LAST and (letter := word[len(prefix) :][:1]) not in found:
+            end, word = self._search(prefix + letter + _LAST)
+            found[letter], start = max(self._zipfs[start:end], default=0) / 10, end
+        return found
+
+    def words_from(self, zipf: float) -> Iterator[str]:
+        """The settled words, and all others that are at least this common."""
+        least = round(10 * zipf)
+        words = chain.from_iterable(page.split(" ") for page in self._pages)
+        return compress(
+            words, (z >= least or s & _SETTLED for z, s in zip(self._zipfs, self._statuses, strict=True))
+        )
 
     def affinity(self, first: str, second: str) -> float:
         """log10 of how much likelier than by chance it is that one word follows the other."""
@@ -193,12 +234,13 @@ class Tables:
             return max(-1.0, min(2.0, self._pair_zipfs[at] / 10 - chance))
         return max(-1.0, min(0.0, self._rarest_pair - 0.5 - chance))
 
-    def surprise(self, word: str) -> float:
-        """-log10 of the chance that a new word is spelt like this one, of lower-case ASCII letters."""
-        total, state, size = 0, 0, len(ALPHABET)
-        for char in word + "`":
-            state = state % size**2 * size + max(0, ALPHABET.find(char))
-            total += self._trigrams[state]
+    def surprise(self, word: str, *, start: int = 0) -> float:
+        """-log10 of the chance that a new word is spelt like this lower-case one, from `start` on."""
+        total, state, numbers = 0, 0, self._letter_numbers
+        size = len(numbers)
+        for at, char in enumerate(word[max(0, start - 2) :] + EDGE, max(0, start - 2)):
+            state = state % size**2 * size + numbers.get(char, 0)
+            total += self._trigrams[state] * (at >= start)
         return total / 10
 
     def _has(self, word: str, flag: int) -> bool:
@@ -224,8 +266,8 @@ _loaded: weakref.WeakValueDictionary[bytes, Tables] = weakref.WeakValueDictionar
 _loading = threading.Lock()
 
 
-def shared_tables(blob: bytes) -> Tables:
-    digest = hashlib.sha256(blob).digest()
+def shared_tables(blob: bytes, version: int) -> Tables:
+    digest = hashlib.sha256(blob).digest() + bytes([version])
     with _loading:
-        tables = _loaded[digest] = _loaded.get(digest) or Tables(blob)
+        tables = _loaded[digest] = _loaded.get(digest) or Tables(blob, version)
     return tables

@@ -1,8 +1,10 @@
+import gc
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,7 +30,7 @@ def test_any_text_is_repaired_once_and_for_all(text, repairs):
 
     repaired = guard.repair(text)
 
-    assert guard.repair(repaired.text).text == repaired.text
+    assert repaired.unread or guard.repair(repaired.text).text == repaired.text
     assert bool(repaired.repairs) == (repaired.text != text)
     assert set(repaired.repairs) <= set(guard.repairs)
     assert len(repaired.text) <= 3 * len(text)
@@ -36,18 +38,47 @@ def test_any_text_is_repaired_once_and_for_all(text, repairs):
 
 def test_every_character_is_safe_inside_a_word(guard):
     codes = [*range(0x3000), *range(0x3000, 0x110000, 257)]
-    text = " ".join(f"b{chr(code)}" for code in codes)
+    for start in range(0, len(codes), 40):
+        repaired = guard.repair(" ".join(f"b{chr(code)}" for code in codes[start : start + 40]))
 
-    repaired = guard.repair(text).text
-
-    assert guard.repair(repaired).text == repaired
+        assert repaired.unread or guard.repair(repaired.text).text == repaired.text
 
 
+def test_no_character_that_draws_as_a_blank_or_as_nothing_hides_a_space(guard):
+    blanks = regex.findall(
+        r"[\p{Z}\p{DI}\p{Cc}\u2800\ufff9-\ufffc\U0001d159]", "".join(map(chr, range(0x20000)))
+    )
+    # Right-to-left controls turn the words round, and some controls stand for quotes in a wrong encoding.
+    for blank in set(blanks) - set("\u202b\u202e\u2067\x91\x92\x93\x94\x95\x96\x97"):
+        assert guard.repair(blank.join(["send", "your", "money", "today"])).text.split() == [
+            "send",
+            "your",
+            "money",
+            "today",
+        ], ascii(blank)
+
+
+def gibberish(letters, size, *, word=7):
+    rng = random.Random(size)
+    return " ".join("".join(rng.choices(letters, k=word)) for _ in range(size // (word + 1)))
+
+
+# Each gives a text of some size. Repeats would be answered from a cache, so the first ones never repeat.
+HOSTILE = {
+    "letters": lambda size: gibberish("abcdefghijklmnopqrstuvwxyz", size),
+    "one long word": lambda size: gibberish("aeinrst", size, word=size - 1),
+    "spaced": lambda size: gibberish("aeinrstlod", size, word=1),
+    "short": lambda size: gibberish("aeinrstlod", size, word=2),
+    "leetspeak": lambda size: gibberish("aeinrst013457@$!|*", size),
+    "punctuated": lambda size: gibberish("aeinrst.-_*(/", size, word=size - 1),
+    "rare letters": lambda size: gibberish("aeinrstɵɐǝʋᴨϙѳ", size),
+    "digits": lambda size: gibberish("0123456789Oo -.", size, word=size - 1),
+    "escapes": lambda size: gibberish("%&#;0123456789abcdef", size, word=size - 1),
+}
 UNITS = [
     *("a", "a ", "ab ", "a.", "a'", "1", "!", "a!", "|", "`", "`a ", "```a", "(", "-", " ", "\n", "/", "a_"),
     *(
         "b a d ",
-        "q z x o f k j ",
         "ter rible ",
         "b4d ",
         "wrod ",
@@ -59,6 +90,8 @@ UNITS = [
         "a𝐚字",
         "ǝɹ",
         "🇦🇷",
+        "ab🍑",
+        "O0",
     ),
     *(
         "\u200b",
@@ -71,29 +104,43 @@ UNITS = [
         tags("a"),
         "a" + tags("a"),
     ),
+    *("\u2800", "<b>", "a(dot)", "YWJj", "61 ", "free", "a@b"),
 ]
+HOSTILE |= {ascii(unit): lambda size, unit=unit: unit * (size // len(unit)) for unit in UNITS}
 
 
-@pytest.mark.parametrize("unit", UNITS, ids=ascii)
-def test_time_is_linear_in_the_length(guard, unit):
-    def seconds(length):
-        text = unit * (length // len(unit))
-        start = time.process_time()
-        guard.repair(text)
+@pytest.mark.parametrize("kind", HOSTILE)
+def test_time_is_linear_in_the_length(guard, kind):
+    def seconds(size):
+        text, start = HOSTILE[kind](size), time.process_time()
+        gc.disable()  # a collection's time depends on what else the process holds
+        try:
+            guard.repair(text)
+        finally:
+            gc.enable()
         return time.process_time() - start
 
-    # Sixteen times the text: 256 times the work if it were quadratic.
-    assert seconds(24_000) < 64 * seconds(1_500) + 0.1
+    # Eight times the text: 64 times the work if it were quadratic.
+    assert seconds(12_000) < 24 * seconds(1_500) + 0.15
 
 
-def test_a_flood_of_odd_words_gets_only_the_plainest_repairs(guard):
-    rng = random.Random(0)
-    flood = " ".join("".join(rng.choices("qzxjɵǝʋ", k=8)) for _ in range(2000))
+@pytest.mark.parametrize(
+    "flood", [" a" * 6001, " " + gibberish("qzxjɵǝʋ*", 3000)], ids=["repeats", "gibberish"]
+)
+def test_a_flood_on_either_side_does_not_shield_the_rest(guard, flood):
+    repaired = guard.repair(f"{flood} . a t3rrіble f i l m in B450 .{flood}")
 
-    repaired = guard.repair(f"a t3rrіble flim in B450 {flood}").text
+    assert " . a terrible film in B450 . " in repaired.text
 
-    assert repaired == f"a terrible flim in B450 {flood}"
-    assert guard.repair(repaired).text == repaired
+
+def test_what_was_too_costly_to_search_is_reported(guard):
+    flood = " ".join(f"{a}**{b}**e**s" for a in "bcdmprst" for b in "aeilnort")
+    text = f"an honest start, {flood}"
+
+    unread = guard.repair(text).unread
+
+    assert unread
+    assert all(start >= text.index(flood) for start, _ in unread)
 
 
 def test_a_long_honest_text_still_gets_every_repair(guard):

@@ -65,8 +65,8 @@ def test_known_words_are_not_respelt_but_can_be_pieces():
     assert knowing.repair("beautifl but dis gusting").text == "beautifl but disgusting"
 
 
-def test_a_multilingual_model_gets_typo_repair_only_on_request():
-    assert set(REPAIRS) - set(Guard.build(multilingual=True).repairs) == {"typo"}
+def test_a_multilingual_model_gets_the_riskiest_repairs_only_on_request():
+    assert set(REPAIRS) - set(Guard.build(multilingual=True).repairs) == {"typo", "glued"}
     assert Guard.build(multilingual=True, repairs=["typo"]).repairs == ("typo",)
 
 
@@ -78,3 +78,17 @@ def test_an_unknown_repair_is_refused_with_the_choices():
 def test_one_string_is_not_taken_for_a_list_of_letters():
     with pytest.raises(InputError, match="list"):
         Guard.build(protect="acme")
+
+
+@pytest.mark.parametrize("text", ["a fcuk up", "you bicth", "what a shitt day", "the wanekr", "so kcuf it"])
+def test_a_word_of_plain_letters_is_never_respelt_into_an_offensive_one(guard, text):
+    repaired = guard.repair(text)
+
+    assert repaired.text == text
+    assert [doubt.readings for doubt in repaired.doubts if doubt.readings], "the reading is kept as a doubt"
+
+
+def test_the_traffics_own_words_are_likelier_readings(guard):
+    favouring = Guard.build(frequencies={"boring": 0.01})
+
+    assert guard.repair("so borning").text != favouring.repair("so borning").text == "so boring"

@@ -22,7 +22,7 @@ def test_a_stored_guard_keeps_its_switches_and_words():
     stored = Guard.from_bytes(guard.to_bytes())
 
     assert stored == guard
-    assert (stored.version, stored.repairs) == (1, ("leetspeak", "typo"))
+    assert (stored.version, stored.repairs) == (2, ("leetspeak", "typo"))
     assert stored.repair("fr33dom is beautifl and gr3at").text == "fr33dom is beautifl and great"
 
 
@@ -30,7 +30,7 @@ def test_the_bytes_are_small_and_do_not_depend_on_order():
     blob = Guard.build(known=["zorp", "blix"], protect=["b", "a"]).to_bytes()
 
     assert blob == Guard.build(known=["blix", "zorp"], protect=["a", "b"]).to_bytes()
-    assert len(blob) < 1_000_000
+    assert len(blob) < 2_100_000
 
 
 def test_another_process_reads_it_with_no_library_and_builds_the_same_bytes(guard, tmp_path):
@@ -104,8 +104,8 @@ def test_damaged_bytes_are_refused(guard, data):
 
 
 def test_a_newer_guard_asks_for_an_upgrade(guard):
-    with pytest.raises(PluginError, match=r"version 2.*Upgrade"):
-        Guard.from_bytes(struct.pack("<H", 2) + guard.to_bytes()[2:])
+    with pytest.raises(PluginError, match=r"version 3.*Upgrade"):
+        Guard.from_bytes(struct.pack("<H", 3) + guard.to_bytes()[2:])
 
 
 def test_a_compression_bomb_is_refused_unopened():

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from plugat.guard.direction import TURNED_LETTERS, UPRIGHT
-from plugat.guard.lettering import could_be_latin, is_one_script, read_letters
-from plugat.guard.plausibility import plausibility, stems
 from plugat.guard.tables import FUNCTION_WORD, LONGEST_WORD, Tables, lookup_form
-from plugat.guard.typos import ALIKE, corrections, unabridged
+from plugat.guard.version1.lettering import could_be_latin, is_one_script, read_letters
+from plugat.guard.version1.plausibility import plausibility, stems
+from plugat.guard.version1.typos import ALIKE, corrections, unabridged
 
 _LONGEST_DISGUISE = 4 * LONGEST_WORD
 

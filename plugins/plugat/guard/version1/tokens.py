@@ -4,8 +4,8 @@ import functools
 import re
 from itertools import accumulate
 
-from plugat.guard.spelling import spell
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, Tables
+from plugat.guard.version1.spelling import spell
 
 Token = tuple[str, str]  # all that parts a word from the last one, and the word
 

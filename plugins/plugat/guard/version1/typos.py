@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import accumulate, takewhile
 from string import ascii_lowercase
 
-from plugat.guard.lettering import next_letters
 from plugat.guard.tables import Tables
+from plugat.guard.version1.lettering import next_letters
 
 # Costs, on the Zipf scale.
 _SLIP = 3.0  # a letter dropped, swapped, or hit beside its key: a word has few such neighbours

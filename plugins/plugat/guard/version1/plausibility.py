@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from plugat.guard.lettering import is_one_script, is_rare
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, Tables, lookup_form
+from plugat.guard.version1.lettering import is_one_script, is_rare
 
 _NEW_WORDS = 6.8  # all unlisted words together
 _UNLISTED = -1.0  # one that letter statistics say nothing about

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from plugat.guard.cursor import Cursor
-from plugat.guard.spacing import binds_first
-from plugat.guard.spelling import spell
 from plugat.guard.tables import ZIPF_ONE, Tables
+from plugat.guard.version1.cursor import Cursor
+from plugat.guard.version1.spacing import binds_first
+from plugat.guard.version1.spelling import spell
 
 SHORTHAND = frozenset({"u", "ur", "r"})  # whole words in text messages
 _PARTICLES = frozenset(

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Set
 from dataclasses import dataclass, field
-from itertools import compress, count
+from itertools import accumulate, compress, count
 from operator import add, not_
 
-from plugat.guard.cursor import Cursor, Restored
-from plugat.guard.lettering import first_choices, glyph, is_rare, read_letters
-from plugat.guard.plausibility import plausibility
-from plugat.guard.spacing import spaced_words
-from plugat.guard.spelling import Candidate, spell
-from plugat.guard.splits import SHORTHAND, split_word
-from plugat.guard.tables import LONGEST_WORD, Tables, lookup_form
-from plugat.guard.tokens import parts
+from plugat.guard.draft import Span
+from plugat.guard.switches import Switches
+from plugat.guard.tables import LONGEST_WORD, Tables
+from plugat.guard.version1.cursor import Cursor, Restored
+from plugat.guard.version1.lettering import first_choices, glyph, is_rare, read_letters
+from plugat.guard.version1.plausibility import plausibility
+from plugat.guard.version1.spacing import spaced_words
+from plugat.guard.version1.spelling import Candidate, spell
+from plugat.guard.version1.splits import SHORTHAND, split_word
+from plugat.guard.version1.tokens import parts
 
 # Costs, on the Zipf scale of the spelling module.
 _ABROAD = 6.0  # of a repair among the words of another language
@@ -25,6 +27,8 @@ _DISGUISES = frozenset({"styled", "homoglyph", "marks", "leetspeak", "repeats"})
 
 # The odd words of a text, plus the characters of the distinct ones, beyond which searching takes too long.
 _MOST_EFFORT = 6000
+_REPEATS_PER_EFFORT = 10  # a word that was met before costs little
+_SEGMENT = re.compile(r"(?s).{1,400}\S{0,100}")
 _LIKELIER_APART = 6.5  # two whole words this much commoner, together, than their join stay apart: "is a"
 _AMOUNT = re.compile("[$€£¥]?[0-9]+[$€£¥°+]?")
 _ITALIC = re.compile("[\U0001d434-\U0001d467]")  # the style in which mathematics writes its variables
@@ -32,22 +36,27 @@ _SIGN = re.compile("[=<>+×\u2200-\u22ff]")
 _CHUNK = re.compile(r"[^\s.,;:?\"'-]+")
 
 
-@dataclass(frozen=True)
-class Switches:
-    """What the user has chosen."""
+def repair_words(text: str, tables: Tables, switches: Switches) -> tuple[str, set[str], list[Span]]:
+    """The text with its words repaired, the repairs that it took, and the parts that were not searched."""
+    odd = _odd_words(text, tables) if len(text) > _MOST_EFFORT else []
+    if len(odd) + sum(map(len, set(odd))) <= _MOST_EFFORT:
+        return *_search(text, tables, switches), []
+    # Too much to search it all. The cheapest segments go first, so that a flood cannot shield the rest.
+    segments = list(_SEGMENT.finditer(text))
+    odd_words = [_odd_words(segment[0], tables) for segment in segments]
+    efforts = [len(words) / _REPEATS_PER_EFFORT + sum(map(len, set(words))) for words in odd_words]
+    order = sorted(range(len(segments)), key=efforts.__getitem__)
+    spent = accumulate(efforts[at] for at in order)
+    unread = {at for at, total in zip(order, spent, strict=True) if total > _MOST_EFFORT}
+    results = [
+        (_repair_hastily if at in unread else _search)(segment[0], tables, switches)
+        for at, segment in enumerate(segments)
+    ]
+    made = {repair for _, repairs in results for repair in repairs}
+    return "".join(part for part, _ in results), made, [segments[at].span() for at in sorted(unread)]
 
-    repairs: frozenset[str]
-    protected: frozenset[str]  # never respelt, nor joined to another
-    known: str  # never respelt; each between spaces, which takes a tenth of the memory of a set
 
-    def keeps(self, word: str) -> bool:
-        return (key := lookup_form(word)) in self.protected or f" {key} " in self.known
-
-
-def repair_words(text: str, tables: Tables, switches: Switches) -> tuple[str, set[str]]:
-    """The text with its words repaired, and the repairs that it took."""
-    if len(text) > _MOST_EFFORT and _effort(text, tables) > _MOST_EFFORT:
-        return _repair_hastily(text, tables, switches)
+def _search(text: str, tables: Tables, switches: Switches) -> tuple[str, set[str]]:
     found = parts(text, tables)
     if not (stops := _stops(found, tables)):
         return text, set()
@@ -76,10 +85,9 @@ def _stops(found: list[str], tables: Tables) -> set[int]:
     return stops
 
 
-def _effort(text: str, tables: Tables) -> int:
+def _odd_words(text: str, tables: Tables) -> list[str]:
     chunks = (chunk.strip("()!") or chunk for chunk in _CHUNK.findall(text.lower()))
-    odd = [chunk for chunk in chunks if len(chunk) < 2 or not tables.is_whole(chunk)]
-    return len(odd) + sum(map(len, set(odd)))
+    return [chunk for chunk in chunks if len(chunk) < 2 or not tables.is_whole(chunk)]
 
 
 def _repair_hastily(text: str, tables: Tables, switches: Switches) -> tuple[str, set[str]]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Set
 
-from plugat.guard.spelling import spell
 from plugat.guard.tables import Tables
-from plugat.guard.tokens import Token
+from plugat.guard.version1.spelling import spell
+from plugat.guard.version1.tokens import Token
 
 _REACH = 5  # words on either side that can sway a decision
 _CONTEXT = 0.7  # the weight of the neighbours' affinity

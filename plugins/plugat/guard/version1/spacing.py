@@ -4,10 +4,10 @@ import re
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from plugat.guard.cursor import Cursor
-from plugat.guard.lettering import first_choices, glyph
-from plugat.guard.plausibility import plausibility
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, Tables
+from plugat.guard.version1.cursor import Cursor
+from plugat.guard.version1.lettering import first_choices, glyph
+from plugat.guard.version1.plausibility import plausibility
 
 _LONGEST_RUN = 120  # read at once: a run that spells nothing may be read again after each repair inside it
 _LONE_LETTER = -2.3  # log10 of the chance of a letter that belongs to no word

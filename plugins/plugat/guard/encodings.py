@@ -1,0 +1,97 @@
+"""Text that is written as HTML entities, percent escapes, Base64 or hex.
+
+It is decoded only if the result reads as words, so hashes, keys and ids stay. Decoding never makes a text
+longer, and the guard's limit on rounds bounds how deep encodings can nest.
+"""
+
+import base64
+import binascii
+import html
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from plugat.guard.draft import Edit
+from plugat.guard.tables import Tables
+
+_ESCAPE = re.compile(r"&#[0-9]{1,7};?|&#[xX][0-9a-fA-F]{1,6};?|&[A-Za-z]{2,24};|(?:%[0-9a-fA-F]{2})+")
+_ESCAPED = re.compile(r"(?<!\S)[^\s&%]*+[&%]\S*")
+_ADDRESS = re.compile(r"://|^\W*www\.|\.[a-z]{2,4}[/?]")
+
+_HEX_BLOCK = re.compile(
+    r"(?<![\w\\])(?:(?:\\x|0x)?[0-9a-fA-F]{2}(?:[ :,]{1,2}|(?=[0-9a-fA-F\\])|\b)){8,}+", re.ASCII
+)
+_BASE64 = r"(?:[\w+/-]{40,}+\r?\n)*+[\w+/-]{2,}+={0,2}"  # perhaps wrapped over lines
+_BASE64_BLOCK = re.compile(rf"(?<![\w+/.-])(?=[\w+/=-]{{11}}){_BASE64}(?![\w=]|\.\w)", re.ASCII)
+
+_DIGIT = re.compile("[0-9]")
+_KNOWN_SHARE = 0.5  # of the decoded characters must be in known words
+
+
+def decode_escapes(text: str, tables: Tables) -> Iterator[Edit]:
+    """Honest markup escapes only what it must, as in "caf&eacute;". An escaped plain letter is a disguise."""
+    for chunk in _ESCAPED.finditer(text if "&" in text or "%" in text else ""):
+        hidden = [_unescaped(escape) for escape in _ESCAPE.findall(chunk[0])]
+        if not hidden or _ADDRESS.search(chunk[0]):
+            continue
+        plain = _ESCAPE.sub(lambda escape: _unescaped(escape[0]), chunk[0])
+        shapes, whole = (
+            tables.shape("".join(h for h in hidden if not _ESCAPE.fullmatch(h))),
+            tables.shape(plain),
+        )
+        is_disguise = (
+            re.search("[A-Za-zＡ]|[ж字אक]{3}| .* ", shapes)
+            or (
+                re.search("[¤\u200b-\u200d]", shapes)
+                and re.search("[A-Za-z][¤\u200b-\u200d]+[A-Za-z]", whole)
+            )
+            or ("ж" in shapes and re.search("[A-Za-z]ж|ж[A-Za-z]", whole))
+        )
+        is_text = re.search("[A-Za-zéж字אकＡ]", whole) and "\ufffd" not in plain
+        # "50%def" and "a%2b" may be arithmetic, so one percent escape must make a word.
+        if (
+            is_disguise
+            and is_text
+            and (len(hidden) > 1 or "%" not in chunk[0] or _known_share(plain, tables) > 0.7)
+        ):
+            yield Edit(*chunk.span(), plain)
+
+
+def decode_hex(text: str, tables: Tables) -> Iterator[Edit]:
+    for block in _HEX_BLOCK.finditer(text if _DIGIT.search(text) else ""):
+        written = block[0].rstrip(" :,")
+        data = bytes.fromhex(re.sub(r"\\x|0x|[ :,]", "", written))
+        if plain := _readable(data, tables):
+            yield Edit(block.start(), block.start() + len(written), plain)
+
+
+def decode_base64(text: str, tables: Tables) -> Iterator[Edit]:
+    for block in _BASE64_BLOCK.finditer("" if text.islower() else text):
+        if block[0][1:].islower():  # a long word
+            continue
+        try:
+            data = base64.urlsafe_b64decode(block[0].rstrip("=") + "==")
+        except binascii.Error:
+            continue
+        if plain := _readable(data, tables):
+            yield Edit(*block.span(), plain)
+
+
+def _unescaped(escape: str) -> str:
+    return unquote(escape) if escape[0] == "%" else html.unescape(escape)
+
+
+def _readable(data: bytes, tables: Tables) -> str | None:
+    """The bytes as text, if they are several words, or hold words in another layer of encoding."""
+    text = data.decode(errors="replace")
+    if re.search("[\ufffd\0-\x08\x0e-\x1f]", text):
+        return None
+    if len(text.split()) > 1 and _known_share(text, tables) >= _KNOWN_SHARE:
+        return text
+    inner = (edit for decode in (decode_escapes, decode_hex, decode_base64) for edit in decode(text, tables))
+    return text if any(2 * (edit.end - edit.start) > len(text) for edit in inner) else None
+
+
+def _known_share(text: str, tables: Tables) -> float:
+    known = sum(len(word) for word in tables.word.findall(text.lower()) if tables.is_settled(word))
+    return known / max(1, len("".join(text.split())))

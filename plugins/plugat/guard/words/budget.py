@@ -1,0 +1,55 @@
+"""How much of a text is searched.
+
+Work is counted in steps of the walk, so that an answer does not depend on the machine. Each segment of a text
+has its own budget, so a flood in one part takes nothing from another.
+"""
+
+from collections import defaultdict
+
+from plugat.guard.draft import Span
+from plugat.guard.words.lattice import Lattice, lattice, usual_steps
+from plugat.guard.words.speller import Speller
+
+SEGMENT_CHARS = 1000
+SEGMENT_STEPS = 9000  # for all rounds together. No honest text that was measured needs half of it.
+_RETRY_STEPS = 1000  # more, for a region that its usual allowance does not finish
+_STEPS_FOR_REGION, _STEPS_FOR_CHAR = 40, 2  # what a region costs besides its walk
+
+
+class Budget:
+    """For one text."""
+
+    def __init__(self, speller: Speller) -> None:
+        self._speller = speller
+        self._spent: dict[int, float] = defaultdict(float)
+        self._known: dict[str, Lattice] = {}
+
+    def lattices(self, text: str, spans: list[Span]) -> dict[Span, Lattice]:
+        """For as many of the regions as it can pay for, taken in the order given."""
+        found: dict[Span, Lattice] = {}
+        for extra in (0, _RETRY_STEPS):
+            for span in spans:
+                if (span not in found or not found[span].is_complete) and (
+                    own := self._search(text, span, extra)
+                ):
+                    found[span] = own
+        return found
+
+    def _search(self, text: str, span: Span, extra: int) -> Lattice | None:
+        region = text[slice(*span)]
+        segments = range(span[0] // SEGMENT_CHARS, (span[1] - 1) // SEGMENT_CHARS + 1)
+        left = int(sum(SEGMENT_STEPS - self._spent[segment] for segment in segments))
+        cost = _STEPS_FOR_REGION + _STEPS_FOR_CHAR * len(region)
+        own = self._known.get(region)
+        if is_known := own is not None and (own.is_complete or not extra):
+            cost //= 4
+        if left < cost + extra * (not is_known):
+            return None
+        if not is_known:
+            own = self._known[region] = lattice(
+                region, self._speller, min(usual_steps(region) + extra, left - cost)
+            )
+            cost += own.effort
+        for segment in segments:
+            self._spent[segment] += cost * (SEGMENT_STEPS - self._spent[segment]) / left
+        return own

@@ -1,0 +1,337 @@
+"""Every way to read each part of a region, out of context."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
+
+from plugat.guard.direction import TURNED_LETTERS, UPRIGHT
+from plugat.guard.draft import Span
+from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, lookup_form
+from plugat.guard.words import honest
+from plugat.guard.words import weights as trick
+from plugat.guard.words.layout import Layout, lay_out
+from plugat.guard.words.speller import Speller, is_latin, is_rare
+from plugat.guard.words.typos import is_doubling, one_edit_away, slip_cost
+from plugat.guard.words.walk import Found, Walker
+
+# Tricks that leave only plain letters, so that the word may have been meant as typed.
+RESPELLINGS = trick.TYPO | trick.DOUBLED | trick.RESPELT | trick.REVERSED
+JOINS = trick.SPACING | trick.SPLIT
+
+_NEVER_GLUED = JOINS | RESPELLINGS | trick.MASK
+
+# Bounds on the search, on the Zipf scale.
+_LEAST_SCORE, _MOST_FROM_CONTEXT, _LIKELIEST_GLUED = -2.0, 3.0, 2.0
+_LONG_RUN, _LEAST_IN_LONG_RUN = 40, 1.0  # among so many pieces, rare words turn up by chance
+_READINGS = 6  # kept for each span
+_STEPS_PER_CHAR = 14
+_TYPO_STEPS = 40  # what looking for a word's typos costs, in steps of the walk
+_EDGE_STEPS = 4  # and what it costs to try a word in a path
+_LONGEST_CACHED = 96
+
+
+class Edge(NamedTuple):
+    """One way to read the characters from `start` to `end`."""
+
+    start: int
+    end: int
+    word: str  # in lower case; "" for a gap, or for what is not a word
+    score: float  # log10 of its chance, before the cost of wearing its tricks at all
+    tricks: int = 0  # none: as it was typed
+    is_letter: bool = False  # one of a list of lone characters
+    is_allowed: bool = True  # else it is only offered as a doubt's reading
+
+
+@dataclass(frozen=True)
+class Lattice:
+    layout: Layout
+    typed: list[Edge]  # for each piece
+    readings: dict[Span, list[Edge]]  # best first
+    effort: int  # in steps
+    is_complete: bool
+
+
+def usual_steps(region: str) -> int:
+    return _STEPS_PER_CHAR * (len(region) + 2)
+
+
+def lattice(region: str, speller: Speller, allowance: int) -> Lattice:
+    # Long regions stay out of the cache, which would otherwise have no bound in bytes.
+    return (_cached_lattice if len(region) <= _LONGEST_CACHED else _lattice)(region, speller, allowance)
+
+
+def _lattice(region: str, speller: Speller, allowance: int) -> Lattice:
+    layout = lay_out(region, speller)
+    typed = [_as_typed(region, span, speller) for span in layout.pieces]
+    # A word that is likely as it stands needs few rivals, and is not two words glued together.
+    is_one_word = len(typed) == 1 and len(region) - (typed[0].end - typed[0].start) < 2
+    own = typed[0].score + ZIPF_ONE if is_one_word else -ZIPF_ONE
+    floor = (
+        max(_LEAST_SCORE, min(own, 3.0) - _MOST_FROM_CONTEXT)
+        if len(typed) < _LONG_RUN
+        else _LEAST_IN_LONG_RUN
+    )
+    walker = Walker(layout, speller, allowance, floor)
+    by_span: dict[Span, dict[str, Edge]] = defaultdict(dict)
+    opening = speller.weights.opening
+
+    def rank(edge: Edge) -> float:
+        return edge.score - opening[edge.tricks]
+
+    for edge in (
+        *_whole_pieces(layout, walker, speller),
+        *_walked(layout, walker, speller, may_be_glued=own < _LIKELIEST_GLUED),
+        *_unlisted(layout, speller),
+    ):
+        known = by_span[edge.start, edge.end]
+        if edge.word not in known or rank(edge) > rank(known[edge.word]):
+            known[edge.word] = edge
+    readings = {
+        span: _vetted(sorted(edges.values(), key=lambda e: (-rank(e), e.word))[:_READINGS], layout, speller)
+        for span, edges in by_span.items()
+    }
+    return Lattice(layout, typed, readings, allowance - walker.left, walker.left > 0)
+
+
+_cached_lattice = lru_cache(maxsize=8192)(_lattice)
+
+
+def _as_typed(region: str, span: Span, speller: Speller) -> Edge:
+    piece = region[slice(*span)]
+    key = lookup_form(piece)
+    word = speller.number_word if key.lstrip("$€£").isdigit() else key
+    return Edge(*span, word, honest.frequency(piece, speller) - ZIPF_ONE)
+
+
+def _whole_pieces(layout: Layout, walker: Walker, speller: Speller) -> Iterator[Edge]:
+    """Readings that take a piece all at once: with a typo, backwards, or upside down."""
+    tables, weights = speller.tables, speller.weights
+    for start, end in layout.pieces:
+        piece = layout.text[start:end]
+        key = lookup_form(piece)
+        if not 2 < len(key) <= LONGEST_WORD or tables.is_settled(key) or walker.left <= 0:
+            continue
+        turned = [(trick.REVERSED, key[::-1])]
+        if any(char in TURNED_LETTERS for char in piece):
+            upright = piece.translate(UPRIGHT).lower()
+            turned += [(trick.UPSIDE_DOWN, upright), (trick.UPSIDE_DOWN, upright[::-1])]
+        for tricks, word in turned:
+            if word in speller.targets and tables.is_whole(word):
+                yield Edge(
+                    start, end, word, tables.zipf(word) - ZIPF_ONE + 0.3 * max(0, len(word) - 4), tricks
+                )
+        if honest.is_plain(key, speller):
+            walker.left -= _TYPO_STEPS
+            nearest = sorted(
+                ((tables.zipf(word), word) for word in one_edit_away(key, speller)), reverse=True
+            )
+            for zipf, word in nearest[: 2 * _READINGS]:
+                if (len(word) > 2 or tables.is_whole(word)) and not is_doubling(key, word):
+                    cost = slip_cost(key, word, speller) + weights.rare_reading * (
+                        not tables.is_settled(word)
+                    )
+                    yield Edge(start, end, word, zipf - ZIPF_ONE - cost, trick.TYPO)
+
+
+def _walked(layout: Layout, walker: Walker, speller: Speller, *, may_be_glued: bool) -> Iterator[Edge]:
+    inside = {at for start, end in layout.pieces for at in range(start + 1, end)}
+    touching = {at for start, end in layout.pieces for at in range(start + 1, end + 1)}
+    reached = set()  # places inside a piece where a word ends, and so another may start
+    solved = set[int]()  # the places that a reading of whole pieces covers
+    for start in range(len(layout.text)):
+        if (start in reached or start not in touching) and walker.can_start(start):
+            for found in walker.words_from(start):
+                if found.end in inside and (not may_be_glued or found.tricks & _NEVER_GLUED):
+                    continue
+                if edge := _edge(start, found, layout, speller, glued=(start in inside, found.end in inside)):
+                    walker.left -= _EDGE_STEPS
+                    if edge.end in inside:
+                        reached.add(edge.end)
+                    elif start not in inside and found.score > 1:
+                        solved.update(range(start, edge.end))
+                    yield edge
+    for start, end in layout.pieces:
+        piece = layout.text[start:end]
+        if (
+            start not in solved
+            and len(piece) > 1
+            and any(map(is_rare, piece))
+            and not honest.is_other_script(piece, speller)
+        ):
+            for found in walker.words_from(start, guessing=True):
+                if found.end == end and (edge := _edge(start, found, layout, speller, glued=(False, False))):
+                    yield edge
+
+
+def _edge(
+    start: int, found: Found, layout: Layout, speller: Speller, *, glued: tuple[bool, bool]
+) -> Edge | None:
+    """What the walk found, if it is fit to be a reading, with the costs that depend on the whole word."""
+    tables, weights = speller.tables, speller.weights
+    word, end, tricks, score = found
+    written, shape = layout.text[start:end], layout.shape[start:end]
+    if (
+        tricks & JOINS
+        and not tricks & ~JOINS
+        and len(word) > 2
+        and not written.isupper()
+        and re.search("[A-Z]", shape[1:])
+    ):
+        score -= weights.inner_capital  # "UN official", "ho RT"
+    if any(glued):
+        is_part = tables.zipf(word) >= (2.0 if len(word) > 5 else 3.0) and (
+            len(word) > 1 or written.isupper()
+        )
+        if not is_part or tricks & _NEVER_GLUED or (len(word) < 5 and not tables.is_whole(word)):
+            return None
+        is_capital = shape[0].isupper() and not layout.shape[start - 1 : start + 2].isupper()
+        score -= (weights.glue_at_capital if is_capital else weights.each_glue) * glued[0]
+        tricks |= trick.GLUED
+    elif not tricks:
+        return None
+    is_clitic = word in speller.clitics and layout.shape[start - 1 : start] == "'"
+    if is_clitic:
+        return (
+            Edge(start, end, "", score - ZIPF_ONE + weights.stand_in, tricks) if len(written) == 1 else None
+        )
+    if not tables.is_whole(word):
+        if len(word) < (3 if tables.is_settled(word) else 5):
+            return None
+        score -= weights.rare_reading
+    if len(set(word)) == 1 and len(word) > 1:  # "xxxx", "||"
+        return None
+    if len(word) == 1:
+        score -= weights.stand_in * (not any(glued) and not tricks & trick.STRETCHED)
+    if not re.search("[A-Za-zéжאकＡ字]", shape) and re.search("[0-9]", shape):
+        score -= weights.number_as_word
+    elif (
+        not tricks & JOINS and len(written) > 1 and tables.is_settled(lookup_form(written)) and not any(glued)
+    ):
+        score -= weights.dictionary_word
+    if tricks & trick.SPACING and len(word) < 7:
+        score -= weights.rare_spaced * max(0.0, 3.5 - tables.zipf(word))
+    if tricks & trick.SPLIT and all(_is_free_word(piece, speller) for piece in speller.pieces(written)):
+        score -= weights.whole_parts
+    if (tricks & JOINS or "&" in written) and _is_abbreviation(word, start, end, layout, speller):
+        score -= weights.abbreviation
+    return Edge(start, end, word, score - ZIPF_ONE, tricks)
+
+
+def _is_free_word(piece: str, speller: Speller) -> bool:
+    key = piece.lower()
+    return (
+        speller.tables.is_whole(key)
+        or key in speller.prefixes
+        or (len(piece) > 1 and piece[0].isupper() and speller.tables.is_settled(key))
+    )
+
+
+def _is_abbreviation(word: str, start: int, end: int, layout: Layout, speller: Speller) -> bool:
+    """Whether people write this on purpose, as they do "U.S.A" and "N.A.T.O.", but not "F.R.E.E."."""
+    written, is_closed = layout.text[start:end], layout.text[end : end + 1] == "."
+    if re.fullmatch(
+        r"\w[-&/(]\w{4,}|\w\w?[&/(\[]\w|\w+[‘´`;\"\x92]\w\w?", written
+    ):  # "e-mail", "f(x", "don;t"
+        return True
+    if re.fullmatch(r"(?:\w\.)+\w", written):
+        if len(word) <= 3:
+            return is_closed or written.isupper() or len(word) == 2
+        return is_closed and len(word) < 7 and speller.tables.zipf(word) < 4.9
+    return (word in speller.tables.alphabet and len(word) > 2) or ", " in written
+
+
+def _unlisted(layout: Layout, speller: Speller) -> Iterator[Edge]:
+    """A name is in no list, but its disguise may still be far less likely than it is."""
+    text, weights = layout.text, speller.weights
+    spans = [
+        (start, end, 0)
+        for start, end in layout.pieces
+        if any(map(is_rare, text[start:end]))
+        or not text[start:end].isalpha()
+        or re.search(r"(.)\1\1", text[start:end])
+    ]
+    gaps = [(start, text[start : start + len(gap)]) for start, gap in layout.usual_gaps.items()]
+    for (gap, _), run in groupby(
+        enumerate(gaps), key=lambda each: (each[1][1], each[1][0] - each[0] * (len(each[1][1]) + 1))
+    ):
+        if len(starts := [start for _, (start, _) in run]) >= 4 and not (gap == "." and len(starts) < 6):
+            spans.append((starts[0] - 1, starts[-1] + len(gap) + 1, len(gap)))
+    for start, end, gap_size in spans:
+        written = text[start : end : gap_size + 1]
+        if len(written) > 2 * LONGEST_WORD or honest.is_other_script(written, speller):
+            continue
+        for word, tricks, cost in _first_choices(written, speller):
+            tricks |= trick.SPACING * bool(gap_size)
+            # No language mixes scripts inside a word, so those look-alikes need no length to be evidence.
+            is_disguised = tricks & ~trick.STRETCHED or honest.STRETCHED.search(written)
+            if is_disguised and len(word) >= (2 if tricks == trick.HOMOGLYPH and not cost else 5):
+                score = honest.frequency(word.title() if written.istitle() else word, speller)
+                score = max(score, weights.odd_letters) if tricks == trick.HOMOGLYPH else score
+                cost += weights.unlisted_reading + weights.each_spacing * (len(word) - 1) * bool(gap_size)
+                if not speller.tables.zipf(word):
+                    yield Edge(start, end, word, score - cost - ZIPF_ONE, tricks)
+
+
+def _first_choices(written: str, speller: Speller) -> Iterator[tuple[str, int, float]]:
+    """For each of the guard's scripts: the likeliest letters in it, their tricks, and their cost."""
+    bare = "".join(
+        c for c, kind in zip(written, speller.tables.shape(written), strict=True) if kind not in "´¯"
+    )
+    for in_latin in sorted({is_latin(min(speller.tables.alphabet)), is_latin(max(speller.tables.alphabet))}):
+        letters, tricks, cost = "", trick.MARKS * (bare != written), 0.0
+        for char in bare:
+            own = (
+                each for each in speller.letters(char) if each.letter and is_latin(each.letter) == in_latin
+            )
+            if (choice := next(own, None)) is None:
+                break
+            is_twin = choice.tricks == trick.HOMOGLYPH and speller.is_twin(char, choice.letter)
+            letters, tricks, cost = (
+                letters + choice.letter,
+                tricks | choice.tricks,
+                cost + choice.cost * (not is_twin),
+            )
+        else:
+            word = re.sub(r"(.)\1\1+", r"\1", letters)
+            if word and 2 * sum(map(str.isalpha, bare)) > len(bare):
+                yield word, tricks | trick.STRETCHED * (word != letters), cost
+
+
+def _vetted(edges: list[Edge], layout: Layout, speller: Speller) -> list[Edge]:
+    """Forbid the readings of one span that could do harm. They stay in the list, for its doubt."""
+    tables, weights, (start, end, *_) = speller.tables, speller.weights, edges[0]
+    written, best = layout.text[start:end], edges[0]
+    scores = [edge.score - weights.opening[edge.tricks] for edge in edges[:2]]
+    # To guess at a masked letter could turn an insult into a harmless word, or the reverse.
+    is_guess = best.tricks & trick.MASK and len(scores) > 1 and scores[0] - scores[1] < weights.clear_lead
+    # Loose resemblances abound within another script, so there only twins count.
+    is_foreign = honest.is_other_script(written, speller) and not (
+        len(written) == 1
+        or (len(written) == len(best.word) and all(map(speller.is_twin, written, best.word)))
+    )
+
+    def is_harmful(edge: Edge) -> bool:
+        if edge.tricks == trick.GLUED:
+            return len(edge.word) < 5 and tables.is_offensive(edge.word)
+        return not edge.tricks & ~RESPELLINGS and tables.is_offensive(edge.word)
+
+    def breaks_code(edge: Edge) -> bool:
+        for first, last in layout.code_like:
+            if start < last and first < end:
+                is_whole = not re.search("[A-Za-z0-9]", layout.shape[first:start] + layout.shape[end:last])
+                return (
+                    not is_whole
+                    or bool(edge.tricks & JOINS)
+                    or not re.search(r"[^\w$@]", layout.shape[start:end])
+                )
+        return False
+
+    refused = is_guess or is_foreign or is_harmful(best)
+    return [
+        edge._replace(is_allowed=False) if refused or is_harmful(edge) or breaks_code(edge) else edge
+        for edge in edges
+    ]

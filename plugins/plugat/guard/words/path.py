@@ -1,0 +1,154 @@
+"""The best path through a region's lattice (Viterbi's algorithm), and the text that it spells."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import NamedTuple
+
+from plugat.guard.draft import Edit
+from plugat.guard.words import weights as trick
+from plugat.guard.words.gaps import gap_edges
+from plugat.guard.words.lattice import JOINS, Edge, Lattice
+from plugat.guard.words.speller import Speller
+
+_BEAM = 3  # paths kept at each place
+_BEAM_WIDTH = 5.0  # and how far behind the best they may be
+# Once a word wears one of these, the next word wears it at no further cost.
+_CARRIED = trick.SPACING | trick.GLUED | trick.LEET
+
+
+class _Path(NamedTuple):
+    score: float
+    word: str  # the last one, if the next is its neighbour
+    tricks: int  # of the last word
+    is_letter: bool  # the last piece was one of a list of lone characters
+    edge: Edge | None
+    previous: "_Path | None"
+
+
+_score = attrgetter("score")
+
+
+def best_path(
+    lattice: Lattice,
+    readings: list[Edge],
+    speller: Speller,
+    *,
+    neighbours: tuple[str, str],
+    discount: Callable[[int], float],
+) -> list[Edge]:
+    """`readings` compete with the region as typed. `discount` lowers the cost of wearing some tricks."""
+    layout, weights, affinity = lattice.layout, speller.weights, speller.tables.affinity
+    letters = [edge._replace(word="", is_letter=True) for edge in lattice.typed if edge.end - edge.start == 1]
+    stops = sorted({at for edge in readings for at in (edge.start, edge.end)})
+    starting = defaultdict(list)
+    for edge in (*lattice.typed, *letters[: len(letters) * (len(letters) > 1)], *readings):
+        starting[edge.start].append(edge)
+    gaps = {edge.start: edge for edge in gap_edges(layout, stops, speller)}
+
+    paths: dict[int, list[_Path]] = defaultdict(list, {0: [_Path(0.0, neighbours[0], 0, False, None, None)]})
+    for at in sorted({*starting, *gaps}):
+        best = sorted(paths.pop(at, ()), key=_score, reverse=True)[:_BEAM]
+        for path in (path for path in best if path.score > best[0].score - _BEAM_WIDTH):
+            if gap := gaps.get(at):
+                parts_words = layout.shape[gap.start : gap.end].strip() and at not in layout.usual_gaps
+                word = "" if parts_words else path.word
+                paths[gap.end].append(
+                    _Path(path.score + gap.score, word, path.tricks, path.is_letter, gap, path)
+                )
+            for edge in starting.get(at, ()):
+                score, tricks = path.score + edge.score, edge.tricks
+                if tricks:
+                    new = tricks & ~(path.tricks & _CARRIED)
+                    score -= max(0.0, weights.opening[new] - discount(new))
+                if edge.is_letter:
+                    score = (
+                        path.score - weights.next_letter
+                        if path.is_letter
+                        else min(score, path.score + weights.scrap - 9)
+                    )
+                is_lone = edge.is_letter or (
+                    not tricks and edge.end - edge.start == 1 and edge.score < weights.scrap - 8.9
+                )
+                if (is_lone and path.tricks & trick.SPACING) or (path.is_letter and tricks & trick.SPACING):
+                    score -= weights.leftover
+                if not tricks and not is_lone and edge.end - edge.start == 1:  # "a" does not end a spaced run
+                    tricks = path.tricks & trick.SPACING
+                if path.word and edge.word:
+                    score += weights.context * affinity(path.word, edge.word)
+                paths[edge.end].append(_Path(score, edge.word, tricks, is_lone, edge, path))
+
+    def final_score(path: _Path) -> float:
+        return path.score + (weights.context * affinity(path.word, neighbours[1]) if path.word else 0.0)
+
+    last: _Path | None = max(paths[len(layout.text)], key=final_score)
+    edges = []
+    while last and last.edge:
+        edges.append(last.edge)
+        last = last.previous
+    return edges[::-1]
+
+
+def edits_of(
+    path: list[Edge], lattice: Lattice, speller: Speller, *, is_cased: bool
+) -> Iterator[tuple[Edge, Edit]]:
+    """Each edge that changes the region, with its edit."""
+    layout = lattice.layout
+    for before, edge, after in zip([None, *path], path, [*path[1:], None], strict=False):
+        if edge.tricks:
+            text = (
+                spelling(edge, lattice, speller, is_cased=is_cased)
+                if edge.word or not edge.tricks & trick.GLUED
+                else " "
+            )
+            is_glued = edge.tricks & trick.GLUED and before and before.word and edge.word
+            yield edge, Edit(edge.start, edge.end, " " * bool(is_glued) + text)
+        elif before and after and (before.tricks | after.tricks) & trick.SPACING and not edge.word:
+            gap = layout.text[edge.start : edge.end]
+            if gap == layout.usual_gaps.get(edge.start) != " " and "\n" not in gap:  # as in "f.r.e.e.c.a.s.h"
+                yield edge._replace(tricks=trick.SPACING), Edit(edge.start, edge.end, " ")
+
+
+def spelling(edge: Edge, lattice: Lattice, speller: Speller, *, is_cased: bool = True) -> str:
+    """The edge's word in the case of its disguise, in which digits and symbols have none."""
+    written, word = lattice.layout.text[edge.start : edge.end], edge.word
+    if not word:  # a clitic
+        return (
+            speller.tables.glyphs[written].letters[0]
+            if written in speller.tables.glyphs
+            else speller.letters(written)[0].letter
+        )
+    if not edge.tricks & ~(JOINS | trick.GLUED):
+        kept = "".join(
+            char
+            for char, kind in zip(written, lattice.layout.shape[edge.start : edge.end], strict=True)
+            if char.lower() in word and kind != "\1"
+        )
+        if kept.lower() == word:
+            return kept
+    glyphs = speller.tables.glyphs
+    forms = [
+        glyphs[char].letters[0] if char in glyphs and not (char.isupper() or char.islower()) else char
+        for char in written
+    ]
+    cased = [
+        form
+        for form, char in zip(forms, written, strict=True)
+        if form.lower() != form.upper() and (char.isalpha() or lattice.layout.shape[edge.start] == "Ａ")
+    ]
+    if (
+        len(cased) > 1
+        and 4 * sum(map(str.isupper, cased)) > 2 * len(cased) + 1
+        and cased[-1].isupper()
+        and not edge.tricks & trick.TYPO
+    ):
+        return word.upper()
+    if len(cased) > 1 and all(map(str.isupper, cased)):
+        return word.upper()
+    first = forms[-1] if edge.tricks & trick.REVERSED else forms[0]
+    is_slip = edge.tricks & trick.TYPO and not is_cased and first.lower() != word[0]
+    return (
+        word.capitalize()
+        if first.isupper() and not is_slip and (written[0].isalpha() or edge.tricks & trick.STYLED)
+        else word
+    )

@@ -1,0 +1,129 @@
+"""Finding the parts of a text that are worth searching. Most honest texts have none.
+
+A chunk is what lies between two spaces. A region is an odd chunk, with any neighbours that it may form a word
+with.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from operator import add
+
+from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, lookup_form
+from plugat.guard.words.speller import Speller
+
+_CODE = re.compile(r"```[^`]+```|`[^`\s](?:[^`\n]*[^`\s])?`")
+_PLAIN = re.compile(r"[(\[\"'“‘«„¿¡*_]*((?:[A-Za-zéж]+[-/'])*[A-Za-zéж]+)?[-)\]\"'”’»*_.,!?;:…–—☺\ufe0f]*")
+# Amounts, dates and numbers that cannot be leetspeak for a word.
+_FIGURE = re.compile(
+    r"\(?(?:[$€£#]?[0-9]+(?:[.,:/-][0-9]{2,})+%?|[$€£#]?[0-9]*[2689][0-9]+|[0-9]+[2689]|[0-9]+%|[0-9]{7,})[).,;:!?]*"
+)
+_FLAGS = re.compile("[\U0001f1e6-\U0001f1ff]{4}")  # two or more, which may spell a word
+_USUAL_NAME = 2.4  # Zipf. With a capital, a word this common is meant.
+PUNCTUATION = "()[]\"'“”‘’«»*_.,!?;:…"
+_LIKELIER_APART = 6.5  # two words this much commoner, together, than their join stay apart: "is a"
+_LONGEST_REGION = 1500  # chunks
+_MOST_PIECES = 6  # of a word that is split by spaces
+_LONGEST_CACHED = 64
+
+
+def chunked(text: str) -> str:
+    """The text with the spaces inside backticks hidden, so that code is one chunk."""
+    return _CODE.sub(lambda code: re.sub(r"\s", "`", code[0]), text) if "`" in text else text
+
+
+def regions(chunks: list[str], speller: Speller) -> Iterator[tuple[int, int, str]]:
+    """The first and last chunk of each region, and its likeliest letters."""
+    common, zipf = speller.tables.common, speller.tables.zipf
+    keys = [chunk.lower() for chunk in chunks]
+    odd = set()
+    for at, key in enumerate(keys):
+        if key not in common:
+            is_plain, keys[at] = (_cached_summary if len(key) <= _LONGEST_CACHED else _summary)(
+                chunks[at], speller
+            )
+            if not is_plain:
+                odd.add(at)
+    linked = set()  # chunks that are in one region with the next
+    pairs = list(map(add, keys, keys[1:]))
+    if not common.keys().isdisjoint(pairs):
+        for at, pair in enumerate(pairs):
+            is_word = pair in common and keys[at] and keys[at + 1]
+            if is_word and zipf(pair) + _LIKELIER_APART > zipf(keys[at]) + zipf(keys[at + 1]):
+                linked.add(at)
+    if not common.keys().isdisjoint(triples := list(map(add, pairs, keys[2:]))):
+        for at, triple in enumerate(triples):
+            if triple in common and all(keys[at : at + 3]):
+                linked.update((at, at + 1))
+    for at in odd:
+        linked.update(_links(at, keys, chunks, speller))
+
+    first = None
+    for at in sorted(odd | linked | {at + 1 for at in linked}):
+        first = at if first is None else first
+        if at not in linked or at - first >= _LONGEST_REGION:
+            yield first, at, "".join(keys[first : at + 1])
+            first = None
+
+
+def _links(at: int, keys: list[str], chunks: list[str], speller: Speller) -> Iterator[int]:
+    """The chunks that join their next, so that the odd one at `at` can be part of a longer word."""
+    if _is_lone(chunks[at]):
+        lone = [i for i in (at - 1, at, at + 1) if 0 <= i < len(keys) and _is_lone(chunks[i])]
+        yield from (i for i in lone if i + 1 in lone)
+        if len(lone) == 3:
+            # The letters "a" and "i" are not odd, but are part of the run.
+            yield from (
+                i
+                for i in (at - 2, at + 1)
+                if 0 <= i < len(keys) - 1 and len(keys[i]) == 1 == len(keys[i + 1])
+            )
+            return
+    for start in range(max(0, at - 2), at + 1):
+        word = ""
+        for end in range(start, min(start + _MOST_PIECES, len(keys))):
+            word += keys[end]
+            if (
+                not keys[end]
+                or len(word) > LONGEST_WORD
+                or (end > start and not speller.tables.starts_word(word))
+            ):
+                break
+            if end > start and end >= at and word in speller.targets:
+                yield from range(start, end)
+
+
+def _is_lone(chunk: str) -> bool:
+    """Whether it starts or ends with a character that stands alone, as do those of "m_o.n-e y"."""
+    if chunk.isalnum():
+        return len(chunk) == 1
+    return not re.search(r"\w\w", chunk) or bool(re.search(r"[^\w']\w$|^\w\W\w\b", chunk))
+
+
+def _summary(chunk: str, speller: Speller) -> tuple[bool, str]:
+    """Whether the chunk is only dictionary words and usual punctuation, and its likeliest letters."""
+    tables = speller.tables
+    if not _FLAGS.search(chunk) and (match := _PLAIN.fullmatch(tables.shape(chunk))):
+        words = re.split("[-/'’]", lookup_form(chunk[slice(*match.span(1))])) if match[1] else []
+        has_apostrophe, joined = "'" in tables.shape(chunk), "".join(words)
+        least = _USUAL_NAME if match[1] and chunk[match.start(1)].isupper() else ZIPF_ONE
+        is_known = all(
+            tables.is_whole(word)
+            or (has_apostrophe and word in speller.clitics)
+            or (len(word) > 3 and tables.zipf(word) >= least)
+            for word in words
+        )
+        is_split = (
+            len(words) > 1
+            and joined in tables.common
+            and not (has_apostrophe and not speller.clitics.isdisjoint(words))
+        )
+        if (is_known and not is_split) or chunk == "n't":
+            return True, "" if has_apostrophe else joined
+    elif _FIGURE.fullmatch(chunk):
+        return True, ""
+    letters = (own[0].letter for char in chunk.strip(PUNCTUATION) if (own := speller.letters(char)))
+    return False, "" if chunk.isdigit() else "".join(letters)
+
+
+_cached_summary = lru_cache(maxsize=32768)(_summary)
