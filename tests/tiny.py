@@ -1,16 +1,19 @@
 """Tiny real models and toy reviews, built on the spot."""
 
+import dataclasses
 import hashlib
 import random
 
+import numpy as np
 import tokenizers
 import torch
 import transformers
 
 from plugat import Plugin
 from plugat.guard import Guard
-from plugat.plugin.manifest import Manifest
+from plugat.plugin.manifest import Manifest, ReviewSettings
 from plugat.plugin.module import Module
+from plugat.plugin.review import CLUES, Detector, ReviewRule
 
 GOOD = ["great", "wonderful", "excellent", "lovely", "superb", "charming"]
 BAD = ["terrible", "awful", "boring", "dreadful", "horrible", "dull"]
@@ -150,3 +153,37 @@ def random_plugin(model, *, seed=0, tokens=2, prefixes=3, rank=2, guard=True):
         0.1 * torch.randn(base.layers, 2, rank, base.hidden_size, generator=generator) if rank else None,
     )
     return Plugin(Manifest(base, model.labels), guard=Guard.build() if guard else None, module=module)
+
+
+def with_review_rule(plugin, model, **settings):
+    """The plugin with a rule that is set by hand. Its detector sees nothing, so only spelling counts.
+
+    The first label is that of a bad review, and the last of a good one.
+    """
+    words = (*GOOD, *BAD, *THINGS, "the", "was")
+    leans = np.zeros((len(words), len(model.labels)), np.float32)
+    leans[: len(GOOD), [0, -1]] = -1, 1
+    leans[len(GOOD) : len(GOOD) + len(BAD), [0, -1]] = 1, -1
+    weights = {"unknown": 2.0, "repaired": 1.0, "near_spelling": 0.3}
+    settings = {
+        "bar": 0.5,
+        "tamper_weight": 0.1,
+        "odd_from": 0,
+        "usual_tamper": 0,
+        "reread_from": 0.5,
+    } | settings
+    rule = ReviewRule(
+        ReviewSettings(rate=0.05, **settings),
+        Detector(torch.zeros(1, model.base.hidden_size + 1), torch.zeros(1, 2)),
+        np.array([[*(weights.get(clue, 0) for clue in CLUES), -1]], np.float32),
+        words,
+        np.full(len(words), 0.03, np.float32),
+        leans,
+    )
+    return dataclasses.replace(plugin, review=rule)
+
+
+def reviewing_plugin(model, **settings):
+    return with_review_rule(
+        Plugin(Manifest(model.base, model.labels), guard=Guard.build()), model, **settings
+    )

@@ -1,11 +1,12 @@
 """The one path that serving, attacks and training share:
 
-text → guard → tokens → windows → encoder(frozen weights, plugin) → logits → label
+text → guard → tokens → windows → encoder(frozen weights, plugin) → logits → label → review?
 """
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,8 @@ from plugat.prediction import Prediction
 from plugat.pretrained import Pretrained, load_pretrained
 from plugat.reading.texts import Pairs, Reading, Rule, as_inputs, by_text, read
 from plugat.reading.windows import Window
+from plugat.review.detection import detect
+from plugat.review.verdict import Verdict, judge
 from plugat.task import Floats, Task
 
 Plugins = Plugin | Sequence[Plugin | None] | None
@@ -76,17 +79,34 @@ class Classifier:
         watch: str | None = None,
         truncate: bool = False,
         max_tokens: int | None = None,
+        review_as_watched: bool = False,
     ) -> list[Prediction]:
         """Classify each text, with one plugin for all or a list with one (or None) for each.
 
         A long text is read in overlapping windows whose logits are averaged. With `watch`, or a plugin
         that names one, the window that scores that label highest decides. With `truncate`, only
         the start is read. `max_tokens` makes the window smaller than the model's.
+        With `review_as_watched`, a text that is sent to review is given the watched label.
         """
         readings = self.read(
             texts, plugin=plugin, text_pairs=text_pairs, watch=watch, truncate=truncate, max_tokens=max_tokens
         )
-        return self.conclude_all(list(self._score_each(readings)))
+        if review_as_watched and any(reading.watch is None for reading in readings):
+            raise InputError("review_as_watched needs a watched label: give watch, or a plugin that has one.")
+        predictions = self.conclude_all(list(self._score_each(readings)))
+        if not review_as_watched:
+            return predictions
+        return [
+            prediction.counted_as(self.labels[reading.watch or 0], multi_label=self.task.multi_label)
+            for prediction, reading in zip(predictions, readings, strict=True)
+        ]
+
+    def verdicts(
+        self, texts: Sequence[str], *, plugin: Plugins, text_pairs: Pairs = None, watch: str | None = None
+    ) -> list[Verdict]:
+        """Why each text is sent to review or not: its doubtful words, and its least favourable reading."""
+        readings = self.read(texts, plugin=plugin, text_pairs=text_pairs, watch=watch)
+        return judge(list(self._score_each(readings)), self.tokenizer, self.score)
 
     def logits(
         self,
@@ -133,8 +153,9 @@ class Classifier:
             attacks_seen=old.attacks_seen,
             failed=old.failed,
             transferred_from=old.base.name,
+            control_tokens=old.control_tokens,
         )
-        return dataclasses.replace(plugin, manifest=manifest)
+        return dataclasses.replace(plugin, manifest=manifest, review=None)
 
     def task_for(self, plugin: Plugin | None) -> Task:
         """The decision rule under a plugin. Labels keep this model's names, not the plugin's."""
@@ -182,7 +203,10 @@ class Classifier:
         @torch.no_grad()
         def run(rows: list[int]) -> Tensor:
             batch = [windows[row] for row in rows]
-            return self.forward(batch, self.embed(batch))
+            has_rule = any(window.plugin and window.plugin.review for window in batch)
+            return self.forward(
+                batch, self.embed(batch), observe=partial(detect, batch) if has_rule else None
+            )
 
         if results := side_by_side(run, batches, workers=workers):
             # The only wait for a GPU: it runs one batch while the host lays out the next.
@@ -194,15 +218,18 @@ class Classifier:
         return self.conclude_all([(reading, logits)])[0]
 
     def conclude_all(self, scored: Sequence[tuple[Reading, Floats]]) -> list[Prediction]:
-        """`conclude` for many texts. Those under one decision rule are judged at once, to save time."""
-        rows_by_rule = defaultdict(list)
+        """`conclude` for many texts. It runs the model again for those that a review rule reads twice."""
+        verdicts = judge(scored, self.tokenizer, self.score)
+        rows_by_task = defaultdict(list)  # texts under one temperature and thresholds are decided at once
         for row, (reading, _) in enumerate(scored):
-            rows_by_rule[reading.task.temperature, *reading.task.thresholds.items()].append(row)
+            rows_by_task[reading.task.temperature, *reading.task.thresholds.items()].append(row)
         predictions: dict[int, Prediction] = {}
-        for rows in rows_by_rule.values():
+        for rows in rows_by_task.values():
             readings = [scored[row][0] for row in rows]
             logits = np.stack([scored[row][0].combine(scored[row][1]) for row in rows])
-            predictions.update(zip(rows, _predictions(readings, logits), strict=True))
+            predictions.update(
+                zip(rows, _predictions(readings, logits, [verdicts[row] for row in rows]), strict=True)
+            )
         return [predictions[row] for row in range(len(scored))]
 
     # `score` in two steps, with gradients, for training and white-box attacks.
@@ -230,11 +257,12 @@ class Classifier:
         *,
         modules: Sequence[Module | None] | None = None,
         dropout: float = 0,
+        observe: Callable[[Tensor], object] | None = None,
     ) -> Tensor:
         """Logits, [windows, outputs]. `modules` stand in for those of the windows' plugins."""
         if modules is None:
             modules = [window.plugin.module if window.plugin else None for window in windows]
-        logits: Tensor = self.encoder(windows, embeddings, modules, dropout=dropout)
+        logits: Tensor = self.encoder(windows, embeddings, modules, dropout=dropout, observe=observe)
         return logits
 
     def _try_int8(self) -> bool:
@@ -257,8 +285,8 @@ class Classifier:
         return by_text(readings, logits)
 
 
-def _predictions(readings: list[Reading], logits: Floats) -> Iterator[Prediction]:
-    """For texts under one decision rule, from their combined logits, [texts, outputs]."""
+def _predictions(readings: list[Reading], logits: Floats, verdicts: list[Verdict]) -> Iterator[Prediction]:
+    """For texts under one temperature and thresholds, from their combined logits, [texts, outputs]."""
     task = readings[0].task
     bests, scores = task.margins(logits).argmax(axis=1).tolist(), task.scores(logits).tolist()
     given = task.decide(logits) if task.multi_label else [(best,) for best in bests]
@@ -272,6 +300,9 @@ def _predictions(readings: list[Reading], logits: Floats) -> Iterator[Prediction
             windows=len(reading.windows),
             repairs=list(reading.repairs),
             truncated=reading.truncated,
+            review=verdicts[row].review,
+            tamper=round(verdicts[row].tamper, 3),
+            reasons=list(verdicts[row].reasons),
         )
 
 

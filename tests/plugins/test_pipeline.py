@@ -52,3 +52,13 @@ def test_the_label_that_a_threshold_gives_comes_first(model):
 def test_an_option_that_would_be_ignored_is_refused(model):
     with pytest.raises(InputError, match="no option 'stride'"):
         Pipeline(model)("a", stride=3)
+
+
+@pytest.mark.parametrize("threshold", [1e-4, 0.3, 0.9999])
+def test_safe_scores_are_over_a_half_exactly_when_the_thresholded_label_is_given(model, threshold):
+    plugin = Plugin(Manifest(model.base, model.labels, thresholds={"NEGATIVE": threshold}))
+    texts = ["the film was great", "the film was awful", "the"]
+
+    for ranking in Pipeline(model, plugin=plugin, safe_scores=True)(texts, top_k=None):
+        assert ranking[0]["score"] > 0.5
+        assert sum(each["score"] for each in ranking) == pytest.approx(1)

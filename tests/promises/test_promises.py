@@ -1,14 +1,18 @@
 """Programs written against a release keep working, and what it stored opens whole."""
 
+import dataclasses
 import json
 import shutil
 
 import pytest
 
 from plugat import Classifier, Plugin
+from plugat.plugin.manifest import FEATURES
 from tests.promises.interface import breaks, interface
 from tests.promises.record import INTERFACE, MODEL, STORED
+from tests.promises.released import run_released
 from tests.service.harness import hosted, ok
+from tests.tiny import random_plugin, reviewing_plugin
 
 RELEASES = sorted(STORED.iterdir())
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
@@ -66,11 +70,37 @@ def test_a_stored_plugin_gives_the_answers_that_it_gave(release):
     expected = json.loads((release / "answers.json").read_text())
     model, plugin = Classifier.load(MODEL, device="cpu"), Plugin.load(release / "plugin.safetensors")
 
-    assert plugin.parts == ("guard", "lexicon", "module")
+    assert plugin.parts == ("guard", "lexicon", "module", *["review"] * (release.name != "format-1"))
     assert [plugin.guard.repair(text).text for text in expected["texts"]] == expected["repaired"]
     assert_holds(
         [p.to_dict() for p in model.predict(expected["texts"], plugin=plugin)], expected["predictions"]
     )
+
+
+def test_the_first_release_refuses_a_plugin_with_a_newer_feature_and_opens_one_without(model, tmp_path):
+    plain = random_plugin(model, guard=False)
+    plugins = {
+        "plain": plain,
+        "blend": dataclasses.replace(plain, module=dataclasses.replace(plain.module, blend=0.5)),
+        "guard": random_plugin(model),
+        "review": reviewing_plugin(model),
+    }
+    for name, plugin in plugins.items():
+        plugin.save(tmp_path / name)
+    script = """
+import sys, plugat
+for name in sys.stdin.read().split():
+    try:
+        print(name, *plugat.Plugin.load(name).parts)
+    except plugat.PluginError as error:
+        print(error)
+"""
+
+    lines = run_released(script, " ".join(plugins), tmp_path).splitlines()
+
+    assert lines[0] == "plain module"
+    assert all(line.endswith("Upgrade plugat.") for line in lines[1:])
+    assert {feature for each in plugins.values() for feature in each.manifest.requires} == set(FEATURES)
 
 
 @each_release

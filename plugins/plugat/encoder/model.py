@@ -1,6 +1,6 @@
 """The forward pass of every family: embeddings, layers, pooling, head."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -138,8 +138,12 @@ class Encoder(_DataclassModule):
         modules: Sequence[Module | None],
         *,
         dropout: float = 0,
+        observe: Callable[[Tensor], object] | None = None,
     ) -> Tensor:
-        """The windows' word embeddings end to end, [tokens, dim] → their logits, [windows, outputs]."""
+        """The windows' word embeddings end to end, [tokens, dim] → their logits, [windows, outputs].
+
+        `observe` is given the tokens' states two thirds of the way up, [tokens, hidden], for a detector.
+        """
         lengths = [len(window) for window in windows]
         layout = Layout(lengths, modules, device=embeddings.device, attend_at_once=self.attend_at_once)
         x, blend = self._add_positions(windows, embeddings), Blend.of(layout)
@@ -149,6 +153,9 @@ class Encoder(_DataclassModule):
         x = pad_rows(embedded)  # once here, so that no layer has to. Nothing reads the spare rows.
 
         for depth, layer in enumerate(self.layers):
+            if observe and depth == 2 * len(self.layers) // 3:
+                states = x[: len(embedded)]
+                observe(states if len(states) == len(embeddings) else states[layout.is_text])
             prefixes = [module.prefixes[depth] for module in layout.modules]
             x = layer(adapt(x, layout, depth), prefixes, layout, blend, dropout=dropout)
             if depth == 0 and self.convolution is not None:

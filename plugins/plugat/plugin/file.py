@@ -18,8 +18,9 @@ from plugat.errors import InputError, PluginError
 from plugat.files import write_atomically
 from plugat.guard import Guard
 from plugat.plugin.lexicon import Lexicon
-from plugat.plugin.manifest import METADATA_KEY, PARTS, Manifest, read_document
+from plugat.plugin.manifest import METADATA_KEY, PARTS, Manifest, ReviewSettings, read_document
 from plugat.plugin.module import Module
+from plugat.plugin.review import CLUES, Detector, ReviewRule
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -29,16 +30,28 @@ OPTIONAL_TENSORS = {"module.adapters", "module.blend"}  # the checksum notices i
 
 @dataclass(frozen=True, eq=False)
 class Plugin:
-    """A guard, a lexicon and a module, each optional, for one base model."""
+    """A guard, a lexicon, a module and a review rule, each optional, for one base model."""
 
     manifest: Manifest
     guard: Guard | None = None
     lexicon: Lexicon | None = None
     module: Module | None = None
+    review: ReviewRule | None = None
 
     def __post_init__(self) -> None:
-        requires = self.module.requires if self.module else ()
-        manifest = dataclasses.replace(self.manifest, parts=self.parts, requires=requires)
+        if self.review and self.guard and self.guard.version == 1:
+            raise PluginError("A review rule needs the doubts of a guard of version 2.")
+        requires = (
+            *(self.module.requires if self.module else ()),
+            *([f"guard-{self.guard.version}"] if self.guard and self.guard.version > 1 else ()),
+            *(["review"] if self.review else ()),
+        )
+        manifest = dataclasses.replace(
+            self.manifest,
+            parts=self.parts,
+            requires=requires,
+            review=self.review.settings if self.review else None,
+        )
         object.__setattr__(self, "manifest", manifest)
         self.manifest.check()
 
@@ -50,10 +63,15 @@ class Plugin:
         return tuple(part for part in PARTS if getattr(self, part) is not None)
 
     def only(self, *parts: str) -> "Plugin":
-        """This plugin with just the named parts, to see what each contributes."""
+        """This plugin with just the named parts, to see what each contributes.
+
+        The review rule is fitted to all the others, and so is kept only with them.
+        """
         if unknown := set(parts) - set(PARTS):
             raise InputError(f"Unknown part {min(unknown)!r}. A plugin's parts are {', '.join(PARTS)}.")
-        kept = Plugin(self.manifest, **{part: getattr(self, part) for part in parts})
+        kept = Plugin(self.manifest, **{part: getattr(self, part) for part in parts if part != "review"})
+        if "review" in parts and set(self.parts) - {"review"} <= set(parts):
+            return self
         if (kept.lexicon, kept.module) == (self.lexicon, self.module):
             return kept
         return kept.replace(temperature=1.0, thresholds={})  # they were fitted to the scores of what is gone
@@ -97,10 +115,11 @@ class Plugin:
         return cls(
             manifest,
             Guard.from_bytes(arrays["guard"].tobytes()) if "guard" in parts else None,
-            Lexicon(_words(arrays), tensors["lexicon.tokens"], tensors["lexicon.weights"])
+            Lexicon(_words(arrays["lexicon.words"]), tensors["lexicon.tokens"], tensors["lexicon.weights"])
             if "lexicon" in parts
             else None,
             _module(tensors) if "module" in parts else None,
+            _review_rule(manifest.review, arrays) if manifest.review else None,
         )
 
     def _arrays(self) -> Arrays:
@@ -109,12 +128,24 @@ class Plugin:
         if self.guard is not None:
             arrays["guard"] = np.frombuffer(self.guard.to_bytes(), np.uint8)
         if self.lexicon is not None:
-            arrays["lexicon.words"] = np.frombuffer("\n".join(self.lexicon.words).encode(), np.uint8)
+            arrays["lexicon.words"] = _word_array(self.lexicon.words)
             tensors |= {"lexicon.tokens": self.lexicon.tokens, "lexicon.weights": self.lexicon.weights}
         if self.module is not None:
             tensors |= dict(zip(MODULE_TENSORS, self.module.tensors, strict=False))
             if self.module.blend != 1:
                 tensors["module.blend"] = torch.tensor([self.module.blend], dtype=torch.float64)
+        if rule := self.review:
+            tensors |= {
+                "review.detector.hidden": rule.detector.hidden,
+                "review.detector.output": rule.detector.output,
+            }
+            numbers = {
+                "review.clues": rule.clue_weights,
+                "review.shares": rule.shares,
+                "review.leans": rule.leans,
+            }
+            arrays |= {name: np.ascontiguousarray(array) for name, array in numbers.items()}
+            arrays["review.words"] = _word_array(rule.words)
         return arrays | {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
 
 
@@ -129,6 +160,12 @@ def _check_arrays(arrays: Arrays, manifest: Manifest) -> None:
         "module.prefixes": ("float32", (base.layers, None, 2, base.hidden_size)),
         "module.adapters": ("float32", (base.layers, 2, None, base.hidden_size)),
         "module.blend": ("float64", (1,)),
+        "review.detector.hidden": ("float32", (None, base.hidden_size + 1)),
+        "review.detector.output": ("float32", (1, None)),
+        "review.clues": ("float32", (None, len(CLUES) + 1)),
+        "review.words": ("uint8", (None,)),
+        "review.shares": ("float32", (None,)),
+        "review.leans": ("float32", (None, len(manifest.labels))),
     }
     expected = {name for name in layout if name.split(".")[0] in manifest.parts}
     if missing := expected - OPTIONAL_TENSORS - set(arrays):
@@ -147,11 +184,25 @@ def _check_arrays(arrays: Arrays, manifest: Manifest) -> None:
             )
         if not np.isfinite(array).all():
             raise PluginError(f"The plugin's {name!r} holds a value that is not finite.")
+    if "review" in manifest.parts:
+        sizes = {
+            len(_words(arrays["review.words"])),
+            len(arrays["review.shares"]),
+            len(arrays["review.leans"]),
+        }
+        is_joined = len(arrays["review.detector.hidden"]) + 1 == arrays["review.detector.output"].shape[1]
+        if (
+            len(sizes) > 1
+            or not is_joined
+            or not len(arrays["review.clues"])
+            or arrays["review.shares"].min() < 0
+        ):
+            raise PluginError("The plugin's review rule has tables that do not fit together.")
     if "lexicon" in manifest.parts:
         tokens = arrays["lexicon.tokens"]
         if (
             tokens.shape != arrays["lexicon.weights"].shape
-            or len(tokens) != len(_words(arrays))
+            or len(tokens) != len(_words(arrays["lexicon.words"]))
             or not tokens.size
         ):
             raise PluginError("The plugin's lexicon has words, tokens and weights of different sizes.")
@@ -165,8 +216,22 @@ def _module(tensors: Mapping[str, torch.Tensor]) -> Module:
     return Module(tensors[tokens], tensors[prefixes], tensors.get(adapters), blend)
 
 
-def _words(arrays: Arrays) -> tuple[str, ...]:
-    return tuple(arrays["lexicon.words"].tobytes().decode(errors="replace").split("\n"))
+def _review_rule(settings: ReviewSettings, arrays: Arrays) -> ReviewRule:
+    detector = Detector(
+        *(torch.from_numpy(arrays[f"review.detector.{name}"]) for name in ("hidden", "output"))
+    )
+    shares, leans = arrays["review.shares"], arrays["review.leans"]
+    return ReviewRule(
+        settings, detector, arrays["review.clues"], _words(arrays["review.words"]), shares, leans
+    )
+
+
+def _words(array: NDArray[Any]) -> tuple[str, ...]:
+    return tuple(array.tobytes().decode(errors="replace").split("\n"))
+
+
+def _word_array(words: tuple[str, ...]) -> NDArray[Any]:
+    return np.frombuffer("\n".join(words).encode(), np.uint8)
 
 
 def _checksum(document: Mapping[str, Any], arrays: Arrays) -> str:

@@ -1,15 +1,16 @@
 """The lexicon: each of its words is read as one embedding that it shares with its synonyms."""
 
 import itertools
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
+import regex
 import torch
 from torch import Tensor
 
-# Whole words only: not the "don" of "don't", nor the "mp" of "mp3".
-WORD = re.compile(r"(?<![\w'’])[^\W\d_]+(?![\w'’])")
+# Whole words only: not the "don" of "don't", nor the "mp" of "mp3". Marks, such as Hindi's vowels, are in
+# them.
+WORD = regex.compile(r"(?<![\p{L}\p{N}_'’]|\p{L}\p{M}+)\p{L}[\p{L}\p{M}]*+(?![\p{N}_'’])")
 
 
 @dataclass(frozen=True, eq=False)

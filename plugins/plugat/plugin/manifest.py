@@ -15,9 +15,9 @@ from plugat.limits import MIN_WINDOW_TOKENS
 # Format 1 has no `requires`, and its readers ignore keys that they do not know. So a plugin that requires
 # anything is written as format 2, which they refuse. From format 2 on, `requires` is all that has to change.
 NEWEST_FORMAT = 2
-FEATURES: tuple[str, ...] = ("blend",)  # what a plugin may require of this plugat
+FEATURES: tuple[str, ...] = ("blend", "guard-2", "review")  # what a plugin may require of this plugat
 METADATA_KEY = "plugat"
-PARTS = ("guard", "lexicon", "module")
+PARTS = ("guard", "lexicon", "module", "review")
 MAX_HEADER_BYTES = 16 * 2**20
 
 
@@ -41,6 +41,18 @@ class Base:
 
 
 @dataclass(frozen=True)
+class ReviewSettings:
+    """The numbers of a review rule. docs/review.md explains them."""
+
+    rate: float  # the share of honest texts that it was fitted to send to review
+    bar: float  # a label stands if its slack reaches this
+    tamper_weight: float
+    odd_from: float  # a word adds to the tamper score by how far its log₁₀-odds pass this
+    reread_from: float  # a text is read again if a word's threat reaches this
+    usual_tamper: float = 0.0  # taken off every text's sum, so that most honest texts score 0
+
+
+@dataclass(frozen=True)
 class Manifest:
     """`watch` and `thresholds` name labels as in `labels`, which are in the head's order."""
 
@@ -58,6 +70,10 @@ class Manifest:
     job_id: str | None = None
     transferred_from: str | None = None
     requires: tuple[str, ...] = ()  # features without which it would give other answers
+    review: ReviewSettings | None = None
+    control_tokens: tuple[
+        str, ...
+    ] = ()  # those that the training data uses, such as "[SEP]"; others are text
 
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON values."""
@@ -90,6 +106,9 @@ class Manifest:
             "a threshold for an unknown label": not set(self.thresholds) <= set(self.labels),
             "a threshold outside 0 to 1": not all(0 < cut < 1 for cut in self.thresholds.values()),
             "a temperature that is not above 0": not 0 < self.temperature < math.inf,
+            "a review rule without its settings, or the reverse": ("review" in self.parts)
+            != bool(self.review),
+            "a review rule without a guard": "review" in self.parts and "guard" not in self.parts,
             "too small a window": self.window_tokens is not None and self.window_tokens < MIN_WINDOW_TOKENS,
         }
         for fault, found in faults.items():

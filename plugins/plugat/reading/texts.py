@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plugat.errors import InputError
+from plugat.guard import Repaired
 from plugat.plugin.file import Plugin
 from plugat.reading.tokenizer import Ids, Tokenizer
 from plugat.reading.windows import Window, cover, share
@@ -33,6 +34,10 @@ class Reading:
     watch: int | None
     repairs: tuple[str, ...]
     truncated: bool
+    plugin: Plugin | None = None
+    texts: tuple[Repaired, ...] = ()  # the text, or both of a pair, as the guard left them
+    window_size: int = 0
+    truncate: bool = False
 
     def combine(self, logits: Floats) -> Floats:
         """[windows, outputs] → [outputs]: the mean, unless a label is watched."""
@@ -76,31 +81,62 @@ def as_inputs(texts: Sequence[str], text_pairs: Pairs) -> list[tuple[str, ...]]:
 def read(
     tokenizer: Tokenizer, inputs: list[tuple[str, ...]], rules: list[Rule], *, size: int, truncate: bool
 ) -> list[Reading]:
-    guarded = [_versions(raw, rule) for raw, rule in zip(inputs, rules, strict=True)]
+    guards = [rule.plugin.guard if rule.plugin else None for rule in rules]
+    repaired = [
+        tuple(guard.repair(text) if guard else Repaired(text) for text in raw)
+        for raw, guard in zip(inputs, guards, strict=True)
+    ]
+    return _read_repaired(tokenizer, repaired, rules, size=size, truncate=truncate)
+
+
+def read_again(tokenizer: Tokenizer, reading: Reading, inputs: list[tuple[str, ...]]) -> list[Reading]:
+    """Other forms of a reading's texts, cut into windows as it was. They need no repair."""
+    rules = [Rule(reading.plugin, reading.task, reading.watch)] * len(inputs)
+    texts = [tuple(map(Repaired, each)) for each in inputs]
+    return (
+        _read_repaired(tokenizer, texts, rules, size=reading.window_size, truncate=reading.truncate)
+        if inputs
+        else []
+    )
+
+
+def _read_repaired(
+    tokenizer: Tokenizer, inputs: list[tuple[Repaired, ...]], rules: list[Rule], *, size: int, truncate: bool
+) -> list[Reading]:
+    versions = [_versions(texts, rule) for texts, rule in zip(inputs, rules, strict=True)]
     # Every text goes to the tokenizer in one call.
-    lexicons = [rule.plugin.lexicon if rule.plugin else None for rule in rules]
-    flat = [(text, row) for row, (versions, _) in enumerate(guarded) for pair in versions for text in pair]
-    tokens = iter(tokenizer.encode([text for text, _ in flat], [lexicons[row] for _, row in flat]))
+    flat = [
+        (text, rule.plugin)
+        for own, rule in zip(versions, rules, strict=True)
+        for pair in own
+        for text in pair
+    ]
+    tokens = iter(tokenizer.encode([text for text, _ in flat], [plugin for _, plugin in flat]))
     readings = []
-    for (versions, repairs), rule in zip(guarded, rules, strict=True):
-        cuts = [
-            _cut(tokenizer, [next(tokens) for _ in pair], rule.plugin, size, truncate) for pair in versions
-        ]
-        windows = [window for part, _ in cuts for window in part]
-        truncated = any(lost for _, lost in cuts)
-        readings.append(Reading(windows, len(cuts[0][0]), rule.task, rule.watch, repairs, truncated))
+    for texts, own, rule in zip(inputs, versions, rules, strict=True):
+        cuts = [_cut(tokenizer, [next(tokens) for _ in pair], rule.plugin, size, truncate) for pair in own]
+        readings.append(
+            Reading(
+                windows=[window for part, _ in cuts for window in part],
+                repaired_windows=len(cuts[0][0]),
+                task=rule.task,
+                watch=rule.watch,
+                repairs=tuple(dict.fromkeys(kind for text in texts for kind in text.repairs)),
+                truncated=any(lost for _, lost in cuts),
+                plugin=rule.plugin,
+                texts=texts,
+                window_size=size,
+                truncate=truncate,
+            )
+        )
     return readings
 
 
-def _versions(raw: tuple[str, ...], rule: Rule) -> tuple[list[tuple[str, ...]], tuple[str, ...]]:
-    """The forms of an input to score, the repaired one first, and the kinds of repair."""
-    if rule.plugin is None or rule.plugin.guard is None:
-        return [raw], ()
-    results = [rule.plugin.guard.repair(text) for text in raw]
-    repaired = tuple(result.text for result in results)
-    repairs = tuple(dict.fromkeys(kind for result in results for kind in result.repairs))
+def _versions(texts: tuple[Repaired, ...], rule: Rule) -> list[tuple[str, ...]]:
+    """The forms of an input to score, the repaired one first."""
+    repaired, typed = tuple(each.text for each in texts), tuple(each.typed for each in texts)
     # A repair can erase evidence, so a watched label is also looked for in the text as it came.
-    return [repaired, raw] if repaired != raw and rule.watch is not None else [repaired], repairs
+    return [repaired, typed] if repaired != typed and rule.watch is not None else [repaired]
 
 
 def _cut(
@@ -112,6 +148,13 @@ def _cut(
     room = size - tokenizer.special_count(pair=len(tokens) == 2)
     first, second = len(tokens[0]), sum(map(len, tokens[1:]))
     kept = share(first, second, room=room)
-    spans = [(slice(kept[0]), slice(kept[1]))] if truncate else cover(first, second, room=room)
-    parts = ([ids[part] for ids, part in zip(tokens, span, strict=False)] for span in spans)
-    return [tokenizer.assemble(texts, plugin) for texts in parts], truncate and first + second > room
+    spans = [(slice(0, kept[0]), slice(0, kept[1]))] if truncate else cover(first, second, room=room)
+    windows = [
+        tokenizer.assemble(
+            [ids[part] for ids, part in zip(tokens, span, strict=False)],
+            plugin,
+            [part.start for part in span],
+        )
+        for span in spans
+    ]
+    return windows, truncate and first + second > room

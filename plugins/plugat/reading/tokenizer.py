@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -45,6 +46,15 @@ class Tokenizer:
         samples = {False: backend.encode("a"), True: backend.encode("a", "b")}
         self._templates = {pair: _template(sample, token_types) for pair, sample in samples.items()}
         self.vocabulary_size = vocabulary_size
+        added = backend.get_added_tokens_decoder()
+        # A template's token counts even if the tokenizer does not mark it as special.
+        framing = {slot.token for slot in self._templates[True] if slot.text is None}
+        controls = framing | {number for number, token in added.items() if token.special}
+        self._controls: dict[int, str] = {number: backend.id_to_token(number) or "" for number in controls}
+        self._spelt: dict[int, list[int]] = {}
+        self._unknown = next(
+            (number for number in self._ids("\U0001fbf0\U00013000") if number in controls), None
+        )
         self.uncased = self._ids("A Cat") == self._ids("a cat")
 
     def digest(self) -> str:
@@ -52,47 +62,91 @@ class Tokenizer:
         vocabulary = sorted(self.backend.get_vocab(with_added_tokens=True).items())
         return hashlib.sha256(json.dumps([vocabulary, self._ids("The Café is OPEN.")]).encode()).hexdigest()
 
-    def encode(self, texts: Sequence[str], lexicons: Sequence[Lexicon | None]) -> list[Ids]:
-        """Each text's tokens, with no special ones. A word of its lexicon becomes a single id."""
-        # Only a lexicon needs the tokens' offsets, and the fast call leaves those out.
-        encode = self.backend.encode_batch if any(lexicons) else self.backend.encode_batch_fast
-        encodings = encode([_encodable(text) for text in texts], add_special_tokens=False)
-        return [
-            np.array(encoding.ids, dtype=np.int64)
-            if lexicon is None
-            else self._merge(text, encoding, lexicon)[:, 0]
-            for text, encoding, lexicon in zip(texts, encodings, lexicons, strict=True)
-        ]
+    def encode(self, texts: Sequence[str], plugins: Sequence["Plugin | None"]) -> list[Ids]:
+        """Each text's tokens, with no special ones around them. A word of its lexicon becomes a single id.
 
-    def token_ends(self, text: str, lexicon: Lexicon | None) -> Ids:
+        Under a guard, a control token that was typed, such as "[SEP]", is spelt out as ordinary text.
+        """
+        # Offsets are seldom needed, and the fast call leaves them out.
+        has_lexicon = any(plugin and plugin.lexicon for plugin in plugins)
+        encode = self.backend.encode_batch if has_lexicon else self.backend.encode_batch_fast
+        encodings = encode([_encodable(text) for text in texts], add_special_tokens=False)
+        found = []
+        for text, encoding, plugin in zip(texts, encodings, plugins, strict=True):
+            ids = encoding.ids
+            if plugin and (plugin.lexicon or (plugin.guard and not self._controls.keys().isdisjoint(ids))):
+                found.append(self._tokens(text, plugin, encoding if has_lexicon else None)[:, 0])
+            else:
+                found.append(np.array(ids, dtype=np.int64))
+        return found
+
+    def token_ends(self, text: str, plugin: "Plugin | None") -> Ids:
         """The character at which each of `encode`'s tokens ends."""
-        return self._merge(text, self.backend.encode(_encodable(text), add_special_tokens=False), lexicon)[
-            :, 1
-        ]
+        return self._tokens(text, plugin)[:, 1]
+
+    def controls_in(self, text: str) -> set[str]:
+        """The control tokens that are typed in a text."""
+        return {token for token in self._controls.values() if token in text}
 
     def special_count(self, *, pair: bool) -> int:
         return sum(slot.text is None for slot in self._templates[pair])
 
-    def assemble(self, texts: Sequence[Ids], plugin: "Plugin | None") -> Window:
-        """The tokens of one text or a pair, with the special tokens around them."""
+    def assemble(
+        self, texts: Sequence[Ids], plugin: "Plugin | None", firsts: Sequence[int] = (0, 0)
+    ) -> Window:
+        """The tokens of one text or a pair, with the special tokens around them.
+
+        `firsts` says how many tokens of each text come before these.
+        """
         template = self._templates[len(texts) == 2]
-        parts = [np.array([slot.token]) if slot.text is None else texts[slot.text] for slot in template]
-        sizes = [len(part) for part in parts]
-        start = sum(sizes[: [slot.text for slot in template].index(len(texts) - 1)])
-        types = np.repeat([slot.type for slot in template], sizes)
-        return Window(np.concatenate(parts), types, plugin, slice(start, start + len(texts[-1])))
+        pieces = [np.array([slot.token]) if slot.text is None else texts[slot.text] for slot in template]
+        sizes = [len(piece) for piece in pieces]
+        starts = dict(zip((slot.text for slot in template), accumulate(sizes, initial=0), strict=False))
+        parts = tuple((firsts[i], slice(starts[i], starts[i] + len(text))) for i, text in enumerate(texts))
+        return Window(
+            np.concatenate(pieces), np.repeat([slot.type for slot in template], sizes), plugin, parts
+        )
 
     def _ids(self, text: str) -> list[int]:
         ids: list[int] = self.backend.encode(text, add_special_tokens=False).ids
         return ids
 
-    def _merge(self, text: str, encoding: tokenizers.Encoding, lexicon: Lexicon | None) -> Ids:
-        """Each token's id and end, [tokens, 2], with the pieces of a lexicon word made one."""
-        offsets = encoding.offsets
+    def _tokens(self, text: str, plugin: "Plugin | None", encoding: tokenizers.Encoding | None = None) -> Ids:
+        """Each token's id and end, [tokens, 2]."""
+        encoding = encoding or self.backend.encode(_encodable(text), add_special_tokens=False)
+        ids, offsets = encoding.ids, encoding.offsets
+        if plugin and plugin.guard and not self._controls.keys().isdisjoint(ids):
+            ids, offsets = self._spell_out(text, ids, offsets, kept=plugin.manifest.control_tokens)
         starts, ends = zip(*offsets, strict=True) if offsets else ((), ())
-        tokens = np.array([encoding.ids, ends], dtype=np.int64).T
-        if lexicon is None:
-            return tokens
+        tokens = np.array([ids, ends], dtype=np.int64).T
+        return (
+            self._merge(text, tokens, starts, ends, plugin.lexicon) if plugin and plugin.lexicon else tokens
+        )
+
+    def _spell_out(
+        self, text: str, ids: list[int], offsets: list[tuple[int, int]], *, kept: Sequence[str]
+    ) -> tuple[list[int], list[tuple[int, int]]]:
+        """By ids, since a SentencePiece model finds "</s>" even when told that it is not special."""
+        spelt: list[tuple[int, tuple[int, int]]] = []
+        for token, (start, end) in zip(ids, offsets, strict=True):
+            control = self._controls.get(token)
+            # The unknown token also stands for what the vocabulary lacks, and that stays.
+            is_unknown = token == self._unknown and control and control.lower() not in text[start:end].lower()
+            is_typed = control is not None and control not in kept and not is_unknown
+            spelt += [(each, (start, end)) for each in (self._as_text(token) if is_typed else [token])]
+        return [token for token, _ in spelt], [span for _, span in spelt]
+
+    def _as_text(self, token: int) -> list[int]:
+        if token not in self._spelt:
+            pieces = re.findall(r"[^\W_]+|.", self._controls[token])
+            ids = (each for piece in pieces for each in self._ids(piece))
+            self._spelt[token] = [each for each in ids if each == self._unknown or each not in self._controls]
+        return self._spelt[token]
+
+    def _merge(
+        self, text: str, tokens: Ids, starts: Sequence[int], ends: Sequence[int], lexicon: Lexicon
+    ) -> Ids:
+        """The tokens, with the pieces of each lexicon word made one."""
         kept, entries = np.ones(len(tokens), dtype=bool), lexicon.entries
         for word in WORD.finditer(text):
             if (entry := entries.get(word[0].lower() if self.uncased else word[0])) is None:

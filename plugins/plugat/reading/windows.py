@@ -1,7 +1,7 @@
 """A window is as much of a text as the model reads at once. Longer texts are cut into several."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,14 +11,22 @@ if TYPE_CHECKING:
     from plugat.plugin.file import Plugin
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Window:
     """Token ids, special ones included. Id `vocabulary size + i` is word i of the plugin's lexicon."""
 
     ids: NDArray[np.int64]
     types: NDArray[np.int64]
     plugin: "Plugin | None" = None
-    last: slice = field(default_factory=lambda: slice(0, 0))  # where its only or second text lies
+    # For each text of the input: the number of the first of its tokens that is here, and where those lie.
+    parts: tuple[tuple[int, slice], ...] = ((0, slice(0, 0)),)
+    # If the plugin has a review rule, `Classifier.score` leaves its detector's logit for each token here.
+    suspicion: NDArray[np.float32] | None = None
+
+    @property
+    def last(self) -> slice:
+        """Where its only or second text lies."""
+        return self.parts[-1][1]
 
     def __len__(self) -> int:
         return len(self.ids)
