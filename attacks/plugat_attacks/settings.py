@@ -16,7 +16,7 @@ EVASIONS = (
     "homoglyph", "invisible", "bidi", "tags", "variation-selectors", "accents", "styled", "leetspeak",
     "spacing", "repeats", "reversed", "upside-down", "append", "padding",
 )  # fmt: skip
-ATTACKS = (*PAPERS, "gbda", "synonym", *EVASIONS, "guard-aware")
+ATTACKS = (*PAPERS, "gbda", "synonym", *EVASIONS, "guard-aware", "review-aware")
 GROUPS = {"papers": PAPERS, "evasions": EVASIONS, "none": ()}
 DEFAULT_ATTACKS = {
     "plugat": ("deepwordbug", "homoglyph", "synonym", "guard-aware"),

@@ -19,7 +19,8 @@ _LEET = {
     "a": "4 @ /\\ ^", "b": "8 6 |3", "c": "( < ¢ [", "d": "|)", "e": "3 € &", "f": "ph", "g": "9 6",
     "h": "# |-|", "i": "1 ! |", "k": "|<", "l": "1 | £", "m": "|\\/| rn", "n": "|\\|", "o": "0 () °",
     "r": "®", "s": "5 $ z §", "t": "7 + †", "u": "v µ (_)", "v": "\\/", "w": "vv \\/\\/", "x": ">< ×",
-    "y": "¥", "z": "2",
+    "y": "¥", "z": "2", "а": "@", "б": "6", "ж": "}|{ >|<", "з": "3", "л": "/\\", "о": "0", "с": "$",
+    "х": "}{ )(", "ч": "4", "ы": "b|", "я": "9",
 }  # fmt: skip
 _SEPARATORS = (
     ".",
@@ -132,7 +133,16 @@ def upside_down(text: str, rng: Random) -> list[str]:
 
 
 def lookalikes(char: str) -> str:
-    return _lookalike_table().get(char, "")
+    """A letter of another script gets the Latin letter that it resembles, and that letter's look-alikes."""
+    table = _lookalike_table()
+    if char.isascii() or (latin := _latin_twins().get(char)) is None:
+        return table.get(char, "")
+    return latin + table[latin].replace(char, "")
+
+
+def masks(text: str, rng: Random) -> list[str]:
+    """Stars or other signs over some letters."""
+    return _substitutions(text, rng, lambda char: "*#%_" * char.isalpha())[:3]
 
 
 def _substitutions(text: str, rng: Random, forms: Callable[[str], Sequence[str]]) -> list[str]:
@@ -162,6 +172,16 @@ def _lookalike_table() -> dict[str, str]:
 
 
 @cache
+def _latin_twins() -> dict[str, str]:
+    pairs = (
+        (rank, like, letter)
+        for letter, likes in _lookalike_table().items()
+        for rank, like in enumerate(likes)
+    )
+    return {like: letter for _, like, letter in sorted(pairs, reverse=True)}
+
+
+@cache
 def _characters(pattern: str) -> list[str]:
     return regex.findall(pattern, "".join(map(chr, range(0x20000))), flags=regex.VERSION1)
 
@@ -169,7 +189,7 @@ def _characters(pattern: str) -> list[str]:
 @cache
 def _accented() -> dict[str, str]:
     accented: dict[str, str] = defaultdict(str)
-    for char in _characters(r"[\p{Latin}&&\p{Decomposition_Type=Canonical}]"):
+    for char in _characters(r"[[\p{Latin}\p{Cyrillic}]&&\p{Decomposition_Type=Canonical}]"):
         accented[unicodedata.normalize("NFD", char)[0]] += char
     return dict(accented)
 

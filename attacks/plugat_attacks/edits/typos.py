@@ -3,16 +3,17 @@
 from random import Random
 from string import ascii_letters
 
+import regex
+
 from plugat_attacks.edits.disguises import lookalikes
 
-_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_KEYBOARDS = (("qwertyuiop", "asdfghjkl", "zxcvbnm"), ("йцукенгшщзхъ", "фывапролджэ", "ячсмитьбю"))
 # Each row of keys sits a little to the right of the one above.
 _TOUCHING = ((0, -1), (0, 1), (-1, 0), (-1, 1), (1, -1), (1, 0))
 _NEAR = {
-    key: [
-        _ROWS[r + dr][c + dc] for dr, dc in _TOUCHING if 0 <= r + dr < 3 and 0 <= c + dc < len(_ROWS[r + dr])
-    ]
-    for r, row in enumerate(_ROWS)
+    key: [rows[r + dr][c + dc] for dr, dc in _TOUCHING if 0 <= r + dr < 3 and 0 <= c + dc < len(rows[r + dr])]
+    for rows in _KEYBOARDS
+    for r, row in enumerate(rows)
     for c, key in enumerate(row)
 }
 
@@ -23,9 +24,9 @@ def random_typos(word: str, rng: Random) -> list[str]:
         return []
     return [
         _swap(word, rng.randrange(n - 1)),
-        _put(word, rng.randrange(n), rng.choice(ascii_letters)),
+        _put(word, rng.randrange(n), rng.choice(_alphabet(word))),
         _put(word, rng.randrange(n), ""),
-        _insert(word, rng.randrange(n), rng.choice(ascii_letters)),
+        _insert(word, rng.randrange(n), rng.choice(_alphabet(word))),
     ]
 
 
@@ -37,7 +38,7 @@ def inner_typos(word: str, rng: Random) -> list[str]:
     return [
         *(_swap(word, i) for i in inner[:-1]),
         *(_put(word, i, "") for i in inner),
-        *(_insert(word, i, rng.choice(ascii_letters)) for i in inner),
+        *(_insert(word, i, rng.choice(_alphabet(word))) for i in inner),
         *(
             _put(word, i, key.upper() if word[i].isupper() else key)
             for i in inner
@@ -54,6 +55,29 @@ def bugs(word: str, rng: Random) -> list[str]:
     if n > 3:
         found.append(_swap(word, rng.randrange(1, n - 2)))
     return found
+
+
+def coinages(word: str, rng: Random) -> list[str]:
+    """Slips that pass for a new word, which a careful guard leaves: another ending, or lost vowels."""
+    if len(word) < 3:
+        return []
+    letter = rng.choice(_alphabet(word)).lower()
+    return [
+        word + letter,
+        letter + word,
+        word[:-1] + letter,
+        word[0] + regex.sub("[aeiouаеиоу]", "", word[1:]),
+    ]
+
+
+def _alphabet(word: str) -> str:
+    """The letters that a slip can add to this word: those of its own script."""
+    if not regex.search(r"[\p{L}--\p{Latin}]", word, flags=regex.V1):
+        return ascii_letters
+    letters = (
+        "".join(_KEYBOARDS[1]) if regex.search(r"\p{Cyrillic}", word) else "".join(sorted(set(word.lower())))
+    )
+    return letters + letters.upper()
 
 
 def _swap(word: str, i: int) -> str:

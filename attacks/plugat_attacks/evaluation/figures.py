@@ -1,9 +1,7 @@
 """From one victim's answers and outcomes to its figures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
@@ -11,39 +9,17 @@ import numpy as np
 from plugat.example import Example
 from plugat.task import Floats, Task
 from plugat_attacks.edits.text import words_changed
+from plugat_attacks.evaluation.record import Record
+from plugat_attacks.evaluation.review import review_figures
 from plugat_attacks.evaluation.trial import Outcome
-from plugat_attacks.report.results import CLEAN, UNATTACKED, WORST, Detection, Effort, Result, VictimReport
+from plugat_attacks.report.results import CLEAN, Detection, Effort, Result, VictimReport
 from plugat_attacks.report.statistics import Calibration, Difference, Rate, upper_quantile
 from plugat_attacks.search.goal import Marks, marks
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.victim import Victim, editable
+from plugat_attacks.victims.victim import editable
 
 MAX_SLICES = 20
 COLLAPSED_SHARE = 0.95
-
-
-@dataclass(frozen=True)
-class Record:
-    """All that was observed of one victim."""
-
-    victim: Victim
-    clean: Sequence[Example]
-    logits: Floats  # of the clean examples
-    attacked: Sequence[Example]
-    right: Sequence[bool]  # on the attacked examples, as they came
-    outcomes: Mapping[str, Sequence[Outcome]]
-
-    @cached_property
-    def answers(self) -> list[tuple[int, ...]]:
-        return self.victim.task.decide(self.logits)
-
-    @cached_property
-    def passed(self) -> dict[str, Sequence[bool]]:
-        """For each test, which of its texts the victim got right."""
-        clean = [set(given) == set(e.labels or ()) for given, e in zip(self.answers, self.clean, strict=True)]
-        held = {attack: [outcome.held for outcome in found] for attack, found in self.outcomes.items()}
-        worst = [all(each) for each in zip(*held.values(), strict=True)]
-        return {CLEAN: clean, UNATTACKED: self.right, **held, WORST: worst} if held else {CLEAN: clean}
 
 
 def summarise(record: Record, baseline: Record, settings: Settings, *, guessed: bool) -> VictimReport:
@@ -70,6 +46,7 @@ def summarise(record: Record, baseline: Record, settings: Settings, *, guessed: 
         calibration=_calibration(task, record.logits, truth, given),
         # A constant model agrees perfectly with labels that it made itself.
         collapsed=_collapsed(record) or (guessed and len(set(record.answers)) == 1),
+        review=review_figures(record),
     )
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from plugat.example import Example
 from plugat.task import Task
 from plugat_attacks.edits.text import words_changed
-from plugat_attacks.evaluation.figures import Record
+from plugat_attacks.evaluation.record import Record
 from plugat_attacks.report.results import AttackNotes, Evasion, VictimReport
 from plugat_attacks.report.statistics import Rate
 from plugat_attacks.search.engine import Description
@@ -46,6 +46,7 @@ def attack_notes(description: Description, plugin: "Plugin | None") -> AttackNot
         known = {*plugin.manifest.attacks_seen, *(f"guard:{name}" for name in repairs)}
         known |= {"typos"} if "guard:typo" in known else set()
         known |= {"watch"} if plugin.manifest.watch else set()
+        known |= {"real words", "camouflage"} if plugin.review else set()
         shared = known.intersection(description.kinds)
         seen = "no" if not shared else "yes" if shared == set(description.kinds) else "partly"
     return AttackNotes(description.about, description.stand_ins, seen)

@@ -1,12 +1,11 @@
 """Sample a data set, put it to each victim clean and under attack, and report."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from plugat.data import Columns, read_examples
 from plugat.errors import DataError, InputError
@@ -18,8 +17,10 @@ from plugat_attacks.edits.similarity import SentenceEncoder
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
 from plugat_attacks.evaluation import feasibility, findings
-from plugat_attacks.evaluation.figures import Record, summarise, threshold_at_fpr
+from plugat_attacks.evaluation.figures import summarise, threshold_at_fpr
 from plugat_attacks.evaluation.journal import Journal
+from plugat_attacks.evaluation.record import Record
+from plugat_attacks.evaluation.review import aimed_past_its_bar, confidence_baseline
 from plugat_attacks.evaluation.sample import BalancedSample, balanced
 from plugat_attacks.evaluation.trial import Trials
 from plugat_attacks.report.output import Report
@@ -27,7 +28,7 @@ from plugat_attacks.search.engine import Engine
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.settings import Settings
 from plugat_attacks.textattack import Referee
-from plugat_attacks.victims.victim import Victim, batches, query, served
+from plugat_attacks.victims.victim import Replies, Victim, batches, query, served
 
 if TYPE_CHECKING:
     from plugat.classifier import Classifier
@@ -70,6 +71,9 @@ def evaluate(
         journal = Journal(folder and folder / "journal.jsonl")
         trials = Trials(attacked, engine, settings, sources, journal, progress)
         records = {name: _observe(name, victim, clean, trials) for name, victim in victims.items()}
+        if records[subject].victim.review and base.review is None and not isinstance(model, Mapping):
+            name = f"{next(iter(victims))}+confidence"
+            records[name] = _observe(name, confidence_baseline(records, subject), clean, trials)
 
     attacks = {name: findings.attack_notes(description, plugin) for name, description in described.items()}
     baseline = next(iter(records.values()))
@@ -78,10 +82,12 @@ def evaluate(
         for name, record in records.items()
     }
     warnings = list(findings.sample_warnings(clean, unlabelled))
-    if "guard-aware" in attacks and "plugin" in victims and plugin is None:
-        warnings.append(
-            "guard-aware ran without the plugin's guard, so it is weaker. Give the plugin's file."
-        )
+    if "plugin" in victims and plugin is None:
+        informed = (attack for attack in ("guard-aware", "review-aware") if attack in attacks)
+        warnings += [
+            f"{attack} ran without the plugin's guard, so it is weaker. Give the plugin's file."
+            for attack in informed
+        ]
     warnings += [line for name, report in reports.items() for line in findings.victim_warnings(name, report)]
     warnings += findings.plugin_warnings(plugin, attacks) if plugin else ()
     report = Report(
@@ -120,8 +126,11 @@ def _line_up(
     subject = list(victims)[-1]
     feasibility.require_plugin(settings, given=plugin is not None)
     if settings.ablate and plugin is not None and not isinstance(model, Mapping):
-        if len(plugin.parts) > 1:
-            victims |= {f"{part} only": served(model, plugin.only(part)) for part in plugin.parts}
+        parts = [part for part in plugin.parts if part != "review"]
+        if plugin.review:
+            victims["no review"] = served(model, plugin.only(*parts))
+        if len(parts) > 1:
+            victims |= {f"{part} only": served(model, plugin.only(part)) for part in parts}
         if plugin.manifest.watch is not None:
             victims["no watch"] = served(model, plugin.replace(watch=None))
     for victim in victims.values():
@@ -173,21 +182,25 @@ def _draw(
 def _labelled(examples: list[Example], base: Victim, progress: OnProgress) -> list[Example]:
     if not (blank := [example for example in examples if example.labels is None]):
         return examples
-    answers = iter(base.task.decide(_score(base, blank, "labelling", progress)))
+    answers = iter(base.task.decide(_answer(base, blank, "labelling", progress).logits))
     return [replace(e, labels=next(answers)) if e.labels is None else e for e in examples]
 
 
 def _observe(name: str, victim: Victim, clean: Sequence[Example], trials: Trials) -> Record:
     settings, attacked = trials.settings, trials.examples
-    logits = _score(victim, [*clean, *attacked], f"clean texts on {name}", trials.progress)
+    stage = f"clean texts on {name}"
     if settings.at_fpr:
-        victim = replace(victim, task=_at_fpr(victim.task, clean, logits[: len(clean)], settings))
-    right = [
-        bool(Goal.of(example, victim.task, settings).correct(row[None])[0])
-        for example, row in zip(attacked, logits[len(clean) :], strict=True)
+        logits = _answer(victim, clean, stage, trials.progress).logits
+        victim = replace(victim, task=_at_fpr(victim.task, clean, logits, settings))
+    replies = _answer(victim, [*clean, *attacked], stage, trials.progress)
+    honest, before = replies[: len(clean)], replies[len(clean) :]
+    victim = aimed_past_its_bar(victim, honest.slack)
+    slacks = [
+        -math.inf if Goal.of(example, victim.task, settings).correct(row[None])[0] else float(slack)
+        for example, row, slack in zip(attacked, before.logits, before.slack, strict=True)
     ]
-    outcomes = {attack: trials.run(name, victim, attack, right) for attack in settings.attacks}
-    return Record(victim, clean, logits[: len(clean)], attacked, right, outcomes)
+    outcomes = {attack: trials.run(name, victim, attack, slacks) for attack in settings.attacks}
+    return Record(victim, clean, honest.logits, honest.slack, attacked, slacks, outcomes)
 
 
 def _at_fpr(task: Task, clean: Sequence[Example], logits: Floats, settings: Settings) -> Task:
@@ -199,12 +212,12 @@ def _at_fpr(task: Task, clean: Sequence[Example], logits: Floats, settings: Sett
     return replace(task, thresholds={**(task.thresholds if task.multi_label else {}), label: threshold})
 
 
-def _score(victim: Victim, examples: Sequence[Example], stage: str, progress: OnProgress) -> Floats:
-    parts: list[Floats] = []
+def _answer(victim: Victim, examples: Sequence[Example], stage: str, progress: OnProgress) -> Replies:
+    parts: list[Replies] = []
     for batch in batches([query(example) for example in examples]):
-        progress(Progress(stage, sum(map(len, parts)) / len(examples)))
-        parts.append(victim.logits(batch))
-    return np.concatenate(parts)
+        progress(Progress(stage, sum(len(part.slack) for part in parts) / len(examples)))
+        parts.append(victim.answer(batch))
+    return Replies.join(parts)
 
 
 def _make_folder(folder: Path) -> Path:

@@ -1,5 +1,6 @@
 """One victim under one attack. The engine only proposes: each text is put to the victim again here."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from plugat_attacks.textattack import Referee
 
 # Raise it when a change to an attack makes its earlier results unfit to resume from.
-ATTACKS_VERSION = 1
+ATTACKS_VERSION = 2
 _SEARCH_SETTINGS = ("engine", "seed", "query_budget", "max_words_changed", "from_label", "to_label")
 
 
@@ -31,6 +32,7 @@ class Outcome:
     text: str | None = None  # that fooled the victim
     logits: Floats | None = None  # for that text
     similarity: float | None = None
+    slack: float = -math.inf  # the most that a wrong label had. The attack won if that reached the bar.
     rejected: bool = False  # the attack claimed a success that did not stand
 
 
@@ -45,8 +47,9 @@ class Trials:
     journal: Journal
     progress: OnProgress
 
-    def run(self, name: str, victim: Victim, attack: str, right: Sequence[bool]) -> list[Outcome]:
-        """Attack the examples that the victim gets `right`."""
+    def run(self, name: str, victim: Victim, attack: str, slacks: Sequence[float]) -> list[Outcome]:
+        """Attack the examples that are not lost already. `slacks` are those of their wrong labels, or −∞."""
+        right = [slack == -math.inf or slack < victim.bar for slack in slacks]
         description = self.engine.describe(attack, self.settings, self.sources)
         trial = self._identity(victim, attack, description)
         keys = [digest([trial, query(example), example.labels]) for example in self.examples]
@@ -55,14 +58,25 @@ class Trials:
             f"{attack} on {name}", victim, attack, list(rows), [self.examples[i] for i in rows.values()]
         )
         return [
-            self._judge(victim, example, *self.journal[key], description) if ok else Outcome(held=False)
-            for example, key, ok in zip(self.examples, keys, right, strict=True)
+            self._judge(victim, example, *self.journal[key], description)
+            if ok
+            else Outcome(held=False, slack=slack)
+            for example, key, ok, slack in zip(self.examples, keys, right, slacks, strict=True)
         ]
 
     def _identity(self, victim: Victim, attack: str, description: Description) -> str:
         settings = [getattr(self.settings, name) for name in _SEARCH_SETTINGS]
+        bars = victim.review and [round(bar or 0, 3) for bar in (victim.review.bar, victim.review.aim)]
         return digest(
-            [ATTACKS_VERSION, victim.identity, asdict(victim.task), attack, asdict(description), settings]
+            [
+                ATTACKS_VERSION,
+                victim.identity,
+                asdict(victim.task),
+                bars,
+                attack,
+                asdict(description),
+                settings,
+            ]
         )
 
     def _propose(
@@ -84,13 +98,18 @@ class Trials:
     ) -> Outcome:
         if text is None:
             return Outcome(held=True, queries=queries)
-        original, logits = editable(example), victim.logits([query(example, text)])
+        original, replies = editable(example), victim.answer([query(example, text)])
+        logits, slack = replies.logits, float(replies.slack[0])
         if not (
             Goal.of(example, victim.task, self.settings).reached(logits)[0]
             and queries <= self.settings.query_budget
             and words_changed(original, text) <= word_limit(original, self.settings)
         ):
             return Outcome(held=True, queries=queries, rejected=True)
+        if slack < victim.bar:
+            return Outcome(held=True, queries=queries, slack=slack)
         measure = description.measures_similarity
         similarity = float(self.sources.encoder.similarity(original, [text])[0]) if measure else None
-        return Outcome(held=False, queries=queries, text=text, logits=logits[0], similarity=similarity)
+        return Outcome(
+            held=False, queries=queries, text=text, logits=logits[0], similarity=similarity, slack=slack
+        )

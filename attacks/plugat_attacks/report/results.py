@@ -15,6 +15,8 @@ CLEAN = "clean"  # the whole clean sample
 UNATTACKED = "unattacked"  # the texts that are attacked, as they came
 WORST = "worst"  # those that held under every attack
 
+CURVE_RATES = (0.01, 0.02, 0.03, 0.05, 0.07, 0.1)  # the review rates at which accuracy is also given
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -52,6 +54,19 @@ class Detection:
 
 
 @dataclass(frozen=True)
+class CurvePoint:
+    rate: float  # of clean texts sent to review
+    held: Mapping[str, float]  # for each attack and WORST, the share that never gets the wrong label
+
+
+@dataclass(frozen=True)
+class ReviewFigures:
+    reviewed: Rate  # of the clean texts; with a watched label, of those that do not get it
+    mistakes_caught: Rate | None  # of the clean texts with a wrong label
+    curve: tuple[CurvePoint, ...]  # with the bar moved to other rates
+
+
+@dataclass(frozen=True)
 class VictimReport:
     description: str
     thresholds: Mapping[str, float]
@@ -59,6 +74,7 @@ class VictimReport:
     detection: Mapping[str, Detection]
     calibration: Calibration
     collapsed: bool  # it gives nearly every text the same answer
+    review: ReviewFigures | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from plugat_attacks.report.markup import visible
-from plugat_attacks.report.results import CLEAN, UNATTACKED, WORST, Result, Results
+from plugat_attacks.report.results import CLEAN, CURVE_RATES, UNATTACKED, WORST, Result, Results
 from plugat_attacks.report.statistics import Difference, Rate
 
 TITLES = {CLEAN: "clean", UNATTACKED: "before attack", WORST: "worst per text"}
@@ -36,6 +36,8 @@ def render_table(report: Results) -> str:
             for name in report.victims
         ]
         blocks.append(_aligned([["", *(TITLES.get(test, test) for test in report.tests)], *rows]))
+    if any(victim.review for victim in report.victims.values()):
+        blocks.append(_review(report))
     if 0 < len(report.victims[first].detection) <= MAX_LABELS:
         blocks.append(_by_label(report))
     notes = _notes(report) + [f"Warning: {warning}" for warning in report.warnings]
@@ -62,6 +64,18 @@ def _side_by_side(report: Results, names: Sequence[str]) -> str:
 def _spent(results: Sequence[Result], figure: str, scale: int) -> str:
     values = [getattr(result.effort, figure) for result in results]
     return " / ".join("–" if value is None else f"{scale * value:.0f}" for value in values)
+
+
+def _review(report: Results) -> str:
+    """A text that is sent to review counts as held, so each such figure stands beside its cost."""
+    reviews = {name: victim.review for name, victim in report.victims.items() if victim.review}
+    rates = [each for each in CURVE_RATES if all(each in {p.rate for p in r.curve} for r in reviews.values())]
+    rates = rates if report.attacks else []
+    rows = [["", "clean texts reviewed", *(f"worst at {each:.0%}" for each in rates)]]
+    for name, review in reviews.items():
+        held = {point.rate: point.held.get(WORST, 0) for point in review.curve}
+        rows.append([name, rate(review.reviewed), *(f"{100 * held[each]:.1f}" for each in rates)])
+    return "Under attack, a text that is sent to review counts as held.\n" + _aligned(rows)
 
 
 def _by_label(report: Results) -> str:

@@ -27,7 +27,7 @@ FILLERS = (
 def append_words(target: Target) -> Asking[str | None]:
     """The good-word attack (Lowd and Meek 2005): find the words that help most, and add up to 32."""
     text = str(target.text)
-    answers = yield from target.ask([f"{text} {word}" for word in WORDS])
+    answers = yield from target.ask([f"{text} {word}" for word in WORDS], edits=True)
     best = [WORDS[i] for i in np.argsort(-answers.scores, kind="stable")]
     if answers.won.any():
         return f"{text} {best[0]}"

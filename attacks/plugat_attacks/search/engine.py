@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from plugat.example import Example
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.text import Text
@@ -14,7 +12,7 @@ from plugat_attacks.search.goal import Goal
 from plugat_attacks.search.recipes import Recipe, build_recipe
 from plugat_attacks.search.target import Asking, Target
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.victim import Victim, batches, digest, editable, query
+from plugat_attacks.victims.victim import Replies, Victim, batches, digest, editable, query
 
 # Long texts fill a batch alone, and in lockstep none would finish, or be saved, until late.
 LOCKSTEP_CHARS = 4000
@@ -25,8 +23,9 @@ class Proposal:
     """What an attack claims for one example. The evaluator checks it."""
 
     index: int  # among the examples that the engine was given
-    text: str | None  # in place of `editable(example)`; None if the attack failed
+    text: str | None  # in place of `editable(example)`; None if the attack got no wrong label
     queries: int
+    tried: Sequence[Replies] = ()  # the replies to all its edits, if the victim reviews
 
 
 @dataclass(frozen=True)
@@ -69,19 +68,25 @@ def run(
             search = _begin_and_search(target, recipe)
             active.append(_Running(index, target, search, next(search)))
 
-        answers = []
-        for batch in batches([query(one.target.example, text) for one in active for text in one.asks]):
-            answers.append(victim.logits(batch))
+        queries = [query(one.target.example, text) for one in active for text in one.asks]
+        truths = [one.target.goal.truth for one in active for _ in one.asks]
+        parts: list[Replies] = []
+        for batch in batches(queries):
+            parts.append(victim.answer(batch, truths[: len(batch)]))
+            del truths[: len(batch)]
             yield None
-        shares = np.split(np.concatenate(answers), np.cumsum([len(one.asks) for one in active])[:-1])
+        replies, start = Replies.join(parts), 0
 
         answered, active = active, []
-        for one, logits in zip(answered, shares, strict=True):
+        for one in answered:
+            own = replies[start : (start := start + len(one.asks))]
             try:
-                one.asks = one.search.send(logits)
+                one.asks = one.search.send(own)
                 active.append(one)
             except StopIteration as finished:
-                yield Proposal(one.index, finished.value, one.target.queries)
+                yield Proposal(
+                    one.index, finished.value or one.target.closest, one.target.queries, one.target.tried
+                )
 
 
 def word_limit(text: str, settings: Settings) -> int:

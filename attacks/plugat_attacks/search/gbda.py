@@ -106,8 +106,8 @@ class _Problem:
                 "has another. Give --masked-lm the model that this one was fine-tuned from."
             )
         lm.to(model.device)
-        pair, lexicon = target.example.text_pair is not None, plugin.lexicon if plugin else None
-        [fixed] = model.tokenizer.encode([target.example.text if pair else ""], [lexicon])
+        pair = target.example.text_pair is not None
+        [fixed] = model.tokenizer.encode([target.example.text if pair else ""], [plugin])
         encoding = backend.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
         room = min(model.max_tokens, max_tokens(lm_tokenizer, lm)) - model.tokenizer.special_count(pair=pair)
         first, second = share(len(fixed), len(encoding.ids), room=room)

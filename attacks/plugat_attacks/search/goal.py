@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from plugat.example import Example
 from plugat.task import Floats, Task
 from plugat_attacks.settings import Settings
+from plugat_attacks.victims.victim import Replies
 
 Marks = NDArray[np.bool_]
+FAR = 1000.0  # the distance of a text that is sent to review whatever its margin
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,16 @@ class Goal:
         held = (self.task.margins(logits) * self._signs)[:, self._aimed]
         margin: Floats = held.min(axis=1) if self.target is None else held.max(axis=1)
         return margin
+
+    def fooled(self, replies: Replies, bar: float) -> Marks:
+        """An attack wins only with a wrong answer that is not sent to review."""
+        return np.asarray(self.reached(replies.logits) & (replies.slack >= bar))
+
+    def distance(self, replies: Replies, bar: float) -> Floats:
+        """`margin`, or how far the wrong answer's slack is under the bar, if that is more."""
+        shortfall = np.clip(bar - replies.slack, None, FAR) if bar > -np.inf else -np.inf
+        distance: Floats = np.maximum(self.margin(replies.logits), shortfall)
+        return distance
 
     @property
     def _signs(self) -> Floats:

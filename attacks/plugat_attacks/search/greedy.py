@@ -100,7 +100,7 @@ def greedy(edits: Edits, ranking: Ranking = by_unknown) -> Search:
                 break
             if not (texts := options(current, index)):
                 continue
-            answers = yield from target.ask([str(text) for text in texts])
+            answers = yield from target.ask([str(text) for text in texts], edits=True)
             best = int(answers.scores.argmax())
             if answers.won[best]:
                 return str(texts[best])
@@ -121,7 +121,7 @@ def one_edit(edits: Edits) -> Search:
             if target.spent:
                 break
             texts = [str(text) for text in options(target.text, index)]
-            answers = yield from target.ask(texts)
+            answers = yield from target.ask(texts, edits=True)
             if answers.won.any():
                 return texts[int(answers.scores.argmax())]
         return None
@@ -165,7 +165,7 @@ def _importance(target: Target, places: list[int], remove: Callable[[Text, int],
             text = remove(text, index)
         texts.append(str(text))
     answers = yield from target.ask(texts)
-    scores = np.where(np.isfinite(answers.scores), answers.scores, target.score)
+    scores = np.where(np.isfinite(answers.flips), answers.flips, target.score)  # a gap is no edit to review
     return np.repeat(scores, run)[: len(places)]
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from random import Random
 
+from plugat.guard import Guard
 from plugat_attacks.edits import disguises
 from plugat_attacks.edits.text import Text, words_changed
-from plugat_attacks.edits.typos import bugs, inner_typos, random_typos
+from plugat_attacks.edits.typos import bugs, coinages, inner_typos, random_typos
 from plugat_attacks.search.greedy import Edits, greedy
 from plugat_attacks.search.target import Asking, Target
 
@@ -29,6 +30,10 @@ _CAMOUFLAGE = (
     "{}()",
     "{}-X2",
     "{}1",
+    "<{}>",
+    "&{};",
+    "{}_id",
+    "{}.py",
 )
 # Surroundings that may make the whole text pass for code, or for another language.
 _FRAMES = (
@@ -42,12 +47,8 @@ _FRAMES = (
 def guard_aware(target: Target) -> Asking[str | None]:
     """Search the bare text; failing that, in the frame behind which most edits survive, if one helps."""
     plugin = target.victim.plugin
-    guard = plugin.guard if plugin else None
-
-    def read(text: str) -> str:
-        return " ".join((guard.repair(text).text if guard else text).casefold().split())
-
-    search = greedy(Edits(lambda text, index, rng: _survivors(text, index, rng, read), spared=frozenset()))
+    read = reader_of(plugin.guard if plugin else None)
+    search = greedy(Edits(lambda text, index, rng: survivors(text, index, rng, read), spared=frozenset()))
     if found := (yield from search(target)):
         return found
     frame = max((("", ""), *_FRAMES), key=lambda frame: _unrepaired(target, frame, read))
@@ -56,16 +57,32 @@ def guard_aware(target: Target) -> Asking[str | None]:
     framed = target.text.framed(*frame)
     target.max_words = max(0, target.max_words - words_changed(str(target.text), str(framed)))
     target.text = framed
-    answers = yield from target.ask([str(target.text)])
+    answers = yield from target.ask([str(target.text)], edits=True)
     target.score = float(answers.scores[0])
     return str(target.text) if answers.won[0] else (yield from search(target))
 
 
-def _survivors(text: Text, index: int, rng: Random, read: Callable[[str], str]) -> list[str]:
-    """Edits that the guard leaves, or repairs to another word: a few from each family."""
+def reader_of(guard: Guard | None) -> Callable[[str], str]:
+    """What the model is given for a text, less differences of case and spacing."""
+    return lambda text: " ".join((guard.repair(text).text if guard else text).casefold().split())
+
+
+def survivors(
+    text: Text,
+    index: int,
+    rng: Random,
+    read: Callable[[str], str],
+    *,
+    count: int = CANDIDATES,
+    tries: int | None = None,
+) -> list[str]:
+    """Edits that the guard leaves, or repairs to another word: a few from each family, in so many tries."""
     word = text.words[index]
-    typos = [*random_typos(word, rng), *inner_typos(word, rng), *bugs(word, rng)]
+    typos = [*random_typos(word, rng), *inner_typos(word, rng), *bugs(word, rng), *coinages(word, rng)]
     disguised = [form for disguise in _DISGUISES for form in disguise(word, rng)]
+    # A typo under a disguise, and masks that many words fit.
+    disguised += [form for typo in random_typos(word, rng) for form in rng.choice(_DISGUISES)(typo, rng)[:1]]
+    disguised += disguises.masks(word, rng)
     mild = [
         *random_typos(word, rng),
         *disguises.leetspeak(word, rng)[:2],
@@ -82,8 +99,8 @@ def _survivors(text: Text, index: int, rng: Random, read: Callable[[str], str]) 
     context = Text(text.words[span], (text.gaps[0], *text[span].gaps[1:-1], text.gaps[-1]))
     seen, kept = {read(str(context))}, list[str]()
     for number, family in enumerate(families, 1):
-        for form in rng.sample(family, len(family)):
-            if len(kept) >= CANDIDATES * number // len(families):
+        for form in rng.sample(family, len(family))[:tries]:
+            if len(kept) >= count * number // len(families):
                 break
             if (repaired := read(str(context.replace(index - span.start, form)))) not in seen:
                 seen.add(repaired)

@@ -20,6 +20,7 @@ from plugat_attacks.search.greedy import (
     with_fallback,
 )
 from plugat_attacks.search.guard_aware import guard_aware
+from plugat_attacks.search.review_aware import review_aware
 from plugat_attacks.search.target import Scoring, Search
 from plugat_attacks.settings import Settings
 
@@ -116,6 +117,9 @@ def build_recipe(name: str, settings: Settings, sources: Sources) -> Recipe:
         case "guard-aware":
             about = "Typos and disguises that the guard leaves, or repairs wrongly"
             return Recipe(guard_aware, about, ("typos", "guard:homoglyph", "guard:leetspeak", "camouflage"))
+        case "review-aware":
+            about = "Real words, broken negations and padding, by a beam search on the review rule's slack"
+            return Recipe(review_aware, about, ("typos", "real words", "camouflage"))
     disguise, repair, about = DISGUISES[name]
     word_by_word = greedy(Edits(by_word(disguise), spared=frozenset()))
     search = with_fallback(word_by_word, rewrite(disguise))

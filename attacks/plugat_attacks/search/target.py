@@ -13,11 +13,11 @@ from plugat.limits import MAX_TEXT_CHARS
 from plugat.task import Floats
 from plugat_attacks.edits.text import Text
 from plugat_attacks.search.goal import Goal
-from plugat_attacks.victims.victim import Victim
+from plugat_attacks.victims.victim import Replies, Victim
 
 T = TypeVar("T")
-# A search yields the texts that it wants scored and is sent their logits, so that many can share a batch.
-Asking = Generator[Sequence[str], Floats, T]
+# A search yields the texts that it wants scored and is sent the replies, so that many can share a batch.
+Asking = Generator[Sequence[str], Replies, T]
 Scoring = Literal["margin", "probability"]
 
 
@@ -25,6 +25,7 @@ Scoring = Literal["margin", "probability"]
 class Answers:
     scores: Floats  # higher is better for the attack; −inf for a text that was not asked
     won: NDArray[np.bool_]
+    flips: Floats  # the scores if there were no review
 
 
 @dataclass
@@ -39,6 +40,9 @@ class Target:
     scoring: Scoring = "margin"
     queries: int = 0
     score: float = 0.0  # of the original text
+    closest: str | None = None  # of the edits that got a wrong label, the one with the most slack
+    tried: list[Replies] = field(default_factory=list)  # to every edit, if the victim reviews
+    _closest_slack: float = field(default=-np.inf, init=False)
     _margin: float = field(default=1.0, init=False)
 
     @property
@@ -49,38 +53,60 @@ class Target:
         """Draws that depend on neither the victim nor the other texts, so that comparisons are paired."""
         return Random(f"{self.seed} {purpose}")
 
-    def begin(self) -> Asking[None]:
-        logits = yield [str(self.text)]
-        self.queries = 1
-        self._margin = max(float(self.goal.margin(logits)[0]), 1e-12)
-        self.score = float(self._scores(logits)[0])
+    @property
+    def bar(self) -> float:
+        """The slack that a wrong label must have for the search to stop."""
+        review = self.victim.review
+        return self.victim.bar if review is None or review.aim is None else review.aim
 
-    def ask(self, texts: Sequence[str]) -> Asking[Answers]:
-        """Score as many of the texts as the budget allows, leaving out any that a server would refuse."""
+    def begin(self) -> Asking[None]:
+        replies = yield [str(self.text)]
+        self.queries = 1
+        self._margin = max(float(self.goal.distance(replies, self.bar)[0]), 1e-12)
+        self.score = float(self._scores(replies)[0])
+        self._keep_closest([str(self.text)], replies)
+
+    def ask(self, texts: Sequence[str], *, edits: bool = False) -> Asking[Answers]:
+        """Score as many of the texts as the budget allows, leaving out any that a server would refuse.
+
+        `edits` says that the attack could offer any of them as its result. Otherwise they only probe.
+        """
         asked = [i for i, text in enumerate(texts) if len(text) <= MAX_TEXT_CHARS][
             : self.budget - self.queries
         ]
-        answers = Answers(np.full(len(texts), -np.inf), np.zeros(len(texts), dtype=bool))
+        unasked = np.full(len(texts), -np.inf)
+        answers = Answers(unasked, np.zeros(len(texts), dtype=bool), unasked.copy())
         if asked:
-            logits = yield [texts[i] for i in asked]
+            replies = yield [texts[i] for i in asked]
             self.queries += len(asked)
-            answers.scores[asked] = self._scores(logits)
-            answers.won[asked] = self.goal.reached(logits)
+            answers.scores[asked] = self._scores(replies)
+            answers.won[asked] = self.goal.fooled(replies, self.bar)
+            answers.flips[asked] = self._scores(Replies.unreviewed(replies.logits))
+            if edits:
+                self._keep_closest([texts[i] for i in asked], replies)
         return answers
 
     def first_to_win(self, texts: Sequence[str], *, at_a_time: int) -> Asking[str | None]:
         for start in range(0, len(texts), at_a_time):
-            answers = yield from self.ask(texts[start : start + at_a_time])
+            answers = yield from self.ask(texts[start : start + at_a_time], edits=True)
             if answers.won.any():
                 return texts[start + int(answers.won.argmax())]
         return None
 
-    def _scores(self, logits: Floats) -> Floats:
+    def _keep_closest(self, texts: Sequence[str], replies: Replies) -> None:
+        if self.victim.review is None:
+            return
+        self.tried.append(replies)
+        slack = np.where(self.goal.reached(replies.logits), replies.slack, -np.inf)
+        if slack.max() > self._closest_slack:
+            self.closest, self._closest_slack = texts[int(slack.argmax())], float(slack.max())
+
+    def _scores(self, replies: Replies) -> Floats:
         if self.scoring == "probability":  # TextAttack's, kept to compare with it
-            return 1 - self.goal.task.scores(logits)[:, self.goal.truth[0]]
+            return 1 - self.goal.task.scores(replies.logits)[:, self.goal.truth[0]]
         # The share of the original's margin that is gone. Unlike a probability it does not saturate, and
         # scaling the logits leaves it as it is (Raina et al. 2024).
-        return 1 - self.goal.margin(logits) / self._margin
+        return 1 - self.goal.distance(replies, self.bar) / self._margin
 
 
 # It returns the text that it believes to fool the victim, or None.

@@ -13,8 +13,6 @@ from importlib import metadata
 from queue import Empty
 from typing import Any, Self
 
-import numpy as np
-
 from plugat.errors import InputError, PlugatError
 from plugat.example import Example
 from plugat.task import Floats, Task
@@ -25,7 +23,7 @@ from plugat_attacks.search.goal import Goal
 from plugat_attacks.search.recipes import STRICT_COSINE, build_recipe
 from plugat_attacks.settings import PAPERS, Settings
 from plugat_attacks.textattack.messages import Plan, Turn, inbox, send
-from plugat_attacks.victims.victim import Victim, digest, editable, query
+from plugat_attacks.victims.victim import Replies, Victim, digest, editable, query
 
 RECIPES = {
     "textfooler": "TextFoolerJin2019",
@@ -90,7 +88,7 @@ class Referee:
         goal, text = Goal.of(example, victim.task, settings), editable(example)
         turn = Turn(
             text,
-            truth=goal.truth[0] if _is_argmax(goal) else 0,
+            truth=goal.truth[0] if _is_argmax(goal, victim) else 0,
             seed=digest([settings.seed, text]),
             max_words=word_limit(text, settings) if settings.max_words_changed else None,
         )
@@ -98,13 +96,14 @@ class Referee:
         while True:
             match child.receive():
                 case ["score", texts]:
-                    logits = victim.logits([query(example, edited) for edited in texts])
-                    child.send("answer", _probabilities(goal, logits).tolist())
+                    queries = [query(example, edited) for edited in texts]
+                    replies = victim.answer(queries, [goal.truth] * len(queries))
+                    child.send("answer", _probabilities(goal, replies, victim).tolist())
                 case ["synonyms", word]:
                     assert isinstance(sources.synonyms, Synonyms)
                     child.send("answer", sources.synonyms(word))
-                case ["done", edited, queries]:
-                    return edited, queries
+                case ["done", edited, spent]:
+                    return edited, spent
                 case ["refused", why]:
                     raise PlugatError(why)
                 # Counting either of these as a failed attack would flatter the victim.
@@ -147,16 +146,16 @@ class _Child:
         return self._process.wait()
 
 
-def _is_argmax(goal: Goal) -> bool:
+def _is_argmax(goal: Goal, victim: Victim) -> bool:
     """Whether this is TextAttack's own goal: that any other label scores highest."""
-    return not (goal.task.multi_label or goal.task.thresholds or goal.target is not None)
+    return not (goal.task.multi_label or goal.task.thresholds or goal.target is not None or victim.review)
 
 
-def _probabilities(goal: Goal, logits: Floats) -> Floats:
-    if _is_argmax(goal):
-        return goal.task.scores(logits)
+def _probabilities(goal: Goal, replies: Replies, victim: Victim) -> Floats:
+    if _is_argmax(goal, victim):
+        return goal.task.scores(replies.logits)
     # Any other goal is shown to TextAttack as a choice between two labels.
-    return Task(("held", "lost"), "single_logit").scores(-np.asarray(goal.margin(logits))[:, None])
+    return Task(("held", "lost"), "single_logit").scores(-goal.distance(replies, victim.bar)[:, None])
 
 
 def _plan(name: str, settings: Settings, sources: Sources) -> Plan:

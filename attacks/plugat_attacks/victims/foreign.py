@@ -8,10 +8,17 @@ from urllib.parse import quote
 import numpy as np
 
 from plugat.errors import InputError, PlugatError
+from plugat.plugin.manifest import ReviewSettings
 from plugat.source import ModelSource
 from plugat.task import Floats, Task
 from plugat_attacks.pretrained import load_pretrained, max_tokens
-from plugat_attacks.victims.victim import Query, Victim, digest, remembered
+from plugat_attacks.victims.reviews import review_of_server
+from plugat_attacks.victims.victim import (
+    Query,
+    Victim,
+    digest,
+    remembered,
+)
 
 BATCH_TEXTS = 16
 TIMEOUT_S = 120
@@ -42,13 +49,8 @@ def transformers_victim(source: ModelSource) -> Victim:
 
     identity = digest([source.model, [weight.double().sum().item() for weight in model.parameters()]])
     description = f"{source.model} in transformers, cut at {window} tokens"
-    return Victim(
-        task_of(model.config.to_dict(), source.labels),
-        remembered(score, key=digest),
-        description,
-        identity,
-        window,
-    )
+    task, recall = task_of(model.config.to_dict(), source.labels), remembered(score, key=digest)
+    return Victim(task, lambda queries: np.stack(recall(queries)), description, identity, window)
 
 
 def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = None) -> dict[str, Victim]:
@@ -86,6 +88,7 @@ class _Server:
     def victim(self, version: str | None) -> Victim:
         info = self._call("/info", expect="fingerprint")
         task, content = Task(tuple(info["labels"]), info["task"]), None
+        manifest: dict[str, Any] = {}
         if version is not None:
             stored = self._call(f"/plugins/{quote(version, safe='@')}", expect="manifest")
             manifest, content = stored["manifest"], stored["sha256"]
@@ -93,20 +96,27 @@ class _Server:
             task = Task(task.labels, task.kind, manifest["temperature"], cuts)
         limit = min(BATCH_TEXTS, info["limits"]["max_texts"])  # small requests let real traffic in between
 
-        def score(queries: Sequence[Query]) -> Floats:
-            predictions = []
+        def ask(queries: Sequence[Query]) -> list[dict[str, Any]]:
+            predictions: list[dict[str, Any]] = []
             for start in range(0, len(queries), limit):
                 texts, pairs = zip(*queries[start : start + limit], strict=True)
                 body = {"texts": texts, "text_pairs": pairs, "plugin_id": version or "base"}
                 predictions += self._call("/predict", body, expect="predictions")["predictions"]
             if "logits" not in predictions[0]:
                 raise InputError(f"{self._name} hides its scores. Give its admin key.")
-            return np.array([prediction["logits"] for prediction in predictions])
+            return predictions
+
+        recall, rule = remembered(ask, key=digest), manifest.get("review")
+        watch = manifest["labels"].index(manifest["watch"]) if manifest.get("watch") else None
+
+        def run(queries: Sequence[Query]) -> Floats:
+            return np.array([prediction["logits"] for prediction in recall(queries)])
 
         description = f"{info['model']} ({info['fingerprint'][:12]}) at {self._name}"
         description += f", with {version} (sha256 {content[:12]})" if content else ""
         identity = digest([info["fingerprint"], info["precision"], content])
-        return Victim(task, remembered(score, key=digest), description, identity, info["window_tokens"])
+        review = rule and review_of_server(recall, ReviewSettings(**rule), watch)
+        return Victim(task, run, description, identity, info["window_tokens"], review=review, watch=watch)
 
     def _call(self, path: str, body: object = None, *, expect: str) -> dict[str, Any]:
         import httpx
