@@ -77,7 +77,7 @@ def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str
             model, test, plugin=plugin, settings=replace(settings, ablate=True), out=folder, progress=progress
         )
     click.echo(f"{report.table()}\n")
-    _say(credit(report, plugin.parts))
+    _say(credit(report, tuple(part for part in plugin.parts if part != "review")))
     _say(
         f"The worst attack still beats the plugin on {1 - report.accuracy('plugin', WORST):.0%} of these "
         "reviews. The model saw many of them in its own training, and they are few and short, so these "

@@ -17,11 +17,13 @@ def inspect(plugin: Path) -> None:
     loaded = Plugin.load(plugin)
     contents: dict[str, object] = {}
     if guard := loaded.guard:
-        contents["guard"] = {"version": guard.version, "repairs": list(guard.repairs)}
+        contents["guard"] = {"version": guard.version, "languages": guard.languages, "repairs": guard.repairs}
     if lexicon := loaded.lexicon:
         contents["lexicon"] = {"words": len(lexicon.words)}
     if module := loaded.module:
         contents["module"] = module.shape
+    if rule := loaded.review:
+        contents["review"] = {"words": len(rule.words)}
     click.echo(
         json.dumps(
             loaded.manifest.to_dict() | {"contents": contents, "bytes": plugin.stat().st_size}, indent=2

@@ -26,6 +26,7 @@ CHUNK_CHARS = 200_000
 )
 @option("--watch", metavar="LABEL", help="In a long text, the window that scores this label highest decides.")
 @option("--truncate", is_flag=True, help="Read only the first window of a long text.")
+@option("--review-as-watched", is_flag=True, help="Give the watched label to texts that are sent to review.")
 @option("--transfer", is_flag=True, help="Accept a plugin made for another fine-tune of the same model.")
 @column_options
 def predict(
@@ -37,6 +38,7 @@ def predict(
     text_pairs: tuple[str, ...],
     watch: str | None,
     truncate: bool,
+    review_as_watched: bool,
     transfer: bool,
     columns: Columns,
 ) -> None:
@@ -59,6 +61,7 @@ def predict(
             plugin=loaded,
             watch=watch,
             truncate=truncate,
+            review_as_watched=review_as_watched,
         )
         rows = ({"row": example.row} if data else {} for example in chunk)
         click.echo("\n".join(json.dumps(row | p.to_dict()) for row, p in zip(rows, predictions, strict=True)))

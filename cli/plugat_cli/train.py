@@ -120,6 +120,8 @@ def train(
     plugin.save(out)
     shutil.rmtree(checkpoints, ignore_errors=True)
     click.echo(summary(plugin.manifest))
+    if plugin.guard:
+        click.echo(f"The guard reads: {', '.join(plugin.guard.languages)}.")
     click.echo(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB: {', '.join(plugin.parts) or 'no parts'}).")
     if plugin.manifest.failed:
         _fail("plugin", recipe)
@@ -210,6 +212,22 @@ def _strength(choice: Mapping[str, Any]) -> Iterator[str]:
         yield "Chose strength 0: no module is added, since it did not help at this clean accuracy."
 
 
+def _review(manifest: Manifest) -> list[str]:
+    fit = manifest.metrics.get("review", {})
+    if manifest.review is None:
+        return [f"No review rule: {fit['why_not']}."] if fit else []
+    lines = [
+        f"Review: fitted to send {100 * manifest.review.rate:g}% of honest texts. It sends "
+        f"{fit['reviewed']:.1%} of "
+        f"{fit['texts']:,} held-out ones. Under attack, a text that is sent counts as held."
+    ]
+    if fit["unsure_share"] >= 0.01:
+        lines.append(
+            "The model seems to have been trained on these rows, so the bar allows for less sure answers."
+        )
+    return lines
+
+
 def summary(manifest: Manifest) -> str:
     lines = _figures(manifest.metrics, "plugin")
     if strength := manifest.metrics.get("strength"):
@@ -217,5 +235,6 @@ def summary(manifest: Manifest) -> str:
     if manifest.watch is not None:
         lines.append(f"Watches {manifest.watch} in windows of {manifest.window_tokens} tokens.")
     lines.append(f"Temperature {manifest.temperature:g}.")
+    lines += _review(manifest)
     lines += [f"Gives {label} from a score of {cut:.6g}." for label, cut in manifest.thresholds.items()]
     return "\n".join(lines)

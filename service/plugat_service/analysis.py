@@ -19,6 +19,7 @@ from plugat_attacks.edits.sources import Sources
 from plugat_attacks.search import engine
 from plugat_attacks.search.recipes import build_recipe
 from plugat_attacks.settings import ATTACKS, Settings
+from plugat_attacks.victims.reviews import review_of_server
 from plugat_attacks.victims.victim import Query, Victim, editable, query
 from plugat_service.errors import OverloadedError, ServiceError
 from plugat_service.service import Service
@@ -26,6 +27,7 @@ from plugat_service.serving.inputs import Inputs
 
 if TYPE_CHECKING:
     from plugat import Plugin, Prediction
+    from plugat.review.verdict import Verdict
 
 # These two attacks would load a second model into the service, so they are not offered.
 LIGHT_ATTACKS = tuple(name for name in ATTACKS if name not in ("bert-attack", "gbda"))
@@ -55,7 +57,15 @@ class SpareTimeModel:
         self._seconds = service.config.limits.analysis_s
         self._deadline = time.monotonic() + self._seconds
         self.plugin, self.task = plugin, service.model.task_for(plugin)
-        self.victim = Victim(self.task, self.logits, "", "", service.model.max_tokens, plugin=plugin)
+        self._model, review = service.model, None
+        if plugin and (manifest := plugin.manifest).review:
+            watch = manifest.labels.index(manifest.watch) if manifest.watch else None
+            review = review_of_server(
+                lambda texts: [p.to_dict() for p in self.predict(texts)], manifest.review, watch
+            )
+        self.victim = Victim(
+            self.task, self.logits, "", "", service.model.max_tokens, plugin=plugin, review=review
+        )
         self.queries = 0
 
     def predict(self, texts: Sequence[Query]) -> list["Prediction"]:
@@ -63,6 +73,11 @@ class SpareTimeModel:
 
     def logits(self, texts: Sequence[Query]) -> Floats:
         return np.array([prediction.logits for prediction in self.predict(texts)])
+
+    def verdict(self, example: Example) -> "Verdict":
+        """The scheduler gives only predictions, so this one short text goes to the model directly."""
+        self._stop_if_due()
+        return self._model.verdicts([example.text], text_pairs=[example.text_pair], plugin=self.plugin)[0]
 
     def _answer(self, part: Sequence[Query]) -> list["Prediction"]:
         texts, pairs = zip(*part, strict=True)
@@ -134,7 +149,7 @@ def weigh_words(model: SpareTimeModel, example: Example, given: "Prediction") ->
 
 
 def attack(model: SpareTimeModel, example: Example, given: "Prediction", name: str) -> Attempt:
-    """Search for an edit that changes the given labels, and check what it finds with a new prediction."""
+    """Search for an edit that changes the given labels and is not reviewed. What it finds is checked."""
     settings = Settings(attacks=(name,), similarity="off")  # checking it would need a second model
     labels = tuple(map(model.task.labels.index, given.labels))
     labelled = Example(example.text, labels, example.text_pair)
@@ -144,7 +159,7 @@ def attack(model: SpareTimeModel, example: Example, given: "Prediction", name: s
         [proposal] = filter(None, steps)
         if proposal.text is not None:
             [after] = model.predict([query(example, proposal.text)])
-            if after.labels != given.labels:
+            if after.labels != given.labels and not after.review:
                 return Attempt("fooled", proposal.queries, proposal.text, after)
     except OutOfTimeError:
         return Attempt("out_of_time", model.queries - before)

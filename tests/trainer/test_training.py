@@ -306,11 +306,12 @@ def test_only_what_was_trained_is_counted(model):
 
 
 def test_a_word_in_under_five_rows_leaves_no_trace_in_the_guard(model):
-    def guard(rows):
-        data = toy() + [Example(f"{word} zyxwvq", (1,)) for word in (GOOD + BAD)[:rows]]
+    def guard(rows, rare):
+        data = toy() + [Example(f"{word} {rare}", (1,)) for word in (GOOD + BAD)[:rows]]
         return train(model, data, recipe=quick(method="none", repairs=None)).guard.to_bytes()
 
-    assert guard(4) == guard(0) != guard(12)
+    assert guard(4, "zyxwvq") == guard(4, "")
+    assert guard(12, "zyxwvq") != guard(12, "")
 
 
 @pytest.mark.parametrize(

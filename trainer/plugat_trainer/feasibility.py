@@ -5,6 +5,7 @@ from collections import Counter
 from plugat.example import LabelCounts
 from plugat.task import Task
 from plugat_trainer.data.evasions import label_for_unlabelled, require_few_evasions
+from plugat_trainer.data.review_rows import require_review_rows
 from plugat_trainer.data.split import class_of_labels, held_out_sizes, require_enough_texts
 from plugat_trainer.data.thresholds import negatives_wanted, require_negatives
 from plugat_trainer.recipe import Recipe
@@ -26,3 +27,4 @@ def check_training(task: Task, recipe: Recipe, examples: LabelCounts, evasions: 
     # Which rows of a class are held out depends on their texts, so this is the most for each set of labels.
     at_most = {labels: min(count, held[class_of_labels(labels)]) for labels, count in examples.items()}
     require_negatives(task, Counter(at_most), recipe)
+    require_review_rows(task, Counter(at_most), recipe)

@@ -59,6 +59,16 @@ class StrengthChoice:
     tried: list[StrengthTrial]  # none if the recipe gave the strength
 
 
+@dataclass(frozen=True)
+class ReviewFit:
+    """How the review rule was fitted, or why there is none."""
+
+    why_not: str | None = None
+    texts: int | None = None  # held out, that could be reviewed
+    reviewed: float | None = None  # the share of those that it sends
+    unsure_share: float | None = None  # above 0 if the model seems to have been trained on these rows
+
+
 @dataclass(frozen=True, kw_only=True)
 class Metrics:
     rows: int
@@ -80,6 +90,7 @@ class PluginMetrics(Metrics):
     precision: str
     warnings: list[str]
     strength: StrengthChoice | None
+    review: ReviewFit | None
     attacks: Mapping[str, Accuracy] | None
     attack_settings: AttackSettings | None
     evasions: EvasionAccuracy | None

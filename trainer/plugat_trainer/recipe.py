@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from plugat.errors import InputError
 from plugat.guard import REPAIRS
+from plugat.guard.language import LANGUAGES, chosen
 from plugat.options import check_options, choose, option
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ WEIGHTS_METHODS = ("plain", "fat", "pgd", "freelb", "tavat", "infobert", "floodi
 # A module's size, unless the recipe gives one. The papers' methods train PlugAT's own.
 EDIT_SHAPE = {"tokens": 0, "prefixes": 0, "rank": 32}
 PAPER_SHAPE = {"tokens": 5, "prefixes": 35, "rank": 0}
+DEFAULT_REVIEW_RATE = 0.02
 CHECKPOINT_SECONDS = {"plugin": 15, "all": 120}  # by the weights that are trained
 
 
@@ -66,6 +68,10 @@ class Recipe:
         None, f"The guard's repairs: none, or some of {', '.join(REPAIRS)}."
     )
     protect: tuple[str, ...] = option((), "Words that the guard must leave alone.")
+    language: tuple[str, ...] = option(
+        (),
+        f"The languages of the traffic, of {', '.join(LANGUAGES)}. By default they are found from the data.",
+    )
     lexicon: bool = option(True, "Build a lexicon from the synonyms, if any are given.")
 
     edit_share: float = option(0.3, "edit: the largest share of a text's words to replace.", 1e-3, 1)
@@ -92,6 +98,13 @@ class Recipe:
         1e-6,
         0.5,
     )
+    review_rate: float | None = option(
+        None,
+        "The share of honest texts that may be sent to review, or 0 for no review rule. "
+        f"By default {DEFAULT_REVIEW_RATE}, if there are enough rows to fit that.",
+        0,
+        0.5,
+    )
 
     holdout: int = option(
         1000, "Rows kept from training, for measuring: at most a fifth of each class.", 2, 100_000
@@ -113,6 +126,11 @@ class Recipe:
         if self.repairs is not None:
             repairs = [choose("repair", name, (*REPAIRS, "none")) for name in self.repairs]
             object.__setattr__(self, "repairs", tuple(name for name in REPAIRS if name in repairs))
+        object.__setattr__(self, "language", chosen(self.language))
+        if self.review_rate and self.repairs == ():
+            raise InputError(
+                "A review rule needs the guard's doubts. Keep some repairs, or give no review rate."
+            )
         if self.method != "none" and not any(self.shape.values()):
             raise InputError(
                 "With no tokens, prefixes or rank there is nothing to train. Use the method none."

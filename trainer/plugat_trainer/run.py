@@ -14,6 +14,7 @@ from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.data.evasions import split_evasions, within_one_window
 from plugat_trainer.data.held_out import HeldOut
 from plugat_trainer.data.reading import Data, examples_in
+from plugat_trainer.data.review_rows import require_review_rows
 from plugat_trainer.data.split import DataSplit
 from plugat_trainer.data.thresholds import negatives_wanted, require_negatives
 from plugat_trainer.recipe import Recipe
@@ -62,7 +63,9 @@ def open_run(
         messages = list(_warnings(split.unlabelled, long_evasions=len(offered) - len(trained_evasions)))
         for message in messages:
             warnings.warn(message, stacklevel=4)  # at the call of `train`
-        require_negatives(model.task, Counter(example.labels for example in split.held_out), recipe)
+        held_labels = Counter(example.labels for example in split.held_out)
+        require_negatives(model.task, held_labels, recipe)
+        require_review_rows(model.task, held_labels, recipe)
         yield TrainingRun(
             model=model,
             recipe=recipe,

@@ -25,6 +25,7 @@ from plugat_trainer.methods.catalogue import MethodSetup
 from plugat_trainer.metrics import TrainingFigures
 from plugat_trainer.parts.assembly import assemble, inherit
 from plugat_trainer.recipe import CHECKPOINT_SECONDS, Recipe, WeightsRecipe
+from plugat_trainer.review.fitting import with_review
 from plugat_trainer.run import TrainingRun, open_run
 
 
@@ -74,7 +75,8 @@ def train(
             plugin = _with_attacks_seen(run, plugin) if strength.chosen else plugin
         plugin = with_temperature(run, plugin)
         plugin = with_thresholds(run, plugin)
-        metrics = measure(run, plugin, training=training, strength=strength)
+        plugin, review = with_review(run, plugin)
+        metrics = measure(run, plugin, review=review, training=training, strength=strength)
     return plugin.replace(metrics=metrics.to_dict(), failed=metrics.fails_gate(recipe.max_clean_drop))
 
 

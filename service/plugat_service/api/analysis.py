@@ -1,6 +1,7 @@
 """POST /explain and POST /attack."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -59,11 +60,39 @@ class Evasion(Edit):
     prediction: Prediction
 
 
+class DoubtfulWord(BaseModel):
+    field: Literal["text", "text_pair"]
+    start: int = Field(description="In Unicode code points, in the text as it was sent.")
+    end: int
+    text: str
+    readings: list[str] = Field(description="What else it could be, likeliest first.")
+
+
+class WorstReading(BaseModel):
+    text: str
+    text_pair: str | None
+    labels: list[str] = Field(description="The labels that this reading is given.")
+
+
+class ReviewDetails(BaseModel):
+    doubtful: list[DoubtfulWord]
+    worst_reading: WorstReading | None = Field(
+        description="The reading of the doubtful words that is least favourable to the label, if it was "
+        "tried."
+    )
+    slack: float | None = Field(
+        description="The label stands if this reaches `bar`. Null if the text has the watched label, or "
+        "was unread."
+    )
+    bar: float
+
+
 class Explanation(Analysis):
     words: list[analysis.Piece] = Field(
         description="The whole text. A `weight` is the log-odds that the label loses without that piece."
     )
     repaired: Edit | None = Field(description="What the guard made of the text, if it changed it.")
+    review: ReviewDetails | None = Field(None, description="Null if the plugin has no review rule.")
 
 
 class AttackResult(Analysis):
@@ -74,7 +103,7 @@ class AttackResult(Analysis):
 
 @router.post("/explain")
 async def explain_text(body: ExplainRequest, request: Request) -> Explanation:
-    """Which words of one text matter, by leaving each out, and what the guard repairs in it."""
+    """Which words of one text matter, what the guard repairs in it, and what is doubtful."""
 
     def explain(model: analysis.SpareTimeModel, example: Example, plugin_id: str | None) -> Explanation:
         [given] = model.predict([query(example)])
@@ -85,6 +114,7 @@ async def explain_text(body: ExplainRequest, request: Request) -> Explanation:
             prediction=_shown(given),
             words=analysis.weigh_words(model, example, given),
             repaired=None if repaired == text else Edit(text=repaired, changes=differences(text, repaired)),
+            review=_review_details(model, example),
         )
 
     return await _one_at_a_time(request, body, explain)
@@ -143,6 +173,28 @@ async def _one_at_a_time(
         return await to_thread.run_sync(run)
     finally:
         turn.release()
+
+
+def _review_details(model: analysis.SpareTimeModel, example: Example) -> ReviewDetails | None:
+    if model.plugin is None or (settings := model.plugin.manifest.review) is None:
+        return None
+    verdict, texts, worst = model.verdict(example), query(example), None
+    doubtful = [
+        DoubtfulWord(
+            field="text_pair" if word.part else "text",
+            start=word.span[0],
+            end=word.span[1],
+            text=(texts[word.part] or "")[slice(*word.span)],
+            readings=list(word.readings),
+        )
+        for word in verdict.doubtful
+    ]
+    if verdict.worst_reading:
+        text, pair, *_ = (*verdict.worst_reading, None)
+        labels = [model.task.labels[label] for label in verdict.worst_labels or ()]
+        worst = WorstReading(text=text or "", text_pair=pair, labels=labels)
+    slack = verdict.slack if math.isfinite(verdict.slack) else None
+    return ReviewDetails(doubtful=doubtful, worst_reading=worst, slack=slack, bar=settings.bar)
 
 
 def _shown(prediction: "plugat.Prediction") -> Prediction:

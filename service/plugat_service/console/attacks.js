@@ -2,7 +2,7 @@
 
 export const ATTACK_GROUPS = {
   Typos: ["deepwordbug", "pruthi", "textbugger"],
-  "Against the guard": ["guard-aware"],
+  "Against the guard": ["guard-aware", "review-aware"],
   Synonyms: ["synonym", "pwws", "textfooler"],
   Disguises: [
     ...["homoglyph", "invisible", "bidi", "tags", "variation-selectors", "accents", "styled", "leetspeak"],

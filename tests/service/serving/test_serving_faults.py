@@ -244,9 +244,8 @@ def test_overload_gets_429s_in_bounded_memory_and_sigterm_drains(cluster):
     assert small == [200] * 10
     assert max(sizes) - before < 150 * 2**20
     assert api.metric("plugat_queue_tokens") == 0
-    assert ok(Api(api.url, (cluster.store / "admin-key").read_text().strip()).get("/plugins")) == {
-        "plugins": []
-    }
+    admin = Api(api.url, (cluster.store / "admin-key").read_text().strip())
+    assert ok(admin.get("/plugins"))["plugins"] == []
 
     with ThreadPoolExecutor(1) as pool:
         in_progress = pool.submit(raw, api, "POST", "/predict", json.dumps({"texts": [LONG] * 10}))

@@ -14,7 +14,7 @@ from plugat.errors import DataError
 from plugat.example import Example
 from plugat.guard import Guard
 from plugat_trainer.data.reading import MAX_TOKENS
-from plugat_trainer.data.split import text_key
+from plugat_trainer.data.split import NOT_IN_WORDS, text_key
 
 MAX_EVASIONS = 20_000
 HELD_OUT_SHARE = 0.25
@@ -73,7 +73,7 @@ def near_duplicates(texts: Sequence[str]) -> NDArray[np.int64]:
     signatures = np.empty((len(texts), HASHES), dtype=np.uint16)
     groups = np.arange(len(texts))
     for row, text in enumerate(texts):
-        letters = re.sub(r"[\W\d_]", "", guard.repair(text).text.casefold()) or text
+        letters = re.sub(r"[\d_]", "", NOT_IN_WORDS.sub("", guard.repair(text).text.casefold())) or text
         shingles = {letters[i : i + SHINGLE_CHARS] for i in range(max(len(letters) - SHINGLE_CHARS, 0) + 1)}
         hashes = np.array(
             [zlib.crc32(shingle.encode(errors="replace")) for shingle in shingles], dtype=np.uint64

@@ -3,10 +3,10 @@
 import dataclasses
 import hashlib
 import math
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from plugat.classifier import Classifier
@@ -22,6 +22,9 @@ RARE_CLASS_RATIO = 3  # a class is repeated until the largest is at most this ma
 MAX_REPEATS = 20  # the most times that one row appears in an epoch
 REPEAT_ROWS = 16_000  # a run seldom finishes a larger epoch, so there the limit is for each this many rows
 POOL_BATCHES = 32  # texts of similar length are sought among this many batches
+
+# Vowel signs and other marks are part of a word, though Python's own `\w` leaves them out.
+NOT_IN_WORDS = regex.compile(r"[^\p{L}\p{M}\p{N}_]|\p{Variation_Selector}")
 
 UNLABELLED = -1  # the class of a row whose label is missing
 NO_LABELS = -2  # the class of a multi-label row to which no label applies
@@ -162,5 +165,5 @@ def _keys(examples: Sequence[Example]) -> Rows:
 def text_key(example: Example) -> int:
     """Equal for texts that differ only in letter case, spaces and punctuation."""
     whole = f"{example.text} {example.text_pair or ''}".casefold()
-    letters = re.sub(r"\W", "", whole) or whole
+    letters = NOT_IN_WORDS.sub("", whole) or whole
     return int.from_bytes(hashlib.sha256(letters.encode(errors="replace")).digest()[:8], signed=True)

@@ -14,6 +14,7 @@ from plugat_attacks import evaluate
 from plugat_attacks.report.results import WORST
 from plugat_attacks.report.statistics import Difference
 from plugat_attacks.settings import Settings
+from plugat_attacks.victims.victim import served
 from plugat_trainer.data.held_out import correct, score
 from plugat_trainer.data.split import class_of
 from plugat_trainer.metrics import (
@@ -22,6 +23,7 @@ from plugat_trainer.metrics import (
     CleanAccuracy,
     EvasionAccuracy,
     PluginMetrics,
+    ReviewFit,
     StrengthChoice,
     TrainingFigures,
 )
@@ -35,7 +37,12 @@ ATTACKED_WORDS = 50
 
 
 def measure(
-    run: TrainingRun, plugin: Plugin, *, training: TrainingFigures | None, strength: StrengthChoice | None
+    run: TrainingRun,
+    plugin: Plugin,
+    *,
+    review: ReviewFit | None,
+    training: TrainingFigures | None,
+    strength: StrengthChoice | None,
 ) -> PluginMetrics:
     model, held_out, logits = run.model, run.held_out, run.held_out.logits(plugin)
     clean, balanced = clean_accuracies(
@@ -55,6 +62,7 @@ def measure(
         rows=len(run.examples),
         training=training,
         strength=strength,
+        review=review,
         clean=clean,
         balanced=balanced,
         attacks=attacks,
@@ -96,11 +104,11 @@ def attack_samples(recipe: Recipe) -> int:
     return 100 if recipe.minutes is None else int(np.clip(5 * recipe.minutes, 10, 100))
 
 
-def shortened(examples: Sequence[Example]) -> list[Example]:
+def shortened(examples: Sequence[Example], *, words: int = ATTACKED_WORDS) -> list[Example]:
     """The examples as they are attacked."""
 
     def start(text: str) -> str:
-        return "".join(re.findall(r"\s*\S+", text[: 10 * ATTACKED_WORDS])[:ATTACKED_WORDS])
+        return "".join(re.findall(r"\s*\S+", text[: 10 * words])[:words])
 
     return [
         dataclasses.replace(e, text=start(e.text), text_pair=e.text_pair and start(e.text_pair))
@@ -113,9 +121,8 @@ def _attacked_accuracies(run: TrainingRun, plugin: Plugin) -> dict[str, Accuracy
     if not (samples := attack_samples(run.recipe)):
         return None
     report = evaluate(
-        run.model,
+        {"base": served(run.model), "plugin": served(run.model, plugin)},
         shortened(run.held_out.examples),
-        plugin=plugin,
         settings=Settings(
             attacks=ATTACKS, samples=samples, clean_samples=1, seed=run.recipe.seed, similarity="off"
         ),

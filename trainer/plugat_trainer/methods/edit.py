@@ -125,7 +125,7 @@ def _neighbours(word: str, *, synonyms: Synonyms) -> list[str]:
 def _locate_words(batch: TrainingBatch, row: int) -> tuple[Text, list[Word]]:
     """The editable text as the guard leaves it, and those of its words that the window holds."""
     repaired, held = _repaired(batch, editable(batch.examples[row])), batch.windows[row].last
-    token_ends = batch.model.tokenizer.token_ends(repaired, batch.plugin.lexicon)[: held.stop - held.start]
+    token_ends = batch.model.tokenizer.token_ends(repaired, batch.plugin)[: held.stop - held.start]
     text = Text.split(repaired)
     pieces = itertools.chain.from_iterable(zip(text.gaps, text.words, strict=False))
     edges = np.searchsorted(token_ends, np.cumsum([len(piece) for piece in pieces]), side="right")
@@ -141,7 +141,7 @@ def _repaired(batch: TrainingBatch, text: str) -> str:
 
 def _embed(batch: TrainingBatch, words: list[str]) -> Tensor:
     """The mean embedding of each word's tokens, [words, dim]."""
-    tokens = batch.model.tokenizer.encode([f" {word}" for word in words], [batch.plugin.lexicon] * len(words))
+    tokens = batch.model.tokenizer.encode([f" {word}" for word in words], [batch.plugin] * len(words))
     ids = np.concatenate(tokens)
     pieces = batch.model.embed([Window(ids, ids, batch.plugin)])
     spans = np.split(np.arange(len(ids)), np.cumsum([len(own) for own in tokens[:-1]], dtype=np.int64))

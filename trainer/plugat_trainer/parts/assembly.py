@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,16 +11,18 @@ from plugat.classifier import Classifier
 from plugat.errors import InputError
 from plugat.example import Example
 from plugat.guard import Guard
+from plugat.guard.switches import NEW_IN_VERSION_2, REPAIRS
 from plugat.plugin.file import Plugin
 from plugat.plugin.lexicon import Lexicon
 from plugat.plugin.manifest import Manifest
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.data.split import DataSplit
-from plugat_trainer.parts.vocabulary import build_lexicon, common_words
+from plugat_trainer.parts.languages import find_languages
+from plugat_trainer.parts.vocabulary import MIN_ROWS, build_lexicon, common_words
 from plugat_trainer.recipe import Recipe
 
-# A vocabulary is multilingual if more than this share of its tokens are in other scripts than Latin.
-MULTILINGUAL_SHARE = 0.25
+SAMPLED_ROWS = 1000  # to find the languages from
+CONTROL_TOKEN_SHARE = 0.05  # of the rows
 MIN_FITTED_WINDOW = 32
 
 
@@ -36,9 +39,13 @@ def inherit(recipe: Recipe, earlier: Plugin, model: Classifier) -> Recipe:
             recipe, tokens=shape["tokens"], prefixes=shape["prefixes"], rank=shape["rank"]
         )
     if recipe.repairs is None:
-        recipe = dataclasses.replace(recipe, repairs=earlier.guard.repairs if earlier.guard else ())
+        recipe = dataclasses.replace(recipe, repairs=_inherited_repairs(earlier.guard, recipe))
+    if recipe.review_rate is None and recipe.repairs != ():
+        recipe = dataclasses.replace(recipe, review_rate=old.recipe.get("review_rate"))
     return dataclasses.replace(
         recipe,
+        language=recipe.language
+        or (earlier.guard.languages if earlier.guard and earlier.guard.version > 1 else ()),
         watch=recipe.watch or (old.watch and model.labels[old.labels.index(old.watch)]),
         window_tokens=recipe.window_tokens or old.window_tokens,
         target_fpr=recipe.target_fpr or (old.recipe.get("target_fpr") if old.thresholds else None),
@@ -69,8 +76,18 @@ def assemble(
             *counts,
             *(lexicon.words if lexicon else ()),
         ]  # or it would "repair" the lexicon's rare words
+        known += earlier.guard.known if earlier and earlier.guard else ()
+        languages, has_others = (
+            (recipe.language, False) if recipe.language else find_languages(_sample(dataset))
+        )
+        total = sum(counts.values())
         guard = Guard.build(
-            repairs=recipe.repairs, protect=recipe.protect, known=known, multilingual=_is_multilingual(model)
+            repairs=recipe.repairs,
+            protect=recipe.protect,
+            known=known,
+            multilingual=has_others,
+            languages=languages,
+            frequencies={word: count / total for word, count in counts.items()},
         )
 
     watch = None if (index := recipe.watched(model.task)) is None else model.labels[index]
@@ -81,20 +98,44 @@ def assemble(
         window_tokens=recipe.window_tokens or (_fitted_window(model, dataset.held_out) if watch else None),
         recipe=recipe.to_dict(),
         attacks_seen=tuple(sorted(seen)),
+        control_tokens=_control_tokens(model, dataset, earlier) if guard else (),
     )
     return Plugin(manifest, guard, lexicon, earlier.module if earlier else None)
 
 
+def _inherited_repairs(guard: Guard | None, recipe: Recipe) -> tuple[str, ...] | None:
+    if guard is None:
+        return None if recipe.review_rate else ()
+    # A guard of version 1 that had all its repairs goes on with the newer ones too.
+    has_all = guard.version == 1 and len(guard.repairs) == len(set(REPAIRS) - NEW_IN_VERSION_2)
+    return REPAIRS if has_all else guard.repairs
+
+
 def _keeps_guard(earlier: Plugin, recipe: Recipe, lexicon: Lexicon | None) -> bool:
-    protected = set(earlier.manifest.recipe.get("protect", ()))
-    same_repairs = earlier.guard is not None and earlier.guard.repairs == recipe.repairs
-    return same_repairs and set(recipe.protect) == protected and lexicon in (earlier.lexicon, None)
+    """A guard of version 1 is made again, since only the newer one keeps doubts for a review rule."""
+    guard, protected = earlier.guard, set(earlier.manifest.recipe.get("protect", ()))
+    is_same = (
+        guard and guard.version > 1 and (guard.repairs, guard.languages) == (recipe.repairs, recipe.language)
+    )
+    return bool(is_same) and set(recipe.protect) == protected and lexicon in (earlier.lexicon, None)
 
 
-def _is_multilingual(model: Classifier) -> bool:
-    vocabulary = model.tokenizer.backend.get_vocab()
-    foreign = sum(any(c.isalpha() and ord(c) >= 0x370 for c in token) for token in vocabulary)
-    return foreign > MULTILINGUAL_SHARE * len(vocabulary)
+def _sample(dataset: DataSplit) -> Iterator[str]:
+    for row in dataset.rows[:: max(1, len(dataset.rows) // SAMPLED_ROWS)].tolist():
+        yield f"{dataset[row].text} {dataset[row].text_pair or ''}"
+
+
+def _control_tokens(model: Classifier, dataset: DataSplit, earlier: Plugin | None) -> tuple[str, ...]:
+    """Those that the data itself uses, as some does to join fields.
+
+    A few rows are an attacker's, not a use.
+    """
+    texts = list(_sample(dataset))
+    counts = Counter(token for text in texts for token in model.tokenizer.controls_in(text))
+    used = {
+        token for token, rows in counts.items() if rows >= max(MIN_ROWS, CONTROL_TOKEN_SHARE * len(texts))
+    }
+    return tuple(sorted(used | set(earlier.manifest.control_tokens if earlier else ())))
 
 
 def _fitted_window(model: Classifier, examples: Sequence[Example]) -> int:

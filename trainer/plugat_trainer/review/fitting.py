@@ -1,0 +1,209 @@
+"""The stages of fitting a review rule, in order."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterable
+from random import Random
+
+import numpy as np
+
+from plugat.example import Example
+from plugat.plugin.file import Plugin
+from plugat.plugin.manifest import ReviewSettings
+from plugat.plugin.review import ReviewRule
+from plugat.progress import Progress
+from plugat.reading.texts import Reading, by_text
+from plugat.review.verdict import Verdict, judge
+from plugat.review.words import examine
+from plugat.task import Floats
+from plugat_attacks.report.statistics import upper_quantile
+from plugat_trainer.data.held_out import correct
+from plugat_trainer.data.review_rows import chosen_rate
+from plugat_trainer.fitting.loop import seeded
+from plugat_trainer.measuring.figures import shortened
+from plugat_trainer.metrics import ReviewFit
+from plugat_trainer.review import tampering
+from plugat_trainer.review.bar import HonestTexts, choose_tamper_weight, with_settings
+from plugat_trainer.review.words import WordTable, count_words, leans_of
+from plugat_trainer.run import TrainingRun
+
+# What each stage may read. They keep the whole within two minutes for a 6-layer model on two cores.
+COUNTED_ROWS = 20_000
+DETECTOR_WORDS = 36_000
+CLUE_WORDS = 9_000
+ATTACKED_WORDS = 450
+ATTACKED_SHARE = 0.15  # of the held-out texts, at most
+LONGEST_ATTACKED = 30  # words
+
+ODD_WORD_SHARE = 0.12  # of honest words add to the tamper score
+TAMPERED_SHARE = 0.3  # of honest texts get a tamper score above 0
+REREAD_SHARE = 0.08  # of honest text is read twice, which is most of what the rule costs
+TEXTS_AT_A_TIME = 64
+
+# A model that has not seen the rows makes at least this share of the mistakes that counting words makes.
+LEAST_ERROR_RATIO = 0.4
+UNSURE_FOR_EACH_ERROR = 3.0
+
+
+def with_review(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, ReviewFit | None]:
+    """The plugin with a review rule, or else as it is, with the reason.
+
+    Its labels and scores do not change.
+    """
+    if run.recipe.review_rate == 0:
+        return plugin, None
+    if plugin.guard is None:
+        return plugin, ReviewFit(why_not="it needs the guard's doubts, and the plugin has no guard")
+    rate, why_not = chosen_rate(run.recipe, _reviewable(run, plugin))
+    if rate is None:
+        return plugin, ReviewFit(why_not=why_not)
+
+    rng = Random(f"{run.recipe.seed} review")
+    rows = [
+        run.split[row] for row in rng.sample(run.split.rows.tolist(), min(len(run.split.rows), COUNTED_ROWS))
+    ]
+    table = count_words(rows, run.model, plugin.guard.speller)
+    if not table.words:
+        return plugin, ReviewFit(why_not="no word is in enough rows to learn from")
+    with seeded(run.model, run.recipe.seed):
+        plugin = _with_word_odds(run, plugin, table, rows, rate, rng)
+    plugin, verdicts = _with_bars_for_words(run, plugin)
+
+    honest = HonestTexts.of(verdicts, run.held_out.weights, unsure_share(run, plugin, table))
+    weight = choose_tamper_weight(run.model, plugin, _to_attack(run, plugin, rng), honest, run.progress)
+    plugin = with_settings(plugin, tamper_weight=weight, bar=honest.bar(weight, rate))
+    assert plugin.review is not None
+    sent = honest.margins - weight * honest.tampers < plugin.review.settings.bar
+    fit = ReviewFit(
+        texts=len(sent),
+        reviewed=float(np.average(sent, weights=honest.weights)),
+        unsure_share=honest.unsure_share,
+    )
+    seen = {*plugin.manifest.attacks_seen, "typos", f"synonyms:{run.synonyms.digest}"}
+    return plugin.replace(attacks_seen=tuple(sorted(seen))), fit
+
+
+def unsure_share(run: TrainingRun, plugin: Plugin, table: WordTable) -> float:
+    """The share of new texts to expect the model to be unsure of, beyond what the held-out rows show.
+
+    Users often train a plugin on the very rows that the model was trained on. It is then surer of them than
+    it will be of traffic, and a bar fitted to them would send too many texts to review. The sign of that is
+    a model that beats a plain count of words by far more than models do on new text.
+    """
+    assert plugin.guard is not None
+    task, held_out = run.model.task, run.held_out
+    rows = [row for row, example in enumerate(run.split.held_out) if example.labels is not None]
+    if not rows or held_out.examples[0].text_pair is not None:  # counting words says nothing of a pair
+        return 0.0
+    examples, weights = [held_out.examples[row] for row in rows], held_out.weights[rows]
+    guesses = table.guesses(examples, plugin.guard.speller)
+    by_words = dataclasses.replace(task, kind="multi_label" if task.multi_label else "single_label")
+    model_error, word_error = (
+        1 - float(np.average(correct(own, logits, examples), weights=weights))
+        for own, logits in ((task, held_out.logits(plugin)[rows]), (by_words, guesses))
+    )
+    return round(min(0.3, UNSURE_FOR_EACH_ERROR * max(0.0, LEAST_ERROR_RATIO * word_error - model_error)), 3)
+
+
+def _reviewable(run: TrainingRun, plugin: Plugin) -> int:
+    """How many held-out texts could be reviewed: with a watched label, those that do not get it."""
+    task = run.model.task_for(plugin)
+    watched = run.recipe.watched(task)
+    return sum(watched not in labels for labels in task.decide(run.held_out.logits(plugin)))
+
+
+def _with_word_odds(
+    run: TrainingRun, plugin: Plugin, table: WordTable, rows: list[Example], rate: float, rng: Random
+) -> Plugin:
+    """With a rule that can say of each word how likely it is to have been tampered with."""
+    assert plugin.guard is not None
+    model, short = run.model, iter(shortened(rows[: DETECTOR_WORDS + CLUE_WORDS]))
+    word_edits = tampering.word_edits(plugin.guard.speller, run.synonyms, table.words)
+    # The detector sees most of the rows. The rest are new to it, as traffic will be, and weigh the clues.
+    for_clues = _up_to(CLUE_WORDS, itertools.islice(short, math.ceil(len(rows) / 5)))
+    run.progress(Progress("review: finding what each word speaks for", 0))
+    leans = leans_of(table, model, plugin)
+    loads = dict(zip(table.words, np.abs(leans).max(axis=1).clip(max=1).tolist(), strict=True))
+    tampered = [
+        tampering.tamper(example, word_edits, loads, rng) for example in _up_to(DETECTOR_WORDS, short)
+    ]
+    detector = tampering.fit_detector(model, plugin, tampered, run.progress)
+    rule = ReviewRule(
+        ReviewSettings(rate, bar=0.0, tamper_weight=0.0, odd_from=0.0, usual_tamper=0.0, reread_from=0.0),
+        detector,
+        tampering.usual_clue_weights(),
+        table.words,
+        table.shares.astype(np.float32),
+        leans,
+    )
+    all_edits = [*word_edits, *tampering.letter_edits()]
+    tampered = [tampering.tamper(example, all_edits, loads, rng) for example in for_clues]
+    weights = tampering.fit_clue_weights(
+        model, dataclasses.replace(plugin, review=rule), rule, tampered, run.progress
+    )
+    return dataclasses.replace(plugin, review=dataclasses.replace(rule, clue_weights=weights))
+
+
+def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list[Verdict]]:
+    """Set which words count as odd, and which texts are read again. Also the held-out texts' verdicts."""
+    model, examples = run.model, run.held_out.examples
+    scored: list[tuple[Reading, Floats]] = []
+    for start in range(0, len(examples), TEXTS_AT_A_TIME):
+        run.progress(Progress("review: held-out texts", start / len(examples)))
+        chunk = examples[start : start + TEXTS_AT_A_TIME]
+        readings = model.read([e.text for e in chunk], text_pairs=[e.text_pair for e in chunk], plugin=plugin)
+        scored += by_text(readings, model.score([window for each in readings for window in each.windows]))
+
+    def verdicts(under: Plugin, *, reread: bool) -> list[Verdict]:
+        own = [(dataclasses.replace(reading, plugin=under), logits) for reading, logits in scored]
+        return judge(own, model.tokenizer, model.score, reread=reread)
+
+    assert plugin.review is not None
+    sample = Random(run.recipe.seed).sample(scored, len(scored))
+    words = (
+        word
+        for reading, _ in sample
+        for word in examine(reading, model.tokenizer, plugin.review, least=-math.inf)[0]
+    )
+    odds = [word.odds for word in itertools.islice(words, CLUE_WORDS)]
+    odd_from = upper_quantile(np.array(odds or [0.0]), ODD_WORD_SHARE) + 1e-3
+    plugin = with_settings(plugin, odd_from=odd_from, reread_from=odd_from)
+    first = verdicts(plugin, reread=False)
+    # With a watched label the share is of the texts that could be reviewed, as most of real traffic is.
+    costs = run.held_out.weights * [sum(map(len, reading.windows)) for reading, _ in scored]
+    rows = [row for row, verdict in enumerate(first) if verdict.margin < math.inf]
+    threats = np.array([first[row].threat for row in rows])
+    tampers = np.array([first[row].tamper for row in rows])
+    plugin = with_settings(
+        plugin,
+        usual_tamper=upper_quantile(tampers, TAMPERED_SHARE, run.held_out.weights[rows]),
+        reread_from=max(odd_from, upper_quantile(threats, REREAD_SHARE, costs[rows]) + 1e-3),
+    )
+    return plugin, verdicts(plugin, reread=True)
+
+
+def _to_attack(run: TrainingRun, plugin: Plugin, rng: Random) -> list[Example]:
+    """Short held-out texts that the plugin gets right. With a watched label, only those that have it."""
+    task, held_out = run.model.task_for(plugin), run.held_out
+    watched, right = run.recipe.watched(task), correct(task, held_out.logits(plugin), held_out.examples)
+    examples = [
+        e
+        for e, ok in zip(held_out.examples, right, strict=True)
+        if ok and watched in (None, *(e.labels or ()))
+    ]
+    return _up_to(
+        ATTACKED_WORDS,
+        shortened(rng.sample(examples, math.ceil(ATTACKED_SHARE * len(examples))), words=LONGEST_ATTACKED),
+    )
+
+
+def _up_to(words: int, examples: Iterable[Example]) -> list[Example]:
+    """The first examples, until they hold this many words."""
+    taken = []
+    for example in examples:
+        taken.append(example)
+        # Even the shortest text costs as much as a few words.
+        if (words := words - max(8, len(f"{example.text} {example.text_pair or ''}".split()))) <= 0:
+            break
+    return taken
