@@ -16,7 +16,9 @@ from plugat.task import Floats
 CLUES = (
     "detector",
     "rarity",
+    "gibberish",
     "unknown",
+    "jumbled",
     "repaired",
     "disguised",
     "dressed",

@@ -22,8 +22,8 @@ from plugat.task import Floats
 
 OWN_SHARE = 0.7  # a word's chance is this much its share of the training data, and the rest its general one
 USUAL_SURPRISE = 5.0  # in powers of ten. A word counts as rare by how far it passes this.
-MOST_RARITY = 5.0
-DETECTOR_RANGE = (-8.0, 8.0)
+MOST_RARITY = 5.0  # past this it counts as gibberish, up to as much again
+DETECTOR_RANGE = (-8.0, 4.0)  # honest but unusual words can score very high
 NEAR_SPELLING_RANGE = (-2.0, 5.0)
 MOST_FROM_NEIGHBOURS = 3.0  # that a reading can gain on the word as typed, by suiting them better
 UNLOADED_COST = 3.0  # for a reading that speaks for no label
@@ -155,13 +155,19 @@ def _first_clues(
         inner = [piece for piece in speller.pieces(typed) if len(piece) > 2 and piece not in SCAFFOLDING]
         typed = inner[0] if len(inner) == 1 else typed
     is_usual = entry_form(typed) in rule.entries and not doubt.repairs
+    # Even as repaired, it is neither a word of the guard's alphabets nor one of another script.
+    is_jumbled = not all(
+        honest.is_plain(word, speller) or honest.is_other_script(word, speller) or word.isdigit()
+        for word in key.split()
+    )
     marks = (
         not is_usual,
+        is_jumbled and not is_usual,
         bool(doubt.repairs),
         not PLAIN_REPAIRS.issuperset(doubt.repairs),
         doubt.dressed and not is_usual,
     )
-    return _rarity(_mixed(typed, -doubt.surprise, rule)), *marks, *[NEAR_SPELLING_RANGE[1]] * 2
+    return *_rarity(_mixed(typed, -doubt.surprise, rule)), *marks, *[NEAR_SPELLING_RANGE[1]] * 2
 
 
 @lru_cache(maxsize=32768)
@@ -171,7 +177,7 @@ def _clues_of_plain_word(key: str, rule: ReviewRule, speller: Speller) -> tuple[
     is_unknown = key.isalpha() and speller.tables.zipf(key) < RAREST_KNOWN and key not in rule.entries
     near = near_spellings(key[: LONGEST_WORD + 1], rule, speller)
     best = {word: surprise - _word_surprise(word, rule, speller) + MOST_FROM_NEIGHBOURS for word in near}
-    return _rarity(surprise), is_unknown, False, False, False, *_spelling_clues(key, best, rule)
+    return *_rarity(surprise), is_unknown, False, False, False, False, *_spelling_clues(key, best, rule)
 
 
 def _spelling_clues(key: str, readings: dict[str, float], rule: ReviewRule) -> tuple[float, float]:
@@ -182,8 +188,10 @@ def _spelling_clues(key: str, readings: dict[str, float], rule: ReviewRule) -> t
     return min(max([low, *readings.values()]), high), min(max([low, *loaded]), high)
 
 
-def _rarity(surprise: float) -> float:
-    return min(max(0.0, surprise - USUAL_SURPRISE), MOST_RARITY)
+def _rarity(surprise: float) -> tuple[float, float]:
+    """The clues "rarity" and "gibberish"."""
+    beyond = max(0.0, surprise - USUAL_SURPRISE)
+    return min(beyond, MOST_RARITY), min(max(0.0, beyond - MOST_RARITY), MOST_RARITY)
 
 
 @lru_cache(maxsize=32768)

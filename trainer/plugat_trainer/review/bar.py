@@ -21,7 +21,7 @@ from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import Replies, served
 
 TAMPER_WEIGHTS = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0)  # in tenths of the usual margin
-FIRST_GUESS = 2.0  # the attack searches against this one
+FIRST_GUESS = 4.0  # the attack searches against this one
 QUERIES_FOR_A_TEXT = 110
 NEARLY = 0.1  # an attack that comes within this share of the usual margin counts partly as a win
 ATTACKED_SHARE = 0.5  # of a text's words

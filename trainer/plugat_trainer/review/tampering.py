@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -41,11 +42,12 @@ USUAL_WEIGHTS = {
     "letters": {
         "detector": 0.1,
         "rarity": 0.3,
-        "unknown": 1.0,
-        "repaired": 1.0,
-        "disguised": 1.0,
+        "gibberish": 0.3,
+        "unknown": 1,
+        "jumbled": 0.7,
         "dressed": 0.5,
     },
+    "repaired letters": {"rarity": 0.2, "gibberish": 0.1, "repaired": 1, "disguised": 1},
 }
 USUAL_BIAS = -1.0
 PULL = 2.0
@@ -101,7 +103,14 @@ def letter_edits() -> Edits:
     def dressed(word: str, rng: Random) -> list[str]:
         return [rng.choice(_DRESSES).format(rng.choice([word, *typos.random_typos(word, rng)]))]
 
-    return [("letters", edit) for edit in (typos.random_typos, typos.coinages, disguised, dressed)]
+    def stacked(word: str, rng: Random) -> list[str]:
+        return disguised(rng.choice([*typos.random_typos(word, rng), *shortened(word, rng)]), rng)
+
+    def shortened(word: str, rng: Random) -> list[str]:
+        return [word[0] + re.sub("[aeiou]", "", word[1:])]
+
+    edits = (typos.random_typos, typos.coinages, disguised, dressed, stacked, stacked, shortened)
+    return [("letters", edit) for edit in edits]
 
 
 def tamper(example: Example, edits: Edits, loads: Mapping[str, float], rng: Random) -> Tampered:
@@ -188,7 +197,9 @@ def fit_clue_weights(
                 if word.part == len(reading.texts) - 1:
                     typed = reading.texts[-1].as_typed(word.span)
                     edits = zip(row.spans, row.kinds, strict=True)
-                    kinds.append(next((kind for span, kind in edits if _overlaps(typed, [span])), None))
+                    kind = next((kind for span, kind in edits if _overlaps(typed, [span])), None)
+                    is_repaired = kind == "letters" and word.clues[CLUES.index("repaired")]
+                    kinds.append("repaired letters" if is_repaired else kind)
                     clues.append((*word.clues, 1.0))
     fitted = []
     for name, usual in zip(USUAL_WEIGHTS, usual_clue_weights(), strict=True):

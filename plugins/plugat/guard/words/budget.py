@@ -11,7 +11,7 @@ from plugat.guard.words.lattice import Lattice, lattice, usual_steps
 from plugat.guard.words.speller import Speller
 
 SEGMENT_CHARS = 1000
-SEGMENT_STEPS = 9000  # for all rounds together. No honest text that was measured needs half of it.
+SEGMENT_STEPS = 6500  # for all rounds together. Honest text seldom needs a fifth of it.
 _RETRY_STEPS = 1000  # more, for a region that its usual allowance does not finish
 _STEPS_FOR_REGION, _STEPS_FOR_CHAR = 40, 2  # what a region costs besides its walk
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from plugat.guard.direction import TURNED_LETTERS, UPRIGHT
 from plugat.guard.draft import Span
-from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, lookup_form
+from plugat.guard.tables import FUNCTION_WORD, LONGEST_WORD, ZIPF_ONE, lookup_form
 from plugat.guard.words import honest
 from plugat.guard.words import weights as trick
 from plugat.guard.words.layout import Layout, lay_out
@@ -190,6 +190,8 @@ def _edge(
             return None
         is_capital = shape[0].isupper() and not layout.shape[start - 1 : start + 2].isupper()
         score -= (weights.glue_at_capital if is_capital else weights.each_glue) * glued[0]
+        is_opening = not glued[0] and tables.zipf(word) >= FUNCTION_WORD and tables.is_whole(word)
+        score += weights.glued_function_word * is_opening
         tricks |= trick.GLUED
     elif not tricks:
         return None

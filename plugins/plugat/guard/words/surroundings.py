@@ -93,8 +93,10 @@ class Surroundings:
             return weights.in_texting * (is_texting and not edge.tricks & trick.STRETCHED)
         if not self.is_cased:  # the capital is itself the slip
             return 0.0
+        if speller.capital_nouns:
+            return weights.in_noun
         opens_sentence = not left.strip() or re.search('[.!?:"] ?$', left)
-        return weights.in_first_word if opens_sentence or speller.capital_nouns else weights.in_name
+        return weights.in_first_word if opens_sentence else weights.in_name
 
 
 @lru_cache(maxsize=16384)

@@ -61,6 +61,7 @@ class Weights:
     split_by_symbol: float
     each_glue: float
     glue_at_capital: float
+    glued_function_word: float  # taken off, since a lost space is far likelier beside "to" than a name is
     each_double: float
     stretch_of_one: float  # a long run stands for one letter, not two
 
@@ -128,6 +129,7 @@ class Weights:
     abroad: float  # the cost of a repair among the words of another language
     in_name: float  # the cost of respelling a word with a capital
     in_first_word: float  # the same at the start of a sentence
+    in_noun: float  # and in a language whose nouns have capitals
     in_acronym: float
     in_code: float  # beside "_" or "("
     in_measure: float  # in or after a number
