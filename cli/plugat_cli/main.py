@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from plugat.errors import PlugatError
-from plugat_cli import demo, evaluate, guard, inspect, predict, remote, serve, store, train
+from plugat_cli import demo, evaluate, guard, inspect, predict, refit, remote, serve, store, train
 
 USER_ERROR = 2
 INTERRUPTED = 130
@@ -26,6 +26,7 @@ def cli() -> None:
 for command in (
     demo.demo,
     train.train,
+    refit.refit,
     evaluate.evaluate,
     predict.predict,
     guard.guard,

@@ -22,7 +22,6 @@ from plugat.errors import IncompatiblePluginError, InputError
 from plugat.limits import MIN_WINDOW_TOKENS
 from plugat.plugin.file import Plugin
 from plugat.plugin.lexicon import Lexicon
-from plugat.plugin.manifest import Manifest
 from plugat.plugin.module import Module
 from plugat.prediction import Prediction
 from plugat.pretrained import Pretrained, load_pretrained
@@ -146,16 +145,7 @@ class Classifier:
             )
         if old.base.fingerprint == self.fingerprint:
             return plugin
-        manifest = Manifest(
-            self.base,
-            self.labels,
-            recipe=old.recipe,
-            attacks_seen=old.attacks_seen,
-            failed=old.failed,
-            transferred_from=old.base.name,
-            control_tokens=old.control_tokens,
-        )
-        return dataclasses.replace(plugin, manifest=manifest, review=None)
+        return dataclasses.replace(plugin, manifest=old.moved_to(self.base, self.labels), review=None)
 
     def task_for(self, plugin: Plugin | None) -> Task:
         """The decision rule under a plugin. Labels keep this model's names, not the plugin's."""

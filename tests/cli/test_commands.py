@@ -81,7 +81,7 @@ def test_a_failed_plugin_is_loud_and_written_beside_a_good_one(plugat, model, mo
     )  # fmt: skip
 
     assert code == 1
-    assert "FAILED: the plugin loses more than 1.5 points" in errors
+    assert "FAILED: The plugin loses more than 1.5 points" in errors
     assert Plugin.load(tmp_path / "p.failed.safetensors").manifest.failed
     assert not Plugin.load(out).manifest.failed
 

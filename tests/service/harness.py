@@ -28,7 +28,14 @@ KEY = "admin-key-of-the-tests"
 QUICK = WorkerConfig(job_nice=0, job_lease_s=4, job_checkpoint_s=0.1)
 QUICK_FLAGS = ("--job-nice", 0, "--job-lease-s", 4, "--job-checkpoint-s", 0.1)
 # A module trained for a moment, with no guard to build and no attack to run.
-BRIEF = {"method": "fat", "epochs": 0.5, "repairs": [], "attack_samples": 0, "max_clean_drop": 100}
+BRIEF = {
+    "method": "fat",
+    "epochs": 0.5,
+    "repairs": [],
+    "attack_samples": 0,
+    "max_clean_drop": 100,
+    "min_fixed": 0,
+}
 
 
 def until(condition, *, seconds=120):

@@ -2,21 +2,33 @@
 
 from collections import Counter
 
+from plugat.errors import DataError
 from plugat.example import LabelCounts
 from plugat.task import Task
 from plugat_trainer.data.evasions import label_for_unlabelled, require_few_evasions
+from plugat_trainer.data.must_pass import require_few_must_pass
 from plugat_trainer.data.review_rows import require_review_rows
 from plugat_trainer.data.split import class_of_labels, held_out_sizes, require_enough_texts
 from plugat_trainer.data.thresholds import negatives_wanted, require_negatives
 from plugat_trainer.recipe import Recipe
 
 
-def check_training(task: Task, recipe: Recipe, examples: LabelCounts, evasions: LabelCounts) -> None:
+def check_training(
+    task: Task,
+    recipe: Recipe,
+    examples: LabelCounts,
+    evasions: LabelCounts,
+    must_pass: LabelCounts | None = None,
+) -> None:
     """Raise the error that `train` would. What depends on the texts, such as copies, is left to it."""
     recipe.check(task)
     require_few_evasions(evasions.total())
     if evasions[None]:
         label_for_unlabelled(recipe.watched(task), which="An evasion")
+    if must_pass:
+        require_few_must_pass(must_pass.total())
+        if must_pass[None]:
+            raise DataError("A must-pass row has no label. Each needs its right one.")
     require_enough_texts(examples.total())
 
     classes: Counter[int] = Counter()

@@ -24,6 +24,46 @@ class CleanAccuracy(Accuracy):
 @dataclass(frozen=True)
 class EvasionAccuracy(Accuracy):
     trained_on: int  # how many other evasions were trained on
+    missed: int  # of all the evasions, how many the earlier plugin got wrong, or else the base model
+    fixed: int  # how many of those are right now
+
+
+@dataclass(frozen=True)
+class FailingRow:
+    """A must-pass row that the plugin gets wrong. Its text is never stored."""
+
+    index: int  # among the must-pass rows, from 0
+    row: int  # where the user would look for it in their file
+    expected: list[str]
+    given: list[str]
+
+
+@dataclass(frozen=True)
+class MustPass(Accuracy):
+    failing: list[FailingRow]
+
+
+@dataclass(frozen=True)
+class WatchedRates:
+    """The shares of held-out texts that are given the watched label."""
+
+    caught: Accuracy | None  # of those that have it
+    flagged: Accuracy | None  # of the others
+
+
+@dataclass(frozen=True)
+class OldAndNew:
+    old: float
+    new: float
+
+
+@dataclass(frozen=True)
+class RefitComparison:
+    """Stored as `metrics["refit"]`."""
+
+    old_base: str
+    same_rows: bool  # False if the old figures are those that the old plugin recorded
+    figures: dict[str, OldAndNew]  # by the names of `figure_rows`
 
 
 @dataclass(frozen=True)
@@ -94,6 +134,9 @@ class PluginMetrics(Metrics):
     attacks: Mapping[str, Accuracy] | None
     attack_settings: AttackSettings | None
     evasions: EvasionAccuracy | None
+    watched: WatchedRates | None
+    must_pass: MustPass | None
+    failures: list[str] = dataclasses.field(default_factory=list)  # why it failed its gate, as sentences
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,3 +144,18 @@ class ModelMetrics(Metrics):
     """Of a model whose weights were all trained."""
 
     labels: list[str]
+
+
+def figure_rows(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """Each stored figure that has `texts`, `before` and `after`, under the name that a table gives it."""
+    watched = metrics.get("watched", {})
+    rows = {
+        "clean": metrics.get("clean"),
+        "clean, classes equal": metrics.get("balanced"),
+        "watched label caught": watched.get("caught"),
+        "honest flagged": watched.get("flagged"),
+        **metrics.get("attacks", {}),
+        "your evasions": metrics.get("evasions"),
+        "must pass": metrics.get("must_pass"),
+    }
+    return {name: row for name, row in rows.items() if row}

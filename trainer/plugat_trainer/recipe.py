@@ -118,6 +118,9 @@ class Recipe:
     max_clean_drop: float = option(
         1.5, "Points of clean accuracy beyond which the plugin is marked failed.", 0, 100
     )
+    min_fixed: float = option(
+        50.0, "The percentage of held-out evasions that it must get right, or be marked failed.", 0, 100
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", self.method.strip().lower())

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from plugat.classifier import Classifier
 from plugat.data import Columns, ExampleSpool
 from plugat.example import Example
+from plugat.plugin.file import Plugin
 from plugat.progress import OnProgress, Progress
-from plugat_attacks.edits.synonyms import Synonyms
+from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
 from plugat_trainer.data.evasions import split_evasions, within_one_window
 from plugat_trainer.data.held_out import HeldOut
+from plugat_trainer.data.must_pass import must_pass_rows
 from plugat_trainer.data.reading import Data, examples_in
 from plugat_trainer.data.review_rows import require_review_rows
 from plugat_trainer.data.split import DataSplit
@@ -25,13 +27,21 @@ class TrainingRun:
     model: Classifier
     recipe: Recipe
     synonyms: Synonyms  # the user's, or else WordNet
+    has_own_synonyms: bool
+    earlier: Plugin | None  # the plugin to continue
     progress: OnProgress
     examples: ExampleSpool  # every row of the data
     split: DataSplit  # the rows to train on, the trained evasions among them
     held_out: HeldOut
     trained_evasions: list[Example]
     held_out_evasions: list[Example]
+    must_pass: list[Example]
     warnings: list[str]
+
+    def warn(self, message: str) -> None:
+        """Tell the user now, and keep it for the manifest."""
+        self.warnings.append(message)
+        warnings.warn(message, stacklevel=2)
 
 
 @contextmanager
@@ -39,14 +49,18 @@ def open_run(
     model: Classifier,
     data: Data,
     *,
-    evasions: Data,
-    columns: Columns,
+    evasions: Data | None,
+    must_pass: Data | None,
+    columns: Columns | None,
     recipe: Recipe,
-    synonyms: Synonyms,
+    synonyms: Synonyms | None,
+    earlier: Plugin | None,
     progress: OnProgress,
 ) -> Iterator[TrainingRun]:
     """Read and split the data. The rows wait in a temporary file until the block ends."""
     progress(Progress("reading the data", 0))
+    columns = columns or Columns()
+    required = must_pass_rows(examples_in(must_pass, model.task, columns))
     offered, held_out_evasions = split_evasions(
         examples_in(evasions, model.task, columns), default_label=recipe.watched(model.task)
     )
@@ -69,13 +83,16 @@ def open_run(
         yield TrainingRun(
             model=model,
             recipe=recipe,
-            synonyms=synonyms,
+            synonyms=synonyms or load_synonyms("wordnet"),
+            has_own_synonyms=synonyms is not None,
+            earlier=earlier,
             progress=progress,
             examples=examples,
             split=split,
             held_out=HeldOut(model, split, progress),
             trained_evasions=trained_evasions,
             held_out_evasions=held_out_evasions,
+            must_pass=required,
             warnings=messages,
         )
 

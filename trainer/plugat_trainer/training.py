@@ -1,5 +1,6 @@
 """From a data file to a measured plugin, in stages. Each stage takes the run and the plugin so far."""
 
+import dataclasses
 import json
 import tempfile
 import time
@@ -12,7 +13,7 @@ from plugat.errors import InputError
 from plugat.plugin.file import Plugin
 from plugat.plugin.module import Module
 from plugat.progress import OnProgress, Progress, ignore_progress
-from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
+from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.baselines.catalogue import ALL_METHODS
 from plugat_trainer.data.reading import Data
 from plugat_trainer.fitting.checkpoints import Checkpoints
@@ -20,7 +21,8 @@ from plugat_trainer.fitting.loop import fit, seeded
 from plugat_trainer.fitting.parameters import ModuleParameters
 from plugat_trainer.measuring.calibration import with_temperature, with_thresholds
 from plugat_trainer.measuring.figures import measure
-from plugat_trainer.measuring.strength import with_module
+from plugat_trainer.measuring.gate import failures
+from plugat_trainer.measuring.strength import with_module, without_harmful_transfer
 from plugat_trainer.methods.catalogue import MethodSetup
 from plugat_trainer.metrics import TrainingFigures
 from plugat_trainer.parts.assembly import assemble, inherit
@@ -37,6 +39,7 @@ def train(
     columns: Columns | None = None,
     synonyms: Synonyms | None = None,
     evasions: Data | None = None,
+    must_pass: Data | None = None,
     start_from: Plugin | None = None,
     checkpoints: str | Path | None = None,
     checkpoint_every_s: float = CHECKPOINT_SECONDS["plugin"],
@@ -45,7 +48,8 @@ def train(
 ) -> Plugin:
     """Train a plugin, and measure it on rows that training never saw. The model is left as it was.
 
-    Check `plugin.manifest.failed`: a plugin that loses too much clean accuracy is returned, but marked.
+    Check `plugin.manifest.failed`: a plugin that fails its gate is returned, but marked, with the reasons in
+    `metrics["failures"]`. `must_pass` are labelled rows that it has to get right. They are not trained on.
     With `checkpoints`, a folder, the same call made again resumes. `start_from` is an earlier plugin to
     continue: its guard, lexicon and watched label stay unless the recipe or `synonyms` give new ones.
     `clock` gives the seconds that the recipe's minutes are counted in.
@@ -60,24 +64,35 @@ def train(
     with open_run(
         model,
         data,
-        evasions=() if evasions is None else evasions,
-        columns=columns or Columns(),
+        evasions=evasions,
+        must_pass=must_pass,
+        columns=columns,
         recipe=recipe,
-        synonyms=synonyms or load_synonyms("wordnet"),
+        synonyms=synonyms,
+        earlier=start_from,
         progress=progress,
     ) as run:
-        progress(Progress("building the guard and lexicon", 0))
-        plugin = assemble(model, run.split, recipe=recipe, synonyms=synonyms, earlier=start_from)
-        training = strength = None
-        if recipe.method != "none":
-            module, training = _train_module(run, plugin, checkpoints, checkpoint_every_s, clock)
-            plugin, strength = with_module(run, plugin, module)
-            plugin = _with_attacks_seen(run, plugin) if strength.chosen else plugin
-        plugin = with_temperature(run, plugin)
-        plugin = with_thresholds(run, plugin)
-        plugin, review = with_review(run, plugin)
-        metrics = measure(run, plugin, review=review, training=training, strength=strength)
-    return plugin.replace(metrics=metrics.to_dict(), failed=metrics.fails_gate(recipe.max_clean_drop))
+        return run_stages(run, checkpoints, checkpoint_every_s, clock)
+
+
+def run_stages(
+    run: TrainingRun, checkpoints: str | Path | None, checkpoint_every_s: float, clock: Callable[[], float]
+) -> Plugin:
+    run.progress(Progress("building the guard and lexicon", 0))
+    synonyms = run.synonyms if run.has_own_synonyms else None
+    plugin = assemble(run.model, run.split, recipe=run.recipe, synonyms=synonyms, earlier=run.earlier)
+    plugin = without_harmful_transfer(run, plugin)
+    training = strength = None
+    if run.recipe.method != "none":
+        module, training = _train_module(run, plugin, checkpoints, checkpoint_every_s, clock)
+        plugin, strength = with_module(run, plugin, module)
+        plugin = _with_attacks_seen(run, plugin) if strength.chosen else plugin
+    plugin = with_temperature(run, plugin)
+    plugin = with_thresholds(run, plugin)
+    plugin, review = with_review(run, plugin)
+    metrics = measure(run, plugin, review=review, training=training, strength=strength)
+    metrics = dataclasses.replace(metrics, failures=failures(run, metrics))
+    return plugin.replace(metrics=metrics.to_dict(), failed=bool(metrics.failures))
 
 
 def _train_module(

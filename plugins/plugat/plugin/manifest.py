@@ -66,7 +66,7 @@ class Manifest:
     recipe: Mapping[str, Any] = field(default_factory=dict)
     metrics: Mapping[str, Any] = field(default_factory=dict)
     attacks_seen: tuple[str, ...] = ()
-    failed: bool = False  # it lost more clean accuracy than its recipe allowed
+    failed: bool = False  # it failed its gate; metrics["failures"] says why
     job_id: str | None = None
     transferred_from: str | None = None
     requires: tuple[str, ...] = ()  # features without which it would give other answers
@@ -74,6 +74,27 @@ class Manifest:
     control_tokens: tuple[
         str, ...
     ] = ()  # those that the training data uses, such as "[SEP]"; others are text
+
+    def moved_to(self, base: Base, labels: tuple[str, ...]) -> "Manifest":
+        """For another model, without what was fitted to this one's scores or measured on it.
+
+        The watched label is found by its name. If all the labels have new names, it is found by its place.
+        """
+        names = {label.casefold(): label for label in labels}
+        if len(labels) == len(self.labels) and not any(old.casefold() in names for old in self.labels):
+            names = {old.casefold(): new for old, new in zip(self.labels, labels, strict=True)}
+        watch = self.watch if self.watch in (None, *labels) else names.get(str(self.watch).casefold())
+        return Manifest(
+            base,
+            labels,
+            watch=watch,
+            window_tokens=self.window_tokens,
+            recipe=self.recipe,
+            attacks_seen=self.attacks_seen,
+            failed=self.failed,
+            transferred_from=self.base.name,
+            control_tokens=self.control_tokens,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON values."""

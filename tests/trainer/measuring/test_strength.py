@@ -8,7 +8,7 @@ import pytest
 from plugat import Example, Plugin
 from plugat.plugin.manifest import Manifest
 from plugat_attacks.edits.synonyms import Synonyms
-from plugat_cli.train import summary
+from plugat_cli.training_output import summary
 from plugat_trainer import Recipe, train
 from plugat_trainer.measuring.strength import weakened
 from tests.tiny import BAD, GOOD, SYNONYMS, THINGS, random_plugin, review_rows

@@ -15,7 +15,9 @@ Data = str | Path | Iterable[Example]
 MAX_TOKENS = 512
 
 
-def examples_in(data: Data, task: Task, columns: Columns) -> Iterable[Example]:
+def examples_in(data: Data | None, task: Task, columns: Columns) -> Iterable[Example]:
+    if data is None:
+        return ()
     if isinstance(data, str | Path):
         return read_examples(Path(data), task, columns=columns)
     return (_checked(example, task) for example in data)

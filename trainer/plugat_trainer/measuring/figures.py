@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from plugat.example import Example
 from plugat.plugin.file import Plugin
@@ -22,10 +23,13 @@ from plugat_trainer.metrics import (
     AttackSettings,
     CleanAccuracy,
     EvasionAccuracy,
+    FailingRow,
+    MustPass,
     PluginMetrics,
     ReviewFit,
     StrengthChoice,
     TrainingFigures,
+    WatchedRates,
 )
 from plugat_trainer.recipe import Recipe
 from plugat_trainer.run import TrainingRun
@@ -34,6 +38,7 @@ from plugat_trainer.run import TrainingRun
 ATTACKS = ("deepwordbug", "synonym", "guard-aware")
 # An attack's cost grows with the square of a text's length, so it gets only the start of a long text.
 ATTACKED_WORDS = 50
+MAX_EVASIONS_SCORED = 500  # of those that were trained on
 
 
 def measure(
@@ -67,7 +72,9 @@ def measure(
         balanced=balanced,
         attacks=attacks,
         attack_settings=attack_settings if attacks else None,
-        evasions=_evasion_accuracy(run, plugin, trained_on) if run.held_out_evasions else None,
+        evasions=_evasion_accuracy(run, plugin, trained_on),
+        watched=_watched_rates(run, plugin),
+        must_pass=_must_pass(run, plugin),
     )
 
 
@@ -136,11 +143,57 @@ def _attacked_accuracies(run: TrainingRun, plugin: Plugin) -> dict[str, Accuracy
     }
 
 
-def _evasion_accuracy(run: TrainingRun, plugin: Plugin, trained_on: int) -> EvasionAccuracy:
-    examples = run.held_out_evasions
+def _evasion_accuracy(run: TrainingRun, plugin: Plugin, trained_on: int) -> EvasionAccuracy | None:
+    """A single evasion cannot be held out, so it is measured though it was trained on."""
+    if not (reported := run.held_out_evasions or run.trained_evasions):
+        return None
+    others = run.trained_evasions[-MAX_EVASIONS_SCORED:] if run.held_out_evasions else []
+    base, now = (_right(run, each, reported + others, "evasions") for each in (None, plugin))
+    # A plugin from another base model has not been serving this one.
+    earlier = run.earlier if run.earlier and not run.earlier.manifest.transferred_from else None
+    missed = ~(_right(run, earlier, reported + others, "evasions") if earlier else base)
+    before, after = (float(each[: len(reported)].mean()) for each in (base, now))
+    return EvasionAccuracy(
+        len(reported), before, after, trained_on, int(missed.sum()), int(now[missed].sum())
+    )
 
-    def accuracy(each: Plugin | None) -> float:
-        logits = score(run.model, each, examples, "held-out evasions", run.progress)
-        return float(np.mean(correct(run.model.task_for(each), logits, examples)))
 
-    return EvasionAccuracy(len(examples), accuracy(None), accuracy(plugin), trained_on)
+def _right(run: TrainingRun, plugin: Plugin | None, examples: list[Example], stage: str) -> NDArray[np.bool_]:
+    logits = score(run.model, plugin, examples, stage, run.progress)
+    return np.array(correct(run.model.task_for(plugin), logits, examples))
+
+
+def _must_pass(run: TrainingRun, plugin: Plugin) -> MustPass | None:
+    if not (examples := run.must_pass):
+        return None
+    task = run.model.task_for(plugin)
+    answers = task.decide(score(run.model, plugin, examples, "must-pass rows", run.progress))
+    failing = [
+        FailingRow(
+            index,
+            example.row or index + 1,
+            expected=[task.labels[label] for label in example.labels or ()],
+            given=[task.labels[label] for label in given],
+        )
+        for index, (example, given) in enumerate(zip(examples, answers, strict=True))
+        if set(given) != set(example.labels or ())
+    ]
+    before = float(_right(run, None, examples, "must-pass rows").mean())
+    return MustPass(len(examples), before, 1 - len(failing) / len(examples), failing)
+
+
+def _watched_rates(run: TrainingRun, plugin: Plugin) -> WatchedRates | None:
+    model, held_out = run.model, run.held_out
+    if (watched := run.recipe.watched(model.task)) is None:
+        return None
+    answers = model.task.decide(held_out.base_logits), model.task_for(plugin).decide(held_out.logits(plugin))
+    given = np.array([[watched in labels for labels in each] for each in answers])
+    has_label = np.array([watched in (example.labels or ()) for example in held_out.examples])
+
+    def rate(rows: NDArray[np.bool_]) -> Accuracy | None:
+        if not rows.any():
+            return None
+        before, after = np.average(given[:, rows], axis=1, weights=held_out.weights[rows]).tolist()
+        return Accuracy(int(rows.sum()), before, after)
+
+    return WatchedRates(caught=rate(has_label), flagged=rate(~has_label))

@@ -9,27 +9,27 @@ import dataclasses
 import numpy as np
 import torch
 
+from plugat.example import Example
 from plugat.plugin.file import Plugin
 from plugat.plugin.module import Module
 from plugat_attacks import evaluate
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import served
 from plugat_trainer.data.held_out import correct, score
-from plugat_trainer.measuring.figures import attack_samples, clean_accuracies, shortened
-from plugat_trainer.metrics import StrengthChoice, StrengthTrial
+from plugat_trainer.measuring.figures import MAX_EVASIONS_SCORED, attack_samples, clean_accuracies, shortened
+from plugat_trainer.metrics import CleanAccuracy, StrengthChoice, StrengthTrial
 from plugat_trainer.run import TrainingRun
 
 STRENGTHS = (0.0, 0.35, 0.7, 1.0)
 # The share of `max_clean_drop` that a module may spend. The rest allows for the held-out rows' luck.
 CLEAN_BUDGET = 1 / 3
-MAX_EVASIONS_SCORED = 500
 
 
 def with_module(run: TrainingRun, plugin: Plugin, trained: Module) -> tuple[Plugin, StrengthChoice]:
     """The plugin with the trained module, at the recipe's strength or else at the best of STRENGTHS.
 
-    Of the strengths that keep clean accuracy, the best is the most accurate under attack and on the
-    caught evasions. A tie goes to the stronger.
+    Of the strengths that keep clean accuracy, the best gets the most must-pass rows right. Next it is the
+    most accurate under attack and on the caught evasions. A tie goes to the stronger.
     """
 
     def at(strength: float) -> Plugin:
@@ -38,24 +38,45 @@ def with_module(run: TrainingRun, plugin: Plugin, trained: Module) -> tuple[Plug
     if (given := run.recipe.strength) is not None:
         return at(given), StrengthChoice(given, tried=[])
     plugins = {strength: at(strength) for strength in STRENGTHS}
-    held_out, task = run.held_out, run.model.task
-    right = {s: correct(task, held_out.logits(each), held_out.examples) for s, each in plugins.items()}
-    clean = {
-        s: clean_accuracies(held_out.examples, held_out.weights, before=right[0], after=right[s])
-        for s in STRENGTHS
-    }
-    # On a row with no label every changed answer counts as a loss, though some are corrections.
-    unlabelled = run.split.unlabelled / len(run.examples)
-    budget = (CLEAN_BUDGET + (1 - CLEAN_BUDGET) * unlabelled) * run.recipe.max_clean_drop / 100 + 1e-9
-    allowed = {s: plugins[s] for s in STRENGTHS if all(c.before - c.after <= budget for c in clean[s])}
-    attacked, evasions = _attacked(run, allowed), _on_evasions(run, allowed)
+    clean = {s: _clean(run, before=plugins[0], after=plugins[s]) for s in STRENGTHS}
+    allowed = {s: plugins[s] for s in STRENGTHS if _keeps_accuracy(run, clean[s])}
+    attacked = _attacked(run, allowed)
+    # The held-out evasions are left for the report.
+    evasions = _accuracy(run, allowed, run.trained_evasions[-MAX_EVASIONS_SCORED:], "evasions")
+    required = _accuracy(run, allowed, run.must_pass, "must-pass rows")
 
-    best = max(allowed, key=lambda s: (attacked.get(s, 0) + evasions.get(s, 0), s))
+    best = max(allowed, key=lambda s: (required.get(s, 0), attacked.get(s, 0) + evasions.get(s, 0), s))
     tried = [
         StrengthTrial(s, clean[s][0].after, clean[s][1].after, attacked.get(s), evasions.get(s))
         for s in STRENGTHS
     ]
     return plugins[best], StrengthChoice(best, tried)
+
+
+def without_harmful_transfer(run: TrainingRun, plugin: Plugin) -> Plugin:
+    """A module from another base model is kept only if it keeps this one's clean accuracy."""
+    if plugin.module is None or run.earlier is None or run.earlier.manifest.transferred_from is None:
+        return plugin
+    bare = dataclasses.replace(plugin, module=None)
+    if _keeps_accuracy(run, _clean(run, before=bare, after=plugin)):
+        return plugin
+    run.warn(
+        "The earlier plugin's module costs this model too much clean accuracy, so it is not carried over."
+    )
+    return bare
+
+
+def _clean(run: TrainingRun, *, before: Plugin, after: Plugin) -> tuple[CleanAccuracy, CleanAccuracy]:
+    held_out = run.held_out
+    old, new = (correct(run.model.task, held_out.logits(each), held_out.examples) for each in (before, after))
+    return clean_accuracies(held_out.examples, held_out.weights, before=old, after=new)
+
+
+def _keeps_accuracy(run: TrainingRun, figures: tuple[CleanAccuracy, CleanAccuracy]) -> bool:
+    # On a row with no label every changed answer counts as a loss, though some are corrections.
+    unlabelled = run.split.unlabelled / len(run.examples)
+    budget = (CLEAN_BUDGET + (1 - CLEAN_BUDGET) * unlabelled) * run.recipe.max_clean_drop / 100 + 1e-9
+    return all(each.before - each.after <= budget for each in figures)
 
 
 def weakened(trained: Module, strength: float, *, earlier: Module | None) -> Module | None:
@@ -102,9 +123,10 @@ def _attacked(run: TrainingRun, plugins: dict[float, Plugin]) -> dict[float, flo
     return {s: report.accuracy(name, "synonym") for s, name in zip(plugins, victims, strict=True)}
 
 
-def _on_evasions(run: TrainingRun, plugins: dict[float, Plugin]) -> dict[float, float]:
-    """Accuracy on the evasions that were trained on. The held-out ones are left for the report."""
-    if not (examples := run.trained_evasions[-MAX_EVASIONS_SCORED:]):
+def _accuracy(
+    run: TrainingRun, plugins: dict[float, Plugin], examples: list[Example], stage: str
+) -> dict[float, float]:
+    if not examples:
         return {}
-    logits = {s: score(run.model, each, examples, "evasions", run.progress) for s, each in plugins.items()}
+    logits = {s: score(run.model, each, examples, stage, run.progress) for s, each in plugins.items()}
     return {s: float(np.mean(correct(run.model.task, logits[s], examples))) for s in plugins}

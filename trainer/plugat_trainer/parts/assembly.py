@@ -30,6 +30,11 @@ def inherit(recipe: Recipe, earlier: Plugin, model: Classifier) -> Recipe:
     """The recipe, with an earlier plugin's settings wherever it gives none."""
     model.check(earlier)
     old = earlier.manifest
+    if old.transferred_from and old.recipe.get("watch") and not (old.watch or recipe.watch):
+        raise InputError(
+            f"The earlier plugin watches {old.recipe['watch']}, which this model does not have. "
+            f"Name the label to watch: one of {', '.join(model.labels)}."
+        )
     if earlier.module is not None:
         shape = earlier.module.shape
         for name, size in shape.items():
@@ -42,13 +47,14 @@ def inherit(recipe: Recipe, earlier: Plugin, model: Classifier) -> Recipe:
         recipe = dataclasses.replace(recipe, repairs=_inherited_repairs(earlier.guard, recipe))
     if recipe.review_rate is None and recipe.repairs != ():
         recipe = dataclasses.replace(recipe, review_rate=old.recipe.get("review_rate"))
+    had_thresholds = old.thresholds or old.transferred_from  # a transfer drops them, but not their rate
     return dataclasses.replace(
         recipe,
         language=recipe.language
         or (earlier.guard.languages if earlier.guard and earlier.guard.version > 1 else ()),
         watch=recipe.watch or (old.watch and model.labels[old.labels.index(old.watch)]),
         window_tokens=recipe.window_tokens or old.window_tokens,
-        target_fpr=recipe.target_fpr or (old.recipe.get("target_fpr") if old.thresholds else None),
+        target_fpr=recipe.target_fpr or (old.recipe.get("target_fpr") if had_thresholds else None),
         protect=tuple(dict.fromkeys([*old.recipe.get("protect", ()), *recipe.protect])),
     )
 

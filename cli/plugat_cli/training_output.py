@@ -1,0 +1,166 @@
+"""What `plugat train` and `plugat refit` write and print."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from plugat.data import Columns, read_examples
+from plugat.errors import PluginError
+from plugat.example import Example
+from plugat.plugin.manifest import Manifest, read_manifest
+from plugat.progress import OnProgress
+from plugat_cli.progress import progress_bar
+from plugat_trainer.data.must_pass import must_pass_rows
+from plugat_trainer.metrics import figure_rows
+
+if TYPE_CHECKING:
+    from plugat import Classifier, Plugin
+
+FAILED_GATE = 1
+SHOWN_ROWS = 20  # of the must-pass rows that fail
+SHOWN_CHARS = 200  # of each
+
+
+def check_out(out: Path) -> None:
+    """Refuse a place for the plugin that would fail, or lose something, after the work is done."""
+    if out.is_dir():
+        raise click.UsageError(f"--out is a directory, {out}. A plugin is one file.")
+    if _is_occupied(out):
+        try:
+            read_manifest(out)
+        except PluginError:
+            raise click.UsageError(f"--out would overwrite {out}, which is not a plugin.") from None
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise click.UsageError(f"The folder {out.parent} is not writable.")
+
+
+def read_must_pass(file: Path | None, model: "Classifier", columns: Columns) -> list[Example]:
+    """They are read here, since a plugin does not keep the texts of those that fail."""
+    return must_pass_rows(read_examples(file, model.task, columns=columns)) if file else []
+
+
+def finish(plugin: "Plugin", out: Path, must_pass: Sequence[Example]) -> None:
+    """Write the plugin, print what was measured, and exit with an error if it failed its gate."""
+    manifest, checkpoints = plugin.manifest, checkpoints_of(out)
+    if manifest.failed and _is_occupied(out) and not read_manifest(out).failed:
+        out = out.with_stem(f"{out.stem}.failed")
+    plugin.save(out)
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    click.echo(summary(manifest))
+    if plugin.guard:
+        click.echo(f"The guard reads: {', '.join(plugin.guard.languages)}.")
+    for line in (*_comparison(manifest.metrics), *_failing_rows(manifest.metrics, must_pass)):
+        click.echo(line)
+    click.echo(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB: {', '.join(plugin.parts) or 'no parts'}).")
+    if manifest.failed:
+        fail(manifest.metrics["failures"])
+
+
+def fail(reasons: Sequence[str]) -> NoReturn:
+    for reason in reasons:
+        click.secho(f"FAILED: {reason}", fg="red", bold=True, err=True)
+    sys.exit(FAILED_GATE)
+
+
+def _is_occupied(out: Path) -> bool:
+    return out.exists() and out.stat().st_size > 0
+
+
+def checkpoints_of(out: Path) -> Path:
+    return Path(f"{out.absolute()}.checkpoints")
+
+
+@contextmanager
+def resumable() -> Iterator[OnProgress]:
+    try:
+        with progress_bar() as progress:
+            yield progress
+    except KeyboardInterrupt:
+        click.echo("Run the same command again to resume from the last checkpoint.", err=True)
+        raise
+
+
+def _comparison(metrics: Mapping[str, Any]) -> Iterator[str]:
+    if not (refit := metrics.get("refit")):
+        return
+    yield f"{'Each on its base, %':29}{'old':>8}{'new':>8}"
+    for name, figure in refit["figures"].items():
+        yield f"{name:29}{100 * figure['old']:8.1f}{100 * figure['new']:8.1f}"
+    if not refit["same_rows"]:
+        yield "The old figures are as recorded, perhaps on other rows. --old-model measures them again."
+
+
+def _failing_rows(metrics: Mapping[str, Any], must_pass: Sequence[Example]) -> Iterator[str]:
+    failing = metrics.get("must_pass", {}).get("failing", [])
+    for row in failing[:SHOWN_ROWS]:
+        example = must_pass[row["index"]]
+        expected, given = (", ".join(row[key]) or "no label" for key in ("expected", "given"))
+        # As Python writes a string, so that control codes in a text cannot reach the terminal.
+        texts = (repr(text[:SHOWN_CHARS]) for text in (example.text, example.text_pair) if text is not None)
+        yield f"Must-pass row {row['row']} is {expected}, but gets {given}: {' '.join(texts)}"
+    if len(failing) > SHOWN_ROWS:
+        yield f"{len(failing) - SHOWN_ROWS:,} more fail. `plugat inspect` lists their row numbers."
+
+
+def figure_table(metrics: Mapping[str, Any], subject: str) -> list[str]:
+    lines = [f"{'Held-out rows, %':22}{'texts':>7}{'base':>8}{subject:>8}"]
+    lines += [
+        f"{name:22}{row['texts']:7}{100 * row['before']:8.1f}{100 * row['after']:8.1f}"
+        for name, row in figure_rows(metrics).items()
+    ]
+    if (restricted := metrics.get("training", {}).get("restricted")) is not None:
+        lines.append(f"The forgetting restriction stopped the ascent on {restricted:.1%} of texts.")
+    if (flooded := metrics.get("training", {}).get("flooded")) is not None:
+        lines.append(f"The loss was flooded in {flooded:.1%} of steps.")
+    return lines
+
+
+def _strength(choice: Mapping[str, Any]) -> Iterator[str]:
+    """What each strength gave, and which was kept."""
+    if not (tried := choice["tried"]):
+        return
+    yield f"{'Module strength':22}" + "".join(f"{trial['strength']:8g}" for trial in tried)
+    names = {"clean": "clean", "balanced": "classes equal", "attacked": "synonym", "evasions": "evasions"}
+    for key, name in names.items():
+        if any(key in trial for trial in tried):
+            cells = (f"{100 * trial[key]:8.1f}" if key in trial else f"{'-':>8}" for trial in tried)
+            yield f"  {name:20}{''.join(cells)}"
+    if choice["chosen"]:
+        yield f"Chose strength {choice['chosen']:g}: the best of those that keep clean accuracy."
+    else:
+        yield "Chose strength 0: no module is added, since it did not help at this clean accuracy."
+
+
+def _review(manifest: Manifest) -> list[str]:
+    fit = manifest.metrics.get("review", {})
+    if manifest.review is None:
+        return [f"No review rule: {fit['why_not']}."] if fit else []
+    lines = [
+        f"Review: fitted to send {100 * manifest.review.rate:g}% of honest texts. It sends "
+        f"{fit['reviewed']:.1%} of "
+        f"{fit['texts']:,} held-out ones. Under attack, a text that is sent counts as held."
+    ]
+    if fit["unsure_share"] >= 0.01:
+        lines.append(
+            "The model seems to have been trained on these rows, so the bar allows for less sure answers."
+        )
+    return lines
+
+
+def summary(manifest: Manifest) -> str:
+    lines = figure_table(manifest.metrics, "plugin")
+    if strength := manifest.metrics.get("strength"):
+        lines += _strength(strength)
+    if manifest.watch is not None:
+        lines.append(f"Watches {manifest.watch} in windows of {manifest.window_tokens} tokens.")
+    lines.append(f"Temperature {manifest.temperature:g}.")
+    lines += _review(manifest)
+    lines += [f"Gives {label} from a score of {cut:.6g}." for label, cut in manifest.thresholds.items()]
+    return "\n".join(lines)

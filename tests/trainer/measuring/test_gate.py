@@ -1,0 +1,83 @@
+"""A plugin that cannot be shown to work fails its gate, and says why."""
+
+import dataclasses
+import random
+import string
+
+import pytest
+
+from plugat import DataError, Example
+from plugat_trainer import Recipe, train
+from tests.tiny import review_rows
+
+BARE = Recipe(method="none", attack_samples=0, repairs=())
+ROWS = [Example(row["text"], (int(row["label"] == "POSITIVE"),)) for row in review_rows(300)]
+BAD_ROWS, GOOD_ROWS = ROWS[::2], ROWS[1::2]
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*evasions")
+
+
+def unlike_texts(word, label, count):
+    rng = random.Random(word)
+    return [
+        Example(f"the film was {word} {''.join(rng.choices(string.ascii_lowercase, k=3))}", (label,))
+        for _ in range(count)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "reason"),
+    [
+        (BAD_ROWS[:30], "All the held-out rows have one label"),
+        (BAD_ROWS, "All the held-out rows have one label"),
+        (ROWS[:30], "texts were held out, and the gate needs 20"),
+        (BAD_ROWS + GOOD_ROWS[:10], "The next label has 2"),
+    ],
+)
+def test_too_few_texts_or_one_label_cannot_pass(model, rows, reason):
+    manifest = train(model, rows, recipe=BARE).manifest
+
+    assert manifest.failed
+    assert [reason in each for each in manifest.metrics["failures"]] == [True]
+    assert not train(model, rows, recipe=dataclasses.replace(BARE, max_clean_drop=100)).manifest.failed
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_a_fix_that_did_not_work_says_so(model, count):
+    evasions = [Example(row.text, (1,)) for row in BAD_ROWS[:count]]
+
+    manifest = train(model, ROWS, recipe=BARE, evasions=evasions).manifest
+
+    assert manifest.failed
+    assert manifest.metrics["failures"][0].startswith("The fix did not work: it gets 0 of")
+    assert not train(
+        model, ROWS, recipe=dataclasses.replace(BARE, min_fixed=0), evasions=evasions
+    ).manifest.failed
+
+
+def test_evasions_that_were_right_already_do_not_hide_the_others(model):
+    evasions = GOOD_ROWS + [Example(f"{row.text} !", (1,)) for row in BAD_ROWS[:3]]
+
+    metrics = train(
+        model, ROWS + unlike_texts("great", 1, 200), recipe=BARE, evasions=evasions
+    ).manifest.metrics
+
+    assert metrics["evasions"]["after"] > 0.5
+    assert "of the 3 evasions that got through before, it stops 0" in metrics["failures"][-1]
+
+
+def test_a_must_pass_row_that_is_wrong_is_named_but_its_text_is_not_stored(model):
+    rows = [GOOD_ROWS[0], Example("the film was dull , Zebedee", (1,), row=17)]
+
+    passed, failed = (train(model, ROWS, recipe=BARE, must_pass=each) for each in (rows[:1], rows))
+
+    assert (passed.manifest.failed, failed.manifest.failed) == (False, True)
+    assert failed.manifest.metrics["must_pass"]["failing"] == [
+        {"index": 1, "row": 17, "expected": ["POSITIVE"], "given": ["NEGATIVE"]}
+    ]
+    assert b"ebedee" not in failed.to_bytes()
+
+
+def test_a_must_pass_row_needs_a_label(model):
+    with pytest.raises(DataError, match="Must-pass row 2 has no label"):
+        train(model, ROWS, recipe=BARE, must_pass=[ROWS[0], Example("fine")])

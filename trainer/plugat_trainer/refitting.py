@@ -1,0 +1,112 @@
+"""Fitting a plugin again, for a new base model."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from plugat.classifier import Classifier
+from plugat.data import Columns
+from plugat.errors import InputError
+from plugat.plugin.file import Plugin
+from plugat.progress import OnProgress, ignore_progress
+from plugat_attacks.edits.synonyms import Synonyms
+from plugat_trainer.data.held_out import HeldOut
+from plugat_trainer.data.reading import Data
+from plugat_trainer.measuring.figures import measure
+from plugat_trainer.metrics import OldAndNew, RefitComparison, figure_rows
+from plugat_trainer.parts.assembly import inherit
+from plugat_trainer.recipe import CHECKPOINT_SECONDS, Recipe
+from plugat_trainer.run import TrainingRun, open_run
+from plugat_trainer.training import run_stages
+
+
+def refit(
+    model: Classifier,
+    plugin: Plugin,
+    data: Data,
+    *,
+    old_model: Classifier | None = None,
+    changes: Mapping[str, Any] | None = None,
+    columns: Columns | None = None,
+    synonyms: Synonyms | None = None,
+    evasions: Data | None = None,
+    must_pass: Data | None = None,
+    checkpoints: str | Path | None = None,
+    checkpoint_every_s: float = CHECKPOINT_SECONDS["plugin"],
+    progress: OnProgress = ignore_progress,
+    clock: Callable[[], float] = time.monotonic,
+) -> Plugin:
+    """Make `plugin` again for `model`, a new base, with its recipe, its guard and its rates.
+
+    `changes` replace fields of the recipe. The result's `metrics["refit"]` compares it with the old plugin:
+    on the same rows if `old_model` is given, and else by the figures that the old plugin recorded.
+    The other arguments, and the gate, are those of `train`.
+    """
+    if old_model is not None:
+        old_model.check(plugin)
+        if old_model.labels != model.labels:
+            raise InputError(
+                f"The old model's labels are {', '.join(old_model.labels)}, and the new one's are "
+                f"{', '.join(model.labels)}. Leave the old model out, to compare with the recorded figures."
+            )
+    recipe, carried = plan_refit(model, plugin, changes=changes, has_synonyms=synonyms is not None)
+    with open_run(
+        model,
+        data,
+        evasions=evasions,
+        must_pass=must_pass,
+        columns=columns,
+        recipe=recipe,
+        synonyms=synonyms,
+        earlier=carried,
+        progress=progress,
+    ) as run:
+        new = run_stages(run, checkpoints, checkpoint_every_s, clock)
+        old_metrics = _measured_again(run, old_model, plugin) if old_model else plugin.manifest.metrics
+    old_rows, new_rows = figure_rows(old_metrics), figure_rows(new.manifest.metrics)
+    comparison = RefitComparison(
+        old_base=plugin.manifest.base.name,
+        same_rows=old_model is not None,
+        figures={
+            name: OldAndNew(old_rows[name]["after"], row["after"])
+            for name, row in new_rows.items()
+            if name in old_rows
+        },
+    )
+    return new.replace(metrics={**new.manifest.metrics, "refit": dataclasses.asdict(comparison)})
+
+
+def plan_refit(
+    model: Classifier, plugin: Plugin, *, changes: Mapping[str, Any] | None = None, has_synonyms: bool = False
+) -> tuple[Recipe, Plugin]:
+    """The recipe of a refit, and the plugin that it starts from. It raises what `refit` would about them."""
+    old, changes = plugin.manifest, dict(changes or {})
+    if unknown := {*old.recipe, *changes} - {field.name for field in dataclasses.fields(Recipe)}:
+        raise InputError(f"This plugat has no training option {min(unknown)[:40]!r}.")
+    is_fine_tune = old.base.same_shape(model.base)
+    # A lexicon and a module only fit the old model's tokens and layers. A guard fits any model.
+    carried = (
+        model.transfer(plugin)
+        if is_fine_tune
+        else Plugin(old.moved_to(model.base, model.labels), plugin.guard)
+    )
+    recipe = Recipe(**{**old.recipe, "watch": None, **changes})
+    if plugin.lexicon and recipe.lexicon and not (is_fine_tune or has_synonyms):
+        raise InputError(
+            "The plugin's lexicon does not fit the new model's tokens. "
+            "Give the synonyms that it was built from, or turn the lexicon off."
+        )
+    if plugin.module and not is_fine_tune and recipe.method == "none" and "method" not in changes:
+        recipe = dataclasses.replace(recipe, method="edit")  # the module came from an earlier version
+    recipe = inherit(recipe, carried, model)
+    recipe.check(model.task)
+    return recipe, carried
+
+
+def _measured_again(run: TrainingRun, old_model: Classifier, plugin: Plugin) -> Mapping[str, Any]:
+    """The old plugin's figures, on its own base and on this run's held-out rows."""
+    held_out = HeldOut(old_model, run.split, run.progress)
+    old_run = dataclasses.replace(run, model=old_model, held_out=held_out, earlier=None)
+    return measure(old_run, plugin, review=None, training=None, strength=None).to_dict()
