@@ -1,6 +1,6 @@
 """python -m benchmarks.robustness DATA RESULTS --plugin P --default-plugin Q --synonyms TABLE
 
-Attacks two plugins and their base model on SST-2, and prints each figure beside its target.
+What a lexicon and a module buy on SST-2. benchmarks/review.py measures the guard and the review rule.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import click
 
 from plugat import Classifier, Plugin
 from plugat_attacks import Settings, evaluate, load_synonyms
-from plugat_attacks.report.results import CLEAN, UNATTACKED, Result
+from plugat_attacks.report.results import CLEAN, Result
 from plugat_attacks.report.statistics import Difference, Rate
 from plugat_attacks.victims.victim import served
 from plugat_cli.progress import progress_bar
@@ -22,41 +22,26 @@ YELP = "wild/yelp_clean.jsonl"
 
 @dataclass(frozen=True)
 class Row:
-    """The target is `points` above `over`: the base on the same test, the victim unattacked, or zero."""
-
     about: str
     test: str
-    over: str | None = None
-    points: float = 0
     victim: str = "plugin"
     table: bool = False  # whether the attack's synonyms are the table's, not WordNet's
-    with_base: bool = True
     file: str = "sst2/test.jsonl"
 
 
-def disguise(attack: str, points: float, *, with_base: bool = False) -> Row:
-    return Row(f"`{attack}`", attack, "unattacked", -points, with_base=with_base)
-
-
 ROWS = {
-    "clean": Row("Clean SST-2", CLEAN, "base", -1),
-    "unseen": Row("`synonym`, WordNet, never seen", "synonym", "base", 10),
-    "known": Row("`synonym`, the known table", "synonym", "base", 20, table=True),
-    "yelp": Row("Clean Yelp", CLEAN, "base", -1, file=YELP),
-    "deepwordbug": Row("`deepwordbug`", "deepwordbug", "zero", 65),
-    "pruthi": Row("`pruthi`", "pruthi", "zero", 75, with_base=False),
-    "homoglyph": disguise("homoglyph", 2, with_base=True),
-    **{attack: disguise(attack, 2) for attack in ("invisible", "accents", "styled")},
-    **{attack: disguise(attack, 6) for attack in ("leetspeak", "spacing", "repeats")},
-    "textbugger": Row("`textbugger`, the known table", "textbugger", "base", 30, table=True),
-    "guard-aware": Row("`guard-aware`", "guard-aware"),
-    "default-clean": Row("Default plugin: clean SST-2", CLEAN, "base", -1, "default"),
-    "default-yelp": Row("Default plugin: clean Yelp", CLEAN, "base", -1, "default", file=YELP),
+    "clean": Row("Clean SST-2", CLEAN),
+    "yelp": Row("Clean Yelp", CLEAN, file=YELP),
+    "unseen": Row("`synonym`, WordNet, never seen", "synonym"),
+    "known": Row("`synonym`, the known table", "synonym", table=True),
+    "textbugger": Row("`textbugger`, the known table", "textbugger", table=True),
+    "default-clean": Row("Default plugin: clean SST-2", CLEAN, "default"),
+    "default-yelp": Row("Default plugin: clean Yelp", CLEAN, "default", file=YELP),
     "default-unseen": Row(
-        "Default plugin: `synonym`, the table, never seen", "synonym", victim="default", table=True
+        "Default plugin: `synonym`, the table, never seen", "synonym", "default", table=True
     ),
-    "module-clean": Row("Its module alone: clean SST-2", CLEAN, victim="module"),
-    "module": Row("Its module alone: `synonym`, WordNet, known", "synonym", "base", 10, "module"),
+    "module-clean": Row("Its module alone: clean SST-2", CLEAN, "module"),
+    "module": Row("Its module alone: `synonym`, WordNet, known", "synonym", "module"),
 }
 
 
@@ -82,36 +67,27 @@ def main(
         "module": served(classifier, Plugin.load(default_plugin).only("module")),
     }
     click.echo(f"Precision: {classifier.precision}\n")
-    click.echo("| | Texts | Base | Defended | Change | Queries | Target | |\n" + "|---" * 8 + "|")
+    click.echo("| | Texts | Base | Defended | Change | Queries |\n" + "|---" * 6 + "|")
     for name in names or ROWS:
         row = ROWS[name]
         attacks = () if row.test == CLEAN else (row.test,)
         with progress_bar() as progress:
             report = evaluate(
-                {each: victims[each] for each in ["base"] * row.with_base + [row.victim]},
+                {each: victims[each] for each in ("base", row.victim)},
                 data / row.file,
                 settings=Settings(attacks=attacks, samples=samples, clean_samples=1 if attacks else 2000),
                 synonyms=load_synonyms(synonyms if row.table else "wordnet"),
                 out=results / name,
                 progress=progress,
             )
-        base = report.victims["base"].tests[row.test] if row.with_base else None
-        tests = report.victims[row.victim].tests
-        click.echo(f"| {' | '.join(cells(row, base, tests[row.test], tests.get(UNATTACKED)))} |")
+        base, ours = (report.victims[each].tests[row.test] for each in ("base", row.victim))
+        click.echo(f"| {' | '.join(cells(row, base, ours))} |")
 
 
-def cells(row: Row, base: Result | None, ours: Result, unattacked: Result | None) -> Iterator[str]:
-    yield from (row.about, f"{ours.accuracy.total:,}", percent(base.accuracy) if base else "")
-    yield percent(ours.accuracy)
+def cells(row: Row, base: Result, ours: Result) -> Iterator[str]:
+    yield from (row.about, f"{ours.accuracy.total:,}", percent(base.accuracy), percent(ours.accuracy))
     yield change(ours.difference) if ours.difference else ""
-    yield " / ".join(f"{each.effort.queries:.0f}" for each in (base, ours) if each and each.effort)
-    if row.over is None:
-        yield from ("", "")
-        return
-    reference = {"base": base, "unattacked": unattacked, "zero": None}[row.over]
-    target = row.points + (100 * reference.accuracy.value if reference else 0)
-    yield f"{target:.1f}" + (f" ({row.over} {row.points:+g})" if reference else "")
-    yield "met" if 100 * ours.accuracy.value >= target - 1e-9 else "**missed**"
+    yield " / ".join(f"{each.effort.queries:.0f}" for each in (base, ours) if each.effort)
 
 
 def percent(rate: Rate) -> str:

@@ -1,6 +1,6 @@
 """Fit the weights of the guard's search, and write them to plugins/plugat/guard/building/weights.json.
 
-    python -m plugins.scripts.fit_guard_weights DATA [--passes N]
+    python -m plugins.scripts.fit_guard_weights DATA [WEIGHT]... [--passes N]
 
 DATA is the folder that benchmarks/guard.py reads. The fit sees only training splits and dev halves. It moves
 one weight at a time, from the present values, and keeps a move if the texts below score higher.
@@ -88,6 +88,7 @@ def score(weights: Weights, listed: list[Case], guards: dict[str, Guard]) -> flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
+    parser.add_argument("weights", nargs="*", help="those to fit; by default, all")
     parser.add_argument("--passes", type=int, default=2)
     arguments = parser.parse_args()
 
@@ -103,7 +104,7 @@ def main() -> None:
     best = score(weights, listed, guards)
     print(f"{len(listed):,} texts score {best:.1f}", flush=True)
     for number in range(arguments.passes):
-        for name in vars(Weights)["__annotations__"]:
+        for name in arguments.weights or vars(Weights)["__annotations__"]:
             size = (0.1 if name in SHARES else 0.5) / (1 + number % 2)
             for step in (size, -size):
                 moved = False

@@ -170,7 +170,13 @@ def _affixes(words: Set[str], *, shortest: int, backwards: bool = False) -> list
 
 def _whole(zipfs: Mapping[str, float], settled: Set[str]) -> set[str]:
     # Most strings of one or two letters are common enough to be settled, but few are whole words.
-    scraps = {word for word in settled if len(word) < 3 and zipfs[word] <= (5.5, 6.4)[len(word) == 1]}
+    # An accent is seldom typed in a scrap, so a word with one needs to be less common: Spanish "dé".
+    scraps = {
+        word
+        for word in settled
+        if len(word) < 3
+        and zipfs[word] <= (6.4 if len(word) == 1 else 4.5 if word[0] < "{" < word[1] else 5.5)
+    }
     # "inn" and "oof" are words, but may be far commoner ones drawn out.
     drawn_out = {
         word

@@ -41,7 +41,9 @@ class Surroundings:
         left = f"{previous} {layout.text[max(0, edge.start - 12) : edge.start]}"
         right = layout.text[edge.end : edge.end + 3]
         cost = 0.0
-        if self.is_abroad and not ("ж" in shape and re.search("[A-Za-z]", shape)):
+        # No language mixes scripts in a word, or sets a long word's letters apart.
+        is_mixed = "ж" in shape and re.search("[A-Za-z]", shape)
+        if self.is_abroad and not is_mixed and not (tricks == trick.SPACING and len(edge.word) > 3):
             cost += weights.abroad / (2 if tricks & (JOINS | trick.LEET) else 1)
         if (
             tricks & trick.STYLED and "字" in layout.shape and shape != "字" * len(shape)
