@@ -30,6 +30,7 @@ UNLOADED_COST = 3.0  # for a reading that speaks for no label
 RAREST_KNOWN = 1.5  # Zipf
 NEAR_SPELLINGS = 10  # tried for each word
 STRETCH_WORDS = 40  # tampering is summed over the worst run of this many words
+JOINERS = str.maketrans("-.'’", "    ")  # of honest words: "auto-pilot", "u.s", "d'ya"
 PLAIN_REPAIRS = frozenset({"typo", "repeats", "split", "glued"})  # honest writers need these too
 
 
@@ -158,7 +159,7 @@ def _first_clues(
     # Even as repaired, it is neither a word of the guard's alphabets nor one of another script.
     is_jumbled = not all(
         honest.is_plain(word, speller) or honest.is_other_script(word, speller) or word.isdigit()
-        for word in key.split()
+        for word in key.translate(JOINERS).split()
     )
     marks = (
         not is_usual,

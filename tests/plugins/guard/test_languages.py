@@ -21,6 +21,7 @@ CASES = {
         ("c'est vraiment dégoûtnat", "c'est vraiment dégoûtant"),
         ("você é muito m3ntiroso", "você é muito mentiroso"),
         ("Mi niña cumple un año mañana", None),
+        ("Espero que me dé tiempo", None),
         ("Il a été très déçu de l'hôtel qu'il a vu", None),
         ("Não sei se ela está lá", None),
     ],

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from plugat import Classifier, InputError, Pipeline, Plugin, PluginError
-from plugat.plugin.review import Detector
-from plugat.review.words import Word, tamper_of
+from plugat.plugin.review import CLUES, Detector
+from plugat.review.words import Word, examine, tamper_of
 from tests.tiny import build_model, random_plugin, reviewing_plugin, with_review_rule
 
 # The guard leaves a word in backticks, and the model makes nothing of this one.
@@ -175,3 +175,15 @@ def test_the_pipeline_says_what_is_reviewed_and_can_keep_a_given_label_over_a_ha
     )
     assert plain["label"] == safe["label"] == "NEGATIVE"
     assert plain["score"] < 0.5 < safe["score"]
+
+
+@pytest.mark.parametrize(
+    ("word", "is_jumbled"), [("glorp-zib", False), ("glorp'zib", False), ("gl0rp^zib", True)]
+)
+def test_a_hyphen_or_apostrophe_does_not_make_a_word_jumbled(model, plugin, word, is_jumbled):
+    [reading] = model.read([f"the film was {word}"], plugin=plugin)
+    model.score(reading.windows)
+
+    words, _ = examine(reading, model.tokenizer, plugin.review, least=-math.inf)
+
+    assert any(each.clues[CLUES.index("jumbled")] for each in words) == is_jumbled

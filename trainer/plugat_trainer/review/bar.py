@@ -25,7 +25,7 @@ FIRST_GUESS = 4.0  # the attack searches against this one
 QUERIES_FOR_A_TEXT = 110
 NEARLY = 0.1  # an attack that comes within this share of the usual margin counts partly as a win
 ATTACKED_SHARE = 0.5  # of a text's words
-CAUTION = 0.015
+CAUTION = 0.2  # the share of texts that a weight must save, if it is e times the first guess
 SHRINKS = np.linspace(0.05, 0.95, 10)
 
 

@@ -175,7 +175,7 @@ def _whole(zipfs: Mapping[str, float], settled: Set[str]) -> set[str]:
         word
         for word in settled
         if len(word) < 3
-        and zipfs[word] <= (6.4 if len(word) == 1 else 4.5 if word[0] < "{" < word[1] else 5.5)
+        and zipfs[word] <= (6.4 if len(word) == 1 else 4.2 if word[0] < "{" < word[1] else 5.5)
     }
     # "inn" and "oof" are words, but may be far commoner ones drawn out.
     drawn_out = {
