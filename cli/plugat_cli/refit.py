@@ -47,8 +47,8 @@ def refit(
 ) -> None:
     """Make a plugin again for a new base model, --model, and compare it with the old one.
 
-    It keeps the plugin's recipe, guard, watched label, window and rates. An option of train that you give
-    replaces the recipe's. The gate, the exit code and resuming are as for train.
+    It keeps the plugin's recipe, guard, tricks, watched label, window and rates. An option of train that
+    you give replaces the recipe's. The gate, the exit code and resuming are as for train.
     """
     check_out(out)
     if out.exists() and out.samefile(plugin):

@@ -47,7 +47,11 @@ _DEFAULTS_BY_WEIGHTS = {
 @option(
     "--synonyms", metavar="FILE|wordnet", help="For the lexicon and for edit, which otherwise uses WordNet."
 )
-@option("--evasions", type=FILE, help="Texts that got past the model, with their true labels.")
+@option(
+    "--evasions",
+    type=FILE,
+    help="Texts that got past the model, with their true labels. Their trick is learned.",
+)
 @option("--must-pass", type=FILE, help="Labelled rows that the plugin must get right, or fail its gate.")
 @option("--start-from", type=FILE, help="An earlier plugin to continue.")
 @option("--transfer", is_flag=True, help="Accept an earlier plugin made for another fine-tune of the model.")

@@ -110,9 +110,9 @@ def _failing_rows(metrics: Mapping[str, Any], must_pass: Sequence[Example]) -> I
 
 
 def figure_table(metrics: Mapping[str, Any], subject: str) -> list[str]:
-    lines = [f"{'Held-out rows, %':22}{'texts':>7}{'base':>8}{subject:>8}"]
+    lines = [f"{'Held-out rows, %':24}{'texts':>7}{'base':>8}{subject:>8}"]
     lines += [
-        f"{name:22}{row['texts']:7}{100 * row['before']:8.1f}{100 * row['after']:8.1f}"
+        f"{name:24}{row['texts']:7}{100 * row['before']:8.1f}{100 * row['after']:8.1f}"
         for name, row in figure_rows(metrics).items()
     ]
     if (restricted := metrics.get("training", {}).get("restricted")) is not None:
@@ -126,16 +126,34 @@ def _strength(choice: Mapping[str, Any]) -> Iterator[str]:
     """What each strength gave, and which was kept."""
     if not (tried := choice["tried"]):
         return
-    yield f"{'Module strength':22}" + "".join(f"{trial['strength']:8g}" for trial in tried)
-    names = {"clean": "clean", "balanced": "classes equal", "attacked": "synonym", "evasions": "evasions"}
+    yield f"{'Module strength':24}" + "".join(f"{trial['strength']:8g}" for trial in tried)
+    names = {
+        "clean": "clean",
+        "balanced": "classes equal",
+        "attacked": "synonym",
+        "evasions": "evasions",
+        "disguised": "in disguise",
+    }
     for key, name in names.items():
         if any(key in trial for trial in tried):
             cells = (f"{100 * trial[key]:8.1f}" if key in trial else f"{'-':>8}" for trial in tried)
-            yield f"  {name:20}{''.join(cells)}"
+            yield f"  {name:22}{''.join(cells)}"
     if choice["chosen"]:
         yield f"Chose strength {choice['chosen']:g}: the best of those that keep clean accuracy."
     else:
         yield "Chose strength 0: no module is added, since it did not help at this clean accuracy."
+
+
+def _tricks(metrics: Mapping[str, Any]) -> Iterator[str]:
+    for number, trick in enumerate(metrics.get("tricks", ()), 1):
+        yield f"Trick {number}, {'learned from the evasions' if trick['is_new'] else 'kept from before'}:"
+        yield from (f"  {change}" for change in trick["changes"])
+        if (caught := trick.get("caught")) and (flagged := trick.get("flagged")):
+            yield (
+                f"  It catches {caught['after']:.1%} of {trick['label']} that wears this "
+                f"({caught['undisguised']:.1%} undisguised), and flags {flagged['after']:.1%} of other texts "
+                f"that do ({flagged['undisguised']:.1%})."
+            )
 
 
 def _review(manifest: Manifest) -> list[str]:
@@ -156,6 +174,7 @@ def _review(manifest: Manifest) -> list[str]:
 
 def summary(manifest: Manifest) -> str:
     lines = figure_table(manifest.metrics, "plugin")
+    lines += _tricks(manifest.metrics)
     if strength := manifest.metrics.get("strength"):
         lines += _strength(strength)
     if manifest.watch is not None:

@@ -7,6 +7,8 @@ import shutil
 import pytest
 
 from plugat import Classifier, Plugin
+from plugat.guard import Guard
+from plugat.guard.tricks.trick import Trick
 from plugat.plugin.manifest import FEATURES
 from tests.promises.interface import breaks, interface
 from tests.promises.record import INTERFACE, MODEL, STORED
@@ -84,6 +86,7 @@ def test_the_first_release_refuses_a_plugin_with_a_newer_feature_and_opens_one_w
         "blend": dataclasses.replace(plain, module=dataclasses.replace(plain.module, blend=0.5)),
         "guard": random_plugin(model),
         "review": reviewing_plugin(model),
+        "tricks": dataclasses.replace(plain, guard=Guard.build().with_tricks([Trick()])),
     }
     for name, plugin in plugins.items():
         plugin.save(tmp_path / name)

@@ -323,7 +323,7 @@ def test_a_word_in_under_five_rows_leaves_no_trace_in_the_guard(model):
         ({"repairs": ("spelling",)}, "no repair 'spelling'"),
         ({"tokens": 0, "prefixes": 0, "rank": 0}, "nothing to train"),
         ({"method": "frat", "rank": 4}, "frat trains no adapters"),
-        ({"preset": "slow"}, "Choose from: quick, full"),
+        ({"preset": "slow"}, "Choose from: fix, quick, full"),
         ({"watch": "spam"}, "labels are NEGATIVE, POSITIVE"),
         ({"target_fpr": 0.1}, "needs a label to watch"),
     ],

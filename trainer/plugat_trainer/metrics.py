@@ -52,6 +52,22 @@ class WatchedRates:
 
 
 @dataclass(frozen=True)
+class DisguisedRate(Accuracy):
+    """The share of held-out texts that are given a label when they wear a trick."""
+
+    undisguised: float  # the plugin's share for the same texts as they were
+
+
+@dataclass(frozen=True)
+class TrickFigures:
+    changes: list[str]  # what the trick does, in plain words
+    is_new: bool  # False if the earlier plugin had it
+    label: str  # the one that evaders hide
+    caught: DisguisedRate | None  # of the texts that have that label
+    flagged: DisguisedRate | None  # of the others
+
+
+@dataclass(frozen=True)
 class OldAndNew:
     old: float
     new: float
@@ -91,6 +107,7 @@ class StrengthTrial:
     balanced: float
     attacked: float | None
     evasions: float | None
+    disguised: float | None = None  # under the newest trick
 
 
 @dataclass(frozen=True)
@@ -134,6 +151,7 @@ class PluginMetrics(Metrics):
     attacks: Mapping[str, Accuracy] | None
     attack_settings: AttackSettings | None
     evasions: EvasionAccuracy | None
+    tricks: list[TrickFigures] | None  # in the guard's order
     watched: WatchedRates | None
     must_pass: MustPass | None
     failures: list[str] = dataclasses.field(default_factory=list)  # why it failed its gate, as sentences
@@ -156,6 +174,11 @@ def figure_rows(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
         "honest flagged": watched.get("flagged"),
         **metrics.get("attacks", {}),
         "your evasions": metrics.get("evasions"),
+        **{
+            f"trick {number}, {name}": trick.get(side)
+            for number, trick in enumerate(metrics.get("tricks", ()), 1)
+            for side, name in (("caught", "caught"), ("flagged", "honest flagged"))
+        },
         "must pass": metrics.get("must_pass"),
     }
     return {name: row for name, row in rows.items() if row}

@@ -29,9 +29,14 @@ class Preset:
 
     epochs: int
     max_steps: int
+    attack_samples: int = 100
 
 
-PRESETS = {"quick": Preset(epochs=3, max_steps=1000), "full": Preset(epochs=20, max_steps=20_000)}
+PRESETS = {
+    "fix": Preset(epochs=3, max_steps=120, attack_samples=0),
+    "quick": Preset(epochs=3, max_steps=1000),
+    "full": Preset(epochs=20, max_steps=20_000),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +46,8 @@ class Recipe:
     method: str = option("edit", f"{', '.join(PLUGIN_METHODS)}. With none, a plugin has no trained module.")
     preset: str | None = option(
         None,
-        "The budget, if neither epochs nor minutes is given: quick (the default on a CPU) or full.",
+        "The budget, if neither epochs nor minutes is given: quick (the default on a CPU), full, or fix "
+        "(the default when a trick is learned from the evasions).",
         choices=tuple(PRESETS),
     )
     epochs: float | None = option(None, "Passes over the data.", 1e-6, 1e6)
@@ -111,7 +117,7 @@ class Recipe:
     )
     attack_samples: int | None = option(
         None,
-        "Held-out texts to attack before and after: 100, or fewer under a short time budget.",
+        "Held-out texts to attack before and after: 100, or fewer under a short budget.",
         0,
         100_000,
     )
@@ -120,6 +126,16 @@ class Recipe:
     )
     min_fixed: float = option(
         50.0, "The percentage of held-out evasions that it must get right, or be marked failed.", 0, 100
+    )
+    min_caught: float = option(
+        90.0,
+        "Texts that wear a learned trick must be caught at least this often, as a percentage of how often "
+        "the same texts are caught undisguised.",
+        0,
+        100,
+    )
+    max_flagged: float = option(
+        5.0, "The percentage of honest texts that may be flagged when they wear a learned trick.", 0, 100
     )
 
     def __post_init__(self) -> None:

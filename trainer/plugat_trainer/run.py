@@ -33,7 +33,8 @@ class TrainingRun:
     examples: ExampleSpool  # every row of the data
     split: DataSplit  # the rows to train on, the trained evasions among them
     held_out: HeldOut
-    trained_evasions: list[Example]
+    studied_evasions: list[Example]  # all that are not held out, for learning tricks
+    trained_evasions: list[Example]  # those of them that fit in one window
     held_out_evasions: list[Example]
     must_pass: list[Example]
     warnings: list[str]
@@ -90,6 +91,7 @@ def open_run(
             examples=examples,
             split=split,
             held_out=HeldOut(model, split, progress),
+            studied_evasions=offered,
             trained_evasions=trained_evasions,
             held_out_evasions=held_out_evasions,
             must_pass=required,

@@ -23,12 +23,14 @@ from plugat_trainer.measuring.calibration import with_temperature, with_threshol
 from plugat_trainer.measuring.figures import measure
 from plugat_trainer.measuring.gate import failures
 from plugat_trainer.measuring.strength import with_module, without_harmful_transfer
+from plugat_trainer.measuring.tricks import new_tricks
 from plugat_trainer.methods.catalogue import MethodSetup
 from plugat_trainer.metrics import TrainingFigures
 from plugat_trainer.parts.assembly import assemble, inherit
 from plugat_trainer.recipe import CHECKPOINT_SECONDS, Recipe, WeightsRecipe
 from plugat_trainer.review.fitting import with_review
 from plugat_trainer.run import TrainingRun, open_run
+from plugat_trainer.tricks.teaching import with_tricks
 
 
 def train(
@@ -50,6 +52,7 @@ def train(
 
     Check `plugin.manifest.failed`: a plugin that fails its gate is returned, but marked, with the reasons in
     `metrics["failures"]`. `must_pass` are labelled rows that it has to get right. They are not trained on.
+    A disguise that the `evasions` share is taught to the guard, and described in `metrics["tricks"]`.
     With `checkpoints`, a folder, the same call made again resumes. `start_from` is an earlier plugin to
     continue: its guard, lexicon and watched label stay unless the recipe or `synonyms` give new ones.
     `clock` gives the seconds that the recipe's minutes are counted in.
@@ -81,6 +84,10 @@ def run_stages(
     run.progress(Progress("building the guard and lexicon", 0))
     synonyms = run.synonyms if run.has_own_synonyms else None
     plugin = assemble(run.model, run.split, recipe=run.recipe, synonyms=synonyms, earlier=run.earlier)
+    plugin = with_tricks(run, plugin)
+    if new_tricks(run, plugin) and not (run.recipe.preset or run.recipe.epochs or run.recipe.minutes):
+        # The guard does most of this work. The manifest's recipe stays as given, for a later refit.
+        run = dataclasses.replace(run, recipe=dataclasses.replace(run.recipe, preset="fix"))
     plugin = without_harmful_transfer(run, plugin)
     training = strength = None
     if run.recipe.method != "none":

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from plugat.guard.draft import Doubt, Draft, Edit, Span
-from plugat.guard.switches import REPAIRS
+from plugat.guard.switches import REPORTED
 from plugat.guard.tables import LONGEST_WORD, Tables
 
 # The surprise of a word that a rule had to repair. Honest text has hidden characters too, but seldom in a
@@ -94,6 +94,6 @@ def _merge(first: Doubt, second: Doubt) -> Doubt:
         repaired,
         max(first.surprise, second.surprise),
         tuple(dict.fromkeys(readings)),
-        tuple(sorted({*first.repairs, *second.repairs}, key=REPAIRS.index)),
+        tuple(sorted({*first.repairs, *second.repairs}, key=REPORTED.index)),
         first.dressed or second.dressed,
     )

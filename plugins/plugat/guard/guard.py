@@ -5,15 +5,19 @@ import re
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 from plugat.errors import InputError, PluginError
 from plugat.guard import characters, contacts, direction, encodings, language
 from plugat.guard.doubts import Notes
 from plugat.guard.draft import Doubt, Draft, Edit, Span
-from plugat.guard.switches import REPAIRS, Switches
+from plugat.guard.switches import REPAIRS, REPORTED, TRICK, Switches
 from plugat.guard.tables import Tables, lookup_form, pack, shared_tables, unpack
+from plugat.guard.tricks.reading import TrickReader
+from plugat.guard.tricks.trick import MAX_TRICKS, Trick, from_json, to_json
+from plugat.guard.tricks.words import Vocabulary
 from plugat.guard.version1 import words as version1
 from plugat.guard.words.budget import Budget
 from plugat.guard.words.search import search_words
@@ -56,10 +60,11 @@ _OWN_SHARE = 0.7  # a word's frequency is this much the user's own, and the rest
 @dataclass(frozen=True)
 class Repaired:
     text: str
-    repairs: tuple[str, ...] = ()  # those that changed it, in the order of REPAIRS
+    repairs: tuple[str, ...] = ()  # those that changed it, in the order of REPORTED
     doubts: tuple[Doubt, ...] = field(default=(), compare=False)  # in order; a guard of version 1 has none
     unread: tuple[Span, ...] = field(default=(), compare=False)  # typed parts that were too costly to search
     _draft: Draft | None = field(default=None, compare=False, repr=False)
+    without_trick: str | None = field(default=None, compare=False)  # with a learned trick read, and no more
 
     @property
     def typed(self) -> str:
@@ -78,6 +83,7 @@ class Guard:
     _switches: Switches = field(repr=False)
     _tables: Tables = field(repr=False)
     version: int = VERSION
+    tricks: tuple[Trick, ...] = field(default=(), repr=False)  # learned from evasions, oldest first
 
     @property
     def repairs(self) -> tuple[str, ...]:
@@ -97,6 +103,22 @@ class Guard:
     def speller(self) -> Speller:
         """Its knowledge of words, for the review rule. A guard of version 1 has none."""
         return speller_of(self._tables)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """How likely each word is in the traffic, for reading and learning tricks."""
+        return Vocabulary(self.speller, self._switches)
+
+    @cached_property
+    def _readers(self) -> list[TrickReader]:
+        return [TrickReader(trick, self.vocabulary) for trick in self.tricks]
+
+    def with_tricks(self, tricks: Iterable[Trick]) -> Self:
+        """This guard with these tricks in place of its own."""
+        chosen = tuple(tricks)
+        if len(chosen) > MAX_TRICKS or (chosen and self.version == 1):
+            raise InputError(f"A guard holds up to {MAX_TRICKS} tricks, and one of version 1 holds none.")
+        return self if chosen == self.tricks else replace(self, tricks=chosen)
 
     @classmethod
     def build(
@@ -137,13 +159,25 @@ class Guard:
         """
         draft = Draft(text)
         notes, budget = Notes(draft), Budget(self.speller) if self.version > 1 else None
+        without_trick = draft.text if self._read_trick(draft, notes) else None
         for _ in range(_MAX_ROUNDS):
             before = draft.text
             self._round(draft, notes, budget)
             if draft.text == before or notes.unread:
                 break
         doubts = notes.doubts(self._tables) if self.version > 1 else ()
-        return Repaired(draft.text, _in_order(notes.repairs), doubts, tuple(notes.unread), draft)
+        return Repaired(
+            draft.text, _in_order(notes.repairs), doubts, tuple(notes.unread), draft, without_trick
+        )
+
+    def _read_trick(self, draft: Draft, notes: Notes) -> bool:
+        """Read the text through the trick that explains it best, if it wears any."""
+        if not (found := [read for reader in self._readers if (read := reader.read(draft.text))]):
+            return False
+        best = max(found, key=lambda read: read.evidence)
+        notes.add(best.doubts, [TRICK], best.unread)
+        draft.apply(best.edits)
+        return True
 
     def _round(self, draft: Draft, notes: Notes, budget: Budget | None) -> None:
         tables, switches = self._tables, self._switches
@@ -151,6 +185,8 @@ class Guard:
         for name, rule in (*rules, *_NOTATION_RULES):
             if name in switches.repairs:
                 notes.repair(name, rule(draft.text, tables))
+        if notes.repairs and TRICK not in notes.repairs:  # another disguise may have covered a trick
+            self._read_trick(draft, notes)
         if budget is None:
             mended, made, unread = version1.repair_words(draft.text, tables, switches)
             edits, odd_words = [Edit(0, len(draft.text), mended)], list[Doubt]()
@@ -166,7 +202,10 @@ class Guard:
         """Everything that decides an answer, so that no upgrade of a library can change one."""
         switches = self._switches
         lists = [self.repairs, sorted(switches.protected), [switches.known], [switches.favoured]]
-        settings = pack([" ".join(words).encode() for words in lists[: _lists_in(self.version)]])
+        sections = [" ".join(words) for words in lists[: _lists_in(self.version)]]
+        if self.tricks:
+            sections[0] += "\n" + to_json(self.tricks)
+        settings = pack([section.encode() for section in sections])
         return _HEADER.pack(self.version, len(settings)) + settings + self._tables.blob
 
     @classmethod
@@ -181,6 +220,7 @@ class Guard:
             end = _HEADER.size + size
             settings = unpack(blob[_HEADER.size : end], _lists_in(version), max_bytes=_MAX_SETTINGS_BYTES)
             repairs, protected, *lists = map(bytes.decode, settings)
+            repairs, _, tricks = repairs.partition("\n")
             switches = Switches(frozenset(repairs.split()), frozenset(protected.split()), *lists)
             is_sound = re.fullmatch(r"(?: [^ =]+=[0-9]{2})* ?", switches.favoured)
             if not version or not is_sound or not switches.repairs <= set(REPAIRS):
@@ -188,7 +228,7 @@ class Guard:
             tables = shared_tables(blob[end:], version)
             if version > 1:
                 speller_of(tables)  # which checks the weights
-            return cls(switches, tables, version)
+            return cls(switches, tables, version).with_tricks(from_json(tricks or "[]"))
         except (ValueError, KeyError, TypeError, struct.error, zlib.error) as error:
             raise PluginError("The plugin's guard is damaged.") from error
 
@@ -198,7 +238,7 @@ def _lists_in(version: int) -> int:
 
 
 def _in_order(repairs: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(repairs, key=REPAIRS.index))
+    return tuple(sorted(repairs, key=REPORTED.index))
 
 
 def _words(phrases: Iterable[str], tables: Tables) -> frozenset[str]:

@@ -8,6 +8,8 @@ REPAIRS = (
     "payload", "encoded", "bidi", "invisible", "styled", "upside-down", "reversed", "digits", "links",
     "homoglyph", "marks", "leetspeak", "spacing", "split", "glued", "repeats", "typo",
 )  # fmt: skip
+TRICK = "trick"  # the repair of a learned trick. It has no switch: a guard has tricks or it has none.
+REPORTED = (TRICK, *REPAIRS)  # the order in which repairs are named
 NEW_IN_VERSION_2 = frozenset({"encoded", "digits", "links", "glued"})
 
 

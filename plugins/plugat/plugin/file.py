@@ -44,6 +44,7 @@ class Plugin:
         requires = (
             *(self.module.requires if self.module else ()),
             *([f"guard-{self.guard.version}"] if self.guard and self.guard.version > 1 else ()),
+            *(["tricks"] if self.guard and self.guard.tricks else ()),
             *(["review"] if self.review else ()),
         )
         manifest = dataclasses.replace(

@@ -15,7 +15,12 @@ from plugat.limits import MIN_WINDOW_TOKENS
 # Format 1 has no `requires`, and its readers ignore keys that they do not know. So a plugin that requires
 # anything is written as format 2, which they refuse. From format 2 on, `requires` is all that has to change.
 NEWEST_FORMAT = 2
-FEATURES: tuple[str, ...] = ("blend", "guard-2", "review")  # what a plugin may require of this plugat
+FEATURES: tuple[str, ...] = (
+    "blend",
+    "guard-2",
+    "review",
+    "tricks",
+)  # what a plugin may require of this plugat
 METADATA_KEY = "plugat"
 PARTS = ("guard", "lexicon", "module", "review")
 MAX_HEADER_BYTES = 16 * 2**20

@@ -134,7 +134,9 @@ def _read_repaired(
 
 def _versions(texts: tuple[Repaired, ...], rule: Rule) -> list[tuple[str, ...]]:
     """The forms of an input to score, the repaired one first."""
-    repaired, typed = tuple(each.text for each in texts), tuple(each.typed for each in texts)
+    repaired = tuple(each.text for each in texts)
+    # A learned trick stays read: as typed it is noise, which the model may flag whatever the text says.
+    typed = tuple(each.without_trick or each.typed for each in texts)
     # A repair can erase evidence, so a watched label is also looked for in the text as it came.
     return [repaired, typed] if repaired != typed and rule.watch is not None else [repaired]
 

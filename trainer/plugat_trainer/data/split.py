@@ -83,6 +83,9 @@ class DataSplit:
     def __getitem__(self, row: int) -> Example:
         return self._examples[row] if row < len(self._examples) else self._evasions[row - len(self._examples)]
 
+    def is_evasion(self, row: int) -> bool:
+        return row >= len(self._examples)
+
     def order(self, epoch: int) -> Rows:
         """An epoch's rows, shuffled. Repeats of rare classes take the places of some common rows."""
         rng = np.random.default_rng([self._seed, epoch])

@@ -11,7 +11,9 @@ from torch import nn
 
 from plugat.classifier import Classifier
 from plugat.errors import InputError
+from plugat.example import Example
 from plugat.progress import OnProgress, Progress
+from plugat_trainer.data.disguises import sometimes_wearing
 from plugat_trainer.data.split import DataSplit, labelled
 from plugat_trainer.fitting.checkpoints import Checkpoints
 from plugat_trainer.methods.batch import TrainingBatch
@@ -60,7 +62,7 @@ def fit(
                     model=model,
                     plugin=setup.plugin,
                     network=network,
-                    examples=labelled(model, [data[row] for row in rows]),
+                    examples=_examples(setup, data, rows),
                     rows=rows,
                     epoch=state.step // steps_per_epoch,
                     step=state.step,
@@ -101,6 +103,17 @@ def fit(
         restricted=counts["restricted"] / counts["texts"] if counts["texts"] else None,
         flooded=counts["flooded"] / counts["steps"] if counts["steps"] else None,
     )
+
+
+def _examples(setup: MethodSetup, data: DataSplit, rows: list[int]) -> list[Example]:
+    """Rows of every label wear the guard's tricks, so that a trick's style says nothing of the label."""
+    tricks = setup.plugin.guard.tricks if setup.plugin.guard else ()
+    # A missing label is the base model's answer for the text without the disguise.
+    examples = labelled(setup.model, [data[row] for row in rows])
+    return [
+        sometimes_wearing(example, () if data.is_evasion(row) else tricks, row=row, seed=setup.recipe.seed)
+        for row, example in zip(rows, examples, strict=True)
+    ]
 
 
 @contextmanager

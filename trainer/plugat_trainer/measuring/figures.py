@@ -18,6 +18,7 @@ from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import served
 from plugat_trainer.data.held_out import correct, score
 from plugat_trainer.data.split import class_of
+from plugat_trainer.measuring.tricks import trick_figures
 from plugat_trainer.metrics import (
     Accuracy,
     AttackSettings,
@@ -31,7 +32,7 @@ from plugat_trainer.metrics import (
     TrainingFigures,
     WatchedRates,
 )
-from plugat_trainer.recipe import Recipe
+from plugat_trainer.recipe import PRESETS, Recipe
 from plugat_trainer.run import TrainingRun
 
 # No method trains on the disguises that guard-aware makes.
@@ -73,6 +74,7 @@ def measure(
         attacks=attacks,
         attack_settings=attack_settings if attacks else None,
         evasions=_evasion_accuracy(run, plugin, trained_on),
+        tricks=trick_figures(run, plugin),
         watched=_watched_rates(run, plugin),
         must_pass=_must_pass(run, plugin),
     )
@@ -108,7 +110,8 @@ def clean_accuracies(
 def attack_samples(recipe: Recipe) -> int:
     if recipe.attack_samples is not None:
         return recipe.attack_samples
-    return 100 if recipe.minutes is None else int(np.clip(5 * recipe.minutes, 10, 100))
+    most = PRESETS[recipe.preset or "quick"].attack_samples
+    return most if recipe.minutes is None else min(int(max(5 * recipe.minutes, 10)), most)
 
 
 def shortened(examples: Sequence[Example], *, words: int = ATTACKED_WORDS) -> list[Example]:

@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 
 from plugat_trainer.data.split import class_of
-from plugat_trainer.metrics import EvasionAccuracy, PluginMetrics
+from plugat_trainer.metrics import EvasionAccuracy, PluginMetrics, TrickFigures
+from plugat_trainer.recipe import Recipe
 from plugat_trainer.run import TrainingRun
 
 MIN_TEXTS = 20  # held out, for clean accuracy to mean anything
 MIN_TEXTS_OF_A_LABEL = 5  # two labels must have this many of them
 MIN_MISSED = 3  # with fewer evasions left to fix, fixing none says little
+# A model that flags many honest texts as they are may flag this much more of them in disguise.
+MORE_FLAGGED = 0.03
 
 
 def failures(run: TrainingRun, metrics: PluginMetrics) -> list[str]:
@@ -24,6 +27,8 @@ def failures(run: TrainingRun, metrics: PluginMetrics) -> list[str]:
         )
     if metrics.evasions:
         found += _evasions_not_fixed(metrics.evasions, recipe.min_fixed / 100)
+    for number, trick in enumerate(metrics.tricks or (), 1):
+        found += _trick_not_handled(number, trick, recipe)
     if metrics.must_pass and (wrong := metrics.must_pass.failing):
         found.append(f"It gets {len(wrong):,} of the {metrics.must_pass.texts:,} must-pass rows wrong.")
     return found
@@ -41,6 +46,21 @@ def _too_little_data(run: TrainingRun) -> Iterator[str]:
         yield (
             f"Nearly all the held-out rows have one label. The next label has {second}, and the gate needs "
             f"{MIN_TEXTS_OF_A_LABEL}. {advice}"
+        )
+
+
+def _trick_not_handled(number: int, trick: TrickFigures, recipe: Recipe) -> Iterator[str]:
+    advice = "Train a module for longer, or add more evasions."
+    caught, flagged = trick.caught, trick.flagged
+    if caught and 100 * caught.after < recipe.min_caught * caught.undisguised - 1e-9:
+        yield (
+            f"The fix did not work: it catches {caught.after:.0%} of the {trick.label} texts that wear trick "
+            f"{number}, and {caught.undisguised:.0%} of the same texts undisguised. {advice}"
+        )
+    if flagged and flagged.after > max(recipe.max_flagged / 100, flagged.undisguised + MORE_FLAGGED) + 1e-9:
+        yield (
+            f"Honest users would pay for the fix: it gives {trick.label} to {flagged.after:.1%} of the other "
+            f"texts that wear trick {number}, and to {flagged.undisguised:.1%} of them undisguised. {advice}"
         )
 
 

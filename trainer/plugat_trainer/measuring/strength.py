@@ -17,6 +17,7 @@ from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import served
 from plugat_trainer.data.held_out import correct, score
 from plugat_trainer.measuring.figures import MAX_EVASIONS_SCORED, attack_samples, clean_accuracies, shortened
+from plugat_trainer.measuring.tricks import disguised_accuracy
 from plugat_trainer.metrics import CleanAccuracy, StrengthChoice, StrengthTrial
 from plugat_trainer.run import TrainingRun
 
@@ -29,7 +30,7 @@ def with_module(run: TrainingRun, plugin: Plugin, trained: Module) -> tuple[Plug
     """The plugin with the trained module, at the recipe's strength or else at the best of STRENGTHS.
 
     Of the strengths that keep clean accuracy, the best gets the most must-pass rows right. Next it is the
-    most accurate under attack and on the caught evasions. A tie goes to the stronger.
+    most accurate under attack, on the caught evasions and under a learned trick. A tie goes to the stronger.
     """
 
     def at(strength: float) -> Plugin:
@@ -44,10 +45,16 @@ def with_module(run: TrainingRun, plugin: Plugin, trained: Module) -> tuple[Plug
     # The held-out evasions are left for the report.
     evasions = _accuracy(run, allowed, run.trained_evasions[-MAX_EVASIONS_SCORED:], "evasions")
     required = _accuracy(run, allowed, run.must_pass, "must-pass rows")
+    disguised = {s: disguised_accuracy(run, each) for s, each in allowed.items()}
 
-    best = max(allowed, key=lambda s: (required.get(s, 0), attacked.get(s, 0) + evasions.get(s, 0), s))
+    def merit(s: float) -> tuple[float, ...]:
+        return required.get(s, 0), attacked.get(s, 0) + evasions.get(s, 0) + (disguised[s] or 0), s
+
+    best = max(allowed, key=merit)
     tried = [
-        StrengthTrial(s, clean[s][0].after, clean[s][1].after, attacked.get(s), evasions.get(s))
+        StrengthTrial(
+            s, clean[s][0].after, clean[s][1].after, attacked.get(s), evasions.get(s), disguised.get(s)
+        )
         for s in STRENGTHS
     ]
     return plugins[best], StrengthChoice(best, tried)
