@@ -1,5 +1,6 @@
-"""`plugat plugins` and `plugat datasets`: manage a running service. Each prints the service's JSON."""
+"""`plugat plugins`, `datasets` and `reviews`: manage a running service. Each prints the service's JSON."""
 
+import json
 import warnings
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def download(*, remote: Remote, plugin_id: str, out: Path) -> None:
 @click.option("--canary", metavar="VERSION", help="Answers a share of the callers.")
 @click.option("--percent", type=Finite(0, 100), help="The canary's share, in percent.")
 @click.option("--shadow", metavar="VERSION", help="Sees the same texts, and answers nobody.")
-@click.option("--force", is_flag=True, help="Even if it failed its clean-accuracy gate.")
+@click.option("--force", is_flag=True, help="Even if it failed its gate.")
 @note_option
 @remote_options
 def rollout(
@@ -171,4 +172,36 @@ def delete_dataset(*, remote: Remote, dataset_id: str) -> None:
     remote.send("DELETE", "datasets", dataset_id)
 
 
-COMMANDS = (plugins, datasets, jobs)
+@click.group()
+def reviews() -> None:
+    """Manage the texts that a running service keeps for moderators."""
+
+
+@reviews.command("show")
+@click.argument("name")
+@remote_options
+def show_reviews(*, remote: Remote, name: str) -> None:
+    """How many of a name's texts wait or have a verdict, and how often its shadow was right."""
+    show(remote.call("GET", "plugins", name, "verdicts"))
+
+
+@reviews.command()
+@click.argument("name", required=False)
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
+@remote_options
+def export(*, remote: Remote, name: str | None, out: Path) -> None:
+    """Save the verdicts as JSON Lines, which `plugat train` reads. The copy does not expire."""
+    rows = remote.call("GET", "feedback", params={"name": name})["verdicts"]
+    write_atomically(out, "".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
+@reviews.command()
+@click.option("--caller", help="All of this caller's texts, with their verdicts.")
+@click.option("--every", type=click.Choice(["waiting", "text"]), help="Or all that wait, or all texts.")
+@remote_options
+def erase(*, remote: Remote, **params: str | None) -> None:
+    """Erase kept texts from the store."""
+    show(remote.call("DELETE", "reviews", params=params))
+
+
+COMMANDS = (plugins, datasets, jobs, reviews)

@@ -2,12 +2,14 @@
 
 import json
 import time
+import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
-from plugat.errors import InputError
+from plugat.errors import InputError, PlugatError
 from plugat.files import write_atomically
 from plugat.progress import Progress
 from plugat_cli.options import Command
@@ -31,22 +33,59 @@ def _job_options(command: Command) -> Command:
             multiple=True,
             help="Any other field of the request, such as seed=1 or 'attacks=[\"pwws\"]'. Repeatable.",
         ),
-        click.option("--dataset", "dataset_id", required=True, help="An id from `plugat datasets upload`."),
     ):
         command = decorate(command)
     return command
 
 
+def _training_options(command: Command) -> Command:
+    for decorate in (
+        _job_options,
+        click.option("--start-from", metavar="PLUGIN_ID", help="The version to go on from."),
+        click.option("--must-pass", "must_pass_id", metavar="ID", help="A data set that it must get right."),
+        click.option("--evasions", "evasions_id", metavar="ID", help="A data set of texts that got through."),
+    ):
+        command = decorate(command)
+    return command
+
+
+_DATASET_HELP = "An id from `plugat datasets upload`."
+dataset_option = click.option("--dataset", "dataset_id", metavar="ID", required=True, help=_DATASET_HELP)
+earlier_dataset_option = click.option(
+    "--dataset", "dataset_id", metavar="ID", help=f"{_DATASET_HELP}  [default: the earlier version's]"
+)
+
+
 @jobs.command()
 @click.argument("name")
-@_job_options
+@dataset_option
+@_training_options
 def train(**given: Any) -> None:
     """Train the next version of a name."""
     _submit("train-plugin", **given)
 
 
+@jobs.command("train-from-verdicts")
+@click.argument("name")
+@earlier_dataset_option
+@_training_options
+def train_from_verdicts(**given: Any) -> None:
+    """Train a name's next version from moderators' verdicts, with the live version's recipe and files."""
+    _submit("train-from-verdicts", **given)
+
+
+@jobs.command()
+@click.argument("name")
+@earlier_dataset_option
+@_training_options
+def refit(**given: Any) -> None:
+    """Make the version that is live for another base model again, for this service's model."""
+    _submit("refit", **given)
+
+
 @jobs.command()
 @click.argument("plugin_id", required=False)
+@dataset_option
 @_job_options
 def evaluate(**given: Any) -> None:
     """Attack the base model and a plugin."""
@@ -113,6 +152,7 @@ def _submit(
     wait: bool,
     **body: Any,
 ) -> None:
+    body = {name: value for name, value in body.items() if value is not None}  # null would mean "without"
     for field in fields:
         name, equals, value = field.partition("=")
         if not equals:
@@ -139,6 +179,16 @@ def _follow(remote: Remote, job: dict[str, Any], *, wait: bool) -> None:
     show(job)
     if wait and job["status"] != "succeeded":
         raise click.exceptions.Exit(1)
+    if wait and job["kind"] != "evaluate":
+        _warn_if_failed(remote, job["plugin_id"])
+
+
+def _warn_if_failed(remote: Remote, plugin_id: str) -> None:
+    """The job has succeeded all the same: it published a version."""
+    with suppress(PlugatError):  # the version may have been deleted since
+        if (version := remote.call("GET", "plugins", plugin_id))["failed"]:
+            reasons = " ".join((version["manifest"] or {}).get("metrics", {}).get("failures", ()))
+            warnings.warn(f"{plugin_id} failed its gate. {json.dumps(reasons)[1:-1]}", stacklevel=1)
 
 
 _WAITING = Progress("waiting for a worker", 0)

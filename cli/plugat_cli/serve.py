@@ -7,7 +7,7 @@ import click
 
 from plugat.source import ModelSource
 from plugat_cli.options import FILE, STORE, Finite, declared_options, model_options, option
-from plugat_service.config import Config, Limits, Policy, WorkerConfig
+from plugat_service.config import Config, Limits, Policy, Retention, WorkerConfig
 
 REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
 
@@ -15,7 +15,7 @@ REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
 @click.command()
 @model_options()
 @option("--plugin", "plugins", type=FILE, multiple=True, help="Served under its file's name. Repeatable.")
-@option("--force", is_flag=True, help="Serve a --plugin that failed its clean-accuracy gate.")
+@option("--force", is_flag=True, help="Serve a --plugin that failed its gate.")
 @option("--default-plugin", metavar="NAME", help="For callers that send no plugin_id.")
 @option("--store", metavar=STORE, help="Keeps plugins, data sets and jobs.  [default: a temporary folder]")
 @option("--keep-jobs-days", type=Finite(0, 36_500), help="Then delete a finished job.  [default: for ever]")
@@ -24,8 +24,10 @@ REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
 @option("--redis-url", metavar="URL", help=f"Leave jobs to `plugat worker`s. {REDIS_HELP}")
 @option("--admin-key", metavar="KEY", help="Best set as PLUGAT_ADMIN_KEY.  [default: admin-key in the store]")
 @option("--predict-key", metavar="KEY", help="Closes /predict too. Best set as PLUGAT_PREDICT_KEY.")
+@option("--moderator-key", metavar="KEY", help="Opens only Review. Best set as PLUGAT_MODERATOR_KEY.")
 @option("--hide-scores", is_flag=True, help="Without the admin key, callers get only labels and review.")
 @declared_options(Policy, "policy")
+@declared_options(Retention, "retention")
 @declared_options(Limits, "limits")
 @declared_options(WorkerConfig, "worker")
 def serve(*, host: str, port: int, **config: Any) -> None:

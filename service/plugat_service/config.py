@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from plugat.errors import InputError
 from plugat.limits import MAX_TEXT_CHARS
 from plugat.options import check_options, option
 from plugat.source import ModelSource
 
 MB = 2**20
+FEEDBACK_DAYS = 30  # how long /feedback keeps a text, unless an option says
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,35 @@ class Policy:
 
 
 @dataclass(frozen=True)
+class Retention:
+    """Which of users' texts are kept for moderators, and for how long."""
+
+    capture_days: float = option(
+        0.0, "Keep texts sent to review, and a shadow's disagreements, this long. 0 keeps none.", 0, 3650
+    )
+    verdict_days: float | None = option(
+        None,
+        f"Keep a text that has a verdict this long. By default --capture-days, or else {FEEDBACK_DAYS}.",
+        1e-6,
+        3650,
+    )
+    capture_mb: int = option(
+        40, "Room for texts that wait, and as much again for verdicts. A text takes 4 KB or more.", 1, 400
+    )
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if self.days_for_verdicts < self.capture_days:
+            raise InputError(
+                "--verdict-days must be at least --capture-days: both count from when a text came."
+            )
+
+    @property
+    def days_for_verdicts(self) -> float:
+        return self.verdict_days or self.capture_days or FEEDBACK_DAYS
+
+
+@dataclass(frozen=True)
 class Config:
     """Everything that `serve` needs."""
 
@@ -90,3 +121,5 @@ class Config:
     policy: Policy = Policy()
     limits: Limits = Limits()
     worker: WorkerConfig = WorkerConfig()
+    moderator_key: str | None = field(default=None, repr=False)
+    retention: Retention = Retention()

@@ -12,6 +12,7 @@ from plugat_service.traffic import Answers, Comparison, TrafficCounts
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 # Read before and after a request, these would tell a caller what --hide-scores keeps out of the answer.
 _REVEALING = ("plugat_repairs", "plugat_review_reasons", "plugat_tamper")
+_CAPTURE_OUTCOMES = ("kept", "duplicate", "overloaded", "full", "caller_full", "failed")
 
 
 class Metrics:
@@ -33,6 +34,12 @@ class Metrics:
         self.batch_tokens = self._histogram(
             "batch_tokens", "Tokens in a batch.", [2**i for i in range(4, 16)]
         )
+        self.captures = self._counter(
+            "captures", "Texts to keep for moderators, by what became of them.", "outcome"
+        )
+        for outcome in _CAPTURE_OUTCOMES:  # or Prometheus would miss the first of each
+            self.captures.labels(outcome)
+        self.verdicts = self._counter("verdicts", "People's verdicts on the label given.", "name", "outcome")
 
     def gauge(self, name: str, description: str, read: Callable[[], float]) -> None:
         self._gauges.append((name, description, read))
@@ -48,6 +55,9 @@ class Metrics:
         answers, comparisons = self.traffic.snapshot()
         yield from _answer_metrics(answers)
         yield from _shadow_metrics(comparisons)
+
+    def _counter(self, name: str, description: str, *labels: str) -> prometheus.Counter:
+        return prometheus.Counter(f"plugat_{name}", description, labels, registry=self._registry)
 
     def _histogram(
         self, name: str, description: str, buckets: Sequence[float], labels: Sequence[str] = ()

@@ -16,6 +16,10 @@ from plugat_service.jobs.submission import Submitter
 from plugat_service.jobs.supervisor import Supervisor
 from plugat_service.logs import log
 from plugat_service.metrics import Metrics
+from plugat_service.moderation.capturing import Capturer
+from plugat_service.moderation.marking import Marker
+from plugat_service.moderation.queue import ReviewQueue
+from plugat_service.moderation.records import Records
 from plugat_service.rollout import BASE, Rollout, check_name
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.plugin_cache import PluginCache
@@ -64,6 +68,9 @@ class Service:
         self.predictor = Predictor(
             config, model.task, self.registry, self.cache, self.scheduler, self.metrics
         )
+        self.records = Records(store, config.retention)
+        self.reviews = ReviewQueue(self.records, self.metrics)
+        self.marker = Marker(model, lambda plugin_id: self.plugin(plugin_id)[1])
         gauge = self.metrics.gauge
         gauge("queue_tokens", "Tokens that wait for the model.", lambda: self.scheduler.lanes.waiting_tokens)
         gauge("cached_plugins", "Plugins in memory.", lambda: len(self.cache))
@@ -100,6 +107,7 @@ class Service:
         return self._change(name, seen, lambda history: history.roll_back(note=note, without=without))
 
     def tidy(self) -> None:
+        self.records.tidy()
         self.store.tidy()
         self.datasets.tidy()
         self.jobs.tidy(keep_days=self.config.keep_jobs_days)
@@ -131,7 +139,7 @@ class Service:
         """A file that the store has not seen goes live. A restart with the same one undoes no rollback."""
         name = path.stem
         if plugat.Plugin.load(path).manifest.failed and not self.config.force:
-            raise PluginError(f"{path} failed its clean-accuracy gate. To serve it anyway, add --force.")
+            raise PluginError(f"{path} failed its gate. To serve it anyway, add --force.")
         version, new = self.publish(name, path.read_bytes(), note="serve --plugin", once=True)
         rollout = self.registry.read(name).rollout
         if rollout and rollout.live == version.number:
@@ -174,20 +182,14 @@ def open_service(config: Config) -> Iterator[Service]:
             raise InputError(f"Two files would both be served as {name}. Rename one.")
     if config.redis_url and not config.store:
         raise InputError("--redis-url needs a --store that the workers share.")
-    if any(key and key.isspace() for key in (config.admin_key, config.predict_key)):
+    if any(key and key.isspace() for key in (config.admin_key, config.predict_key, config.moderator_key)):
         raise InputError("A key cannot be only white space.")
 
     with ExitStack() as stack:
         store = Store(
             config.store or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="plugat-")))
         )
-        if (
-            config.predict_key
-            and config.predict_key.strip() == (config.admin_key or store.admin_key()).strip()
-        ):
-            raise InputError(
-                "The predict key must differ from the admin key, or every caller could roll out."
-            )
+        _require_different_keys(config, store)
         if not config.store:
             log("the store is temporary; keep one with --store", level=logging.WARNING, store=store.location)
         with without_helpers():
@@ -200,6 +202,11 @@ def open_service(config: Config) -> Iterator[Service]:
         stack.enter_context(repeating(service.cache.drop_deleted, every_s=1))
         stack.enter_context(repeating(service.jobs.refresh, every_s=config.worker.beat_s))
         stack.enter_context(repeating(service.tidy, every_s=3600))
+        stack.enter_context(repeating(service.records.expire, every_s=1))
+        if config.retention.capture_days:
+            capturer = Capturer(service.records, service.metrics, days=config.retention.capture_days)
+            service.predictor.on_doubt = capturer.offer
+            stack.enter_context(capturer.running())
         if config.redis_url:
             from plugat_service.jobs.queue import JobQueue
 
@@ -216,3 +223,14 @@ def open_service(config: Config) -> Iterator[Service]:
                 )
             )
         yield service
+
+
+def _require_different_keys(config: Config, store: Store) -> None:
+    admin, predict, moderator = (
+        key and key.strip()
+        for key in (config.admin_key or store.admin_key(), config.predict_key, config.moderator_key)
+    )
+    if predict == admin:
+        raise InputError("The predict key must differ from the admin key, or every caller could roll out.")
+    if moderator and moderator in (admin, predict):
+        raise InputError("The moderator key must differ from the admin key and from the predict key.")

@@ -25,10 +25,11 @@ BUDGETS = {
     "train": "--epochs 0.2 --learning-rate 1e-4 --max-clean-drop 100 --min-fixed 0",
     "evaluate": "--samples 8 --clean-samples 10 --query-budget 200 --similarity off",
 }
-# Their commands need benchmark data, Docker, Redis, S3 or TextAttack, so only their options are checked.
+# Their commands need data, verdicts, Docker, Redis, S3 or TextAttack, so only their options are checked.
 ONLY_PARSED = {
     "benchmarks.md",
     "kubernetes.md",
+    "moderation.md",
     "probing.md",
     "store.md",
     "deployment.md",

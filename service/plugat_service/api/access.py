@@ -18,7 +18,13 @@ from starlette.types import Message
 from plugat.errors import InputError
 from plugat_service.api import problems
 from plugat_service.config import MB
-from plugat_service.errors import OverloadedError, StalledError, TooLargeError, UnauthorizedError
+from plugat_service.errors import (
+    ForbiddenError,
+    OverloadedError,
+    StalledError,
+    TooLargeError,
+    UnauthorizedError,
+)
 from plugat_service.service import Service
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
@@ -35,6 +41,11 @@ def service_of(request: Request) -> Service:
 
 def is_admin(request: Request) -> bool:
     return _holds(request, service_of(request).admin_key)
+
+
+def _is_moderator(request: Request) -> bool:
+    key = service_of(request).config.moderator_key
+    return bool(key and _holds(request, key))
 
 
 def _holds(request: Request, key: str) -> bool:
@@ -147,8 +158,18 @@ class PredictRoute(OpenRoute):
             raise UnauthorizedError("This needs the header `Authorization: Bearer` with the predict key.")
 
 
+class ModeratorRoute(OpenRoute):
+    def admit(self, request: Request) -> None:
+        if not (_is_moderator(request) or is_admin(request)):
+            raise UnauthorizedError(
+                "This needs the header `Authorization: Bearer` with the moderator key or the admin key."
+            )
+
+
 class AdminRoute(OpenRoute):
     def admit(self, request: Request) -> None:
+        if _is_moderator(request):
+            raise ForbiddenError("The moderator key only takes texts to review, and gives verdicts.")
         if not is_admin(request):
             raise UnauthorizedError(
                 "This needs the header `Authorization: Bearer` with the admin key: PLUGAT_ADMIN_KEY, "
@@ -160,6 +181,14 @@ def admin_router(tag: str) -> APIRouter:
     documented = Security(HTTPBearer(scheme_name="admin key", auto_error=False))  # AdminRoute enforces it
     return APIRouter(
         route_class=AdminRoute, tags=[tag], dependencies=[documented], responses=problems.RESPONSES
+    )
+
+
+def moderator_router(tag: str) -> APIRouter:
+    names = ("admin key", "moderator key")  # ModeratorRoute enforces them
+    documented = [Security(HTTPBearer(scheme_name=name, auto_error=False)) for name in names]
+    return APIRouter(
+        route_class=ModeratorRoute, tags=[tag], dependencies=documented, responses=problems.RESPONSES
     )
 
 

@@ -1,7 +1,6 @@
 """POST /explain and POST /attack."""
 
 import asyncio
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -12,10 +11,11 @@ from starlette.requests import ClientDisconnect
 
 import plugat
 from plugat.example import Example
-from plugat_attacks.report.markup import Run, differences
+from plugat_attacks.report.markup import differences
 from plugat_attacks.victims.victim import editable, query
 from plugat_service import analysis
 from plugat_service.api.access import admin_router, service_of
+from plugat_service.api.doubts import Edit, ReviewDetails, edit_of, review_details
 from plugat_service.api.predict import Prediction
 from plugat_service.errors import OverloadedError, TooLargeError
 from plugat_service.rollout import PLUGIN_ID
@@ -49,42 +49,8 @@ class Analysis(BaseModel):
     prediction: Prediction = Field(description="For the text as it was sent.")
 
 
-class Edit(BaseModel):
-    text: str
-    changes: list[Run] = Field(
-        description="The differences from the text as it was sent, for display. Long ones are shortened."
-    )
-
-
 class Evasion(Edit):
     prediction: Prediction
-
-
-class DoubtfulWord(BaseModel):
-    field: Literal["text", "text_pair"]
-    start: int = Field(description="In Unicode code points, in the text as it was sent.")
-    end: int
-    text: str
-    readings: list[str] = Field(description="What else it could be, likeliest first.")
-
-
-class WorstReading(BaseModel):
-    text: str
-    text_pair: str | None
-    labels: list[str] = Field(description="The labels that this reading is given.")
-
-
-class ReviewDetails(BaseModel):
-    doubtful: list[DoubtfulWord]
-    worst_reading: WorstReading | None = Field(
-        description="The reading of the doubtful words that is least favourable to the label, if it was "
-        "tried."
-    )
-    slack: float | None = Field(
-        description="The label stands if this reaches `bar`. Null if the text has the watched label, or "
-        "was unread."
-    )
-    bar: float
 
 
 class Explanation(Analysis):
@@ -113,7 +79,7 @@ async def explain_text(body: ExplainRequest, request: Request) -> Explanation:
             plugin_id=plugin_id,
             prediction=_shown(given),
             words=analysis.weigh_words(model, example, given),
-            repaired=None if repaired == text else Edit(text=repaired, changes=differences(text, repaired)),
+            repaired=edit_of(text, repaired),
             review=_review_details(model, example),
         )
 
@@ -176,25 +142,9 @@ async def _one_at_a_time(
 
 
 def _review_details(model: analysis.SpareTimeModel, example: Example) -> ReviewDetails | None:
-    if model.plugin is None or (settings := model.plugin.manifest.review) is None:
+    if model.plugin is None or model.plugin.manifest.review is None:
         return None
-    verdict, texts, worst = model.verdict(example), query(example), None
-    doubtful = [
-        DoubtfulWord(
-            field="text_pair" if word.part else "text",
-            start=word.span[0],
-            end=word.span[1],
-            text=(texts[word.part] or "")[slice(*word.span)],
-            readings=list(word.readings),
-        )
-        for word in verdict.doubtful
-    ]
-    if verdict.worst_reading:
-        text, pair, *_ = (*verdict.worst_reading, None)
-        labels = [model.task.labels[label] for label in verdict.worst_labels or ()]
-        worst = WorstReading(text=text or "", text_pair=pair, labels=labels)
-    slack = verdict.slack if math.isfinite(verdict.slack) else None
-    return ReviewDetails(doubtful=doubtful, worst_reading=worst, slack=slack, bar=settings.bar)
+    return review_details(model.verdict(example), query(example), model.plugin, model.task.labels)
 
 
 def _shown(prediction: "plugat.Prediction") -> Prediction:

@@ -17,10 +17,18 @@ MAX_CALLER_CHARS = 256
 
 
 async def answer(
-    request: Request, inputs: Inputs, plugin_id: str | None, *, caller: str | None, routing_key: str | None
+    request: Request,
+    inputs: Inputs,
+    plugin_id: str | None,
+    *,
+    caller: str | None,
+    routing_key: str | None,
+    do_not_store: bool = False,
 ) -> Answer:
     """Predict, unless the client hangs up first: then the rest of its work is dropped."""
-    sender = Sender(is_admin(request), caller or None, routing_key)
+    # Whatever the header holds but a plain no, since keeping a text by mistake is the greater harm.
+    do_not_store |= request.headers.get("x-do-not-store", "false").lower() not in ("false", "0")
+    sender = Sender(is_admin(request), caller or None, routing_key, do_not_store)
     work = asyncio.create_task(service_of(request).predictor.predict(inputs, plugin_id, sender))
     hang_up = asyncio.ensure_future(request.receive())  # after the body, the only message is a disconnect
     hang_up.add_done_callback(lambda _: work.cancel())
@@ -45,10 +53,16 @@ class Exchange:
     response: Response
     caller: str | None
     routing_key: str | None
+    do_not_store: bool = False
 
     async def answer(self, inputs: Inputs, plugin_id: str | None, *, caller: str | None = None) -> Answer:
         answered = await answer(
-            self.request, inputs, plugin_id, caller=caller or self.caller, routing_key=self.routing_key
+            self.request,
+            inputs,
+            plugin_id,
+            caller=caller or self.caller,
+            routing_key=self.routing_key,
+            do_not_store=self.do_not_store,
         )
         reviews = [_boolean(prediction.review) for prediction in answered.predictions]
         self.response.headers["X-Plugin-Id"] = answered.plugin_id or BASE

@@ -11,7 +11,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from plugat_service.api import analysis, console, datasets, jobs, plugins, predict, probes, problems
+from plugat_service.api import analysis, console, datasets, jobs, plugins, predict, probes, problems, reviews
 from plugat_service.api.protocols import hugging_face, litellm, openai, perspective, tei
 from plugat_service.logs import log, request_id
 from plugat_service.metrics import Metrics
@@ -35,8 +35,9 @@ def create_app(service: Service) -> ASGIApp:
     app.state.service, app.state.body_bytes = service, 0
     app.state.analysis_turn = asyncio.Lock()
     protocols = (tei, hugging_face, openai, litellm, perspective)
-    for module in (predict, *protocols, analysis, plugins, datasets, jobs, probes, console):
+    for module in (predict, *protocols, analysis, plugins, datasets, jobs, reviews, probes, console):
         app.include_router(module.router)
+    app.include_router(reviews.admin)
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:

@@ -1,4 +1,4 @@
-"""The bodies of /train-plugin and /evaluate.
+"""The bodies of the routes that start a job.
 
 Their options are the fields of `Recipe` and `Settings`, so a new option there needs no change here.
 """
@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from plugat.data import Columns
 from plugat_attacks.settings import Settings
+from plugat_service import successors
 from plugat_service.api.options import with_options
 from plugat_service.api.plugins import Note
 from plugat_service.jobs.submission import Submission
@@ -21,6 +22,7 @@ DatasetId = Annotated[str, Field(pattern=ID)]
 PluginId = Annotated[str, Field(pattern=PLUGIN_ID)]
 Rows = Annotated[list[dict[str, Any]], Field(min_length=1, fail_fast=True)]
 Table = Annotated[dict[str, list[str]], Field(min_length=1)]
+_OPTIONAL_FILES = ("synonyms", "evasions", "must_pass")
 
 
 class JobRequest(BaseModel):
@@ -39,9 +41,10 @@ class JobRequest(BaseModel):
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
-        if self.dataset_id is None and self.examples is None:
+        if self.dataset_id is None and self.examples is None and not isinstance(self, SuccessorFields):
             raise ValueError("Give a dataset_id, or examples")
-        for both in (("dataset_id", "examples"), ("synonyms", "synonyms_id"), ("evasions", "evasions_id")):
+        pairs = ((role, f"{role}_id") for role in _OPTIONAL_FILES)
+        for both in (("dataset_id", "examples"), *pairs):
             if all(getattr(self, name, None) is not None for name in both):
                 raise ValueError(f"Give {' or '.join(both)}, not both")
         return self
@@ -51,7 +54,13 @@ class TrainFields(JobRequest):
     name: str = Field(pattern=NAME, description="The plugin becomes the next version of this name.")
     evasions: Rows | None = Field(None, description="Texts that got past the model, with their true labels.")
     evasions_id: DatasetId | None = None
+    must_pass: Rows | None = Field(None, description="Rows that it must get right, or fail its gate.")
+    must_pass_id: DatasetId | None = None
     start_from: PluginId | None = Field(None, description="An earlier plugin to continue training from.")
+
+
+class SuccessorFields(TrainFields):
+    """A file or an option that is left out is the earlier version's. Give a file as null to go without."""
 
 
 class EvaluateFields(JobRequest):
@@ -61,20 +70,35 @@ class EvaluateFields(JobRequest):
 
 
 TrainRequest = with_options("TrainRequest", TrainFields, Recipe)
+SuccessorRequest = with_options("SuccessorRequest", SuccessorFields, Recipe)
 EvaluateRequest = with_options("EvaluateRequest", EvaluateFields, Settings)
 
 
-def submission_of(body: TrainFields | EvaluateFields, idempotency_key: str | None) -> Submission:
-    train = body if isinstance(body, TrainFields) else None
-    kind = Recipe if train else Settings
-    # Only what was given, since one option's default can depend on another's value.
+def submission_of(body: TrainFields | EvaluateFields) -> Submission:
+    kind = Recipe if isinstance(body, TrainFields) else Settings
+    return _with_files(body, kind(**_given_options(body, kind)))
+
+
+def successor_of(body: SuccessorFields) -> successors.Request:
+    given = (role for role in _OPTIONAL_FILES if {role, f"{role}_id"} & body.model_fields_set)
+    return successors.Request(_with_files(body, Recipe()), _given_options(body, Recipe), frozenset(given))
+
+
+def _given_options(body: JobRequest, kind: type[Recipe | Settings]) -> dict[str, Any]:
+    """Only what was given, since one option's default can depend on another's value."""
     given = body.model_fields_set & {field.name for field in dataclasses.fields(kind)}
+    return {name: getattr(body, name) for name in given}
+
+
+def _with_files(body: TrainFields | EvaluateFields, options: Recipe | Settings) -> Submission:
+    train = body if isinstance(body, TrainFields) else None
     files = {
         "examples": body.dataset_id or body.examples,
         "evasions": (train.evasions_id or train.evasions) if train else None,
+        "must_pass": (train.must_pass_id or train.must_pass) if train else None,
     }
     return Submission(
-        options=kind(**{name: getattr(body, name) for name in given}),
+        options=options,
         files={role: rows for role, rows in files.items() if rows},
         columns={role: name for role in vars(Columns()) if (name := getattr(body, f"{role}_column"))},
         synonyms=body.synonyms,
@@ -82,6 +106,4 @@ def submission_of(body: TrainFields | EvaluateFields, idempotency_key: str | Non
         name=train.name if train else None,
         plugin_id=body.start_from if isinstance(body, TrainFields) else body.plugin_id,
         note=body.note,
-        request=body.model_dump_json(exclude_unset=True),
-        idempotency_key=idempotency_key,
     )

@@ -1,5 +1,6 @@
-"""/train-plugin, /evaluate and /jobs."""
+"""The routes that start a job, and /jobs."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -8,20 +9,25 @@ from fastapi import Header, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field
 
+from plugat_service import successors
 from plugat_service.api.access import admin_router, service_of
 from plugat_service.api.job_requests import (
-    EvaluateFields,
     EvaluateRequest,
-    TrainFields,
+    JobRequest,
+    SuccessorFields,
+    SuccessorRequest,
     TrainRequest,
     submission_of,
+    successor_of,
 )
 from plugat_service.api.uploads import read_file
 from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
 from plugat_service.jobs.job import Job
 from plugat_service.jobs.records import JobKind, JobProgress, JobState, JobStatus
+from plugat_service.jobs.submission import Submission
 from plugat_service.jobs.training_report import render
-from plugat_service.jobs.workspace import REPORTS
+from plugat_service.jobs.verdict_rows import FAILING_ROWS, FailingRow
+from plugat_service.jobs.workspace import MUST_PASS_REPORT, REPORTS
 from plugat_service.logs import log
 from plugat_service.service import Service
 from plugat_service.storage.store import in_parallel
@@ -57,7 +63,9 @@ class JobView(BaseModel):
     plugin_id: str | None = Field(description="The version that it published, or that it evaluates.")
     start_from: str | None
     dataset_id: str | None
-    files: dict[str, str] = Field(description="The names of its `examples`, `evasions` and `synonyms`.")
+    files: dict[str, str] = Field(
+        description="What its `examples`, `evasions`, `must_pass`, `verdicts` and `synonyms` are."
+    )
     options: dict[str, Any]
     note: str | None
 
@@ -73,7 +81,31 @@ def train_plugin(
     idempotency_key: IdempotencyKey = None,
 ) -> JobView:
     """Train the next version of a name."""
-    return _submit(request, body, idempotency_key)
+    return _submit(request, body, idempotency_key, lambda: submission_of(body))
+
+
+@router.post("/train-from-verdicts", status_code=202)
+def train_from_verdicts(
+    body: SuccessorRequest,  # type: ignore[valid-type]
+    request: Request,
+    idempotency_key: IdempotencyKey = None,
+) -> JobView:
+    """Train a name's next version from people's verdicts. By default it starts from the live version."""
+    service = service_of(request)
+    return _submit(
+        request, body, idempotency_key, lambda: successors.next_version(service, successor_of(body))
+    )
+
+
+@router.post("/refit", status_code=202)
+def refit(
+    body: SuccessorRequest,  # type: ignore[valid-type]
+    request: Request,
+    idempotency_key: IdempotencyKey = None,
+) -> JobView:
+    """Make a version again for this replica's base model: by default, the one that is live for another."""
+    service = service_of(request)
+    return _submit(request, body, idempotency_key, lambda: successors.refit(service, successor_of(body)))
 
 
 @router.post("/evaluate", status_code=202)
@@ -83,7 +115,7 @@ def evaluate(
     idempotency_key: IdempotencyKey = None,
 ) -> JobView:
     """Attack the base model and a plugin, side by side."""
-    return _submit(request, body, idempotency_key)
+    return _submit(request, body, idempotency_key, lambda: submission_of(body))
 
 
 @router.get("/jobs")
@@ -150,11 +182,11 @@ def get_report(job_id: str, request: Request, format: Literal["json", "html", "j
         return Response(content, media_type=_MEDIA_TYPES[format], headers=_SANDBOX)
     if format == "jsonl":
         raise NotFoundError("Only an evaluation has a list of attacks.")
-    report = _training_report(service, view)
+    report = _training_report(service, job, view)
     return HTMLResponse(render(report), headers=_SANDBOX) if format == "html" else JSONResponse(report)
 
 
-def _training_report(service: Service, view: JobView) -> dict[str, Any]:
+def _training_report(service: Service, job: Job, view: JobView) -> dict[str, Any]:
     assert view.plugin_id is not None
     name, version = service.registry.resolve(view.plugin_id)
     assert version is not None
@@ -163,12 +195,27 @@ def _training_report(service: Service, view: JobView) -> dict[str, Any]:
         "plugin_id": view.plugin_id,
         **service.registry.manifest(name, version).to_dict(),
         "losses": losses,
+        "must_pass_failing": [row.model_dump() for row in _failing_rows(service, job)],
         "files": view.files,
         "date": view.finished_at and view.finished_at.date().isoformat(),
     }
 
 
-def _submit(request: Request, body: TrainFields | EvaluateFields, idempotency_key: str | None) -> JobView:
+def _failing_rows(service: Service, job: Job) -> list[FailingRow]:
+    """A verdict's text is looked up now, so it is shown only for as long as it is kept."""
+    rows, verdicts = (
+        FAILING_ROWS.validate_json(job.report(MUST_PASS_REPORT) or b"[]"),
+        service.records.verdicts,
+    )
+    ids = {row.verdict_id for row in rows} - {None}
+    found = verdicts.read_all([tag for tag in verdicts.current() if tag.id in ids]) if ids else {}
+    texts = {tag.id: each.capture.model_dump(include={"text", "text_pair"}) for tag, each in found.items()}
+    return [row.model_copy(update=texts.get(row.verdict_id or "")) for row in rows]
+
+
+def _submit(
+    request: Request, body: JobRequest, idempotency_key: str | None, build: Callable[[], Submission]
+) -> JobView:
     service = service_of(request)
     if service.queue and service.queue.refusal:
         raise UnavailableError(service.queue.refusal)
@@ -176,7 +223,9 @@ def _submit(request: Request, body: TrainFields | EvaluateFields, idempotency_ke
     def read(*arguments: Any) -> Any:
         return from_thread.run(read_file, request, *arguments)
 
-    job = service.submitter.submit(submission_of(body, idempotency_key), read)
+    sent = body.model_dump_json(exclude_unset=True)
+    sent += request.url.path if isinstance(body, SuccessorFields) else ""  # two routes take that body
+    job = service.submitter.submit(build, read, request=sent, idempotency_key=idempotency_key)
     log("job accepted", job_id=job.id, kind=job.spec.kind)
     return _current_view(service, job)
 
@@ -194,7 +243,7 @@ def _view(service: Service, job: Job, state: JobState, progress: JobProgress | N
     error = result.error if result else next((each.error for each in reversed(attempts) if each.error), None)
     if status == "queued" and not service.queue and spec.fingerprint != service.model.fingerprint:
         error = _OTHER_BASE
-    training, published = spec.kind == "train", result.plugin_id if result else None
+    training, published = spec.kind != "evaluate", result.plugin_id if result else None
     return JobView(
         job_id=job.id,
         kind=spec.kind,

@@ -90,9 +90,7 @@ class HistoryView(BaseModel):
 class RolloutRequest(Rollout, extra="forbid"):
     """The whole rollout. A canary or a shadow ends if it is left out, or if it is also the live version."""
 
-    force: bool = Field(
-        False, description="Let a version that failed its clean-accuracy gate answer callers."
-    )
+    force: bool = Field(False, description="Let a version that failed its gate answer callers.")
     note: Note = None
     revision: Seen = None
 

@@ -38,7 +38,12 @@ class PredictRequest(BaseModel):
     caller: str | None = Field(
         None,
         max_length=MAX_CALLER_CHARS,
-        description="Who wrote the texts, such as a user's id. For `--probing`.",
+        description="Who wrote the texts, such as a user's id. For `--probing`, and for erasing.",
+    )
+    do_not_store: bool = Field(
+        False,
+        description="Keep none of these texts, even with `--capture-days`. On every route that predicts, the "
+        "header `X-Do-Not-Store: true` does the same.",
     )
     watch: str | None = Field(
         None, description="In a long text, the window that scores this label highest decides."
@@ -86,7 +91,12 @@ class PredictResponse(BaseModel):
 async def predict(body: PredictRequest, request: Request) -> Response:
     """Classify texts, with a plugin or with the base model."""
     answered = await answer(
-        request, body.inputs(), body.plugin_id, caller=body.caller, routing_key=body.routing_key
+        request,
+        body.inputs(),
+        body.plugin_id,
+        caller=body.caller,
+        routing_key=body.routing_key,
+        do_not_store=body.do_not_store,
     )
     predictions = [prediction.to_dict() for prediction in answered.predictions]
     if answered.scores_hidden:

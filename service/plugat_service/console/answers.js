@@ -1,6 +1,7 @@
 // The base model's answer and a plugin's, side by side.
 
 import { h } from "./dom.js";
+import { doubtfulIn, labelsOf, reviewOf, typed, worstReading } from "./doubts.js";
 import { empty, loading } from "./feedback.js";
 import { percent, plural, signed } from "./format.js";
 import { changes, spelled } from "./text.js";
@@ -19,7 +20,7 @@ const OUTCOMES = {
 };
 
 const nameOf = (side) => (side.id === "base" ? "The base model" : side.id);
-const labelsOf = (prediction) => prediction.labels.join(", ") || "No label";
+const andReview = ({ review }) => (review ? ", and sends it to review" : "");
 
 /** All of it in a sentence or two. */
 export function verdict(sides) {
@@ -27,12 +28,12 @@ export function verdict(sides) {
     .map((side) =>
       side.attack
         ? `${nameOf(side)}: ${OUTCOMES[side.attack.outcome][1]}.`
-        : `${nameOf(side)} says ${labelsOf(side.explanation.prediction)}.`,
+        : `${nameOf(side)} says ${labelsOf(side.explanation.prediction)}${andReview(side.explanation.prediction)}.`,
     )
     .join(" ");
 }
 
-export function answers(sides, { onUse, canChoose }) {
+export function answers(sides, { onUse, canChoose, asked }) {
   const [base, plugin] = sides.map((side) => side.explanation && labelsOf(side.explanation.prediction));
   const note =
     base &&
@@ -41,7 +42,7 @@ export function answers(sides, { onUse, canChoose }) {
       ? h("span.badge.plain", "Agrees with the base model")
       : h("span.badge.warn", "Differs from the base model"));
   const differ = Boolean(note) && base !== plugin;
-  const options = { onUse, differ };
+  const options = { onUse, differ, asked };
   return h(
     "div.sides",
     card(sides[0], null, options),
@@ -62,6 +63,7 @@ function card(side, note, options) {
   const attacking = typeof waiting === "string" && part("Under attack", null, loading("Attacking…"));
   const parts = explanation && [
     scores(explanation.prediction),
+    doubts(explanation, base, options.asked),
     attack ? attacked(attack, options) : attacking,
     words(explanation),
     repairs(explanation, base),
@@ -98,6 +100,22 @@ function scores(prediction) {
     ),
     hidden > 0 && h("p.hint", `${plural(hidden, "lower score")} not shown.`),
     prediction.windows > 1 && h("p.hint", `Read in ${prediction.windows} windows.`),
+  );
+}
+
+/** `review` is null without a review rule, and absent if the text only went to /predict. */
+function doubts({ prediction, review }, base, asked) {
+  if (!review && !prediction.review && !prediction.tamper) {
+    const why = base ? "The base model sends nothing to review." : "This plugin has no review rule.";
+    return part("Review", null, h("p.hint", review === null || base ? why : "The label stands."));
+  }
+  const marked = ["text", "text_pair"].filter((field) => doubtfulIn(review, field).length);
+  return part(
+    "Review",
+    marked.length > 0 && h("span.legend", { "aria-hidden": true }, h("mark.doubtful", "doubtful")),
+    reviewOf(prediction),
+    marked.map((field) => typed(asked[field], review, field)),
+    worstReading(review, prediction),
   );
 }
 

@@ -48,17 +48,22 @@ function refusal(status, document, sent) {
   return new Problem(document?.detail ?? `The answer was an error, with the status ${status}.`, status);
 }
 
-/** The time limit covers the answer's body too, which `read` takes from the response. */
-async function send(method, path, { body, signal: given, seconds = PATIENCE_S, read = "json" } = {}) {
+/**
+ * The time limit covers the answer's body too, which `read` takes from the response.
+ * A call with `keepalive` outlasts signing out, and the page.
+ */
+async function send(method, path, options = {}) {
+  const { body, signal: given, seconds = PATIENCE_S, read = "json", keepalive = false } = options;
   const late = new AbortController();
   const timer = setTimeout(() => late.abort(tooSlow(seconds)), 1000 * seconds);
-  const signal = AbortSignal.any([calls.signal, late.signal, given].filter(Boolean));
+  const signal = AbortSignal.any([!keepalive && calls.signal, late.signal, given].filter(Boolean));
   const headers = { Authorization: bearer() };
   try {
     const response = await fetch(path, {
       method,
       headers,
       signal,
+      keepalive,
       body: JSON.stringify(body),
       cache: "no-store",
     });

@@ -41,29 +41,42 @@ const TESTS = new Map([
   ["unattacked", "Attacked texts, as they came"],
   ["worst", "Held under every attack"],
   ["evasions", "Held-out evasions"],
+  ["must_pass", "Must-pass rows"],
 ]);
 
 export function figureTable(tests) {
   const rows = Object.entries(tests).filter(([, figures]) => isMeasured(figures));
   if (!rows.length) return h("p.hint", "Its file holds no figures.");
+  return table(
+    ["Accuracy", "Texts", "Base", "Plugin", "Points"],
+    rows.map(([test, figures]) => [
+      spelled(TESTS.get(test) ?? test),
+      count(figures.texts),
+      percent(figures.before),
+      percent(figures.after),
+      points(figures),
+    ]),
+  );
+}
+
+/** Each row begins with its heading. */
+export function table(columns, rows) {
   return h(
     "table.report",
     h(
       "thead",
       h(
         "tr",
-        ["Accuracy", "Texts", "Base", "Plugin", "Points"].map((name) => h("th", { scope: "col" }, name)),
+        columns.map((column) => h("th", { scope: "col" }, column)),
       ),
     ),
     h(
       "tbody",
-      rows.map(([test, figures]) =>
+      rows.map(([title, ...cells]) =>
         h(
           "tr",
-          h("th", { scope: "row" }, spelled(TESTS.get(test) ?? test)),
-          [count(figures.texts), percent(figures.before), percent(figures.after), points(figures)].map(
-            (cell) => h("td", cell),
-          ),
+          h("th", { scope: "row" }, title),
+          cells.map((cell) => h("td", cell)),
         ),
       ),
     ),
@@ -72,9 +85,3 @@ export function figureTable(tests) {
 
 export const warningsOf = (warnings) =>
   Array.isArray(warnings) && warnings.map((warning) => h("p.notice.warn", spelled(warning)));
-
-export const failedGate = () =>
-  h(
-    "p.notice.bad",
-    "It failed its gate: the checks at the end of its training, such as clean accuracy. It answers callers only by force.",
-  );

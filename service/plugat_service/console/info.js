@@ -13,3 +13,5 @@ export async function refreshInfo(signal) {
   const identity = ({ fingerprint, labels }) => JSON.stringify([fingerprint, labels]);
   if (before && identity(before) !== identity(info)) session.dispatchEvent(new Event("model"));
 }
+
+export const isForAnotherModel = (version) => Boolean(version.base) && version.base !== info.fingerprint;

@@ -2,8 +2,9 @@
 
 import { lossCurve } from "./curve.js";
 import { h } from "./dom.js";
-import { change, failedGate, warningsOf } from "./figures.js";
+import { change, isMeasured, warningsOf } from "./figures.js";
 import { duration, moment, sentence } from "./format.js";
+import { failedGate, failingRows, refitComparison } from "./gate.js";
 import { spelled } from "./text.js";
 
 const TONES = { queued: "plain", running: "busy", succeeded: "good", failed: "bad", cancelled: "plain" };
@@ -11,9 +12,9 @@ const TONES = { queued: "plain", running: "busy", succeeded: "good", failed: "ba
 export const isOpen = (job) => job.status === "queued" || job.status === "running";
 
 export const titleOf = (job) =>
-  job.kind === "train"
-    ? `Training of ${job.plugin_id ?? job.name}`
-    : `Evaluation of ${job.plugin_id ?? "the base model"}`;
+  job.kind === "evaluate"
+    ? `Evaluation of ${job.plugin_id ?? "the base model"}`
+    : `${job.kind === "refit" ? "Refit as" : "Training of"} ${job.plugin_id ?? job.name}`;
 
 export const fileOf = (job) => job.files.examples ?? job.dataset_id ?? "rows sent with the request";
 
@@ -26,9 +27,17 @@ export const errorOf = (job) =>
   );
 
 function inputs(job) {
-  const { evasions, synonyms } = job.files;
+  const { evasions, must_pass: mustPass, verdicts, synonyms } = job.files;
   const attacks = job.kind === "evaluate" && job.options.attacks.join(", ");
-  const facts = { Examples: fileOf(job), Evasions: evasions, Synonyms: synonyms, Attacks: attacks };
+  const facts = {
+    "Starts from": job.start_from,
+    Examples: fileOf(job),
+    Evasions: evasions,
+    "Must pass": mustPass,
+    Verdicts: verdicts,
+    Synonyms: synonyms,
+    Attacks: attacks,
+  };
   return h(
     "dl.facts.inputs",
     Object.entries(facts).map(([name, value]) => (value ? [h("dt", name), h("dd", spelled(value))] : null)),
@@ -38,8 +47,8 @@ function inputs(job) {
 const status = (job) =>
   h(`span.badge.${TONES[job.status]}`, isOpen(job) && job.cancel_requested ? "cancelling" : job.status);
 
-/** `version` is the one that a training job published, if any. */
-export function jobCard(job, version, { onCancel }) {
+/** `version` is the one that a training job published, if any, and `failing` are its failing must-pass rows. */
+export function jobCard(job, version, { failing, onCancel, onForget, onShadow }) {
   const losses = job.progress?.losses ?? [];
   return h(
     "article.card",
@@ -48,7 +57,7 @@ export function jobCard(job, version, { onCancel }) {
     inputs(job),
     isOpen(job) && progressOf(job),
     errorOf(job),
-    version && result(version),
+    version && result(version, failing, onForget),
     losses.length > 1 && lossCurve(losses),
     h(
       "div.bar",
@@ -60,6 +69,8 @@ export function jobCard(job, version, { onCancel }) {
         job.plugin_id &&
         h(
           "span.actions",
+          version?.roles.length === 0 &&
+            h("button.primary", { "data-key": "shadow", onclick: () => onShadow(job) }, "Shadow it"),
           h("a.button", { href: `#try/${job.plugin_id}` }, "Try this version"),
           h("a.button", { href: `#plugins/${job.plugin_id}` }, "See its reports"),
         ),
@@ -79,18 +90,24 @@ export function progressOf({ status: state, progress: now }) {
   );
 }
 
-function result(version) {
+function result(version, failing, onForget) {
   const metrics = version.manifest?.metrics ?? {};
+  const optional = (title, figures) =>
+    isMeasured(figures) && h("div", h("dt", title), h("dd", change(figures)));
   return h(
     "div.stack",
     { "data-key": "result" },
-    version.failed && failedGate(),
+    version.failed && failedGate(metrics),
+    failingRows(failing, metrics, onForget),
     warningsOf(metrics.warnings),
     h(
       "dl.results",
       h("div", h("dt", "Clean accuracy"), h("dd", change(metrics.clean))),
       h("div", h("dt", "Under attack"), h("dd", change(metrics.attacks?.worst))),
+      optional("Held-out evasions", metrics.evasions),
+      optional("Must-pass rows", metrics.must_pass),
     ),
+    refitComparison(metrics),
   );
 }
 

@@ -5,27 +5,32 @@ import { $, h, render } from "./dom.js";
 import { alertOf, onSubmit, poller, reporting } from "./feedback.js";
 import { refreshInfo } from "./info.js";
 import { showPlugins } from "./plugins.js";
+import { showReview, stopReviewing } from "./review.js";
 import { showTrain } from "./train.js";
 import { showTry } from "./try.js";
 
 const VIEWS = new Map([
   ["try", showTry],
+  ["review", showReview],
   ["train", showTrain],
   ["plugins", showPlugins],
 ]);
 const form = $("#sign-in-form");
 const all = (selector) => document.querySelectorAll(selector);
 let signedIn = false;
+let isAdmin = false; // else the key is a moderator's, which opens only Review
 let shown = null; // the view's name
 
 // Each view reports a lost service by itself, so this one's errors are not shown.
-const watchInfo = poller($("nav"), h("p"), () => refreshInfo().then(() => 5));
+const watchInfo = poller($("nav [data-admin]"), h("p"), () => refreshInfo().then(() => 5));
 
 // A view's id is not its address, or the browser would move the focus there itself.
 function reveal(name) {
+  if (shown === "review") stopReviewing();
   shown = name;
   for (const view of all("main > section")) view.hidden = view.id !== `${name}-view`;
   for (const part of all("[data-signed-in]")) part.hidden = !signedIn;
+  for (const part of all("[data-admin]")) part.hidden = !isAdmin;
   for (const link of all("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   for (const alert of all("section[hidden] [role=alert]")) if (alert !== alertOf(form)) render(alert);
   const heading = $(`#${name}-view h1`);
@@ -39,7 +44,7 @@ function route() {
   for (const dialog of all("dialog")) dialog.close();
   if (!signedIn) return reveal("sign-in");
   const [wanted, selected] = location.hash.slice(1).replaceAll("%40", "@").split("/");
-  const name = VIEWS.has(wanted) ? wanted : "try";
+  const name = !isAdmin ? "review" : VIEWS.has(wanted) ? wanted : "try";
   const arriving = name !== shown;
   if (arriving) reveal(name);
   VIEWS.get(name)(selected || null, { arriving });
@@ -47,8 +52,12 @@ function route() {
 }
 
 async function signIn() {
-  await get("plugins"); // /info would also take the predict key, or none
-  await refreshInfo();
+  // Not /info, which would also take the predict key, or none. The moderator key gets a 403.
+  isAdmin = await get("plugins").then(
+    () => true,
+    (error) => (error.status === 403 ? false : Promise.reject(error)),
+  );
+  if (isAdmin) await refreshInfo();
   signedIn = true;
   form.reset();
   route();
@@ -60,7 +69,9 @@ session.addEventListener("refused", () => {
   key.forget();
   render(
     alertOf(form),
-    typed ? "That is not the admin key." : "The service no longer accepts your key. Sign in again.",
+    typed
+      ? "That is not the admin key, nor the moderator key."
+      : "The service no longer accepts your key. Sign in again.",
   );
   route();
   form.elements.key.select();
@@ -73,6 +84,7 @@ onSubmit(form, () => {
 
 // The page is emptied first, since the reload needs the service and may take any time.
 $("#sign-out").addEventListener("click", () => {
+  stopReviewing();
   signedIn = false;
   sessionStorage.clear();
   session.dispatchEvent(new Event("ended"));

@@ -7,10 +7,13 @@ import { announce, empty, loading, poller, reporting } from "./feedback.js";
 import { change, isMeasured } from "./figures.js";
 import { count, moment, percent, plural, size } from "./format.js";
 import { historyOf, revisionsOf } from "./history.js";
+import { isForAnotherModel } from "./info.js";
 import { isOpen } from "./jobs.js";
 import { evaluate, evaluationsOf, openReports } from "./reports.js";
 import { describe, openRollback, openRollout, shares } from "./rollout.js";
+import { openRefit } from "./successors.js";
 import { spelled, spelledPlainly } from "./text.js";
+import { moderationOf, shadowCard, verdictsBar } from "./verdicts.js";
 
 const COLUMNS = [
   "Version",
@@ -39,7 +42,7 @@ export async function showPlugins(pluginId) {
 const refresh = poller($("#plugins-view"), $("#plugins-error"), async () => {
   const [found, { jobs }] = await Promise.all([get("plugins"), get("jobs?limit=10000")]);
   for (const plugin of found.plugins) {
-    plugin.revisions = await revisionsOf(plugin);
+    [plugin.revisions, plugin.moderation] = await Promise.all([revisionsOf(plugin), moderationOf(plugin)]);
     plugin.comparisons = comparisonsOf(plugin.versions, jobs);
     plugin.comparison =
       plugin.comparisons.find(({ key }) => key === compared.get(plugin.name)) ?? plugin.comparisons[0];
@@ -143,7 +146,10 @@ function card(plugin) {
         action("Roll out", openRollout),
       ),
     ),
-    rollout ? shares(rollout) : h("p.notice.warn", "Nothing is live: no version has passed its gate."),
+    rollout ? shares(rollout) : h("p.notice.warn", nothingLive(plugin)),
+    otherBases(plugin),
+    shadowCard(plugin),
+    verdictsBar(plugin),
     source(plugin),
     h(
       "table.versions",
@@ -163,6 +169,23 @@ function card(plugin) {
       ),
     ),
     historyOf(plugin.revisions),
+  );
+}
+
+const nothingLive = ({ other_bases: others }) =>
+  Object.keys(others).length
+    ? "Nothing is live for this base model, so this replica cannot serve the name. Refit it, or roll out the base model."
+    : "Nothing is live: no version has passed its gate.";
+
+/** What replicas with other base models serve under this name. */
+function otherBases(plugin) {
+  const others = Object.entries(plugin.other_bases);
+  const line = ([base, rollout]) =>
+    h("li", "For the base model ", h("code", base.slice(0, 12)), `, ${describe(rollout)}.`);
+  const refit = { "aria-label": `Refit ${plugin.name}`, onclick: () => openRefit(plugin) };
+  return (
+    others.length > 0 &&
+    h("div.bar.other-bases", h("ul", others.map(line)), h("button", refit, "Refit to this model…"))
   );
 }
 
@@ -188,6 +211,7 @@ function versionRow(version, comparison) {
         " ",
         version.roles.map((role) => h(`span.badge.${ROLE_TONES[role]}`, role)),
         version.failed && h("span.badge.bad", "failed its gate"),
+        isForAnotherModel(version) && h("span.badge.plain", "for another model"),
         !manifest && h("span.badge.bad", "unreadable"),
       ),
       h("span.hint", [manifest?.parts.join(" + "), size(version.bytes)].filter(Boolean).join(", ")),
@@ -200,7 +224,8 @@ function versionRow(version, comparison) {
     disagreement(version.traffic),
     h(
       "span.actions",
-      h("a.button.small", { href: `#try/${id}`, "aria-label": `Try ${id}` }, "Try"),
+      !isForAnotherModel(version) &&
+        h("a.button.small", { href: `#try/${id}`, "aria-label": `Try ${id}` }, "Try"),
       h("button.small", { "aria-label": `Reports of ${id}`, onclick: () => openReports(version) }, "Reports"),
       h("button.small", { "aria-label": `Download ${id}`, onclick: save }, "Download"),
     ),
@@ -210,11 +235,12 @@ function versionRow(version, comparison) {
 const baseRow = ({ base_traffic: traffic }) =>
   row("base", h("b", "Base model"), null, null, answered(traffic), disagreement(traffic), null);
 
-function answered({ predictions, labels }) {
+function answered({ predictions, labels, reviews }) {
   const [commonest] = Object.entries(labels).sort((a, b) => b[1] - a[1]);
   return [
     h("span.figures", h("b", count(predictions))),
     commonest && h("span.hint", `${percent(commonest[1] / predictions)} `, spelled(commonest[0])),
+    reviews > 0 && h("span.hint", `${percent(reviews / predictions)} to review`),
   ];
 }
 

@@ -5,8 +5,9 @@ import { ATTACK_GROUPS, DEFAULT_ATTACKS, HEAVY_ATTACKS } from "./attacks.js";
 import { datasetChoices, listDatasets } from "./datasets.js";
 import { $, h, offer, render } from "./dom.js";
 import { alertOf, announce, loading, onSubmit, openDialog, poller, reporting } from "./feedback.js";
-import { failedGate, figuresOf, figureTable, warningsOf } from "./figures.js";
+import { figuresOf, figureTable, warningsOf } from "./figures.js";
 import { moment } from "./format.js";
+import { failedGate, refitComparison } from "./gate.js";
 import { errorOf, fileOf, isOpen, progressOf } from "./jobs.js";
 import { isUsable } from "./picker.js";
 import { spelled } from "./text.js";
@@ -60,7 +61,7 @@ const refresh = poller(dialog, $("#reports-error"), async () => {
   const all = evaluationsOf(version, jobs);
   const ended = all.filter((job) => !isOpen(job)).slice(0, MAX_EVALUATIONS);
   const sections = await Promise.all([...all.filter(isOpen), ...ended].map(evaluation));
-  const trained = jobs.find((job) => job.kind === "train" && job.status === "succeeded");
+  const trained = jobs.find((job) => job.kind !== "evaluate" && job.status === "succeeded");
   if (shown === version) render($("#report-list"), sections, training(version, trained));
   return all.some(isOpen) ? 1 : 5;
 });
@@ -89,14 +90,16 @@ function downloads(job, formats) {
 }
 
 function training({ manifest, failed }, job) {
-  const { clean, balanced, attacks, evasions, warnings } = manifest?.metrics ?? {};
+  const metrics = manifest?.metrics ?? {};
+  const { clean, balanced, attacks, evasions, must_pass, warnings } = metrics;
   return section(
     job,
     "From its training, on held-out rows",
     job && `Of ${fileOf(job)}, ${moment(job.finished_at)}`,
-    failed && failedGate(),
+    failed && failedGate(metrics),
     warningsOf(warnings),
-    figureTable({ clean, balanced, ...attacks, evasions }),
+    figureTable({ clean, balanced, ...attacks, evasions, must_pass }),
+    refitComparison(metrics),
     job && downloads(job, ["html", "json"]),
   );
 }

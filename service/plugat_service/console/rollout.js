@@ -4,6 +4,7 @@ import { post, put } from "./api.js";
 import { $, h, offer, render } from "./dom.js";
 import { onSubmit, openDialog } from "./feedback.js";
 import { count, sentence } from "./format.js";
+import { isForAnotherModel } from "./info.js";
 
 const rollout = $("#rollout");
 const rollback = $("#rollback");
@@ -41,6 +42,7 @@ export function openRollout(plugin, onDone) {
   opened = { plugin, onDone };
   const { live = "base", canary, shadow } = plugin.rollout ?? {};
   const versions = plugin.versions
+    .filter((version) => !isForAnotherModel(version))
     .toReversed()
     .map(({ version, failed }) => [version, `Version ${version}${failed ? " (failed its gate)" : ""}`]);
   const choices = [...versions, ["base", "Base model"]];

@@ -1,6 +1,6 @@
 // The view "Train": starting a job, and keeping the jobs beside it fresh.
 
-import { get, LONG_PATIENCE_S, post, Problem, session, unlessMissing } from "./api.js";
+import { get, LONG_PATIENCE_S, post, Problem, put, session, unlessMissing } from "./api.js";
 import { $, offer, render } from "./dom.js";
 import { alertOf, announce, empty, loading, onSubmit, poller, reporting } from "./feedback.js";
 import { info } from "./info.js";
@@ -17,12 +17,14 @@ const examples = new Picker($("#examples-form"), {
   ifBlank: "The base model's answer stands in for a missing label.",
 });
 const evasions = new Picker($("#evasions-form"), { onChange, ifBlank: "Each evasion needs its true label." });
+const mustPass = new Picker($("#must-pass-form"), { onChange, ifBlank: "Each row needs its right label." });
 let selected = null; // a job's id, as the address has it; null until there is one
+let status = null; // of that job. An action's error goes when it changes.
 let told = null; // the job and stage that were last seen
 
 export async function showTrain(jobId, { arriving }) {
   selected = jobId;
-  render($("#cancel-error"));
+  render($("#job-action-error"));
   if (arriving) {
     offerLabels();
     if (!$("#jobs").hasChildNodes()) render($("#jobs"), loading("Loading jobs…"));
@@ -44,17 +46,20 @@ const refresh = poller($("#train-view"), $("#train-error"), async () => {
   }
   const id = selected;
   const job = /^\w+$/.test(id ?? "") && (await get(`jobs/${id}`).catch(unlessMissing));
-  const published = job?.kind === "train" && job.plugin_id;
+  const published = job && job.kind !== "evaluate" && job.plugin_id;
   const version = published && (await get(`plugins/${job.plugin_id}`).catch(unlessMissing));
+  const hasFailing = version?.manifest?.metrics?.must_pass?.failing?.length > 0;
+  const failing = hasFailing ? (await get(`jobs/${id}/report`)).must_pass_failing : [];
   render(
     $("#jobs"),
-    job && jobCard(job, version, { onCancel: cancel }),
+    job && jobCard(job, version, { failing, onCancel: cancel, onForget: forget, onShadow: shadow }),
     !job && id && empty("There is no such job", "It may have been deleted."),
     !id && empty("No jobs yet", "Start one, and its progress and loss curve appear here."),
     jobs.some((each) => each.job_id !== id) && jobList(jobs, id),
   );
+  if (job?.status !== status) render($("#job-action-error"));
+  status = job?.status;
   if (job) tell(job);
-  if (!job || !isOpen(job)) render($("#cancel-error"));
   return [job, ...jobs].some((each) => each && isOpen(each)) ? 1 : 5;
 });
 
@@ -64,24 +69,42 @@ function tell(job) {
   told = { id: job.job_id, stage };
 }
 
-function cancel(id) {
-  return reporting($("#cancel-error"), async () => {
-    await post(`jobs/${id}/cancel`);
+/** For a button that goes away once it has done its work. */
+function act(path) {
+  return reporting($("#job-action-error"), async () => {
+    await post(path, undefined, { read: "text" });
     await refresh();
     $("#job-title")?.focus();
   });
 }
 
+const cancel = (id) => act(`jobs/${id}/cancel`);
+const forget = (verdictId) => act(`reviews/${verdictId}/undo`);
+
+function shadow({ name, plugin_id: id }) {
+  return reporting($("#job-action-error"), async () => {
+    const { rollout, revision } = await get(`plugins/${name}`);
+    const version = Number(id.split("@")[1]);
+    await put(`plugins/${name}/rollout`, { live: "base", ...rollout, shadow: version, revision });
+    location.hash = "#plugins";
+    announce(`${id} shadows.`);
+  });
+}
+
 onSubmit(form, async () => {
-  const [dataset, caught] = await Promise.all([examples.chosen(), evasions.chosen()]);
+  const [dataset, caught, required] = await Promise.all(
+    [examples, evasions, mustPass].map((each) => each.chosen()),
+  );
   if (!dataset) throw new Problem("Choose a file of examples first.");
   if (dataset === caught) throw new Problem("The examples and the evasions are the same file. Change one.");
   if (dataset.problem) throw new Problem("The examples cannot be read yet. See step 1.");
   if (caught?.problem) throw new Problem("The evasions cannot be read yet. See step 2.");
+  if (required?.problem) throw new Problem("The must-pass rows cannot be read yet. See step 3.");
   const options = {
     name: fields.plugin.value.trim(),
     dataset_id: dataset.dataset_id,
     evasions_id: caught?.dataset_id,
+    must_pass_id: required?.dataset_id,
     method: fields.method.value,
     minutes: fields.minutes.valueAsNumber,
     watch: fields.watch.value,

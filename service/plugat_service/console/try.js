@@ -52,7 +52,7 @@ export function showTry(wanted) {
 function draw() {
   const advice =
     "You will see both answers, the words that mattered and what the guard repaired. Then attack it.";
-  const options = { onUse: use, canChoose: fields.plugin.length > 1 };
+  const options = { onUse: use, canChoose: fields.plugin.length > 1, asked };
   render($("#answers"), asked ? answers(sides, options) : empty("Type a text to begin", advice));
 }
 
@@ -69,7 +69,8 @@ async function explain(body, options) {
     return await post("explain", body, options);
   } catch (error) {
     if (error.status !== 413 && error.status !== 429) throw error;
-    return { prediction: (await post("predict", body, options)).predictions[0], unweighed: error.message };
+    const { predictions } = await post("predict", { ...body, do_not_store: true }, options);
+    return { prediction: predictions[0], unweighed: error.message };
   }
 }
 

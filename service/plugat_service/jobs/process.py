@@ -6,17 +6,26 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import TypeAdapter
 
 import plugat
 from plugat.data import read_examples
+from plugat.example import Example
 from plugat.progress import OnProgress, Progress
 from plugat_attacks.settings import Settings
 from plugat_service.jobs.records import JobSpec
 from plugat_service.jobs.reporting import Checkpointer, ProgressWriter
+from plugat_service.jobs.verdict_rows import (
+    FAILING_ROWS,
+    as_examples,
+    failing_rows,
+    read_verdict_rows,
+    rows_in_role,
+)
 from plugat_service.jobs.workspace import Assignment, DeclinedError, Ending, Workspace
 from plugat_service.logs import log, start_logging
 from plugat_trainer.recipe import Recipe
@@ -32,7 +41,7 @@ _SAVES_FOR_EACH_CHECKPOINT = 4
 
 def run_job(assignment: Assignment, progress: OnProgress) -> None:
     spec, workspace, inputs = assignment.spec, assignment.workspace, assignment.workspace.inputs
-    options = _options(Recipe, spec) if spec.kind == "train" else _options(Settings, spec)
+    options = _options(Settings, spec) if spec.kind == "evaluate" else _options(Recipe, spec)
     progress(Progress("loading the model", 0))
     model = assignment.source.load()
     if model.fingerprint != spec.fingerprint:
@@ -55,22 +64,34 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
         )
         return
 
-    from plugat_trainer import train
+    from plugat_trainer import refit, train
 
-    columns = spec.columns.get("evasions")
-    trained = train(
-        model,
-        inputs / "examples",
-        recipe=options,
-        columns=spec.columns["examples"],
-        synonyms=_synonyms(spec, workspace),
-        evasions=read_examples(inputs / "evasions", model.task, columns=columns) if columns else None,
-        start_from=plugin,
-        checkpoints=workspace.work,
-        checkpoint_every_s=assignment.config.job_checkpoint_s / _SAVES_FOR_EACH_CHECKPOINT,
-        progress=progress,
-    )
+    verdicts = read_verdict_rows(inputs)
+
+    def from_file(role: str) -> Iterator[Example]:
+        if columns := spec.columns.get(role):
+            yield from read_examples(inputs / role, model.task, columns=columns)
+
+    def rows(role: str) -> Iterator[Example]:
+        return chain(from_file(role), as_examples(rows_in_role(verdicts, role)))
+
+    shared: dict[str, Any] = {
+        "synonyms": _synonyms(spec, workspace),
+        "evasions": rows("evasions"),
+        "must_pass": rows("must_pass"),
+        "checkpoints": workspace.work,
+        "checkpoint_every_s": assignment.config.job_checkpoint_s / _SAVES_FOR_EACH_CHECKPOINT,
+        "progress": progress,
+    }
+    if spec.kind == "refit":
+        assert plugin is not None
+        trained = refit(model, plugin, rows("examples"), changes=options.to_dict(), **shared)
+    else:
+        trained = train(model, rows("examples"), recipe=options, start_from=plugin, **shared)
     progress(Progress("publishing", 1))
+    required = list(from_file("must_pass")), rows_in_role(verdicts, "must_pass")
+    if failing := failing_rows(trained.manifest.metrics, *required):
+        workspace.must_pass_report.write_bytes(FAILING_ROWS.dump_json(failing))
     trained.replace(job_id=assignment.job_id).save(workspace.plugin)
 
 

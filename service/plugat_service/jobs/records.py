@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from plugat.data import Columns
 from plugat_service.storage.store import now
 
-JobKind = Literal["train", "evaluate"]
+JobKind = Literal["train", "evaluate", "refit"]
 FinalStatus = Literal["succeeded", "failed", "cancelled"]
 JobStatus = Literal["queued", "running", FinalStatus]
 # interrupted: its worker was asked to stop. declined: the job needs another base model or a later plugat.
@@ -30,6 +30,7 @@ class JobSpec(BaseModel, frozen=True, extra="allow"):
     name: str | None = None  # to publish under
     plugin_id: str | None = None  # to evaluate, or to start from
     dataset_id: str | None = None
+    datasets: dict[str, str] = {}  # the id of each input that is a data set, by its role
     files: dict[str, str] = {}  # what to call its input in each role
     note: str | None = None
 

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,9 +16,11 @@ from plugat.errors import InputError
 from plugat.example import LabelCounts
 from plugat_attacks.settings import Settings
 from plugat_service.errors import ConflictError
+from plugat_service.jobs import verdict_rows
 from plugat_service.jobs.job import Job
 from plugat_service.jobs.jobs import Jobs
 from plugat_service.jobs.records import JobSpec
+from plugat_service.jobs.verdict_rows import VERDICT_ROWS, VerdictRow, rows_in_role
 from plugat_service.rollout import BASE, check_name
 from plugat_service.storage.datasets import Datasets
 from plugat_service.storage.registry import Registry
@@ -37,7 +39,7 @@ Reader = Callable[..., Any]
 @dataclass(frozen=True, kw_only=True)
 class Submission:
     options: Recipe | Settings  # a Recipe for a training, and Settings for an evaluation
-    # By role, "examples" and perhaps "evasions": a data set's id, or the rows themselves.
+    # By role, "examples" and perhaps "evasions" and "must_pass": a data set's id, or the rows themselves.
     files: Mapping[str, str | Rows]
     columns: Mapping[str, str] = field(default_factory=dict)  # fields of Columns to change for "examples"
     synonyms: Literal["wordnet"] | dict[str, list[str]] | None = None
@@ -45,8 +47,8 @@ class Submission:
     name: str | None = None  # to publish under
     plugin_id: str | None = None  # to evaluate, or to start from
     note: str | None = None
-    request: str = ""  # as it was sent, to tell a retry from another use of the same key
-    idempotency_key: str | None = None
+    verdicts: Sequence[VerdictRow] = ()  # they are added to the files' rows
+    refit: bool = False  # if so, the plugin is for another base model, and the recipe is complete
 
 
 @dataclass(frozen=True)
@@ -58,31 +60,38 @@ class Submitter:
     model: "Classifier"
     runs_jobs: bool  # False if workers do, whose packages are not known here
 
-    def submit(self, submission: Submission, read: Reader) -> Job:
-        key = submission.idempotency_key and _sha256(submission.idempotency_key)
-        job = (key and self.jobs.by_key(key)) or self._create(submission, key, read)
-        if job.spec.digest != _sha256(submission.request):
+    def submit(
+        self, build: Callable[[], Submission], read: Reader, *, request: str, idempotency_key: str | None
+    ) -> Job:
+        """`request` is as it was sent, to tell a retry from another use of its key."""
+        key, digest = idempotency_key and _sha256(idempotency_key), _sha256(request)
+        job = (key and self.jobs.by_key(key)) or self._create(build(), read, key=key, digest=digest)
+        if job.spec.digest != digest:
             raise InputError(f"This Idempotency-Key was already used for another request, the job {job.id}.")
         return job
 
-    def _create(self, submission: Submission, key: str | None, read: Reader) -> Job:
+    def _create(self, submission: Submission, read: Reader, *, key: str | None, digest: str) -> Job:
         if submission.name is not None:
             check_name(submission.name)
         with self.store.scratch() as inputs:
             plugin_id, plugin = self._place_plugin(submission.plugin_id or BASE, inputs / "plugin")
-            options = self._check_options(submission.options, plugin)
+            options = self._check_options(submission.options, None if submission.refit else plugin)
             if submission.synonyms_id:
                 self.datasets.fetch_to(submission.synonyms_id, "synonyms", inputs / "synonyms")
             elif isinstance(submission.synonyms, dict):
                 (inputs / "synonyms").write_bytes(to_json(submission.synonyms))
             columns = {role: self._place_rows(rows, inputs / role) for role, rows in submission.files.items()}
             columns["examples"] = dataclasses.replace(columns["examples"], **submission.columns)
-            self._check_rows(options, inputs, columns, read)
+            self._check_rows(options, inputs, columns, submission.verdicts, read)
+            if submission.verdicts:
+                (inputs / verdict_rows.FILE).write_bytes(VERDICT_ROWS.dump_json(list(submission.verdicts)))
+            given = {**submission.files, "synonyms": submission.synonyms_id}
+            datasets = {role: rows for role, rows in given.items() if isinstance(rows, str)}
 
             spec = JobSpec(
-                kind="train" if isinstance(options, Recipe) else "evaluate",
+                kind="refit" if submission.refit else "train" if isinstance(options, Recipe) else "evaluate",
                 created_at=now(),
-                digest=_sha256(submission.request),
+                digest=digest,
                 key=key,
                 fingerprint=self.model.fingerprint,
                 options=to_jsonable_python(submission.options),
@@ -90,18 +99,22 @@ class Submitter:
                 wordnet=submission.synonyms == "wordnet",
                 name=submission.name,
                 plugin_id=plugin_id,
-                dataset_id=examples if isinstance(examples := submission.files["examples"], str) else None,
-                files=self._file_names(submission),
+                dataset_id=datasets.get("examples"),
+                datasets=datasets,
+                files=self._file_names(submission, datasets),
                 note=submission.note,
             )
             return self.jobs.add(spec, inputs)
 
-    def _file_names(self, submission: Submission) -> dict[str, str]:
-        given = {**submission.files, "synonyms": submission.synonyms_id}
+    def _file_names(self, submission: Submission, datasets: Mapping[str, str]) -> dict[str, str]:
         names = dict.fromkeys(submission.files, "rows sent with the request")
-        for role, dataset_id in given.items():
-            if isinstance(dataset_id, str):
-                names[role] = self.datasets.get(dataset_id).filename or dataset_id
+        for role, dataset_id in datasets.items():
+            names[role] = self.datasets.get(dataset_id).filename or dataset_id
+        if roles := Counter(row.role for row in submission.verdicts):
+            names["verdicts"] = (
+                f"{roles.total():,} (evasions: {roles['evasions']:,}, must pass: {roles['must_pass']:,}, "
+                f"other examples: {roles['examples']:,})"
+            )
         if isinstance(submission.synonyms, dict):
             names["synonyms"] = (
                 f"a table sent with the request ({_sha256(json.dumps(submission.synonyms))[:8]})"
@@ -126,7 +139,12 @@ class Submitter:
         return options
 
     def _check_rows(
-        self, options: Recipe | Settings, inputs: Path, columns: Mapping[str, Columns], read: Reader
+        self,
+        options: Recipe | Settings,
+        inputs: Path,
+        columns: Mapping[str, Columns],
+        verdicts: Sequence[VerdictRow],
+        read: Reader,
     ) -> None:
         from plugat_attacks.evaluation.feasibility import check_evaluation
         from plugat_trainer.feasibility import check_training
@@ -134,7 +152,11 @@ class Submitter:
         task, keep = self.model.task, options.slice_by if isinstance(options, Settings) else ()
         counts = {role: read(count_labels, inputs / role, task, columns[role], keep) for role in columns}
         if isinstance(options, Recipe):
-            check_training(task, options, counts["examples"], counts.get("evasions", Counter()))
+            examples, evasions, must_pass = (
+                counts.get(role, Counter()) + Counter(row.labels for row in rows_in_role(verdicts, role))
+                for role in ("examples", "evasions", "must_pass")
+            )
+            check_training(task, options, examples, evasions, must_pass)
         else:
             check_evaluation(task, options, counts["examples"])
 

@@ -204,7 +204,9 @@ def _prepare(job: Job, attempt: Attempt, workspace: Workspace) -> None:
 def _store_products(job: Job, attempt: Attempt, workspace: Workspace) -> Ending:
     if not job.wanted(attempt):
         return _INTERRUPTED
-    if job.spec.kind == "train":
+    if job.spec.kind != "evaluate":
+        if workspace.must_pass_report.exists():  # first, since a job that has published has succeeded
+            job.save_report(workspace.must_pass_report)
         job.publish(workspace.plugin.read_bytes())
     else:
         for name in REPORTS.values():

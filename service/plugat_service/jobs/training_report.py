@@ -5,6 +5,8 @@ from typing import Any
 
 import jinja2
 
+from plugat_attacks.report.markup import visible
+
 _PAGE = """\
 {% macro show(value) -%}
   {% if value is mapping -%}
@@ -33,9 +35,19 @@ _PAGE = """\
 <h1>Training of {{ plugin_id }}</h1>
 <p>For {{ base.name }}. Parts: {{ parts | join(", ") or "none" }}.
 Finished on {{ date }}.
-{% for role, name in files.items() %}{{ role | capitalize }}: {{ name }}. {% endfor %}</p>
+{% for role, name in files.items() %}{{ role | replace("_", " ") | capitalize }}: {{ name }}. {% endfor %}</p>
 {% if failed %}
-<p class="failed">It lost more clean accuracy than its recipe allows, so it goes live only by force.</p>
+<p class="failed">It failed its gate, so it goes live only by force. {{ metrics.failures | join(" ") }}</p>
+{% endif %}
+{% if must_pass_failing %}
+<h2>Must-pass rows that it gets wrong</h2>
+<table>
+  <tr><th>Text<th>Should be<th>Gets
+  {% for row in must_pass_failing %}
+  <tr><td dir="auto">{{ "No longer kept" if row.text is none else row.text | visible }}
+    {{ (row.text_pair or "") | visible }}<td>{{ show(row.expected) }}<td>{{ show(row.given) }}
+  {% endfor %}
+</table>
 {% endif %}
 <h2>Measured on held-out examples</h2>
 {{ show(metrics) }}
@@ -56,4 +68,6 @@ Finished on {{ date }}.
 
 
 def render(report: Mapping[str, Any]) -> str:
-    return jinja2.Environment(autoescape=True).from_string(_PAGE).render(report)
+    environment = jinja2.Environment(autoescape=True)
+    environment.filters["visible"] = visible
+    return environment.from_string(_PAGE).render(report)

@@ -14,6 +14,7 @@ from plugat_service.errors import DISK_FULL, StoreError, is_disk_full
 from plugat_service.jobs.records import EarlyEnd, JobSpec
 
 REPORTS = {"json": "report.json", "html": "report.html", "jsonl": "adversarial.jsonl"}  # of an evaluation
+MUST_PASS_REPORT = "must-pass.json"  # of a training
 _MAX_ERROR_CHARS = 1000
 
 
@@ -47,6 +48,11 @@ class Workspace:
     def plugin(self) -> Path:
         """What a training made."""
         return self.root / "plugin"
+
+    @property
+    def must_pass_report(self) -> Path:
+        """The must-pass rows that the plugin gets wrong, if there are any."""
+        return self.root / MUST_PASS_REPORT
 
 
 @dataclass(frozen=True)

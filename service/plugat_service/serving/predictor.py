@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from plugat.errors import PlugatError
@@ -28,12 +30,25 @@ if TYPE_CHECKING:
 
 _MAX_SHADOWS = 256  # requests, counting those that wait for their plugin to load
 
+Disagreements = Mapping[int, tuple[str, Prediction]]  # by row: the shadow's traffic id and its answer
+
 
 @dataclass(frozen=True)
 class Sender:
     is_admin: bool = False
     caller: str | None = None  # who wrote the texts
     routing_key: str | None = None
+    do_not_store: bool = False
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A text that was sent to review, or that a shadow gave other labels."""
+
+    texts: list[str]  # the text, and any second text
+    caller: str | None
+    served: tuple[str, Prediction]  # with the traffic id of the version
+    shadow: tuple[str, Prediction] | None
 
 
 @dataclass(frozen=True)
@@ -60,8 +75,9 @@ class Predictor:
     ) -> None:
         self._config, self._task, self._registry, self._cache = config, task, registry, cache
         self._scheduler, self._traffic = scheduler, metrics.traffic
-        self._label_map = read_label_map(config.policy.label_map, task)
+        self.label_map = read_label_map(config.policy.label_map, task)
         self.detector: ProbingDetector | None = None
+        self.on_doubt: Callable[[Doubt], None] | None = None  # it must not wait
         self._warned: set[str] = set()
         self._shadows: set[asyncio.Task[None]] = set()
 
@@ -74,19 +90,34 @@ class Predictor:
         harmful = self._harmful(plugin, inputs)
         predictions = await asyncio.wrap_future(self._scheduler.submit(inputs, plugin))
         answered_by = traffic_id(history.name, target)
-        if shadow is not None and shadow != target:  # before probing, which is no difference between plugins
-            comparison = self._traffic.comparisons[traffic_id(history.name, shadow), answered_by]
-            served = self._count_reviews_as_watched(predictions, harmful)
-            self._start_shadow(history, shadow, inputs, served, comparison)
+        # Before probing, which is no difference between plugins.
+        compared = self._count_reviews_as_watched(predictions, harmful)
         if not harmful:
             self._warn_of_no_harmful_label(answered_by)
         else:
             predictions = await self._mark_probing(predictions, inputs, plugin_id, plugin, sender)
         predictions = self._count_reviews_as_watched(predictions, harmful)
         self._traffic.answers[answered_by].count(predictions)
+        report = partial(self._report_doubts, inputs, sender, answered_by, predictions)
+        if shadow is not None and shadow != target:
+            comparison = self._traffic.comparisons[traffic_id(history.name, shadow), answered_by]
+            self._start_shadow(history, shadow, inputs, compared, comparison, report)
+        else:
+            report({})
         if hidden := config.hide_scores and not sender.is_admin:
             predictions = [without_scores(prediction, self._task) for prediction in predictions]
         return Answer(None if target == BASE else answered_by, plugin, predictions, hidden, harmful)
+
+    async def ask(self, inputs: Inputs, plugin_id: str) -> tuple[str, list[Prediction]]:
+        """The answers of a version, or of a name's live one, and its traffic id. They are not traffic."""
+        self._check_limits(inputs)
+        history, target, _ = await self._resolve(plugin_id, routing_key="")
+        if "@" not in plugin_id:
+            target = history.require_rollout().live
+        plugin = await self._plugin(history, target)
+        predictions = await asyncio.wrap_future(self._scheduler.submit(inputs, plugin))
+        harmful = self._harmful(plugin, inputs)
+        return traffic_id(history.name, target), self._count_reviews_as_watched(predictions, harmful)
 
     async def prepare(self, plugin_id: str | None) -> None:
         """Load what a request for this id would need, and raise any error that it would get."""
@@ -172,7 +203,7 @@ class Predictor:
 
     def _harmful(self, plugin: "Plugin | None", inputs: Inputs) -> dict[str, tuple[str, ...]]:
         watched = watched_label(self._task, plugin, inputs.watch)
-        return self._label_map if watched is None else {watched: (watched.lower(),), **self._label_map}
+        return self.label_map if watched is None else {watched: (watched.lower(),), **self.label_map}
 
     def _warn_of_no_harmful_label(self, plugin_id: str) -> None:
         policy = self._config.policy
@@ -189,6 +220,21 @@ class Predictor:
         label = next(iter(harmful))
         return [each.counted_as(label, multi_label=self._task.multi_label) for each in predictions]
 
+    def _report_doubts(
+        self,
+        inputs: Inputs,
+        sender: Sender,
+        answered_by: str,
+        predictions: list[Prediction],
+        disagreements: Disagreements,
+    ) -> None:
+        if self.on_doubt is None or sender.do_not_store:
+            return
+        for row, prediction in enumerate(predictions):
+            if prediction.review or row in disagreements:
+                served = (answered_by, prediction)
+                self.on_doubt(Doubt(inputs.one(row), sender.caller, served, disagreements.get(row)))
+
     def _start_shadow(
         self,
         history: PluginHistory,
@@ -196,7 +242,10 @@ class Predictor:
         inputs: Inputs,
         served: list[Prediction],
         counts: Comparison,
+        report: Callable[[Disagreements], None],
     ) -> None:
+        """`report` is called once, whether or not the shadow gets to read the texts."""
+
         async def compare() -> None:
             try:
                 plugin = await self._plugin(history, target)
@@ -205,13 +254,16 @@ class Predictor:
                 if not isinstance(error, PlugatError):
                     log("shadow failed", level=logging.ERROR, error=error)
                 counts.dropped += len(served)
+                report({})
             else:
-                counts.count(
-                    served, self._count_reviews_as_watched(predictions, self._harmful(plugin, inputs))
-                )
+                predictions = self._count_reviews_as_watched(predictions, self._harmful(plugin, inputs))
+                counts.count(served, predictions)
+                differing = (row for row, old in enumerate(served) if old.labels != predictions[row].labels)
+                report({row: (traffic_id(history.name, target), predictions[row]) for row in differing})
 
         if len(self._shadows) >= _MAX_SHADOWS:
             counts.dropped += len(served)
+            report({})
             return
         task = asyncio.create_task(compare())
         self._shadows.add(task)

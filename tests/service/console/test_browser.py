@@ -32,7 +32,7 @@ def test_only_the_admin_key_opens_it_and_only_while_the_service_takes_it(page, a
     expect(page.get_by_label("Admin key")).to_be_focused()
     expect(page.get_by_label("Admin key")).to_have_accessible_description(re.compile("log .* admin_key_file"))
     page.keyboard.type(f"{KEY}\n")
-    expect(alert(page)).to_have_text("That is not the admin key.")
+    expect(alert(page)).to_have_text("That is not the admin key, nor the moderator key.")
     expect(page.get_by_role("navigation")).to_be_hidden()
     assert_accessible(page)
 

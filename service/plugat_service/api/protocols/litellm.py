@@ -5,6 +5,7 @@ so a plugin id among them would let the sender choose its own guardrail.
 """
 
 from typing import Literal
+from urllib.parse import quote
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
@@ -34,7 +35,7 @@ class GuardrailSender(BaseModel, strict=True):
     def caller(self) -> str | None:
         """A key's holder names the end user, so an end user is known only together with the key."""
         account, end_user = self.user_api_key_user_id or self.user_api_key_hash, self.user_api_key_end_user_id
-        return repr((account, end_user)) if account or end_user else None
+        return f"{quote(account or '', safe='@')}/{end_user or ''}" if account or end_user else None
 
 
 class GuardrailRequest(BaseModel, strict=True):

@@ -1,5 +1,6 @@
 """Perspective's `comments:analyze`, and the discovery document from which Google's clients learn of it."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -65,12 +66,13 @@ class AttributeParameters(_Message):
 
 
 class AnalyzeRequest(_Message):
-    """Other fields, such as `context` and `doNotStore`, are accepted and ignored."""
+    """Other fields, such as `context`, are accepted and ignored."""
 
     comment: Comment
     requested_attributes: dict[str, AttributeParameters | None] = Field(min_length=1, max_length=100)
     languages: list[str] | str | None = Field(None, description="Returned as given. None is detected.")
     client_token: str | None = None
+    do_not_store: bool | None = Field(None, description="Do not keep the text, even with `--capture-days`.")
     drop_unsupported_attributes: bool | None = None
 
 
@@ -99,7 +101,7 @@ class AnalyzeResponse(_Message):
 @router.post(f"/{_PATH}", response_model_exclude_none=True, openapi_extra=PREDICT_SECURITY)
 async def perspective_analyze(body: AnalyzeRequest, exchange: WithHeaders) -> AnalyzeResponse:
     """Perspective's AnalyzeComment. The key may be in the query parameter `key`."""
-    _, [judgement] = await judge(exchange, [body.comment.text])
+    _, [judgement] = await judge(replace(exchange, do_not_store=bool(body.do_not_store)), [body.comment.text])
     end = len(body.comment.text.encode("utf-16-le")) // 2  # spans count UTF-16 code units
     found = {}
     for name, parameters in body.requested_attributes.items():

@@ -1,0 +1,302 @@
+"""/reviews and /feedback: the texts that wait for a person, and people's verdicts."""
+
+import secrets
+from datetime import datetime, timedelta
+from typing import Annotated, Literal, Self
+
+from anyio import to_thread
+from fastapi import Path, Query, Request
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from plugat.errors import InputError
+from plugat.task import Task
+from plugat_service.api.access import admin_router, is_admin, moderator_router, service_of
+from plugat_service.api.answering import MAX_CALLER_CHARS
+from plugat_service.api.doubts import Edit, ReviewDetails, edit_of, review_details
+from plugat_service.api.plugins import Name
+from plugat_service.errors import ForbiddenError
+from plugat_service.logs import log
+from plugat_service.moderation.capturing import MAX_NEAR_COPIES, side_of
+from plugat_service.moderation.marking import Marks
+from plugat_service.moderation.queue import Group
+from plugat_service.moderation.verdicts import ShadowVerdicts, judge_shadow, latest_verdicts
+from plugat_service.rollout import BASE, NAME, PLUGIN_ID
+from plugat_service.service import Service
+from plugat_service.serving.inputs import Inputs
+from plugat_service.storage.holds import HOLD_S
+from plugat_service.storage.kept_texts import Capture, Side
+from plugat_service.storage.store import ID, now
+
+router = moderator_router("moderation")
+admin = admin_router("moderation")
+
+_MAX_COPIES = 40 * MAX_NEAR_COPIES  # in an undo. Each replica may have kept its own copies of a text.
+TextId = Annotated[str, Path(alias="id", pattern=ID)]
+Copies = Annotated[list[Annotated[str, Field(pattern=ID)]], Field(max_length=_MAX_COPIES, fail_fast=True)]
+OnlyName = Annotated[str | None, Query(pattern=NAME, description="Only texts that were sent to this plugin.")]
+_MODERATOR = "Any name or id that is this moderator's alone."
+
+
+class NearCopy(Edit):
+    """Its `changes` are from the first text of its group."""
+
+    id: str
+    text_pair: str | None
+
+
+class ReviewItem(BaseModel):
+    id: str
+    at: datetime
+    expires_at: datetime
+    text: str
+    text_pair: str | None
+    served: Side = Field(description="What the caller was told.")
+    shadow: Side | None = Field(description="What the shadow said, if it gave other labels.")
+    repaired: Edit | None = Field(description="What the guard made of `text`, if it changed it.")
+    repaired_pair: Edit | None
+    review: ReviewDetails | None = Field(
+        description="As in /explain. Null without a review rule, or if the text is too long to mark."
+    )
+    copies: list[NearCopy] = Field(description="Near-copies that wait too.")
+
+
+class ReviewList(BaseModel):
+    reviews: list[ReviewItem]
+    waiting: int = Field(description="All the texts that wait for a verdict, these among them.")
+    held_by_others: int
+    hold_s: float = Field(description="How long these stay yours. Ask again to keep them.")
+    capturing: bool = Field(description="False if this replica was started without `--capture-days`.")
+    labels: list[str] = Field(description="The model's.")
+    multi_label: bool
+
+
+class _Labelled(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    label: str | None = Field(None, description="The text's true label.")
+    labels: list[str] | None = Field(
+        None, max_length=10_000, description="In place of `label`, for a multi-label model. It may be empty."
+    )
+    must_pass: bool = Field(
+        False, description="Every version that is trained from verdicts must get it right."
+    )
+
+    def true_labels(self, task: Task) -> list[str]:
+        """As the model spells and orders them."""
+        if (self.label is None) == (self.labels is None):
+            raise InputError("Give either label or labels.")
+        written = self.labels or () if self.label is None else [self.label]
+        indices = sorted(set(map(task.index, written)))
+        if len(indices) != 1 and not task.multi_label:
+            raise InputError(f"The model gives one label a text, not {len(indices)}.")
+        return [task.labels[index] for index in indices]
+
+
+class VerdictRequest(_Labelled):
+    skip: bool = Field(False, description="In place of a label: nobody can tell. It is not trained on.")
+    copies: Copies = Field([], description="The ids of near-copies that were seen, and get the same verdict.")
+
+    @model_validator(mode="after")
+    def _skip_alone(self) -> Self:
+        if self.skip and (self.label is not None or self.labels is not None or self.must_pass):
+            raise ValueError("skip takes no label and no must_pass")
+        return self
+
+
+class FeedbackRequest(_Labelled):
+    text: str
+    text_pair: str | None = None
+    plugin_id: str | None = Field(
+        None,
+        pattern=PLUGIN_ID,
+        description="The version that answered, or a name for its live version. By default the default "
+        "plugin, or the only one.",
+    )
+    caller: str | None = Field(
+        None, max_length=MAX_CALLER_CHARS, description="Who wrote the text, so that it can be erased."
+    )
+
+
+class UndoRequest(BaseModel, strict=True, extra="forbid"):
+    copies: Copies = Field(default=[], description="As in the verdict's answer.")
+    moderator: str | None = Field(default=None, max_length=100, description="Who holds the texts again.")
+
+
+class Recorded(BaseModel):
+    id: str
+    labels: list[str] | None
+    copies: list[str] = Field(description="The other texts that got this verdict.")
+
+
+class KeptVerdict(BaseModel):
+    id: str
+    name: str
+    text: str
+    text_pair: str | None
+    labels: list[str]
+    must_pass: bool
+    at: datetime
+    served: Side
+
+
+class VerdictList(BaseModel):
+    verdicts: list[KeptVerdict]
+
+
+class Erased(BaseModel):
+    waiting: int
+    verdicts: int
+
+
+class ModerationSummary(BaseModel):
+    waiting: int
+    verdicts: int = Field(description="Distinct texts that have one, skipped ones among them.")
+    shadow: ShadowVerdicts | None = Field(description="Null if the rollout has no shadow.")
+
+
+@router.get("/reviews")
+def list_reviews(
+    request: Request,
+    moderator: Annotated[
+        str | None,
+        Query(max_length=100, description=f"{_MODERATOR} Without it, each call counts as another moderator."),
+    ] = None,
+    name: OnlyName = None,
+    limit: Annotated[int, Query(ge=0, le=100, description="Groups of texts. 0 lets go of them all.")] = 10,
+    peek: Annotated[bool, Query(description="For the admin key: list them, and hold none.")] = False,
+) -> ReviewList:
+    """Take texts that wait for a verdict, newest first. No other moderator gets them while you hold them."""
+    service = service_of(request)
+    if peek and not is_admin(request):
+        raise ForbiddenError("Only the admin key can peek, since other moderators may hold the texts.")
+    batch = service.reviews.take(moderator or secrets.token_hex(), name=name, limit=limit, hold=not peek)
+    marks = service.marker.mark({tag.id: capture for (tag, capture), *_ in batch.groups})
+    task = service.model.task
+    return ReviewList(
+        reviews=[_item(group, marks.get(group[0][0].id), task) for group in batch.groups],
+        waiting=batch.waiting,
+        held_by_others=batch.held_by_others,
+        hold_s=HOLD_S,
+        capturing=service.config.retention.capture_days > 0,
+        labels=list(task.labels),
+        multi_label=task.multi_label,
+    )
+
+
+@router.post("/reviews/{id}")
+def give_verdict(text_id: TextId, body: VerdictRequest, request: Request) -> Recorded:
+    """Give a text its true label. Exact copies that wait get it too. A text's first verdict stands."""
+    service = service_of(request)
+    labels = None if body.skip else body.true_labels(service.model.task)
+    copies = service.reviews.decide(text_id, labels, copies=body.copies, must_pass=body.must_pass)
+    return Recorded(id=text_id, labels=labels, copies=copies)
+
+
+@router.post("/reviews/{id}/undo", status_code=204)
+def undo_verdict(text_id: TextId, request: Request, body: UndoRequest | None = None) -> None:
+    """Take a verdict back. A captured text waits again, and one from /feedback is deleted."""
+    body = body or UndoRequest()
+    service_of(request).reviews.undo(text_id, copies=body.copies, moderator=body.moderator)
+
+
+@router.post("/feedback", status_code=201)
+async def give_feedback(body: FeedbackRequest, request: Request) -> Recorded:
+    """A person's verdict on any text, from your own tool. Of several on one text, the last counts."""
+    service = service_of(request)
+    labels, at = body.true_labels(service.model.task), now()
+    plugin_id = body.plugin_id or service.config.default_plugin or _only_name(service)
+    if plugin_id == BASE:
+        raise InputError("A verdict is for a plugin's next version. Give its name as plugin_id.")
+    answered_by, [answer] = await service.predictor.ask(Inputs([body.text], [body.text_pair]), plugin_id)
+    capture = Capture(
+        text=body.text,
+        text_pair=body.text_pair,
+        at=at,
+        expires_at=at + timedelta(days=service.config.retention.days_for_verdicts),
+        served=side_of(answered_by, answer),
+    )
+    verdict_id, copies = await to_thread.run_sync(
+        lambda: service.reviews.add_feedback(capture, labels, caller=body.caller, must_pass=body.must_pass)
+    )
+    return Recorded(id=verdict_id, labels=labels, copies=copies)
+
+
+@admin.get("/feedback")
+def list_verdicts(request: Request, name: OnlyName = None) -> VerdictList:
+    """The last verdict on each text, oldest first, whichever way it came."""
+    rows = [
+        KeptVerdict(
+            id=tag.id,
+            name=tag.name,
+            text=verdict.capture.text,
+            text_pair=verdict.capture.text_pair,
+            labels=verdict.labels or [],
+            must_pass=verdict.must_pass,
+            at=verdict.at,
+            served=verdict.capture.served,
+        )
+        for tag, verdict in latest_verdicts(service_of(request).records, name).items()
+    ]
+    return VerdictList(verdicts=rows)
+
+
+@admin.delete("/reviews")
+def erase_texts(
+    request: Request,
+    caller: Annotated[
+        str | None,
+        Query(min_length=1, max_length=MAX_CALLER_CHARS, description="Erase all of this caller's texts."),
+    ] = None,
+    every: Annotated[
+        Literal["waiting", "text"] | None,
+        Query(description="Or erase every text that waits, or every text with its verdict."),
+    ] = None,
+) -> Erased:
+    """Erase kept texts, and their verdicts, from the store."""
+    records = service_of(request).records
+    if (caller is None) == (every is None):
+        raise InputError("Give either caller or every.")
+    waiting, verdicts = (records.waiting.erase(bool), 0) if every == "waiting" else records.erase(caller)
+    log("erased", waiting=waiting, verdicts=verdicts)
+    return Erased(waiting=waiting, verdicts=verdicts)
+
+
+@admin.get("/plugins/{id}/verdicts")
+def summarise_verdicts(name: Name, request: Request) -> ModerationSummary:
+    """How many of a name's texts wait or have a verdict, and how often its shadow was right."""
+    service = service_of(request)
+    records = service.records
+    shadow = judge_shadow(records, name, service.registry.read(name).require().rollout)
+    return ModerationSummary(
+        waiting=sum(tag.name == name for tag in records.waiting.recent()),
+        verdicts=len({tag.text for tag in records.verdicts.recent() if tag.name == name}),
+        shadow=shadow,
+    )
+
+
+def _only_name(service: Service) -> str:
+    if len(names := service.registry.names()) != 1:
+        raise InputError(f"The service has {len(names)} plugins. Say which the verdict is for, as plugin_id.")
+    return names[0]
+
+
+def _item(group: Group, marks: Marks | None, task: Task) -> ReviewItem:
+    (tag, capture), *others = group
+    texts = (capture.text, capture.text_pair)
+    repaired = marks.repaired if marks else texts
+    return ReviewItem(
+        id=tag.id,
+        **dict(capture),
+        repaired=edit_of(capture.text, repaired[0] or ""),
+        repaired_pair=edit_of(capture.text_pair or "", repaired[1] or ""),
+        review=review_details(marks.verdict, texts, marks.plugin, task.labels) if marks else None,
+        copies=[
+            NearCopy(
+                id=other.id,
+                text=copy.text,
+                text_pair=copy.text_pair,
+                changes=edit.changes if (edit := edit_of(capture.text, copy.text)) else [],
+            )
+            for other, copy in others
+        ],
+    )

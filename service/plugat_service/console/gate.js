@@ -1,0 +1,65 @@
+// What a training found, beyond its accuracies: why it failed its gate, and how a refit compares.
+
+import { h } from "./dom.js";
+import { labelsOf } from "./doubts.js";
+import { table } from "./figures.js";
+import { count, percent } from "./format.js";
+import { spelled } from "./text.js";
+
+const MAX_ROWS = 20; // of the must-pass rows that fail
+
+/** A manifest comes from a file, so any of its fields may be of another type. */
+const listed = (value) => (Array.isArray(value) ? value : []);
+
+export function failedGate(metrics) {
+  const reasons = listed(metrics?.failures).map((reason) => h("li", spelled(reason)));
+  return h(
+    "div.notice.bad",
+    h("p", "It failed its gate: the checks at the end of its training. It answers callers only by force."),
+    reasons.length > 0 && h("ul", reasons),
+  );
+}
+
+/** `rows` are a training report's `must_pass_failing`. `onForget` takes a verdict back. */
+export function failingRows(rows, metrics, onForget) {
+  const total = listed(metrics.must_pass?.failing).length;
+  if (!total) return null;
+  const row = ({ row: number, verdict_id: id, text, text_pair: pair, expected, given }) =>
+    h(
+      "li",
+      { "data-key": id ?? number },
+      [text, pair].map((each) => each !== null && h("p.quote", { dir: "auto" }, spelled(each))),
+      h(
+        "div.bar",
+        h(
+          "span.hint",
+          id ? (text === null ? "A verdict that is no longer kept" : "A verdict") : `Row ${number}`,
+          [": it is ", h("b", spelled(labelsOf({ labels: expected })))],
+          [", but gets ", h("b", spelled(labelsOf({ labels: given }))), "."],
+        ),
+        id && text !== null && h("button.small", { onclick: () => onForget(id) }, "Take the verdict back"),
+      ),
+    );
+  const shown = rows.slice(0, MAX_ROWS);
+  return h(
+    "section.failing",
+    h("h3", "Must-pass rows that it gets wrong"),
+    h("ul.copies", shown.map(row)),
+    total > shown.length && h("p.hint", `And ${count(total - shown.length)} more. See its full report.`),
+  );
+}
+
+export function refitComparison({ refit }) {
+  if (!refit?.figures) return null;
+  const rows = Object.entries(refit.figures).map(([name, each]) => [
+    spelled(name),
+    percent(each?.old),
+    percent(each?.new),
+  ]);
+  return h(
+    "section",
+    h("h3", "Each on its own base model"),
+    table(["Held-out rows", "Old", "New"], rows),
+    !refit.same_rows && h("p.hint", "The old figures are those that it recorded, perhaps on other rows."),
+  );
+}

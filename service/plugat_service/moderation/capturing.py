@@ -1,0 +1,157 @@
+"""Keeping the texts that were sent to review, and those on which a shadow disagreed.
+
+A request only puts its texts in a queue in memory. A thread writes them to the store, at a limited rate.
+Whatever does not fit is dropped and counted, so a flood or an outage costs callers nothing.
+"""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from plugat.prediction import Prediction
+from plugat_service.errors import StoreError
+from plugat_service.metrics import Metrics
+from plugat_service.moderation.records import NearCopies, Records
+from plugat_service.serving.predictor import Doubt
+from plugat_service.storage.kept_texts import Capture, Side, Tag, Verdict, size_of
+from plugat_service.storage.store import new_id, now
+from plugat_service.threads import repeating
+
+MAX_QUEUED_TEXTS = 1000
+MAX_QUEUED_CHARS = 4_000_000
+MAX_NEAR_COPIES = 25  # that wait. More would teach a moderator nothing, and would crowd out other texts.
+_CALLERS_SHARE = 0.25  # of the room, at most, for one caller
+_WRITE_EVERY_S = 0.25
+_TEXTS_IN_A_WRITE = 25
+_FOLLOW_EVERY_S = 5.0
+
+
+@dataclass(frozen=True)
+class _Queued:
+    id: str
+    capture: Capture
+    caller: str | None
+
+    @property
+    def chars(self) -> int:
+        return len(self.capture.text) + len(self.capture.text_pair or "")
+
+
+class Capturer:
+    def __init__(self, records: Records, metrics: Metrics, *, days: float) -> None:
+        self._records, self._metrics, self._keep_for = records, metrics, timedelta(days=days)
+        self._queue: deque[_Queued] = deque()
+        # Two totals, so that each has one thread that changes it.
+        self._chars_queued = self._chars_taken = 0
+        metrics.gauge(
+            "waiting_reviews", "Texts that wait for a verdict.", lambda: len(records.waiting.known())
+        )
+        metrics.gauge(
+            "waiting_reviews_fill",
+            "The share of --capture-mb that they take.",
+            lambda: sum(tag.bytes for tag in records.waiting.known()) / records.max_bytes,
+        )
+
+    def offer(self, doubt: Doubt) -> None:
+        """For the event loop. It never waits."""
+        chars = sum(map(len, doubt.texts))
+        waiting_chars = self._chars_queued - self._chars_taken
+        if len(self._queue) >= MAX_QUEUED_TEXTS or waiting_chars + chars > MAX_QUEUED_CHARS:
+            self._metrics.captures.labels("overloaded").inc()
+            return
+        at = now()
+        capture = Capture(
+            text=doubt.texts[0],
+            text_pair=doubt.texts[1] if len(doubt.texts) > 1 else None,
+            at=at,
+            expires_at=at + self._keep_for,
+            served=side_of(*doubt.served),
+            shadow=side_of(*doubt.shadow) if doubt.shadow else None,
+        )
+        self._chars_queued += chars
+        self._queue.append(_Queued(new_id(), capture, doubt.caller))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with (
+            repeating(self._write_some, every_s=_WRITE_EVERY_S),
+            repeating(self._records.follow, every_s=_FOLLOW_EVERY_S),
+        ):
+            yield
+        with suppress(StoreError):
+            self._write_some()
+
+    def _write_some(self) -> None:
+        batch = [self._queue.popleft() for _ in range(min(len(self._queue), _TEXTS_IN_A_WRITE))]
+        self._chars_taken += sum(each.chars for each in batch)
+        outcomes = Counter(failed=len(batch))
+        try:
+            outcomes = self._write(batch) if batch else outcomes
+        finally:
+            for outcome, count in outcomes.items():
+                self._metrics.captures.labels(outcome).inc(count)
+
+    def _write(self, batch: list[_Queued]) -> Counter[str]:
+        records, outcomes = self._records, Counter[str]()
+        room = _Room(records.waiting.recent(), records.max_bytes)
+        verdicts = records.verdicts.recent()
+        judged = {(tag.name, tag.text): tag for tag in verdicts}
+        compared = {(tag.text, tag.versions) for tag in verdicts}
+        has_room_for_repeats = sum(tag.bytes for tag in verdicts) < records.max_bytes / 2
+        captures, repeats = {}, {}
+        for each in batch:
+            tag = replace(records.tag(each.id, each.capture, each.caller), bytes=size_of(each.capture))
+            if earlier := judged.get((tag.name, tag.text)):
+                outcomes["duplicate"] += 1
+                if tag.versions and (tag.text, tag.versions) not in compared and has_room_for_repeats:
+                    compared.add((tag.text, tag.versions))
+                    repeats[replace(tag, expires=earlier.expires, caller=earlier.caller)] = _repeat(each)
+            elif refusal := room.take(tag):
+                outcomes[refusal] += 1
+            else:
+                captures[tag] = each.capture
+        records.waiting.add(captures)
+        records.verdicts.add(repeats)
+        return outcomes + Counter(kept=len(captures))
+
+
+class _Room:
+    """What may still be added to the texts that wait."""
+
+    def __init__(self, waiting: list[Tag], max_bytes: int) -> None:
+        self._max_bytes, self._earlier = max_bytes, NearCopies(waiting)
+        self._taken: list[Tag] = []
+        self._bytes = Counter[str]()  # by caller
+        for tag in waiting:
+            self._bytes[tag.caller] += tag.bytes
+
+    def take(self, tag: Tag) -> str | None:
+        """Returns why there is no room for it, if there is none."""
+        copies = [*self._earlier.of(tag), *NearCopies(self._taken).of(tag)]
+        same = (tag.text, tag.caller, tag.versions)
+        if len(copies) >= MAX_NEAR_COPIES or same in ((c.text, c.caller, c.versions) for c in copies):
+            return "duplicate"
+        if self._bytes.total() + tag.bytes > self._max_bytes:
+            return "full"
+        if tag.caller and self._bytes[tag.caller] + tag.bytes > _CALLERS_SHARE * self._max_bytes:
+            return "caller_full"
+        self._bytes[tag.caller] += tag.bytes
+        self._taken.append(tag)
+        return None
+
+
+def side_of(plugin_id: str, answer: Prediction) -> Side:
+    return Side(
+        plugin_id=plugin_id,
+        labels=answer.labels,
+        review=answer.review,
+        reasons=answer.reasons,
+        tamper=answer.tamper,
+    )
+
+
+def _repeat(queued: _Queued) -> Verdict:
+    capture = queued.capture.model_copy(update={"text": "", "text_pair": None})
+    return Verdict(capture=capture, labels=None, at=capture.at, source="repeat")

@@ -1,0 +1,107 @@
+"""The captures and verdicts of one store, how they are tagged, and how they go."""
+
+import math
+import time
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+
+from plugat_service.config import MB, Retention
+from plugat_service.serving.probing.hashes import Hasher
+from plugat_service.storage.holds import Holds
+from plugat_service.storage.kept_texts import (
+    EVERY_CALLER,
+    Capture,
+    KeptTexts,
+    Tag,
+    Verdict,
+    forget_old_erasures,
+    note_erasure,
+    short_hash,
+)
+from plugat_service.storage.store import Store
+
+SKETCH_BYTES = 32
+# Each byte of two sketches agrees about as often as the texts' 5-letter pieces do (their Jaccard index).
+_MIN_SHARED_BYTES = 18
+_ORDERS = np.random.RandomState(0).randint(2**31, size=(SKETCH_BYTES, 1)).astype(np.uint32) * 2 + 1
+
+
+class Records:
+    def __init__(self, store: Store, retention: Retention) -> None:
+        self._store, self.retention = store, retention
+        self.waiting = KeptTexts(store, "captures", Capture)
+        self.verdicts = KeptTexts(store, "verdicts", Verdict)
+        self.holds = Holds(store)
+        self.max_bytes = retention.capture_mb * MB  # for each of the two kinds
+        self._hasher: Hasher | None = None  # it loads a table, which most replicas never need
+
+    def hash(self, *parts: str | None) -> str:
+        return short_hash(self._store, *parts)
+
+    def tag(self, record_id: str, capture: Capture, caller: str | None) -> Tag:
+        return Tag(
+            id=record_id,
+            expires=unix_time(capture.expires_at),
+            name=capture.served.plugin_id.partition("@")[0],
+            text=self.hash(capture.text, capture.text_pair),
+            caller=self.hash(caller) if caller else "",
+            versions=self.hash(capture.served.plugin_id, capture.shadow.plugin_id) if capture.shadow else "",
+            sketch=self._sketch(f"{capture.text}\n{capture.text_pair or ''}"),
+        )
+
+    def erase(self, caller: str | None) -> tuple[int, int]:
+        """One caller's texts, or everyone's. Returns how many were waiting, and how many had a verdict."""
+        wanted = EVERY_CALLER if caller is None else self.hash(caller)
+        note_erasure(self._store, wanted)
+
+        def is_wanted(tag: Tag) -> bool:
+            return wanted in (tag.caller, EVERY_CALLER)
+
+        return self.waiting.erase(is_wanted), self.verdicts.erase(is_wanted)
+
+    def follow(self) -> None:
+        """Catch up with other replicas. When nothing has changed, this is two requests to the store."""
+        self.waiting.recent()
+        self.verdicts.recent()
+
+    def expire(self) -> None:
+        self.waiting.expire()
+        self.verdicts.expire()
+
+    def tidy(self) -> None:
+        """Every replica does this, so that texts still expire after capturing is switched off."""
+        for kept in (self.waiting, self.verdicts):
+            kept.erase(lambda tag: tag.expires <= time.time())
+        self.holds.tidy()
+        forget_old_erasures(self._store)
+
+    def _sketch(self, text: str) -> str:
+        """MinHash: in each of several orders, one byte of the piece that comes first. Disguises are off."""
+        hasher = self._hasher = self._hasher or Hasher(self._store.id.encode())
+        if not len(pieces := hasher.pieces(text, salt=0)):  # under five letters: only exact copies match
+            return (self.hash(text) * SKETCH_BYTES)[: 2 * SKETCH_BYTES]
+        return bytes(pieces[(_ORDERS * pieces).argmin(axis=1)].astype(np.uint8)).hex()
+
+
+class NearCopies:
+    """Finds the near-copies of a text among many, by their tags alone."""
+
+    def __init__(self, tags: Sequence[Tag]) -> None:
+        self._tags = tags
+        self._sketches = _as_array("".join(tag.sketch for tag in tags))
+
+    def of(self, text: Tag) -> list[Tag]:
+        """Those that were sent to the same plugin, in their given order. Exact copies count too."""
+        shared = (self._sketches == _as_array(text.sketch)).sum(axis=1)
+        alike = (self._tags[at] for at in np.flatnonzero(shared >= _MIN_SHARED_BYTES).tolist())
+        return [tag for tag in alike if tag.name == text.name]
+
+
+def unix_time(moment: datetime) -> int:
+    return math.ceil(moment.timestamp())
+
+
+def _as_array(sketches: str) -> np.ndarray[tuple[int, ...], np.dtype[np.uint8]]:
+    return np.frombuffer(bytes.fromhex(sketches), np.uint8).reshape(-1, SKETCH_BYTES)
