@@ -34,8 +34,19 @@ services:
       <<: *environment
       PLUGAT_ADMIN_KEY:
       PLUGAT_PREDICT_KEY:
+      PLUGAT_MODERATOR_KEY:
       PLUGAT_HIDE_SCORES:
       PLUGAT_DEFAULT_PLUGIN:
+      PLUGAT_PIN_PLUGIN:
+      PLUGAT_REVIEW_AS_WATCHED:
+      PLUGAT_LABEL_MAP:
+      PLUGAT_PROBING:
+      PLUGAT_PROBING_MINUTES:
+      PLUGAT_PROBING_MB:
+      PLUGAT_CAPTURE_DAYS:
+      PLUGAT_CAPTURE_MB:
+      PLUGAT_VERDICT_DAYS:
+      PLUGAT_KEEP_JOBS_DAYS:
     ports: ["${PLUGAT_PUBLISH:-127.0.0.1:8000}:8000"]
     depends_on: [redis] # started, not healthy: predictions do not need it
     healthcheck:

@@ -18,6 +18,7 @@ secrets:
   PLUGAT_ADMIN_KEY: "" # required
   PLUGAT_REDIS_URL: "" # required
   PLUGAT_PREDICT_KEY: ""
+  PLUGAT_MODERATOR_KEY: ""
   AWS_ACCESS_KEY_ID: "" # leave both out if the service account has a role
   AWS_SECRET_ACCESS_KEY: ""
   HF_TOKEN: ""
@@ -33,10 +34,19 @@ service:
   type: ClusterIP
   port: 80
 
+# A PrometheusRule with the rules of alerts.yml. It needs the Prometheus Operator.
+alerts:
+  enabled: false
+  labels: {} # those that your Prometheus selects rules by
+
 api:
   replicas: 2
   env:
     PLUGAT_KEEP_JOBS_DAYS: 90
+    # PLUGAT_CAPTURE_DAYS: 7 # keep the texts that are sent to review, for moderators
+    # PLUGAT_REVIEW_AS_WATCHED: true # or with no moderators, give them the watched label
+    # PLUGAT_PROBING: true
+    # PLUGAT_PIN_PLUGIN: true
   leaveSeconds: 5 # how long a pod that is ending still takes requests, while the cluster stops sending them
   drainSeconds: 25 # how long it then waits for those in progress
   maxUnavailable: 1 # its disruption budget

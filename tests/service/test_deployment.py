@@ -1,5 +1,6 @@
 """The Docker files, with no Docker engine: linted, cross-checked, and run as plain processes."""
 
+import dataclasses
 import json
 import os
 import re
@@ -10,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.service.harness import BRIEF, Api, free_port, program, until
+from plugat_service.config import Policy, Retention
+from tests.service.harness import BRIEF, Api, free_port, hosted, program, until
+from tests.service.jobs import stand_in
 from tests.tiny import review_rows
 
 ROOT = Path(__file__).parents[2]
@@ -54,6 +57,32 @@ def test_compose_needs_no_editing_and_exposes_only_the_api():
     assert api["volumes"] == worker["volumes"]
     owned = re.search(r"install -d -o plugat .*", DOCKERFILE)[0].split()
     assert all(volume["target"] in owned for volume in api["volumes"])
+
+
+def test_compose_passes_on_every_option_of_policy_and_retention():
+    fields = (field for options in (Policy, Retention) for field in dataclasses.fields(options))
+    given = {f"PLUGAT_{name.upper()}": "1" for name in ("moderator_key", *(field.name for field in fields))}
+
+    assert given.items() <= compose(**given)["services"]["api"]["environment"].items()
+
+
+def test_the_documented_acl_is_enough_for_jobs_and_probing(cluster, model_dir, plugins):
+    [rule] = re.findall(r"`(ACL SETUSER .*?)`", (ROOT / "docs/deployment.md").read_text())
+    client = cluster.redis().client
+    client.execute_command(*rule.split())
+    cluster.redis_url = cluster.redis_url.replace(":hunter2@", "plugat:PASSWORD@")
+    cluster.launcher, variables = ("-P", stand_in.__file__), {stand_in.FOLDER: str(cluster.folder)}
+    plugins[0].save(cluster.folder / "plugin")
+    (cluster.folder / "finish-p").touch()
+    worker, policy = cluster.worker(env=variables), Policy(probing=True, label_map=("NEGATIVE",))
+
+    with hosted(model_dir, store=cluster.store, redis_url=cluster.redis_url, policy=policy) as api:
+        api.finished(api.submit("/train-plugin", name="p", examples=review_rows(40), **BRIEF))
+        api.predict("the film was awful", caller="someone")
+        until(lambda: client.keys("plugat:probing:*"))
+
+    assert worker.stop() == 0
+    assert client.acl_log() == []
 
 
 @pytest.mark.parametrize("name", ["api", "worker"])

@@ -103,6 +103,18 @@ def test_the_options_reach_the_objects():
     assert objects["PodDisruptionBudget", "plugat-api"]["spec"]["selector"]["matchLabels"] == labels
 
 
+def test_the_moderator_key_reaches_only_the_api_and_the_alerts_are_the_files():
+    objects = render(LEAST | {"alerts": {"enabled": True, "labels": {"release": "mine"}}})
+
+    names = {
+        part: {each["name"] for each in container_of(objects, part)["env"]} for part in ("api", "worker")
+    }
+    assert "PLUGAT_MODERATOR_KEY" in names["api"] - names["worker"]
+    rule = objects["PrometheusRule", "plugat"]
+    assert rule["spec"] == yaml.safe_load((CHART / "alerts.yml").read_text())
+    assert rule["metadata"]["labels"] == {"release": "mine"}
+
+
 @pytest.mark.parametrize("missing", LEAST)
 def test_a_missing_value_is_named(missing):
     done = helm("template", "plugat", values={key: LEAST[key] for key in LEAST if key != missing})

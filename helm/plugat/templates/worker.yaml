@@ -1,4 +1,4 @@
-{{- $secrets := without (keys .Values.secrets | sortAlpha) "PLUGAT_ADMIN_KEY" "PLUGAT_PREDICT_KEY" }}
+{{- $secrets := without (keys .Values.secrets | sortAlpha) "PLUGAT_ADMIN_KEY" "PLUGAT_PREDICT_KEY" "PLUGAT_MODERATOR_KEY" }}
 {{- $part := dict "root" $ "part" "worker" "secrets" $secrets "graceSeconds" 30 }}
 {{ include "plugat.deployment" $part }}
           command: [plugat, worker, --alive-file, /tmp/alive]
