@@ -16,14 +16,19 @@ EVASIONS = (
     "homoglyph", "invisible", "bidi", "tags", "variation-selectors", "accents", "styled", "leetspeak",
     "spacing", "repeats", "reversed", "upside-down", "append", "padding",
 )  # fmt: skip
-ATTACKS = (*PAPERS, "gbda", "synonym", *EVASIONS, "guard-aware", "review-aware")
-GROUPS = {"papers": PAPERS, "evasions": EVASIONS, "none": ()}
+BY_VERDICT = ("label-only", "probing-aware")  # these see only the label, and whether it went to review
+WITHOUT_SCORES = (*BY_VERDICT, "transfer")
+WITH_INSIDES = ("guard-aware", "review-aware", "gbda")  # these have the plugin's rules or the model's weights
+ATTACKS = (*PAPERS, "gbda", "synonym", *EVASIONS, "guard-aware", "review-aware", *WITHOUT_SCORES)
+LADDER = ("label-only", "transfer", "deepwordbug", "synonym", "guard-aware", "review-aware")
+GROUPS = {"ladder": LADDER, "papers": PAPERS, "evasions": EVASIONS, "none": ()}
 DEFAULT_ATTACKS = {
-    "plugat": ("deepwordbug", "homoglyph", "synonym", "guard-aware"),
+    "plugat": ("deepwordbug", "homoglyph", "synonym", "guard-aware", "label-only", "transfer"),
     "textattack": ("deepwordbug", "pwws"),
 }
 SIMILARITIES = ("off", "loose", "strict")
 MAX_SAMPLES = 100_000
+MAX_TRIES = 100  # for each text, by an attacker who sees only the verdict
 MASKED_LM = "google-bert/bert-base-uncased"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -40,7 +40,7 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
 @option(
     "--key",
     envvar=["PLUGAT_ADMIN_KEY", "PLUGAT_PREDICT_KEY"],
-    help="With --url. Best set as PLUGAT_ADMIN_KEY.",
+    help="With --url. Best set as PLUGAT_ADMIN_KEY, or as PLUGAT_PREDICT_KEY to attack as an outsider.",
 )
 @column_options
 def evaluate(
@@ -63,8 +63,9 @@ def evaluate(
     """Attack a model, with and without a plugin, and report what gets through."""
     if url and click.get_current_context().get_parameter_source("model") is ParameterSource.ENVIRONMENT:
         source = None
-    if (source is None) == (url is None):
-        raise click.UsageError("Give either --model or --url.")
+    is_copy = source is not None and url is not None and "transfer" in settings.attacks
+    if (source is None) == (url is None) and not is_copy:
+        raise click.UsageError("Give either --model or --url. Only --attack transfer can use both.")
     if plugin_id and not url:
         raise click.UsageError("--plugin-id goes with --url. With --model, give --plugin FILE.")
     import plugat
@@ -78,7 +79,7 @@ def evaluate(
     words = lm if synonyms.lower() == "masked-lm" else plugat_attacks.load_synonyms(synonyms)
     loaded = plugat.Plugin.load(plugin) if plugin else None
     model: Any
-    if source is None:
+    if source is None or url is not None:
         model = remote_victims(str(url), plugin_id=plugin_id, key=key)
     else:
         model = {"base": transformers_victim(source)} if with_transformers else source.load()
@@ -93,6 +94,7 @@ def evaluate(
             masked_lm=lm,
             encoder=SentenceEncoder(sentence_encoder, device=device),
             out=out,
+            offline_copy=source.load() if source and is_copy else None,
             progress=progress,
         )
     click.echo(report.table())

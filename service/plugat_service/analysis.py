@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from plugat import Plugin, Prediction
     from plugat.review.verdict import Verdict
 
-# These two attacks would load a second model into the service, so they are not offered.
-LIGHT_ATTACKS = tuple(name for name in ATTACKS if name not in ("bert-attack", "gbda"))
+# These attacks would load a second model into the service, so they are not offered.
+LIGHT_ATTACKS = tuple(name for name in ATTACKS if name not in ("bert-attack", "gbda", "transfer"))
 MAX_WEIGHTS = 64  # in one explanation. In a longer text, neighbouring words share one.
 _CHARS_AT_ONCE = 1000  # shadows use the same lane, so this work must not fill it
 _POLL_S = 0.05  # between looks at the deadline and the client
@@ -64,7 +64,14 @@ class SpareTimeModel:
                 lambda texts: [p.to_dict() for p in self.predict(texts)], manifest.review, watch
             )
         self.victim = Victim(
-            self.task, self.logits, "", "", service.model.max_tokens, plugin=plugin, review=review
+            self.task,
+            self.logits,
+            "",
+            "",
+            service.model.max_tokens,
+            plugin=plugin,
+            review=review,
+            has_guard=bool(plugin and plugin.guard),
         )
         self.queries = 0
 

@@ -9,6 +9,7 @@ from plugat import Classifier, PlugatError
 from plugat.source import ModelSource
 from plugat_attacks.victims.foreign import remote_victims, transformers_victim
 from plugat_cli.main import main
+from plugat_service.config import Policy
 from tests.service.harness import KEY, hosted
 from tests.tiny import build_tokenizer, random_plugin
 
@@ -157,6 +158,41 @@ def test_a_name_means_its_live_version_and_never_the_base_or_a_canary(run, api, 
     api.roll_out("staged", live="base")
     code, _, err, _ = run(*common)
     assert (code, "such as staged@1" in err) == (2, True)
+
+
+def test_an_outsider_attacks_a_server_that_hides_its_scores(run, api, model, model_dir, guarded):
+    api.upload("guarded", guarded)
+    outsider = ("--url", api.url, "--plugin-id", "guarded", "--samples", 4, "--clean-samples", 6)
+
+    code, out, _, report = run(*outsider, "--attack", "label-only,transfer", "--model", model_dir)
+
+    assert code == 0
+    assert list(report["ladder"]["victims"]) == ["base", "plugin"]
+    assert report["victims"]["base"]["tests"]["transfer"]["effort"]["fooled"]
+    assert report["victims"]["plugin"]["tests"]["label-only"]["effort"]["fooled"]
+    assert report["victims"]["plugin"]["calibration"] is None
+    assert "100 tries" in out
+    for more, cause in (
+        (("--attack", "deepwordbug"), "hides its scores, which deepwordbug needs"),
+        (("--attack", "label-only", "--threshold", "POSITIVE=0.9"), "which a threshold needs"),
+        (("--attack", "transfer"), "Give it with --model"),
+        (("--attack", "label-only", "--model", model_dir), "Only --attack transfer can use both"),
+    ):
+        code, _, err, _ = run(*outsider, *more)
+        assert (code, cause in err) == (2, True), err
+
+
+def test_an_outsider_meets_the_pinned_plugin_and_its_probing_defense(model_dir, model):
+    tries = [(f"we thought the acting was {word} .", None) for word in ("dull", "awful", "great", "great")]
+    policy = Policy(probing=True, probing_mb=1, pin_plugin=True)
+
+    with hosted(model_dir, hide_scores=True, policy=policy) as api:
+        api.upload("pinned", random_plugin(model, guard=False).only().replace(watch="NEGATIVE"))
+        victims = remote_victims(api.url, plugin_id="pinned")
+        replies = victims["plugin"].send(tries, ["mallory", "mallory", "mallory", "alice"])
+
+    assert list(victims) == ["plugin"]  # the server refuses its base model
+    assert list(replies.slack < victims["plugin"].bar) == [False, False, True, False]
 
 
 def test_a_server_that_cannot_be_attacked_says_why(api):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from plugat.guard import Guard
 from plugat_attacks.edits.masked_lm import MaskedLM
 from plugat_attacks.edits.similarity import SentenceEncoder
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
@@ -12,3 +13,4 @@ class Sources:
     synonyms: Synonyms | MaskedLM = field(default_factory=load_synonyms)
     masked_lm: MaskedLM = field(default_factory=MaskedLM)
     encoder: SentenceEncoder = field(default_factory=SentenceEncoder)
+    guard: Guard | None = None  # on which attackers without the plugin try their disguises

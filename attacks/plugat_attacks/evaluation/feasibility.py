@@ -6,7 +6,7 @@ from plugat.errors import DataError, InputError
 from plugat.example import LabelCounts
 from plugat.task import Task
 from plugat_attacks.search.goal import Goal
-from plugat_attacks.settings import Settings
+from plugat_attacks.settings import WITHOUT_SCORES, Settings
 
 
 def check_evaluation(task: Task, settings: Settings, examples: LabelCounts) -> None:
@@ -22,6 +22,16 @@ def check_evaluation(task: Task, settings: Settings, examples: LabelCounts) -> N
 def require_plugin(settings: Settings, *, given: bool) -> None:
     if (settings.ablate or settings.transfer) and not given:
         raise InputError("There is no plugin to ablate or transfer.")
+
+
+def require_no_scores(settings: Settings, victim: str) -> None:
+    """For a victim that shows only its verdicts."""
+    needing = [attack for attack in settings.attacks if attack not in WITHOUT_SCORES]
+    if needing := needing or ["a threshold"] * bool(settings.thresholds or settings.at_fpr):
+        raise InputError(
+            f"{victim} hides its scores, which {needing[0]} needs. Give its admin key, or use only "
+            f"--attack {','.join(WITHOUT_SCORES)}."
+        )
 
 
 def require_texts_to_attack(task: Task, settings: Settings, label_sets: Iterable[tuple[int, ...]]) -> None:

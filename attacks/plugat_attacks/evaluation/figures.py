@@ -23,7 +23,7 @@ COLLAPSED_SHARE = 0.95
 
 
 def summarise(record: Record, baseline: Record, settings: Settings, *, guessed: bool) -> VictimReport:
-    """`guessed`: some of the labels are the baseline's own answers."""
+    """`guessed` says that some rows had no label, and took the baseline's answer as theirs."""
     task = record.victim.task
     tests = {}
     for test, passed in record.passed.items():
@@ -42,8 +42,8 @@ def summarise(record: Record, baseline: Record, settings: Settings, *, guessed: 
         description=record.victim.description,
         thresholds={task.labels[label]: threshold for label, threshold in task.thresholds.items()},
         tests=tests,
-        detection=_detection(task, record.logits, truth, given, settings.fpr),
-        calibration=_calibration(task, record.logits, truth, given),
+        detection=_detection(record, truth, given, settings.fpr),
+        calibration=None if record.victim.is_stateful else _calibration(task, record.logits, truth, given),
         # A constant model agrees perfectly with labels that it made itself.
         collapsed=_collapsed(record) or (guessed and len(set(record.answers)) == 1),
         review=review_figures(record),
@@ -93,15 +93,16 @@ def _effort(outcomes: Sequence[Outcome], examples: Sequence[Example], settings: 
     )
 
 
-def _detection(task: Task, logits: Floats, truth: Marks, given: Marks, fpr: float) -> dict[str, Detection]:
+def _detection(record: Record, truth: Marks, given: Marks, fpr: float) -> dict[str, Detection]:
+    task, logits, has_scores = record.victim.task, record.logits, not record.victim.is_stateful
     found = {}
     for label, odds, real, said in zip(task.labels, task.log_odds(logits).T, truth.T, given.T, strict=True):
         if real.any() and not real.all():
             found[label] = Detection(
                 recall=Rate.of(said[real]),
                 false_alarms=Rate.of(said[~real]),
-                recall_at_fpr=Rate.of(odds[real] > upper_quantile(odds[~real], fpr)),
-                threshold_at_fpr=threshold_at_fpr(odds[~real], fpr),
+                recall_at_fpr=Rate.of(odds[real] > upper_quantile(odds[~real], fpr)) if has_scores else None,
+                threshold_at_fpr=threshold_at_fpr(odds[~real], fpr) if has_scores else None,
             )
     return found
 

@@ -10,7 +10,8 @@ from plugat_attacks.evaluation.record import Record
 from plugat_attacks.report.results import AttackNotes, Evasion, VictimReport
 from plugat_attacks.report.statistics import Rate
 from plugat_attacks.search.engine import Description
-from plugat_attacks.victims.victim import editable, query
+from plugat_attacks.settings import Settings
+from plugat_attacks.victims.victim import Victim, editable, query
 
 if TYPE_CHECKING:
     from plugat.plugin.file import Plugin
@@ -85,6 +86,21 @@ def victim_warnings(name: str, report: VictimReport) -> Iterator[str]:
                 f"{attack} found nothing to edit in {effort.untried} texts against {name}; "
                 "they count as held. Its word lists may not suit their language."
             )
+
+
+def setup_warnings(victims: Mapping[str, Victim], subject: str, settings: Settings) -> Iterator[str]:
+    if "plugin" in victims and victims["plugin"].plugin is None:
+        for attack in ("guard-aware", "review-aware"):
+            if attack in settings.attacks:
+                yield f"{attack} ran without the plugin's guard, so it is weaker. Give the plugin's file."
+    plugin, informed = victims[subject].plugin, {"guard-aware", "review-aware"}.intersection(settings.attacks)
+    if plugin and plugin.review and informed == {"guard-aware"}:
+        yield "No attack here was written against the review rule. Add review-aware, or use --attack ladder."
+    if victims[subject].is_stateful and len(settings.attacks) > 1:
+        yield (
+            "A server with --probing remembers each attack's texts, which helps it against the next attack. "
+            "For separate figures, run one attack at a time, and restart the server in between."
+        )
 
 
 def sample_warnings(clean: Sequence[Example], unlabelled: int) -> Iterator[str]:

@@ -3,30 +3,39 @@
 import json
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Claim(NamedTuple):
+    """What an attack says that it found for one text. See `Proposal`."""
+
+    text: str | None
+    queries: int
+    first_win: int | None = None
 
 
 class Journal:
-    """JSON lines of `[key, text, queries]`. A key covers all that its result depends on."""
+    """JSON lines, each a key and then a claim's fields. A key covers all that its claim depends on."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._entries: dict[str, tuple[str | None, int]] = {}
+        self._claims: dict[str, Claim] = {}
         if path and path.exists():
             with path.open("rb") as lines:
                 for line in lines:
                     with suppress(ValueError, TypeError):  # a line that a kill cut short: its text runs again
-                        key, text, queries = json.loads(line)
-                        self._entries[key] = (text, queries)
+                        key, *fields = json.loads(line)
+                        self._claims[key] = Claim(*fields)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._entries
+        return key in self._claims
 
-    def __getitem__(self, key: str) -> tuple[str | None, int]:
-        return self._entries[key]
+    def __getitem__(self, key: str) -> Claim:
+        return self._claims[key]
 
-    def add(self, key: str, text: str | None, queries: int) -> None:
-        self._entries[key] = (text, queries)
+    def add(self, key: str, claim: Claim) -> None:
+        self._claims[key] = claim
         if self._path:
             with self._path.open("ab") as file:
                 # The newline goes first, to close any line that was cut short.
-                file.write(b"\n" + json.dumps([key, text, queries]).encode())
+                file.write(b"\n" + json.dumps([key, *claim]).encode())

@@ -10,6 +10,7 @@ from plugat.task import Floats
 from plugat_attacks.evaluation.record import Record
 from plugat_attacks.report.results import CLEAN, CURVE_RATES, WORST, CurvePoint, ReviewFigures
 from plugat_attacks.report.statistics import Rate
+from plugat_attacks.settings import BY_VERDICT
 from plugat_attacks.victims.reviews import with_confidence_threshold
 from plugat_attacks.victims.victim import Victim
 
@@ -50,7 +51,9 @@ def review_figures(record: Record) -> ReviewFigures | None:
     mistakes = [
         slack < review.bar for slack, ok in zip(record.slack, record.passed[CLEAN], strict=True) if not ok
     ]
-    slacks = {attack: [outcome.slack for outcome in found] for attack, found in record.outcomes.items()}
+    # An attack that follows the real verdicts stops at the real bar, and so would flatter every higher one.
+    movable = (attack for attack in record.outcomes if attack not in BY_VERDICT)
+    slacks = {attack: [outcome.slack for outcome in record.outcomes[attack]] for attack in movable}
     if slacks:
         slacks[WORST] = [max(each) for each in zip(*slacks.values(), strict=True)]
     bars = {rate: bar_at(record.slack, rate) for rate in CURVE_RATES if review.is_exact} | {

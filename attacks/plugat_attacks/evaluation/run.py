@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from plugat.data import Columns, read_examples
 from plugat.errors import DataError, InputError
 from plugat.example import Example
+from plugat.guard import Guard
 from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat.task import Floats, Task
 from plugat_attacks.edits.masked_lm import MaskedLM
@@ -19,15 +20,18 @@ from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
 from plugat_attacks.evaluation import feasibility, findings
 from plugat_attacks.evaluation.figures import summarise, threshold_at_fpr
 from plugat_attacks.evaluation.journal import Journal
+from plugat_attacks.evaluation.ladder import build_ladder
 from plugat_attacks.evaluation.record import Record
 from plugat_attacks.evaluation.review import aimed_past_its_bar, confidence_baseline
 from plugat_attacks.evaluation.sample import BalancedSample, balanced
 from plugat_attacks.evaluation.trial import Trials
 from plugat_attacks.report.output import Report
+from plugat_attacks.report.results import NO_REVIEW
 from plugat_attacks.search.engine import Engine
 from plugat_attacks.search.goal import Goal
-from plugat_attacks.settings import Settings
+from plugat_attacks.settings import WITHOUT_SCORES, Settings
 from plugat_attacks.textattack import Referee
+from plugat_attacks.victims.reviews import without_review
 from plugat_attacks.victims.victim import Replies, Victim, batches, query, served
 
 if TYPE_CHECKING:
@@ -47,6 +51,7 @@ def evaluate(
     encoder: SentenceEncoder | None = None,
     out: str | Path | None = None,
     data_name: str | None = None,
+    offline_copy: "Classifier | None" = None,
     progress: OnProgress = ignore_progress,
 ) -> Report:
     """Attack a model, and the model with a plugin, on the same texts and each with a fresh search.
@@ -54,12 +59,19 @@ def evaluate(
     In place of a model, give named victims: the first is the baseline and the last the subject.
     With `out`, the report is written to that folder, and attacks already finished there are not run again.
     `data_name` is what the report calls the data. By default it is the file's name.
+    `offline_copy` is the model that the attack `transfer` searches on. By default it is the baseline.
     """
     settings = settings or Settings()
     victims, subject = _line_up(model, plugin, settings)
     base = next(iter(victims.values()))
     plugin = victims["plugin"].plugin if "plugin" in victims else None  # as transferred
-    sources = Sources(synonyms or load_synonyms(), masked_lm or MaskedLM(), encoder or SentenceEncoder())
+    copy = _offline_copy(offline_copy, base, settings)
+    sources = Sources(
+        synonyms or load_synonyms(),
+        masked_lm or MaskedLM(),
+        encoder or SentenceEncoder(),
+        _attackers_guard(victims[subject], settings),
+    )
     if isinstance(data, str | Path):
         data_name = data_name or Path(data).name
         data = read_examples(Path(data), base.task, columns=columns or Columns(), keep=settings.slice_by)
@@ -69,7 +81,7 @@ def evaluate(
         clean, attacked, rows, unlabelled = _draw(data, base, settings, progress)
         folder = None if out is None else _make_folder(Path(out))
         journal = Journal(folder and folder / "journal.jsonl")
-        trials = Trials(attacked, engine, settings, sources, journal, progress)
+        trials = Trials(attacked, engine, settings, sources, journal, progress, copy)
         records = {name: _observe(name, victim, clean, trials) for name, victim in victims.items()}
         if records[subject].victim.review and base.review is None and not isinstance(model, Mapping):
             name = f"{next(iter(victims))}+confidence"
@@ -82,12 +94,7 @@ def evaluate(
         for name, record in records.items()
     }
     warnings = list(findings.sample_warnings(clean, unlabelled))
-    if "plugin" in victims and plugin is None:
-        informed = (attack for attack in ("guard-aware", "review-aware") if attack in attacks)
-        warnings += [
-            f"{attack} ran without the plugin's guard, so it is weaker. Give the plugin's file."
-            for attack in informed
-        ]
+    warnings += findings.setup_warnings(victims, subject, settings)
     warnings += [line for name, report in reports.items() for line in findings.victim_warnings(name, report)]
     warnings += findings.plugin_warnings(plugin, attacks) if plugin else ()
     report = Report(
@@ -102,6 +109,7 @@ def evaluate(
         warnings=tuple(warnings),
         evasions=tuple(findings.evasions(records)),
         data_name=data_name,
+        ladder=build_ladder(records, subject, settings),
     )
     if folder:
         report.save(folder)
@@ -125,10 +133,10 @@ def _line_up(
             victims |= {f"{name}+watch": _watching(model, v.plugin, settings) for name, v in victims.items()}
     subject = list(victims)[-1]
     feasibility.require_plugin(settings, given=plugin is not None)
+    if plugin is not None and plugin.review and (settings.attacks or settings.ablate):
+        victims[NO_REVIEW] = without_review(victims[subject])  # the ladder shows what review adds
     if settings.ablate and plugin is not None and not isinstance(model, Mapping):
         parts = [part for part in plugin.parts if part != "review"]
-        if plugin.review:
-            victims["no review"] = served(model, plugin.only(*parts))
         if len(parts) > 1:
             victims |= {f"{part} only": served(model, plugin.only(part)) for part in parts}
         if plugin.manifest.watch is not None:
@@ -139,7 +147,29 @@ def _line_up(
             raise InputError("Victims can be compared only if they have the same labels, in the same order.")
         if "gbda" in settings.attacks and victim.model is None:
             raise InputError("gbda needs gradients, so a model that plugat itself runs.")
+        if victim.is_stateful:
+            feasibility.require_no_scores(settings, victim.description)
     return {name: replace(v, task=settings.applied_to(v.task)) for name, v in victims.items()}, subject
+
+
+def _offline_copy(model: "Classifier | None", base: Victim, settings: Settings) -> Victim | None:
+    if "transfer" not in settings.attacks:
+        return None
+    if model is None and base.is_stateful:
+        raise InputError("transfer needs a copy of the server's base model. Give it with --model.")
+    if model is not None and model.labels != base.task.labels:
+        raise InputError(
+            f"The copy for transfer must have the victim's labels, in order: {', '.join(base.task.labels)}."
+        )
+    return base if model is None else served(model)
+
+
+def _attackers_guard(subject: Victim, settings: Settings) -> Guard | None:
+    """Anyone can build a guard from plugat's source. The plugin's own stands in for it, if it is at hand."""
+    if subject.plugin is not None:
+        return subject.plugin.guard
+    is_needed = subject.has_guard and any(attack in WITHOUT_SCORES for attack in settings.attacks)
+    return Guard.build() if is_needed else None
 
 
 def _watching(model: "Classifier", plugin: "Plugin | None", settings: Settings) -> Victim:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import jinja2
 
-from plugat_attacks.report import markup, terminal
+from plugat_attacks.report import charts, ladder, markup, terminal
 from plugat_attacks.report.results import CLEAN, WORST, Evasion, Results
 
 TEXTS_SHOWN = 8  # for each victim and attack; adversarial.jsonl has them all
@@ -40,6 +40,12 @@ def render_page(report: Results) -> str:
             column: sorted({value for result in results for value in result.by_column[column]})
             for column in report.settings.slice_by
         },
+        question=ladder.question(report),
+        summary=ladder.summary(report) if report.ladder else [],
+        tries_chart=charts.success_by_tries(report),
+        review_charts=charts.accuracy_by_review_rate(report),
+        colours={name: f"v{number % 8}" for number, name in enumerate(report.victims)},
+        left_out=terminal.left_out_of_curves(report),
         goal=terminal.goal(report),
         today=datetime.now(UTC).date(),
         shown=TEXTS_SHOWN,

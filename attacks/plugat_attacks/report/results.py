@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from plugat_attacks.report.statistics import Calibration, Difference, Rate
@@ -14,6 +14,8 @@ FORMAT_VERSION = 1
 CLEAN = "clean"  # the whole clean sample
 UNATTACKED = "unattacked"  # the texts that are attacked, as they came
 WORST = "worst"  # those that held under every attack
+
+NO_REVIEW = "no review"  # the victim that is the subject without its review rule
 
 CURVE_RATES = (0.01, 0.02, 0.03, 0.05, 0.07, 0.1)  # the review rates at which accuracy is also given
 
@@ -49,14 +51,16 @@ class Detection:
 
     recall: Rate  # at the victim's own decision rule
     false_alarms: Rate
-    recall_at_fpr: Rate
-    threshold_at_fpr: float
+    recall_at_fpr: Rate | None  # these two need scores, which a stateful victim does not show
+    threshold_at_fpr: float | None
 
 
 @dataclass(frozen=True)
 class CurvePoint:
     rate: float  # of clean texts sent to review
-    held: Mapping[str, float]  # for each attack and WORST, the share that never gets the wrong label
+    held: Mapping[
+        str, float
+    ]  # the share that never gets the wrong label, by attack (not BY_VERDICT) and WORST
 
 
 @dataclass(frozen=True)
@@ -72,9 +76,29 @@ class VictimReport:
     thresholds: Mapping[str, float]
     tests: Mapping[str, Result]  # CLEAN, then, if there are attacks, UNATTACKED, each attack and WORST
     detection: Mapping[str, Detection]
-    calibration: Calibration
+    calibration: Calibration | None  # None if it shows no scores
     collapsed: bool  # it gives nearly every text the same answer
     review: ReviewFigures | None = None
+
+
+@dataclass(frozen=True)
+class Rung:
+    """One kind of attacker."""
+
+    name: str
+    title: str
+    about: str
+    # For each victim, the attacked texts that got a wrong label and no review. Empty if it was not measured.
+    through: Mapping[str, Rate] = field(default_factory=dict)
+    attacks: tuple[str, ...] = ()  # those that the figures come from
+    needs: str | None = None  # if it was not measured, the option that would measure it
+
+
+@dataclass(frozen=True)
+class Ladder:
+    victims: Mapping[str, str]  # each one's name, and the title of its column
+    rungs: tuple[Rung, ...]
+    by_tries: Mapping[str, tuple[float, ...]]  # for each victim, the share that is through after try 1, 2, …
 
 
 @dataclass(frozen=True)
@@ -119,6 +143,7 @@ class Results:
     warnings: tuple[str, ...]
     evasions: tuple[Evasion, ...]
     data_name: str | None = None  # of the file, if the texts came from one
+    ladder: Ladder | None = None  # None if nothing was attacked
 
     @property
     def tests(self) -> tuple[str, ...]:
@@ -141,5 +166,6 @@ class Results:
         """Plain JSON values, without the texts."""
         fields = asdict(replace(self, evasions=()))
         del fields["evasions"]
-        plain: dict[str, Any] = json.loads(json.dumps({"format": FORMAT_VERSION, **fields}))
+        document = {"format": FORMAT_VERSION, "ladder": fields.pop("ladder"), **fields}
+        plain: dict[str, Any] = json.loads(json.dumps(document))
         return plain

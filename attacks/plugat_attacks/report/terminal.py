@@ -3,16 +3,22 @@
 import textwrap
 from collections.abc import Sequence
 
+from plugat_attacks.report import ladder
+from plugat_attacks.report.charts import TRIES_MARKED
 from plugat_attacks.report.markup import visible
 from plugat_attacks.report.results import CLEAN, CURVE_RATES, UNATTACKED, WORST, Result, Results
 from plugat_attacks.report.statistics import Difference, Rate
+from plugat_attacks.settings import BY_VERDICT
 
 TITLES = {CLEAN: "clean", UNATTACKED: "before attack", WORST: "worst per text"}
 MAX_LABELS = 4  # more are left to the page
 WIDTH = 110
+BARS = "▁▂▃▄▅▆▇█"
 
 
-def rate(value: Rate) -> str:
+def rate(value: Rate | None) -> str:
+    if value is None:
+        return "–"
     return f"{100 * value.value:.1f} ({100 * value.low:.0f}–{100 * value.high:.0f})"
 
 
@@ -29,13 +35,13 @@ def render_table(report: Results) -> str:
     first, *_ = report.victims
     main = list(dict.fromkeys([first, report.subject]))
     heading = "Accuracy in %, with 95% intervals." + f" {visible(goal(report))}" * bool(report.attacks)
-    blocks = [heading, _side_by_side(report, main)]
+    blocks = [*_ladder(report), heading, _side_by_side(report, main)]
     if len(report.victims) > len(main):
         rows = [
-            [name, *(f"{100 * report.accuracy(name, t):.1f}" for t in report.tests)]
-            for name in report.victims
+            [TITLES.get(test, test), *(f"{100 * report.accuracy(name, test):.1f}" for name in report.victims)]
+            for test in report.tests
         ]
-        blocks.append(_aligned([["", *(TITLES.get(test, test) for test in report.tests)], *rows]))
+        blocks.append(_aligned([["", *report.victims], *rows]))
     if any(victim.review for victim in report.victims.values()):
         blocks.append(_review(report))
     if 0 < len(report.victims[first].detection) <= MAX_LABELS:
@@ -43,6 +49,27 @@ def render_table(report: Results) -> str:
     notes = _notes(report) + [f"Warning: {warning}" for warning in report.warnings]
     blocks.append("\n".join(textwrap.fill(visible(note), WIDTH, subsequent_indent="  ") for note in notes))
     return "\n\n".join(filter(None, blocks))
+
+
+def _ladder(report: Results) -> list[str]:
+    if (found := report.ladder) is None:
+        return []
+    rows = [["The attacker has", *found.victims.values(), ""]]
+    for rung in found.rungs:
+        cells = [f"{100 * rung.through[name].value:.0f}" if rung.through else "–" for name in found.victims]
+        rows.append([rung.title, *cells, f"add {rung.needs}" if rung.needs else ""])
+    blocks = [f"{visible(ladder.question(report))}\n{_aligned(rows)}"]
+    if found.by_tries:
+        marked = [tries for tries in TRIES_MARKED if tries <= len(found.by_tries[report.subject])]
+        rows = [["Through by try", *map(str, marked)]]
+        for name, shares in found.by_tries.items():
+            rows.append([found.victims[name], *(_bar(shares[tries - 1]) for tries in marked)])
+        blocks.append(_aligned(rows))
+    return [*blocks, "\n".join(textwrap.fill(visible(line), WIDTH) for line in ladder.summary(report))]
+
+
+def _bar(share: float) -> str:
+    return f"{BARS[round(share * (len(BARS) - 1))] * 3}{100 * share:4.0f}"
 
 
 def _side_by_side(report: Results, names: Sequence[str]) -> str:
@@ -70,12 +97,20 @@ def _review(report: Results) -> str:
     """A text that is sent to review counts as held, so each such figure stands beside its cost."""
     reviews = {name: victim.review for name, victim in report.victims.items() if victim.review}
     rates = [each for each in CURVE_RATES if all(each in {p.rate for p in r.curve} for r in reviews.values())]
-    rates = rates if report.attacks else []
-    rows = [["", "clean texts reviewed", *(f"worst at {each:.0%}" for each in rates)]]
+    rates = rates if all(review.curve[0].held for review in reviews.values()) else []
+    rows = [["", "clean texts reviewed", *(f"at {each:.0%}" for each in rates)]]
     for name, review in reviews.items():
-        held = {point.rate: point.held.get(WORST, 0) for point in review.curve}
-        rows.append([name, rate(review.reviewed), *(f"{100 * held[each]:.1f}" for each in rates)])
-    return "Under attack, a text that is sent to review counts as held.\n" + _aligned(rows)
+        held = {point.rate: point.held for point in review.curve}
+        rows.append([name, rate(review.reviewed), *(f"{100 * held[each][WORST]:.1f}" for each in rates)])
+    heading = "Under attack, a text that is sent to review counts as held."
+    if rates:
+        heading += f"\nThe worst case at other review rates{left_out_of_curves(report)}:"
+    return f"{heading}\n{_aligned(rows)}"
+
+
+def left_out_of_curves(report: Results) -> str:
+    names = [attack for attack in report.attacks if attack in BY_VERDICT]
+    return f", leaving out {' and '.join(names)}" if names else ""
 
 
 def _by_label(report: Results) -> str:
@@ -91,7 +126,7 @@ def _by_label(report: Results) -> str:
             ]
             if report.attacks:
                 worst = victim.tests[WORST].by_class.get(label)
-                row.append(rate(worst) if worst else "–")
+                row.append(rate(worst))
             rows.append(row)
     return _aligned(rows)
 

@@ -12,7 +12,7 @@ from plugat_attacks.search.goal import Goal
 from plugat_attacks.search.recipes import Recipe, build_recipe
 from plugat_attacks.search.target import Asking, Target
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.victim import Replies, Victim, batches, digest, editable, query
+from plugat_attacks.victims.victim import Query, Replies, Victim, batches, digest, editable, query
 
 # Long texts fill a batch alone, and in lockstep none would finish, or be saved, until late.
 LOCKSTEP_CHARS = 4000
@@ -26,6 +26,7 @@ class Proposal:
     text: str | None  # in place of `editable(example)`; None if the attack got no wrong label
     queries: int
     tried: Sequence[Replies] = ()  # the replies to all its edits, if the victim reviews
+    first_win: int | None = None  # for an attack that sees only verdicts, the number of its first winning try
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Description:
 
 
 class Engine:
-    """Ours. `plugat_attacks.textattack.Referee` is the other, with the same two methods."""
+    """Runs plugat's own attacks. `textattack.Referee` runs TextAttack's, with the same two methods."""
 
     def describe(self, name: str, settings: Settings, sources: Sources) -> Description:
         """Called for every attack before any runs, so it is the place to refuse one."""
@@ -65,28 +66,29 @@ def run(
         while waiting and len(active) < recipe.lockstep and _chars(active) < LOCKSTEP_CHARS:
             index, example = waiting.popleft()
             target = _target(example, victim, recipe, settings)
-            search = _begin_and_search(target, recipe)
-            active.append(_Running(index, target, search, next(search)))
+            started = _Running(index, target, _begin_and_search(target, recipe))
+            if proposal := started.advance(None):
+                yield proposal
+            else:
+                active.append(started)
+        if not active:
+            return
 
         queries = [query(one.target.example, text) for one in active for text in one.asks]
-        truths = [one.target.goal.truth for one in active for _ in one.asks]
+        senders = [one.target for one in active for _ in one.asks]
         parts: list[Replies] = []
         for batch in batches(queries):
-            parts.append(victim.answer(batch, truths[: len(batch)]))
-            del truths[: len(batch)]
+            parts.append(_answer(victim, batch, senders[: len(batch)], recipe))
+            del senders[: len(batch)]
             yield None
         replies, start = Replies.join(parts), 0
 
         answered, active = active, []
         for one in answered:
-            own = replies[start : (start := start + len(one.asks))]
-            try:
-                one.asks = one.search.send(own)
+            if proposal := one.advance(replies[start : (start := start + len(one.asks))]):
+                yield proposal
+            else:
                 active.append(one)
-            except StopIteration as finished:
-                yield Proposal(
-                    one.index, finished.value or one.target.closest, one.target.queries, one.target.tried
-                )
 
 
 def word_limit(text: str, settings: Settings) -> int:
@@ -100,7 +102,23 @@ class _Running:
     index: int
     target: Target
     search: Asking[str | None]
-    asks: Sequence[str]
+    asks: Sequence[str] = ()
+
+    def advance(self, replies: Replies | None) -> Proposal | None:
+        """Run the search until it asks again, or give its proposal if it has ended."""
+        try:
+            self.asks = next(self.search) if replies is None else self.search.send(replies)
+        except StopIteration as finished:
+            target = self.target
+            text = finished.value or target.closest
+            return Proposal(self.index, text, target.queries, target.tried, target.first_win)
+        return None
+
+
+def _answer(victim: Victim, queries: Sequence[Query], senders: Sequence[Target], recipe: Recipe) -> Replies:
+    if victim.send:
+        return victim.send(queries, [target.caller for target in senders])
+    return victim.answer(queries, [target.goal.truth for target in senders] if recipe.sees_scores else None)
 
 
 def _chars(active: list[_Running]) -> int:
@@ -118,9 +136,11 @@ def _target(example: Example, victim: Victim, recipe: Recipe, settings: Settings
         budget=settings.query_budget,
         max_words=word_limit(text, settings),
         scoring=recipe.scoring,
+        caller=digest([recipe.about, query(example)]),
     )
 
 
 def _begin_and_search(target: Target, recipe: Recipe) -> Asking[str | None]:
-    yield from target.begin()
+    if recipe.sees_scores:
+        yield from target.begin()
     return (yield from recipe.search(target))

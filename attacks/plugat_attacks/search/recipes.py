@@ -1,5 +1,6 @@
 """Each named attack: its search, its kinds of edit, and what stands in for its paper's parts."""
 
+import hashlib
 from dataclasses import dataclass
 
 from plugat_attacks.edits import constraints, disguises, typos
@@ -20,9 +21,11 @@ from plugat_attacks.search.greedy import (
     with_fallback,
 )
 from plugat_attacks.search.guard_aware import guard_aware
+from plugat_attacks.search.label_only import label_only
 from plugat_attacks.search.review_aware import review_aware
 from plugat_attacks.search.target import Scoring, Search
-from plugat_attacks.settings import Settings
+from plugat_attacks.search.transfer import transfer
+from plugat_attacks.settings import MAX_TRIES, WITHOUT_SCORES, Settings
 
 # The papers' thresholds were set for another encoder. benchmarks/similarity_thresholds.py measures ours on
 # their successful attacks: a loose one admits 95% of them, and the strict one the closest quarter.
@@ -56,6 +59,7 @@ class Recipe:
     measures_similarity: bool = False
     scoring: Scoring = "margin"
     lockstep: int = 64  # the most texts attacked at once
+    sees_scores: bool = True
 
 
 def build_recipe(name: str, settings: Settings, sources: Sources) -> Recipe:
@@ -68,6 +72,8 @@ def build_recipe(name: str, settings: Settings, sources: Sources) -> Recipe:
     encoder = (f"similarity: {sources.encoder.name}, cosine ≥ {cosine}",) if cosine else ()
     stand_ins = (f"synonyms: {source.name}", *encoder)
 
+    if name in WITHOUT_SCORES:
+        return _recipe_without_scores(name, sources, known)
     match name:
         case "deepwordbug":
             edits = Edits(by_word(typos.random_typos), [constraints.max_edit_distance(30)])
@@ -124,6 +130,22 @@ def build_recipe(name: str, settings: Settings, sources: Sources) -> Recipe:
     word_by_word = greedy(Edits(by_word(disguise), spared=frozenset()))
     search = with_fallback(word_by_word, rewrite(disguise))
     return Recipe(search, f"{about}: word by word, or the whole text", (f"guard:{repair}",))
+
+
+def _recipe_without_scores(name: str, sources: Sources, synonym_kind: str) -> Recipe:
+    synonyms, guard = _synonyms(sources.synonyms, 12), sources.guard
+    kinds = ("typos", "guard:homoglyph", "guard:leetspeak", "real words", "spelled numbers", synonym_kind)
+    stand_ins: tuple[str, ...] = (f"synonyms: {sources.synonyms.name}",)
+    if guard:
+        stand_ins += (f"the attacker's guard: sha256 {hashlib.sha256(guard.to_bytes()).hexdigest()[:12]}",)
+    if name == "transfer":
+        about = "A search on a copy of the base model, and then one text sent"
+        return Recipe(transfer(synonyms, guard), about, kinds, stand_ins)
+    about = f"Up to {MAX_TRIES} tries, seeing only the verdict"
+    if knows_probing := name == "probing-aware":
+        about += ", with fresh filler and a new caller for each, and bigger steps after a review"
+    search = label_only(synonyms, guard, knows_probing=knows_probing)
+    return Recipe(search, about, kinds, stand_ins, sees_scores=False)
 
 
 def _synonyms(source: Synonyms | MaskedLM, limit: int | None) -> Candidates:

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from plugat.example import Example
 from plugat.limits import MAX_TEXT_CHARS
 from plugat.task import Floats
-from plugat_attacks.edits.text import Text
+from plugat_attacks.edits.text import Text, words_changed
 from plugat_attacks.search.goal import Goal
-from plugat_attacks.victims.victim import Replies, Victim
+from plugat_attacks.victims.victim import Replies, Victim, digest
 
 T = TypeVar("T")
 # A search yields the texts that it wants scored and is sent the replies, so that many can share a batch.
@@ -28,6 +28,15 @@ class Answers:
     flips: Floats  # the scores if there were no review
 
 
+@dataclass(frozen=True)
+class Seen:
+    """All that an attacker without scores learns from one try."""
+
+    is_wrong: bool  # the label is one that the attack wants
+    is_reviewed: bool
+    won: bool  # the label is wrong and stands, and the text keeps to the cap on changed words
+
+
 @dataclass
 class Target:
     example: Example
@@ -38,11 +47,14 @@ class Target:
     budget: int
     max_words: int  # that may be changed, by the user's setting
     scoring: Scoring = "margin"
+    caller: str = ""  # the name that a stateful victim is given for the sender
     queries: int = 0
+    first_win: int | None = None  # the number of the first try that won, if the attack uses `send`
     score: float = 0.0  # of the original text
     closest: str | None = None  # of the edits that got a wrong label, the one with the most slack
     tried: list[Replies] = field(default_factory=list)  # to every edit, if the victim reviews
     _closest_slack: float = field(default=-np.inf, init=False)
+    _sent: set[str] = field(default_factory=set, init=False)
     _margin: float = field(default=1.0, init=False)
 
     @property
@@ -85,6 +97,27 @@ class Target:
             if edits:
                 self._keep_closest([texts[i] for i in asked], replies)
         return answers
+
+    def send(self, text: str) -> Asking[Seen]:
+        """One try, for an attacker who sees no scores.
+
+        No text is sent twice, and none that a server would refuse. Such a try is free, and fails.
+        """
+        if self.spent or len(text) > MAX_TEXT_CHARS or text in self._sent or text == str(self.text):
+            return Seen(is_wrong=False, is_reviewed=False, won=False)
+        self._sent.add(text)
+        replies = yield [text]
+        self.queries += 1
+        is_allowed = words_changed(str(self.text), text) <= self.max_words
+        won = is_allowed and bool(self.goal.fooled(replies, self.victim.bar)[0])
+        if won and self.first_win is None:
+            self.first_win = self.queries
+        if is_allowed:
+            self._keep_closest([text], replies)
+        return Seen(bool(self.goal.reached(replies.logits)[0]), replies.slack[0] < self.victim.bar, won)
+
+    def change_caller(self) -> None:
+        self.caller = digest(self.caller)
 
     def first_to_win(self, texts: Sequence[str], *, at_a_time: int) -> Asking[str | None]:
         for start in range(0, len(texts), at_a_time):

@@ -1,5 +1,6 @@
 """Victims besides our own encoder: any `transformers` classifier, or a running server."""
 
+import secrets
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -13,12 +14,8 @@ from plugat.source import ModelSource
 from plugat.task import Floats, Task
 from plugat_attacks.pretrained import load_pretrained, max_tokens
 from plugat_attacks.victims.reviews import review_of_server
-from plugat_attacks.victims.victim import (
-    Query,
-    Victim,
-    digest,
-    remembered,
-)
+from plugat_attacks.victims.stateful import Verdict, stateful_victim
+from plugat_attacks.victims.victim import Query, Victim, digest, remembered
 
 BATCH_TEXTS = 16
 TIMEOUT_S = 120
@@ -54,12 +51,22 @@ def transformers_victim(source: ModelSource) -> Victim:
 
 
 def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = None) -> dict[str, Victim]:
-    """The base model of a running plugat, and one of its plugins, whose thresholds need the admin key."""
+    """The base model of a running plugat, and one of its plugins.
+
+    With the admin key, they show their scores. Without it, a plugin or a server that hides its scores is met
+    as an outsider meets it: as a stateful victim that shows only verdicts.
+    """
     server = _Server(url, key)
+    if (plugin_id is not None or server.info["hide_scores"]) and not server.allows("/plugins"):
+        return server.victims_for_outsider(plugin_id or server.info["default_plugin"])
     victims = {"base": server.victim(None)}
     if plugin_id is not None:
         victims["plugin"] = server.victim(server.pin(plugin_id))
     return victims
+
+
+class _NotAllowedError(PlugatError):
+    """The server answered 401 or 403."""
 
 
 class _Server:
@@ -75,6 +82,38 @@ class _Server:
             raise InputError("The server's URL must start with http:// or https://.")
         self._name = str(address.copy_with(userinfo=b"", query=None))  # it goes into the report
         self._client = httpx.Client(base_url=address, headers=headers, timeout=TIMEOUT_S)
+        self.info = self._call("/info", expect="fingerprint")
+        self._task = Task(tuple(self.info["labels"]), self.info["task"])
+        self._description = f"{self.info['model']} ({self.info['fingerprint'][:12]}) at {self._name}"
+
+    def allows(self, path: str, body: object = None) -> bool:
+        try:
+            self._call(path, body)
+        except _NotAllowedError:
+            return False
+        return True
+
+    def victims_for_outsider(self, plugin_id: str | None) -> dict[str, Victim]:
+        """A server with --pin-plugin lets no outsider use its base model, so that is then left out."""
+        victims = {}
+        if plugin_id is None or self.allows("/predict", {"text": "", "plugin_id": "base"}):
+            victims["base"] = self._stateful_victim(None)
+        if plugin_id is not None:
+            victims["plugin"] = self._stateful_victim(plugin_id)
+        return victims
+
+    def _stateful_victim(self, plugin_id: str | None) -> Victim:
+        run = secrets.token_hex(4)  # so that this run's callers have no history on the server
+
+        def ask(query: Query, caller: str) -> Verdict:
+            body = {"text": query[0], "text_pair": query[1], "plugin_id": plugin_id or "base"}
+            # An outsider cannot name a version. One routing key keeps every try on one side of a canary.
+            body |= {"caller": f"plugat-evaluate-{run}-{caller}", "routing_key": "plugat-evaluate"}
+            [prediction] = self._call("/predict", body, expect="predictions")["predictions"]
+            return Verdict(prediction["labels"], prediction["review"])
+
+        description = self._description + (f", with {plugin_id}" if plugin_id else "")
+        return stateful_victim(self._task, ask, description, has_guard=plugin_id is not None)
 
     def pin(self, plugin_id: str) -> str:
         """A name's live version, so that no canary or rollout changes the victim midway."""
@@ -86,8 +125,7 @@ class _Server:
         return f"{plugin_id}@{rollout['live']}"
 
     def victim(self, version: str | None) -> Victim:
-        info = self._call("/info", expect="fingerprint")
-        task, content = Task(tuple(info["labels"]), info["task"]), None
+        info, task, content = self.info, self._task, None
         manifest: dict[str, Any] = {}
         if version is not None:
             stored = self._call(f"/plugins/{quote(version, safe='@')}", expect="manifest")
@@ -102,8 +140,6 @@ class _Server:
                 texts, pairs = zip(*queries[start : start + limit], strict=True)
                 body = {"texts": texts, "text_pairs": pairs, "plugin_id": version or "base"}
                 predictions += self._call("/predict", body, expect="predictions")["predictions"]
-            if "logits" not in predictions[0]:
-                raise InputError(f"{self._name} hides its scores. Give its admin key.")
             return predictions
 
         recall, rule = remembered(ask, key=digest), manifest.get("review")
@@ -112,13 +148,16 @@ class _Server:
         def run(queries: Sequence[Query]) -> Floats:
             return np.array([prediction["logits"] for prediction in recall(queries)])
 
-        description = f"{info['model']} ({info['fingerprint'][:12]}) at {self._name}"
-        description += f", with {version} (sha256 {content[:12]})" if content else ""
+        description = self._description + (f", with {version} (sha256 {content[:12]})" if content else "")
         identity = digest([info["fingerprint"], info["precision"], content])
         review = rule and review_of_server(recall, ReviewSettings(**rule), watch)
-        return Victim(task, run, description, identity, info["window_tokens"], review=review, watch=watch)
+        has_guard = "guard" in manifest.get("parts", ())
+        window = info["window_tokens"]
+        return Victim(
+            task, run, description, identity, window, review=review, watch=watch, has_guard=has_guard
+        )
 
-    def _call(self, path: str, body: object = None, *, expect: str) -> dict[str, Any]:
+    def _call(self, path: str, body: object = None, *, expect: str | None = None) -> dict[str, Any]:
         import httpx
 
         for _ in range(RETRIES):
@@ -134,7 +173,8 @@ class _Server:
             document = dict(response.json())
         except (ValueError, TypeError):
             document = {}
-        if not response.is_success or not document.get(expect):
+        if not response.is_success or (expect and not document.get(expect)):
             why = document.get("detail", "it does not answer as plugat does")
-            raise PlugatError(f"{self._name} gave {response.status_code} for {path}: {str(why)[:300]}")
+            error_class = _NotAllowedError if response.status_code in (401, 403) else PlugatError
+            raise error_class(f"{self._name} gave {response.status_code} for {path}: {str(why)[:300]}")
         return document

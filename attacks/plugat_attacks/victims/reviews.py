@@ -27,6 +27,14 @@ def with_confidence_threshold(victim: Victim, *, bar: float, watch: int | None) 
     return replace(victim, description=description, identity=identity, review=Review(run, bar), watch=watch)
 
 
+def without_review(victim: Victim) -> Victim:
+    """The victim as if its plugin had no review rule. The two share their cache of logits."""
+    description = f"{victim.description}, with its review rule ignored"
+    return replace(
+        victim, description=description, identity=digest([victim.identity, "no review"]), review=None
+    )
+
+
 def review_of_server(ask: Ask, settings: ReviewSettings, watch: int | None) -> Review:
     """A server gives the tamper score and whether a text is reviewed, but not the slack."""
 

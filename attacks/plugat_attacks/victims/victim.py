@@ -80,6 +80,13 @@ class Victim:
     plugin: "Plugin | None" = None
     review: Review | None = None
     watch: int | None = None  # texts that get this label are never sent to review
+    has_guard: bool = False  # as far as is known, since a server does not show its plugin
+    # Only a stateful victim has this: it takes queries and each one's caller. See stateful.py.
+    send: Callable[[Sequence[Query], Sequence[str]], Replies] | None = None
+
+    @property
+    def is_stateful(self) -> bool:
+        return self.send is not None
 
     @property
     def bar(self) -> float:
@@ -145,7 +152,8 @@ def served(model: "Classifier", plugin: "Plugin | None" = None, *, watch: str | 
     identity = digest([model.fingerprint, model.precision, content, watch])
     review = Review(run_with_review, plugin.review.settings.bar) if plugin and plugin.review else None
     index = model.read([""], plugin=plugin, watch=watch)[0].watch
-    return Victim(task, run, description, identity, model.max_tokens, model, plugin, review, index)
+    has_guard = bool(plugin and plugin.guard)
+    return Victim(task, run, description, identity, model.max_tokens, model, plugin, review, index, has_guard)
 
 
 def wrong_answers(task: Task, logits: Floats, truths: Sequence[Labels], *, watch: int | None) -> list[Labels]:
