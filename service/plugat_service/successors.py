@@ -20,8 +20,7 @@ from plugat_service.service import Service
 from plugat_service.storage.revisions import Version
 from plugat_trainer.recipe import Recipe
 
-NEXT_VERSION_MINUTES = 2.0  # at most, unless the request gives a budget. It starts from a trained version.
-_BUDGET = {"preset", "epochs", "minutes"}
+_BUDGET = {"preset", "epochs", "minutes"}  # a request that gives one of these replaces them all
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,10 @@ def next_version(service: Service, request: Request) -> Submission:
     plugin_id = request.given.plugin_id or _first_version(name, rollout)
     earlier_name, version = service.registry.resolve(plugin_id) if plugin_id else (name, None)
     manifest = version and service.registry.manifest(earlier_name, version)
-    known = {field.name for field in dataclasses.fields(Recipe)} - {"watch"}  # a label may have a new name
-    inherited = {key: value for key, value in (manifest.recipe if manifest else {}).items() if key in known}
+    wanted = {field.name for field in dataclasses.fields(Recipe)} - {"watch"}  # a label may have a new name
     if _BUDGET & request.changes.keys():
-        inherited = {key: value for key, value in inherited.items() if key not in _BUDGET}
-    else:
-        inherited["minutes"] = min(inherited.get("minutes") or NEXT_VERSION_MINUTES, NEXT_VERSION_MINUTES)
+        wanted -= _BUDGET
+    inherited = {key: value for key, value in (manifest.recipe if manifest else {}).items() if key in wanted}
     recipe = Recipe(**{**inherited, **request.changes})
     watch = recipe.watch or (manifest.labels.index(manifest.watch) if manifest and manifest.watch else None)
     if not (verdicts := _verdict_rows(service, name, watch)):

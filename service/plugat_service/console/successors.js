@@ -14,19 +14,25 @@ const form = $("form", dialog);
 const fields = form.elements;
 let opened; // {route, name}
 
-export const openNextVersion = ({ name }) =>
-  open("train-from-verdicts", name, `Train the next version of ${name}`, "Up to 2");
+export const openNextVersion = (plugin) =>
+  open("train-from-verdicts", plugin, `Train the next version of ${plugin.name}`, plugin.rollout);
 
-export const openRefit = ({ name }) => open("refit", name, `Refit ${name} to this model`, "As before");
+export const openRefit = (plugin) =>
+  open("refit", plugin, `Refit ${plugin.name} to this model`, Object.values(plugin.other_bases).at(-1));
 
-function open(route, name, title, minutes) {
+/** The job goes on from the live version of `rollout`. */
+function open(route, { name, versions }, title, rollout) {
   opened = { route, name };
   form.reset();
-  fields.minutes.placeholder = minutes;
+  // The service has the files of a version only if one of its jobs made it.
+  const wasUploaded = versions.some(({ version, job_id: job }) => version === rollout?.live && !job);
+  fields.dataset.required = wasUploaded;
   for (const hint of form.querySelectorAll("[data-route]")) hint.hidden = hint.dataset.route !== route;
   const offerFiles = (datasets) => {
-    offer(fields.dataset, [AS_BEFORE, ...datasetChoices(datasets)]);
-    offer(fields.must_pass, [AS_BEFORE, [NONE, "No file"], ...datasetChoices(datasets)]);
+    const ask = ["", datasets.length ? "Choose a file" : "Upload a file under Train first"];
+    const files = datasetChoices(datasets);
+    offer(fields.dataset, [wasUploaded ? ask : AS_BEFORE, ...files]);
+    offer(fields.must_pass, [...(wasUploaded ? [] : [AS_BEFORE]), [NONE, "No file"], ...files]);
   };
   offerFiles([]);
   openDialog(dialog, title);

@@ -60,7 +60,7 @@ def test_verdicts_become_evasions_must_pass_rows_and_examples(idle, guarded):
         "the music was lovely": ("must_pass", [1]),
     }
     assert job["files"]["verdicts"] == "5 (evasions: 1, must pass: 2, other examples: 2)"
-    assert (job["start_from"], job["dataset_id"], job["options"]["minutes"]) == ("p@1", dataset, 2)
+    assert (job["start_from"], job["dataset_id"], job["options"]["minutes"]) == ("p@1", dataset, None)
 
 
 def test_the_recipe_and_files_are_inherited_and_must_pass_rows_are_never_dropped_unasked(idle, plugins):
@@ -75,6 +75,7 @@ def test_the_recipe_and_files_are_inherited_and_must_pass_rows_are_never_dropped
     def train(**body):
         return idle.post("/train-from-verdicts", json={"name": "p", **body})
 
+    assert ok(train(), 202)["options"]["minutes"] == 30
     job = ok(train(epochs=3), 202)
     assert [job["options"][name] for name in ("seed", "epochs", "minutes")] == [7, 3, None]
     assert job["files"]["must_pass"] == "required.jsonl"
