@@ -1,6 +1,9 @@
 """Replicas with an old and a new base model share one store, as they do in a rolling update."""
 
 import logging
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -53,6 +56,52 @@ def test_a_new_base_is_ready_once_it_has_a_version_and_each_base_serves_its_own(
     assert (old.answers("p"), new.answers("p")) == ("p@1", "p@3")
     assert ok(old.get("/plugins/p"))["other_bases"] == {
         refitted.manifest.base.fingerprint: {"live": 3, "canary": None, "shadow": None}
+    }
+
+
+def test_no_request_fails_in_a_rolling_update_that_trusts_ready(
+    location, model_dir, new_dir, plugins, refitted
+):
+    answers, done = Counter(), threading.Event()
+
+    def call(base, api):
+        """As a load balancer would, with no pause between the probe and the request, and no retry."""
+        while not done.wait(0.01):
+            if api.get("/ready").is_success:
+                for name in ("p", "q"):
+                    response = api.post("/predict", json={"text": "a great film", "plugin_id": name})
+                    answers[base, response.status_code, response.json().get("plugin_id")] += 1
+            else:
+                answers[base, "not ready"] += 1
+
+    def wait_for_more(*outcome):
+        seen = answers[outcome]
+        until(lambda: answers[outcome] > seen + 1)
+
+    with hosted(model_dir, store=location) as old:
+        for name in ("p", "q"):
+            old.upload(name, plugins[0])
+        with hosted(new_dir, store=location) as new, ThreadPoolExecutor(2) as pool:
+            callers = [pool.submit(call, "old", old), pool.submit(call, "new", new)]
+            try:
+                new.upload("p", refitted)
+                wait_for_more("new", "not ready")  # q still has no version for it
+                new.upload("q", refitted)
+                wait_for_more("new", 200, "q@2")
+                old.upload("p", plugins[1])  # a fix for the old base, in the middle of the update
+                old.roll_out("p", live=3)
+                new.service.registry.follow()
+                wait_for_more("old", 200, "p@3")
+                wait_for_more("new", 200, "p@2")
+            finally:
+                done.set()
+            for caller in callers:
+                caller.result()
+
+    assert set(answers) == {
+        ("new", "not ready"),
+        *(("new", 200, version) for version in ("p@2", "q@2")),
+        *(("old", 200, version) for version in ("p@1", "p@3", "q@1")),
     }
 
 
