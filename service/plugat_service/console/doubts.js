@@ -60,7 +60,8 @@ export function worstReading(details, given) {
     "div.reading",
     h(
       "p.hint",
-      flips ? ["Read this way, it would be ", labels] : ["At its worst, it is still ", labels],
+      "A test, not a guess: doubtful words are swapped for words that count against the label. ",
+      flips ? ["Read this way, it would be ", labels] : ["Even so, it is still ", labels],
       ":",
     ),
     [worst.text, worst.text_pair].map(

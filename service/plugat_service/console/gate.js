@@ -1,4 +1,4 @@
-// What a training found, beyond its accuracies: why it failed its gate, and how a refit compares.
+// What a training found, beyond its accuracies: the tricks, why it failed its gate, and how a refit compares.
 
 import { h } from "./dom.js";
 import { labelsOf } from "./doubts.js";
@@ -46,6 +46,27 @@ export function failingRows(rows, metrics, onForget) {
     h("h3", "Must-pass rows that it gets wrong"),
     h("ul.copies", shown.map(row)),
     total > shown.length && h("p.hint", `And ${count(total - shown.length)} more. See its full report.`),
+  );
+}
+
+/** Each disguise that the guard has learned, and both sides of it: what is caught, and what is flagged. */
+export const tricksOf = ({ tricks }) => listed(tricks).filter(Boolean).map(trick);
+
+function trick({ changes, is_new: isNew, label, caught, flagged }, at) {
+  const row = (title, rate) =>
+    rate && [title, count(rate.texts), ...[rate.before, rate.after, rate.undisguised].map(percent)];
+  const rows = [
+    row([h("b", spelled(label)), " that is caught"], caught),
+    row("Other texts that are flagged", flagged),
+  ].filter(Boolean);
+  return h(
+    "section.trick",
+    h("h3", `Trick ${at + 1}, ${isNew ? "learned from the evasions" : "kept from before"}`),
+    h(
+      "ul",
+      listed(changes).map((change) => h("li", spelled(change))),
+    ),
+    rows.length > 0 && table(["Held-out rows that wear it", "Texts", "Base", "Plugin", "Undisguised"], rows),
   );
 }
 

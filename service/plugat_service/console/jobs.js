@@ -4,7 +4,7 @@ import { lossCurve } from "./curve.js";
 import { h } from "./dom.js";
 import { change, isMeasured, warningsOf } from "./figures.js";
 import { duration, moment, sentence } from "./format.js";
-import { failedGate, failingRows, refitComparison } from "./gate.js";
+import { failedGate, failingRows, refitComparison, tricksOf } from "./gate.js";
 import { spelled } from "./text.js";
 
 const TONES = { queued: "plain", running: "busy", succeeded: "good", failed: "bad", cancelled: "plain" };
@@ -53,7 +53,11 @@ export function jobCard(job, version, { failing, onCancel, onForget, onShadow })
   return h(
     "article.card",
     { "data-key": "job", "aria-labelledby": "job-title" },
-    h("div.bar", h("h2", { id: "job-title", tabindex: -1 }, titleOf(job)), status(job)),
+    h(
+      "div.bar",
+      h("h2", { id: "job-title", tabindex: -1 }, titleOf(job)),
+      version?.failed ? h("span.badge.bad", "failed its gate") : status(job),
+    ),
     inputs(job),
     isOpen(job) && progressOf(job),
     errorOf(job),
@@ -107,6 +111,7 @@ function result(version, failing, onForget) {
       optional("Held-out evasions", metrics.evasions),
       optional("Must-pass rows", metrics.must_pass),
     ),
+    tricksOf(metrics),
     refitComparison(metrics),
   );
 }

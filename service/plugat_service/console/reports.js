@@ -7,7 +7,7 @@ import { $, h, offer, render } from "./dom.js";
 import { alertOf, announce, loading, onSubmit, openDialog, poller, reporting } from "./feedback.js";
 import { figuresOf, figureTable, warningsOf } from "./figures.js";
 import { moment } from "./format.js";
-import { failedGate, refitComparison } from "./gate.js";
+import { failedGate, refitComparison, tricksOf } from "./gate.js";
 import { errorOf, fileOf, isOpen, progressOf } from "./jobs.js";
 import { isUsable } from "./picker.js";
 import { spelled } from "./text.js";
@@ -99,6 +99,7 @@ function training({ manifest, failed }, job) {
     failed && failedGate(metrics),
     warningsOf(warnings),
     figureTable({ clean, balanced, ...attacks, evasions, must_pass }),
+    tricksOf(metrics),
     refitComparison(metrics),
     job && downloads(job, ["html", "json"]),
   );

@@ -38,8 +38,8 @@ export function reviewCard(item, { alone, onAlone }) {
         pair !== null && typed(pair, review, "text_pair"),
       ),
       (repaired || repairedPair) && part("As the guard read it", null, plain(repaired), plain(repairedPair)),
-      worst && part("Least favourable reading", null, worst),
       copies.length > 0 && nearCopies(item, copies, { alone, onAlone }),
+      worst && part("Least favourable reading", null, worst),
     ),
     h("div.answers", side("The caller was told", served), shadow && side("The shadow said", shadow)),
   );

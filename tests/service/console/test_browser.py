@@ -17,6 +17,7 @@ from tests.service.console.visitor import (
     press,
     reviews_csv,
     sign_in,
+    sign_out,
     tab_to,
     upload,
 )
@@ -48,7 +49,7 @@ def test_only_the_admin_key_opens_it_and_only_while_the_service_takes_it(page, a
     page.keyboard.type("another\n")
     expect(page.get_by_text("No jobs yet")).to_be_visible()
 
-    press(page, "Sign out")
+    sign_out(page)
     expect(page.get_by_label("Admin key")).to_be_visible()
     assert page.evaluate("sessionStorage.length + localStorage.length + document.cookie.length") == 0
 
@@ -59,10 +60,11 @@ def test_signing_out_empties_the_page_though_the_service_hangs(page):
     expect(base).to_contain_text("private")
 
     # All in one step, so this is the page as it stays for as long as the reload takes.
-    left = page.evaluate("""() => {
-        document.querySelector("#sign-out").click();
-        return [document.body.textContent, document.querySelector("textarea").value, document.title];
-    }""")
+    with page.expect_event("load"):  # see sign_out
+        left = page.evaluate("""() => {
+            document.querySelector("#sign-out").click();
+            return [document.body.textContent, document.querySelector("textarea").value, document.title];
+        }""")
 
     assert "private" not in left[0]
     assert left[1:] == ["", "Sign in · plugat"]

@@ -152,3 +152,22 @@ def test_an_evaluation_gives_a_version_its_attacked_accuracy_and_can_be_repeated
     press(page, "Evaluate reviews@2 the same way")
     expect(two).to_contain_text(after)
     expect(one).to_contain_text(after)
+
+
+def test_a_learned_trick_is_shown_with_both_of_its_sides(page, api, plugins):
+    caught = {"texts": 120, "before": 0.05, "after": 0.925, "undisguised": 0.975}
+    flagged = {"texts": 400, "before": 0.0, "after": 0.02, "undisguised": 0.005}
+    trick = {"changes": ["Drops <vowels>."], "is_new": True, "label": "NEGATIVE"}
+    tricks = [trick | {"caught": caught, "flagged": flagged}, trick | {"is_new": False}]
+    api.upload("reviews", plugins[0].replace(metrics=FIGURES | {"tricks": tricks}))
+
+    sign_in(page, "plugins/reviews@1")
+
+    new, kept = page.locator(".trick").nth(0), page.locator(".trick").nth(1)
+    expect(new.get_by_role("listitem")).to_have_text(["Drops <vowels>."])
+    expect(new.get_by_role("row", name="NEGATIVE that is caught").get_by_role("cell")).to_have_text(
+        ["120", "5.0%", "92.5%", "97.5%"]
+    )
+    expect(new.get_by_role("row", name="Other texts that are flagged")).to_contain_text("2.0%")
+    expect(kept.get_by_role("heading")).to_have_text("Trick 2, kept from before")
+    assert_accessible(page)

@@ -16,6 +16,7 @@ from tests.service.console.visitor import (
     hold,
     press,
     sign_in,
+    sign_out,
 )
 from tests.service.harness import hosted, ok, review_if, until
 from tests.tiny import THINGS, build_model, random_plugin, review_rows, reviewing_plugin
@@ -76,7 +77,7 @@ def test_a_moderator_works_the_queue_by_keyboard(page, api, model):
     expect(alert(page)).to_contain_text("was not saved")
     expect(typed).to_have_text(SCAM.format("gate"))
     assert ok(api.get("/reviews"))["reviews"] == []
-    press(page, "Sign out")
+    sign_out(page)
     until(lambda: ok(api.get("/reviews"))["reviews"])
 
 
@@ -165,10 +166,10 @@ def test_a_wave_is_reviewed_trained_on_shadowed_and_fixed(page, api, model):
 
     page.get_by_role("navigation").get_by_role("link", name="Plugins").click()
     press(page, "Train the next version of p")
-    page.keyboard.press("Enter")
-    expect(alert(page.get_by_role("dialog"))).to_contain_text("Give the examples")  # p@1 was uploaded
+    examples = choice(page.get_by_role("dialog"), "Examples")
+    expect(examples.locator("option:checked")).to_have_text("Choose a file")  # since p@1 was uploaded
     assert_accessible(page)
-    choice(page.get_by_role("dialog"), "Examples").select_option(index=1)
+    examples.select_option(index=1)
     press(page, "Start training")
     expect(page.get_by_role("status")).to_have_text("Training of p@2: succeeded.")
     expect(page.locator(".inputs")).to_contain_text(f"{judged} (evasions: {judged - 1}, must pass: 0")

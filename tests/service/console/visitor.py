@@ -22,6 +22,12 @@ def sign_in(page, view, key=KEY):
     expect(page.get_by_role("navigation")).to_be_visible()
 
 
+def sign_out(page):
+    """It waits for the reload, since closing a page in the middle of one can hang Playwright."""
+    with page.expect_event("load"):
+        press(page, "Sign out")
+
+
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
