@@ -142,10 +142,9 @@ def test_a_version_that_fails_its_gate_says_so_everywhere_and_answers_only_by_fo
     ruinous = BRIEF | {"epochs": 3, "learning_rate": 1.0, "strength": 1.0, "max_clean_drop": 0}
     api.submit("/train-plugin", name="bad", examples=review_rows(200), **ruinous)
     sign_in(page, "train")
-    expect(page.locator("#jobs .badge")).to_have_text("succeeded")
+    expect(page.locator("#jobs .badge")).to_have_text("failed its gate")
     assert ok(api.get("/plugins/bad@1"))["failed"]
     expect(page.locator("#jobs")).to_contain_text("It failed its gate")
-    expect(page.locator("[data-key=job] .badge")).to_have_text("failed its gate")
 
     go_to(page, "Plugins")
     expect(page.get_by_text("Nothing is live")).to_be_visible()
