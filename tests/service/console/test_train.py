@@ -31,14 +31,14 @@ def test_a_file_becomes_a_plugin(page, api):
     brief = {"epochs": 2, "repairs": [], "attack_samples": 2}  # the form has no field for these
     page.route("**/train-plugin", lambda r: r.continue_(post_data=r.request.post_data_json | brief))
     sign_in(page, "train")
-    for method in filter(None, values(page.get_by_label("Method"))):
+    for method in filter(None, values(choice(page, "Method"))):
         assert Recipe(method=method).method == method
     upload(page, reviews_csv())
     expect(picker(page).locator(".meters div")).to_have_text(["NEGATIVE30", "POSITIVE30"])
 
     page.get_by_label("Name", exact=True).fill("reviews")
-    page.get_by_label("Minutes of training").fill("3")
-    page.get_by_label("Method").select_option("fat")
+    page.get_by_role("spinbutton", name="Minutes of training").fill("3")
+    choice(page, "Method").select_option("fat")
     press(page, "Start training")
     expect(page.get_by_role("heading", name="Training of reviews")).to_be_focused()
     expect(page.locator("#jobs").get_by_role("progressbar")).to_be_visible()
