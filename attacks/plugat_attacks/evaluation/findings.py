@@ -10,7 +10,7 @@ from plugat_attacks.evaluation.record import Record
 from plugat_attacks.report.results import AttackNotes, Evasion, VictimReport
 from plugat_attacks.report.statistics import Rate
 from plugat_attacks.search.engine import Description
-from plugat_attacks.settings import Settings
+from plugat_attacks.settings import BY_VERDICT, MAX_TRIES, Settings
 from plugat_attacks.victims.victim import Victim, editable, query
 
 if TYPE_CHECKING:
@@ -71,11 +71,6 @@ def victim_warnings(name: str, report: VictimReport) -> Iterator[str]:
     for attack, result in report.tests.items():
         if (effort := result.effort) is None:
             continue
-        if effort.out_of_budget > 0.05 * effort.attacked:
-            yield (
-                f"{attack} ran out of queries on {effort.out_of_budget} texts against {name}; "
-                "they count as held. A larger budget may lower the figure."
-            )
         if effort.rejected:
             yield (
                 f"{effort.rejected} successes that {attack} claimed against {name} did not stand "
@@ -86,6 +81,29 @@ def victim_warnings(name: str, report: VictimReport) -> Iterator[str]:
                 f"{attack} found nothing to edit in {effort.untried} texts against {name}; "
                 "they count as held. Its word lists may not suit their language."
             )
+
+
+def budget_warnings(reports: Mapping[str, VictimReport], settings: Settings) -> Iterator[str]:
+    """One for all attacks and victims, or they would fill the top of the page."""
+    shares = {
+        attack: max(
+            (
+                effort.out_of_budget / effort.attacked
+                for report in reports.values()
+                if (effort := report.tests[attack].effort) and effort.attacked
+            ),
+            default=0,
+        )
+        for attack in settings.attacks
+        if attack not in BY_VERDICT or settings.query_budget < MAX_TRIES  # it stops there by design
+    }
+    if short := [
+        f"{attack} (up to {share:.0%} of texts)" for attack, share in shares.items() if share > 0.05
+    ]:
+        yield (
+            f"These attacks ran out of queries: {', '.join(short)}. Those texts count as held, "
+            "so a larger --query-budget may get more through."
+        )
 
 
 def setup_warnings(victims: Mapping[str, Victim], subject: str, settings: Settings) -> Iterator[str]:

@@ -18,7 +18,8 @@ _TRIES = {
 def build_ladder(records: Mapping[str, Record], subject: str, settings: Settings) -> Ladder | None:
     if not (attacks := settings.attacks):
         return None
-    titles = {name: name for name in (next(iter(records)), NO_REVIEW, subject) if name in records}
+    names = [name for name in (next(iter(records)), NO_REVIEW, subject) if name in records]
+    titles = {name: "base model" if name == "base" else name for name in names}
     if NO_REVIEW in titles:
         titles |= {NO_REVIEW: f"{subject}, no review", subject: f"{subject} with review"}
     shown = {name: records[name] for name in titles}
@@ -59,7 +60,7 @@ def build_ladder(records: Mapping[str, Record], subject: str, settings: Settings
         needs="--attack transfer",
     )
     add(
-        ("scores", "The scores", "Sees how close each try came"),
+        ("scores", "The scores", "Sees the model's confidence, so how close each try came"),
         [attack for attack in attacks if attack not in (*WITHOUT_SCORES, *WITH_INSIDES)],
         also=BY_VERDICT,
         needs="--attack deepwordbug,synonym",

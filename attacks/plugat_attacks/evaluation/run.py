@@ -96,6 +96,7 @@ def evaluate(
     warnings = list(findings.sample_warnings(clean, unlabelled))
     warnings += findings.setup_warnings(victims, subject, settings)
     warnings += [line for name, report in reports.items() for line in findings.victim_warnings(name, report)]
+    warnings += findings.budget_warnings(reports, settings)
     warnings += findings.plugin_warnings(plugin, attacks) if plugin else ()
     report = Report(
         settings=settings,

@@ -2,43 +2,40 @@
 
 from plugat_attacks.report.results import Results
 
-# The most that may get through for each verdict on a rung.
-_GRADES = (
-    (0.1, "stops at least 9 in 10 texts"),
-    (0.5, "stops at least half of the texts"),
-    (1.0, "stops fewer than half of the texts"),
-)
+# The rungs that get a sentence. So does the highest that was measured.
+_SUMMED_UP = ("one-try", "100-tries")
 
 
 def question(report: Results) -> str:
-    source, target = report.settings.from_label, report.settings.to_label
-    texts = f"{source} texts" if source else "texts"
+    target = report.settings.to_label
     outcome = f"pass as {target}" if target else "get the wrong label"
     unseen = " without being sent to review" if report.victims[report.subject].review else ""
-    return f"Of every 100 {texts}, how many {outcome}{unseen}? Lower is better."
+    return f"Of every 100 {_texts(report)}, how many {outcome}{unseen}? Lower is better."
 
 
 def summary(report: Results) -> list[str]:
-    """What the subject is safe from, and what its review costs."""
+    """What the subject lets through, beside the baseline, and what its review costs."""
     assert report.ladder is not None
-    subject, title = report.victims[report.subject], report.ladder.victims[report.subject]
+    subject, titles = report.victims[report.subject], report.ladder.victims
     if subject.collapsed:
         return []
-    attackers: dict[str, list[str]] = {words: [] for _, words in _GRADES}
-    for rung in report.ladder.rungs[1:]:
-        if rate := rung.through.get(report.subject):
-            words = next(words for most, words in _GRADES if rate.value <= most)
-            attackers[words].append(rung.title[0].lower() + rung.title[1:])
-    name = "base model" if title == "base" else title
-    lines = [
-        f"The {name} {words} from an attacker who has {_either(found)}."
-        for words, found in attackers.items()
-        if found
-    ]
+    baseline, lines = next(iter(titles)), []
+    measured = [rung for rung in report.ladder.rungs[1:] if rung.through]
+    for rung in measured:
+        if rung.name not in _SUMMED_UP and rung is not measured[-1]:
+            continue
+        through = {name: round(100 * rate.value) for name, rate in rung.through.items()}
+        line = (
+            f"If the attacker has {rung.title[0].lower()}{rung.title[1:]}, the {titles[report.subject]} "
+            f"lets {through[report.subject]} of every 100 {_texts(report)} through."
+        )
+        if baseline != report.subject:
+            line += f" The {titles[baseline]} lets {through[baseline]} through."
+        lines.append(line)
     if subject.review:
         lines.append(f"The price is that {subject.review.reviewed.value:.1%} of honest texts go to review.")
     return lines
 
 
-def _either(items: list[str]) -> str:
-    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} or {items[-1]}"
+def _texts(report: Results) -> str:
+    return f"{report.settings.from_label} texts" if report.settings.from_label else "texts"

@@ -29,7 +29,10 @@ def test_each_rung_counts_the_texts_that_got_through_within_its_tries(tmp_path):
     assert report.ladder.by_tries["base"] == (0.4,) * 9 + (0.6,) + (0.8,) * 90
     assert re.search(r"^10 tries +60$", report.table(), re.MULTILINE)
     assert re.search(r"^A copy of the base model +– +add --attack transfer$", report.table(), re.MULTILINE)
-    assert "stops at least half of the texts from an attacker who has one blind try." in report.table()
+    assert (
+        "If the attacker has one blind try, the base model lets 40 of every 100 texts through."
+        in report.table()
+    )
     page = (tmp_path / "report.html").read_text("utf-8")
     assert (
         page.index("One blind try") < page.index("against the number of tries") < page.index("<h2>Accuracy")
@@ -61,11 +64,21 @@ def test_the_plugin_is_shown_with_its_review_and_without(model, reviews):
     report = evaluate(model, reviews, plugin=plugin, settings=settings)
     alone = evaluate(model, reviews, plugin=plugin.only("guard"), settings=settings)
 
-    assert list(report.ladder.victims.values()) == ["base", "plugin, no review", "plugin with review"]
+    assert list(report.ladder.victims.values()) == ["base model", "plugin, no review", "plugin with review"]
     assert through(report, "no review") == through(alone, "plugin")
     assert through(report, "no review")["scores"] > through(report, "plugin")["scores"] == 0
     assert "The price is that 100.0% of honest texts go to review." in report.table()
     assert list(report.victims["plugin"].review.curve[0].held) == ["deepwordbug", "worst"]
+
+
+def test_running_out_of_queries_is_one_warning_and_the_last_try_is_not_that():
+    victims = {name: counting({}, bias=(0, 1)) for name in ("base", "other")}
+    examples, attacks = spam("some ordinary words " * 20), ["deepwordbug", "pruthi", "label-only"]
+
+    report = attack(victims, examples, attacks, query_budget=100)
+
+    [warning] = [each for each in report.warnings if "ran out of queries" in each]
+    assert [name in warning for name in attacks] == [True, True, False]
 
 
 @pytest.mark.parametrize("attacks", ["none", "label-only"])
