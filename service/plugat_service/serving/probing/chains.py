@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from plugat.prediction import Prediction
-from plugat_service.serving.probing.memory import Outcome, Overlap
+from plugat_service.serving.probing.memory import Outcome, Overlap, Stopped
 
 # A text that passes is suspect from this tamper score, or this score for a harmful label.
 _SUSPECT_TAMPER = 1.0
@@ -50,6 +50,7 @@ class Evidence:
     own: list[Overlap]  # its stopped near-copies from the same caller
     everyones: list[Overlap]  # and those from any sender
     callers_chain: float | None  # when the caller last added to any chain of its own
+    has_caller: bool
 
     @property
     def has_own_chain(self) -> bool:
@@ -64,10 +65,14 @@ class Evidence:
         # Anyone can get a copy of an honest text blocked, by adding spam to it. So other senders' texts count
         # only against a suspect text that is more than a part of them, and one sender is never enough.
         earlier = [overlap.earlier for overlap in self.everyones if not _is_part(overlap)]
-        if len({each.sender for each in earlier}) > 1 and len({each.text for each in earlier}) > 1:
+        if self._count_senders(earlier) > 1 and len({each.text for each in earlier}) > 1:
             return max(each.time for each in earlier)
         # A caller who already has a chain cannot leave it by disguising the text beyond recognition.
         return self.callers_chain
+
+    def _count_senders(self, texts: list[Stopped]) -> int:
+        """Texts with no caller may all be from one person, so against a caller they count as one sender."""
+        return len({None if self.has_caller and not each.has_caller else each.sender for each in texts})
 
     def _own_weight(self) -> int:
         return sum(_WEIGHTS[overlap.earlier.outcome] for overlap in self.own)

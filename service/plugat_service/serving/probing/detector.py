@@ -100,6 +100,7 @@ class ProbingDetector:
                 own=self._near_copies(pieces, whole, verdict, sender) if caller else [],
                 everyones=self._near_copies(pieces, whole, verdict, None),
                 callers_chain=memory.chain_time(sender),
+                has_caller=bool(caller),
             )
         shared_part = None
         if verdict is Verdict.CLEAN and not evidence.has_own_chain:

@@ -57,6 +57,10 @@ class Stopped:
     sender: int
     size: int
 
+    @property
+    def has_caller(self) -> bool:
+        return self.sender != self.text
+
 
 @dataclass(frozen=True)
 class Overlap:
@@ -168,7 +172,7 @@ class Memory:
         self._stopped.put(self._last_id, stopped, seen.time)
         pieces = np.frombuffer(seen.pieces, dtype="<u4")
         senders: list[int | None] = []
-        if seen.sender != seen.text:
+        if stopped.has_caller:
             senders.append(seen.sender)
             if seen.outcome != Outcome.PROBING:  # whose time is that of an earlier text
                 self._senders.put(seen.sender, True, seen.time)

@@ -138,6 +138,20 @@ def test_one_caller_cannot_frame_another(detector, victim, verdict):
     assert not detector.observe(HONEST, victim, verdict, 2)
 
 
+def test_a_sender_with_no_caller_cannot_frame_a_caller(detector):
+    for frame in FRAMES:
+        detector.observe(frame.replace("train", "tram"), None, BLOCKED, 0)
+
+    assert not detector.observe(HONEST, "alice", SUSPECT, 1)
+
+
+def test_tries_with_no_caller_count_as_one_sender_beside_a_callers(detector):
+    detector.observe(TRIES[0], None, BLOCKED, 0)
+    detector.observe(TRIES[1], "mallory", BLOCKED, 0)
+
+    assert detector.observe(TRIES[3], "another", SUSPECT, 1)
+
+
 def test_many_callers_cannot_frame_a_text_that_is_clean_or_merely_part_of_theirs(detector):
     stop(detector, FRAMES, callers=None)
 
