@@ -54,24 +54,25 @@ def build_ladder(records: Mapping[str, Record], subject: str, settings: Settings
         is_measured = any(attack in own for attack in attacks)
         rungs.append(Rung(*words, through(used), used) if is_measured else Rung(*words, needs=needs))
 
+    victim = records[subject].victim
+    copy, key = (" --model MODEL", "the admin key and ") if victim.is_stateful else ("", "")
     add(
         ("offline-copy", "A copy of the base model", "Practises on it in private, then sends one text"),
         ["transfer"],
-        needs="--attack transfer",
+        needs=f"--attack transfer{copy}",
     )
     add(
         ("scores", "The scores", "Sees the model's confidence, so how close each try came"),
         [attack for attack in attacks if attack not in (*WITHOUT_SCORES, *WITH_INSIDES)],
         also=BY_VERDICT,
-        needs="--attack deepwordbug,synonym",
+        needs=f"{key}--attack deepwordbug,synonym",
     )
-    victim = records[subject].victim
     title = "The plugin itself" if victim.plugin or victim.has_guard else "The model itself"
     add(
         ("everything", title, "Knows every rule, and uses every attack"),
         WITH_INSIDES,
         also=attacks,
-        needs="--attack review-aware" if victim.review else "--attack guard-aware",
+        needs=f"{key}--attack {'review-aware' if victim.review else 'guard-aware'}",
     )
     by_tries = {
         name: tuple(fmean(after_tries(record, tries)) for tries in range(1, most_tries + 1))

@@ -28,7 +28,9 @@ def test_each_rung_counts_the_texts_that_got_through_within_its_tries(tmp_path):
     assert through(report) == {"none": 1, "one-try": 2, "10-tries": 3, "100-tries": 4}
     assert report.ladder.by_tries["base"] == (0.4,) * 9 + (0.6,) + (0.8,) * 90
     assert re.search(r"^10 tries +60$", report.table(), re.MULTILINE)
-    assert re.search(r"^A copy of the base model +– +add --attack transfer$", report.table(), re.MULTILINE)
+    assert re.search(
+        r"^A copy of the base model +– +add --attack transfer --model MODEL$", report.table(), re.MULTILINE
+    )
     assert (
         "If the attacker has one blind try, the base model lets 40 of every 100 texts through."
         in report.table()
