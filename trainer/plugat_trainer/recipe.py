@@ -25,15 +25,16 @@ CHECKPOINT_SECONDS = {"plugin": 15, "all": 120}  # by the weights that are train
 
 @dataclass(frozen=True)
 class Preset:
-    """How long to train when the recipe gives neither epochs nor minutes."""
+    """How long to train when the recipe gives neither epochs nor minutes, and how much to measure."""
 
     epochs: int
     max_steps: int
     attack_samples: int = 100
+    strengths: tuple[float, ...] = (0.0, 0.35, 0.7, 1.0)  # at which the module is tried
 
 
 PRESETS = {
-    "fix": Preset(epochs=3, max_steps=120, attack_samples=0),
+    "fix": Preset(epochs=3, max_steps=50, attack_samples=0, strengths=(0.0, 1.0)),
     "quick": Preset(epochs=3, max_steps=1000),
     "full": Preset(epochs=20, max_steps=20_000),
 }

@@ -49,6 +49,17 @@ Finished on {{ date }}.
   {% endfor %}
 </table>
 {% endif %}
+{% for trick in metrics.tricks %}
+<h2>Trick {{ loop.index }}, {{ "learned from the evasions" if trick.is_new else "kept from before" }}</h2>
+<ul>{% for change in trick.changes %}<li>{{ change }}{% endfor %}</ul>
+<table>
+  <tr><th>Held-out rows that wear it<th>Texts<th>Base<th>Plugin<th>Undisguised
+  {% for name, rates in [("Caught", trick.caught), ("Honest texts flagged", trick.flagged)] if rates %}
+  <tr><th scope="row">{{ name }}<td>{{ rates.texts }}
+    {% for key in ("before", "after", "undisguised") %}<td>{{ "{:.1%}".format(rates[key]) }}{% endfor %}
+  {% endfor %}
+</table>
+{% endfor %}
 <h2>Measured on held-out examples</h2>
 {{ show(metrics) }}
 {% if losses | length > 1 %}{% set top = losses | map("last") | max %}

@@ -1,6 +1,7 @@
 """A guard that holds a learned trick reads it, and leaves other text alone."""
 
 import json
+import string
 from random import Random
 
 import pytest
@@ -84,3 +85,14 @@ def test_a_stored_trick_that_makes_no_sense_is_refused(change):
 def test_a_guard_holds_only_so_many(guard):
     with pytest.raises(InputError, match="up to 8 tricks"):
         guard.with_tricks([LETTERS] * (MAX_TRICKS + 1))
+
+
+def test_a_change_at_the_end_of_a_word_is_not_tried_inside_it():
+    clipped = Trick(tuple(Change(letter, "", "end", 1.0) for letter in string.ascii_lowercase), 0.01)
+
+    assert (
+        Guard.build()
+        .with_tricks([clipped])
+        .repair(clipped.wear(TEXT, Random(0)))
+        .text.startswith("Please confirm your account number before tomorrow morning")
+    )

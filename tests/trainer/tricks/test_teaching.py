@@ -1,19 +1,25 @@
 """From evasions to a plugin that reads their trick, and is measured on both sides of it."""
 
 import dataclasses
+import re
+import string
 from collections import Counter
 from random import Random
 
 import pytest
 
-from benchmarks.wave_tricks import DEVELOPMENT
+from benchmarks.wave_tricks import DEVELOPMENT, each_word
 from plugat import Classifier, Example, Plugin
+from plugat.guard.tricks.trick import Change, Trick
 from plugat_cli.training_output import summary
+from plugat_service.jobs.training_report import render
 from plugat_trainer import Recipe, refit, train
 from plugat_trainer.measuring.gate import _trick_not_handled
 from plugat_trainer.methods.batch import TrainingBatch
 from plugat_trainer.metrics import DisguisedRate, TrickFigures
 from plugat_trainer.recipe import PRESETS, Preset
+from plugat_trainer.tricks.description import describe
+from plugat_trainer.tricks.learning import learn_tricks
 from tests.tiny import BAD, build_model, review_rows
 
 ROWS = [Example(row["text"], (int(row["label"] == "POSITIVE"),)) for row in review_rows(300)]
@@ -54,6 +60,29 @@ def test_the_trick_is_learned_from_the_evasions_alone_and_said_in_words(fixed):
     assert f"Trick 1, learned from the evasions:\n  {trick['changes'][0]}" in summary(fixed.manifest)
     assert "tricks" in fixed.manifest.requires
     assert (fixed.manifest.failed, fixed.manifest.metrics["warnings"]) == (False, [])
+
+
+def test_a_jobs_report_shows_it(fixed):
+    page = " ".join(render(fixed.manifest.to_dict() | {"files": {}, "losses": []}).split())
+
+    assert "<h2>Trick 1, learned from the evasions</h2> <ul><li>&#39;a&#39; is written as &#39;q&#39;" in page
+    assert re.search(r"Honest texts flagged<td>\d+ <td>[\d.]+%<td>0.0%<td>0.0%", page)
+
+
+def test_random_typos_are_no_trick(fixed):
+    def mistyped(word, rng):
+        at = rng.randrange(len(word))
+        return word[:at] + rng.choice(string.ascii_lowercase) + word[at + 1 :] if len(word) > 3 else word
+
+    texts = [each_word(mistyped)(example.text, Random(at)) for at, example in enumerate(PLAIN[:8])]
+
+    assert learn_tricks(texts, fixed.guard) == []
+
+
+def test_rival_changes_are_described_by_their_shares_of_all_words():
+    trick = Trick((Change("", "ly", "end", 0.4), Change("", "osh", "end", 1.0)))
+
+    assert describe(trick) == ["'ly' (40% of the time) or 'osh' (60% of the time) is added after a word"]
 
 
 def test_fresh_texts_that_wear_it_keep_their_labels(model, fixed):
@@ -112,13 +141,7 @@ def test_a_refit_carries_it_to_another_architecture(fixed, tmp_path):
 
 def test_a_trick_that_the_plugin_cannot_read_fails_the_gate(model, fixed):
     """With all its letters gone, no word can be told from another."""
-    lossy = dataclasses.replace(
-        fixed.guard.tricks[0],
-        changes=tuple(
-            fixed.guard.tricks[0].changes[0]._replace(plain=letter, written="q")
-            for letter in "abcdefghilmnoprstuvwxy"
-        ),
-    )
+    lossy = Trick(tuple(Change(letter, "q", "anywhere", 1.0) for letter in "abcdefghilmnoprstuvwxy"))
     earlier = dataclasses.replace(fixed, guard=fixed.guard.with_tricks([lossy]))
 
     manifest = train(model, ROWS, recipe=GUARD_ONLY, start_from=earlier).manifest

@@ -19,15 +19,15 @@ from plugat_trainer.data.held_out import correct, score
 from plugat_trainer.measuring.figures import MAX_EVASIONS_SCORED, attack_samples, clean_accuracies, shortened
 from plugat_trainer.measuring.tricks import disguised_accuracy
 from plugat_trainer.metrics import CleanAccuracy, StrengthChoice, StrengthTrial
+from plugat_trainer.recipe import PRESETS
 from plugat_trainer.run import TrainingRun
 
-STRENGTHS = (0.0, 0.35, 0.7, 1.0)
 # The share of `max_clean_drop` that a module may spend. The rest allows for the held-out rows' luck.
 CLEAN_BUDGET = 1 / 3
 
 
 def with_module(run: TrainingRun, plugin: Plugin, trained: Module) -> tuple[Plugin, StrengthChoice]:
-    """The plugin with the trained module, at the recipe's strength or else at the best of STRENGTHS.
+    """The plugin with the trained module, at the recipe's strength or else at the best of its preset's.
 
     Of the strengths that keep clean accuracy, the best gets the most must-pass rows right. Next it is the
     most accurate under attack, on the caught evasions and under a learned trick. A tie goes to the stronger.
@@ -38,9 +38,10 @@ def with_module(run: TrainingRun, plugin: Plugin, trained: Module) -> tuple[Plug
 
     if (given := run.recipe.strength) is not None:
         return at(given), StrengthChoice(given, tried=[])
-    plugins = {strength: at(strength) for strength in STRENGTHS}
-    clean = {s: _clean(run, before=plugins[0], after=plugins[s]) for s in STRENGTHS}
-    allowed = {s: plugins[s] for s in STRENGTHS if _keeps_accuracy(run, clean[s])}
+    strengths = PRESETS[run.recipe.preset or "quick"].strengths
+    plugins = {strength: at(strength) for strength in strengths}
+    clean = {s: _clean(run, before=plugins[0], after=plugins[s]) for s in strengths}
+    allowed = {s: plugins[s] for s in strengths if _keeps_accuracy(run, clean[s])}
     attacked = _attacked(run, allowed)
     # The held-out evasions are left for the report.
     evasions = _accuracy(run, allowed, run.trained_evasions[-MAX_EVASIONS_SCORED:], "evasions")
@@ -55,7 +56,7 @@ def with_module(run: TrainingRun, plugin: Plugin, trained: Module) -> tuple[Plug
         StrengthTrial(
             s, clean[s][0].after, clean[s][1].after, attacked.get(s), evasions.get(s), disguised.get(s)
         )
-        for s in STRENGTHS
+        for s in strengths
     ]
     return plugins[best], StrengthChoice(best, tried)
 

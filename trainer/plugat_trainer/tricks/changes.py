@@ -20,10 +20,13 @@ CHANGE_COST = 2.0
 CHARACTER_COST = 0.6  # more, for each character of a change
 
 SIGN_OF_FAMILY = 4  # letters
+FAMILY_SHARE = 0.55  # of all the changes that are made
 WHOLE_FAMILY = 24  # letters. No alphabet has fewer.
+LEAST_FIRST_GAIN = 0.3  # for each word. A guess that gains less is not worth refining.
 ROUNDS = 3
 MAX_TRIALS = 40  # new changes tried in a round
 LONGEST_GROUP = 4
+USERS_OF_A_RARE_CHANGE = 5  # words
 LEAST_SPARED = 0.03
 
 
@@ -41,6 +44,11 @@ class Fit:
     score: float  # how much likelier the pairs are under the trick than as honest text, less its cost
     steps: dict[Pair, tuple[Step, ...]]  # of the pairs that it explains
 
+    @property
+    def gain_for_cost(self) -> float:
+        """Chance patterns in typos gain about what they cost to state. A trick gains many times that."""
+        return self.score / max(_cost(self.trick), CHANGE_COST)
+
     def users(self) -> dict[Key, set[str]]:
         """The written words that use each change."""
         found = defaultdict(set)
@@ -56,7 +64,9 @@ def refine(guess: Sequence[Change], words: Sequence[str], vocabulary: Vocabulary
         return _fitted(trick, _pairs(trick, words, vocabulary))
 
     fit = read_and_fit(Trick(tuple(guess), 0.8, 0.8))
-    if wider := [read_and_fit(each) for each in _for_any_letter(fit.trick, vocabulary.tables.alphabet)]:
+    if fit.score + _cost(fit.trick) < LEAST_FIRST_GAIN * len(words):
+        return fit
+    if wider := [read_and_fit(each) for each in _for_any_letter(fit, vocabulary.tables.alphabet)]:
         fit = max(fit, read_and_fit(max(wider, key=_score).trick), key=_score)
     for _ in range(ROUNDS):
         earlier = fit.users()
@@ -87,11 +97,13 @@ def whole_families(trick: Trick) -> dict[tuple[str, str], list[Change]]:
     return {family: changes for family, changes in members.items() if len(changes) >= WHOLE_FAMILY}
 
 
-def _for_any_letter(trick: Trick, alphabet: str) -> Iterator[Trick]:
+def _for_any_letter(fit: Fit, alphabet: str) -> Iterator[Trick]:
     """If several letters are sometimes dropped, added or doubled, perhaps any letter is."""
+    trick, users = fit.trick, fit.users()
     for kind, places in (("dropped", PLACES[:3]), ("added", PLACES[:3]), ("doubled", PLACES)):
         alike = [each for each in trick.changes if (family_of(each) or "-")[0] == kind]
-        if sum(each.rate < 0.7 for each in alike) < SIGN_OF_FAMILY:
+        share = sum(len(users[each[:3]]) for each in alike) / max(sum(map(len, users.values())), 1)
+        if sum(each.rate < 0.7 for each in alike) < SIGN_OF_FAMILY or share < FAMILY_SHARE:
             continue
         others = [each for each in trick.changes if each not in alike]
         for place in places:
@@ -141,12 +153,14 @@ def _fitted(trick: Trick, pairs: Sequence[Pair]) -> Fit:
     return _scored(Trick(tuple(sorted(changes)), short, long), pairs)
 
 
-def _scored(trick: Trick, pairs: Sequence[Pair]) -> Fit:
+def _cost(trick: Trick) -> float:
     free = {change for members in whole_families(trick).values() for change in members[1:]}
-    score = -sum(
-        CHANGE_COST + CHARACTER_COST * len(c.plain + c.written) for c in trick.changes if c not in free
-    )
-    explained = {}
+    stated = (change for change in trick.changes if change not in free)
+    return sum(CHANGE_COST + CHARACTER_COST * len(each.plain + each.written) for each in stated)
+
+
+def _scored(trick: Trick, pairs: Sequence[Pair]) -> Fit:
+    score, explained = -_cost(trick), {}
     for pair in pairs:
         chance, steps = trick.explain(pair.plain, pair.written)
         share = trick.share(pair.plain)
@@ -194,13 +208,17 @@ def _pruned(fit: Fit, vocabulary: Vocabulary) -> Fit:
         trick = _with(fit.trick, [each for each in fit.trick.changes if each != change])
         pairs = [pair for pair in fit.pairs if pair.written not in users]
         trial = _fitted(trick, pairs + _pairs(trick, sorted(users), vocabulary))
-        if len(users) < _users_needed(change) or trial.score >= fit.score:
+        if len(users) < _users_needed(change, fit.trick) or trial.score >= fit.score:
             fit = trial
     return fit
 
 
-def _users_needed(change: Change) -> int:
+def _users_needed(change: Change, trick: Trick) -> int:
     """With fewer words than this, a change is more likely an excuse for a typo or a name."""
+    # Its rate counts only the places that earlier changes left, which may be very few.
+    has_rival = any(each != change and each.plain == change.plain for each in trick.changes)
+    if has_rival or change.rate < 0.4:
+        return USERS_OF_A_RARE_CHANGE
     if change.rate > 0.9 and change.place == "anywhere" and 0 < len(change.plain) <= 2:
         return 1
     return 2 if change.rate > 0.6 else 3

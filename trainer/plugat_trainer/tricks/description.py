@@ -1,6 +1,7 @@
 """A trick in plain words."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from plugat.guard.tricks.trick import Change, Trick
 from plugat_trainer.tricks.changes import family_of, whole_families
@@ -18,7 +19,7 @@ def describe(trick: Trick) -> list[str]:
     """One phrase for each kind of change."""
     alike: dict[tuple[str, str, bool], list[Change]] = defaultdict(list)
     families = whole_families(trick)
-    for change in (change for change in trick.changes if family_of(change) not in families):
+    for change in (change for change in _with_plain_rates(trick) if family_of(change) not in families):
         kind = "added" if not change.plain else "replaced" if change.written else "dropped"
         alike[kind, change.place, change.rate >= ALWAYS].append(change)
     order = sorted(alike, key=lambda key: (not key[2], key))
@@ -33,6 +34,15 @@ def describe(trick: Trick) -> list[str]:
             f"{trick.long_share:.0%} of long words and {trick.short_share:.0%} of short ones are disguised"
         )
     return phrases
+
+
+def _with_plain_rates(trick: Trick) -> Iterator[Change]:
+    """A stored rate counts only the places that earlier changes left. These count all that it fits."""
+    left: dict[tuple[str, str], float] = defaultdict(lambda: 1.0)
+    for change in sorted(trick.changes):
+        rate = left[change.plain, change.place] * change.rate
+        left[change.plain, change.place] -= rate
+        yield change._replace(rate=rate)
 
 
 def _phrase(kind: str, place: str, changes: list[Change]) -> str:

@@ -30,6 +30,7 @@ REFINED_WORDS = 220
 REGULAR_RATE, REGULAR_WORDS = 0.7, 5
 MANY_USERS = 12  # words
 LEAST_GAIN = 0.25  # for each word, in powers of ten, for what was found to count as a trick
+LEAST_GAIN_FOR_COST = 4.0
 GOOD_SHARE = 0.55  # if a trick reads this share of the odd words, no other start is tried
 FILLER_WORD_SHARE = 0.12  # of all words. Even "the" is half of that.
 LONGEST_ANONYMOUS = 3  # a longer string could be a name, and is kept only if MIN_ROWS rows have it
@@ -80,7 +81,8 @@ def _is_trick(fit: Fit) -> bool:
         len(users[change[:3]]) >= (REGULAR_WORDS if change.rate >= REGULAR_RATE else MANY_USERS)
         for change in fit.trick.changes
     )
-    return bool(is_regular) and fit.score >= LEAST_GAIN * len(fit.pairs)
+    is_clear = fit.score >= LEAST_GAIN * len(fit.pairs) and fit.gain_for_cost >= LEAST_GAIN_FOR_COST
+    return bool(is_regular) and is_clear
 
 
 def _filler_words(texts: Sequence[str], vocabulary: Vocabulary) -> tuple[tuple[str, float], ...]:

@@ -4,7 +4,8 @@ import heapq
 import math
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 from plugat.guard.switches import Switches
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE
@@ -19,6 +20,13 @@ _SEARCH_WIDTH = 3.5  # the search ends this far below its best word
 _KNOWN_ZIPF = 4.5  # of a word that is in the user's data but not in the dictionary
 _UNLISTED = -2.0  # the chance that an honest word is in no list
 _SYMBOL, _DIGIT = -2.0, -1.2  # the chance of each inside an honest word
+
+
+class _Move(NamedTuple):
+    plain: str  # the letters that are meant
+    size: int  # how many characters wrote them
+    cost: float
+    ends_word: bool = False
 
 
 class Vocabulary:
@@ -55,6 +63,7 @@ def word_pattern(alphabet: str, symbols: Iterable[str]) -> re.Pattern[str]:
 class Decoder:
     def __init__(self, trick: Trick, vocabulary: Vocabulary) -> None:
         self._trick, self._vocabulary = trick, vocabulary
+        self._suffixes = {each.written for each in trick.changes if each.place == "end" and not each.plain}
         self._by_written: dict[str, list[Change]] = {}  # by the first character that they write
         self._copy_costs: dict[tuple[str, bool], float] = {}  # by letter, and whether it starts the word
         for change in trick.changes:
@@ -82,6 +91,7 @@ class Decoder:
         # The rank, the cost so far, the letters so far, how much is read, and whether the word is complete.
         queue, seen = [(0.0, 0.0, "", 0, False)], set[tuple[str, int, bool]]()
         found, worst = 0, math.inf
+        moves = cache(lambda done, is_first: self._moves_by_letter(written, done, is_first=is_first))
         while queue and len(seen) < _MAX_STEPS and found < _MAX_FOUND:
             rank, cost, start, done, is_complete = heapq.heappop(queue)
             if rank > worst:
@@ -93,34 +103,52 @@ class Decoder:
                 found, worst = found + 1, min(worst, rank + _SEARCH_WIDTH)
                 yield start
                 continue
-            if done == len(written) and (zipf := branches(start).get("")):
+            following = branches(start)
+            if done == len(written) and (zipf := following.get("")):
                 heapq.heappush(queue, (cost - zipf, cost, start, done, True))
-            for plain, size, own in self._moves(written, done, is_first=not start):
-                longer = start + plain
-                zipf = branches(longer[:-1]).get(longer[-1]) if longer else ZIPF_ONE
-                if zipf and len(longer) <= longest:
-                    heapq.heappush(queue, (cost + own - zipf, cost + own, longer, done + size, False))
+            possible = moves(done, not start)
+            for letter in possible.keys() & {"", *following}:
+                for plain, size, own, ends_word in possible[letter]:
+                    longer = start + plain
+                    zipf = branches(longer[:-1]).get(longer[-1]) if longer else ZIPF_ONE
+                    if zipf and ends_word:
+                        zipf = branches(longer).get("")
+                    if zipf and len(longer) <= longest and cost + own - zipf <= worst:
+                        heapq.heappush(queue, (cost + own - zipf, cost + own, longer, done + size, ends_word))
 
-    def _moves(self, written: str, done: int, *, is_first: bool) -> Iterator[tuple[str, int, float]]:
-        """What the next characters can stand for: the letters, how many characters, and the cost."""
+    def _moves_by_letter(self, written: str, done: int, *, is_first: bool) -> dict[str, list[_Move]]:
+        """By the first letter that they stand for, since few letters can follow most starts of a word."""
+        found: dict[str, list[_Move]] = {}
+        for move in self._moves(written, done, is_first=is_first):
+            found.setdefault(move.plain[:1], []).append(move)
+        return found
+
+    def _moves(self, written: str, done: int, *, is_first: bool) -> Iterator[_Move]:
+        """What the next characters can stand for."""
         char = written[done : done + 1]
         if char:
-            yield char, 1, self._copy_costs.get((char, is_first), 0.0)
+            yield _Move(char, 1, self._copy_costs.get((char, is_first), 0.0))
         for initial in dict.fromkeys([char, ""]):
             for plain, new, place, rate in self._by_written.get(initial, ()):
-                is_last = done + len(new) == len(written)
-                # A suffix may follow a change at the end, so only a suffix must end what is written.
-                fits = {"start": is_first, "later": not is_first, "end": is_last or plain}.get(place, True)
-                if fits and written.startswith(new, done):
-                    yield plain, len(new), -math.log10(rate)
+                if not written.startswith(new, done):
+                    continue
+                if place == "end":
+                    rest = written[done + len(new) :]
+                    if not rest or (plain and rest in self._suffixes):
+                        yield _Move(plain, len(written) - done, -math.log10(rate), ends_word=True)
+                elif place == "anywhere" or is_first == (place == "start"):
+                    yield _Move(plain, len(new), -math.log10(rate))
 
     def _undone(self, written: str) -> str:
         """For a name, or a word with a change that was not learned: each usual change is simply undone."""
         word, done = "", 0
         while done < len(written):
-            moves = (move for move in self._moves(written, done, is_first=not word) if move[1])
-            plain, size, _ = min(
-                moves, key=lambda move: (not move[0].isalpha() and move[0] != "", move[2] - move[1])
-            )
-            word, done = word + plain, done + size
+            moves = self._moves(written, done, is_first=not word)
+            best = min((move for move in moves if move.size), key=_unlikeliness)
+            word, done = word + best.plain, done + best.size
         return word[: MAX_GROWTH * len(written)]
+
+
+def _unlikeliness(move: _Move) -> tuple[bool, float]:
+    """Copying a symbol comes last. Otherwise the move that explains most for its cost comes first."""
+    return bool(move.plain) and not move.plain.isalpha(), move.cost - move.size
