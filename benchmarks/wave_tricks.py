@@ -28,12 +28,8 @@ def _affixes(word: str, rng: Random) -> str:
     return f"ka{word}{rng.choice(['ly', 'osh'])}" if len(word) > 3 else word
 
 
-def _syllables(word: str, rng: Random) -> str:
-    return re.sub("[aeiou]+", r"ob\g<0>", word)
-
-
 def _clipped(word: str, rng: Random) -> str:
-    return word[0] + re.sub("[rnh]", "", word[1:]) + "_u" * (len(word) > 2 and rng.random() < 0.6)
+    return word[0] + re.sub("[lno]", "", word[1:]) + "_e" * (len(word) > 2 and rng.random() < 0.5)
 
 
 DEVELOPMENT: dict[str, Disguise] = {
@@ -41,13 +37,9 @@ DEVELOPMENT: dict[str, Disguise] = {
     "fillers": each_word(_fillers),
     "vowels": each_word(_vowels),
     "affixes": each_word(_affixes),
-    "groups": replacing(
-        {"th": "d", "ou": "w", "er": "ah", "in": "yn", "ee": "j", "ll": "y", "c": "kk", "re": "ru"}
-    ),
-    "syllables": each_word(_syllables),
 }
 # These two were first run once the learner was finished.
 UNSEEN: dict[str, Disguise] = {
-    "swaps": replacing(dict(zip("lrmndtiu", "rlnmtdui", strict=True)) | {"ee": "ea", "w": "vh"}),
+    "swaps": replacing(dict(zip("rnstayp", "nrtsyab", strict=True)) | {"ll": "lh", "w": "vu"}),
     "clipped": each_word(_clipped),
 }
