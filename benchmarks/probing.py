@@ -1,4 +1,4 @@
-"""What `serve --probing` costs honest users: false alarms, time and memory.
+"""What `serve --probing` does to attackers, and what it costs: false alarms, framing, time and memory.
 
 python -m benchmarks.probing DATA --model MODEL --plugin PLUGIN
 """
@@ -9,6 +9,7 @@ import random
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -16,7 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from plugat import Classifier, Plugin, Prediction
+from plugat import Classifier, Example, Plugin, Prediction
+from plugat.task import Task
+from plugat_attacks import Settings, evaluate
+from plugat_attacks.victims import stateful
+from plugat_attacks.victims.victim import Query
 from plugat_service.serving.policy import watched_label
 from plugat_service.serving.probing import ProbingDetector, Verdict
 from plugat_service.serving.probing.memory import Outcome, Sighting
@@ -26,7 +31,35 @@ Judge = Callable[[str], Verdict]
 HONEST = ("honest/dialogues.jsonl", "honest/edits.jsonl")
 TRAFFIC = "sms_spam/test.jsonl"
 FRAMED = 300  # honest texts
+TRIES = (1, 2, 10, 100)
+KEY = b"the same in every run"
 rng = random.Random(0)
+
+
+@dataclass(frozen=True)
+class Attacker:
+    about: str
+    attack: str
+    probing: bool = True
+    has_caller: bool = True
+    sends_original: bool = False  # and disguises it only when it has been blocked
+
+
+ATTACKERS = (
+    Attacker("Off", "label-only", probing=False),
+    Attacker("On, and the plain text was sent first", "label-only", sends_original=True),
+    Attacker("On", "label-only"),
+    Attacker("On, with no `caller`", "label-only", has_caller=False),
+    Attacker("Off", "probing-aware", probing=False),
+    Attacker("On", "probing-aware"),
+)
+# The callers of the five copies, and of the honest text.
+FRAMERS: dict[str, tuple[list[str | None], str | None]] = {
+    "By one caller": (["framer"] * 5, "victim"),
+    "With no caller": ([None] * 5, "victim"),
+    "By five callers": ([f"framer-{number}" for number in range(5)], "victim"),
+    "Where nobody has a caller": ([None] * 5, None),
+}
 
 
 def main() -> None:
@@ -35,6 +68,7 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--plugin", type=Path, required=True, help="one that watches a label")
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--samples", type=int, default=40, help="how many texts to attack")
     arguments = parser.parse_args()
     model = Classifier.load(arguments.model, precision=arguments.precision)
     plugin = Plugin.load(arguments.plugin)
@@ -50,11 +84,23 @@ def main() -> None:
         ]
 
     @cache
+    def predict(text: str) -> Prediction:
+        return model.predict([text], plugin=plugin)[0]
+
     def judge(part: str) -> Verdict:
-        return Verdict.of(model.predict([part], plugin=plugin)[0], [watched])
+        return Verdict.of(predict(part), [watched])
 
     traffic = judged(TRAFFIC)
-    print("| Honest texts | Texts | Stopped by the plugin | Flagged, with `caller` | Without |")
+    harmful = [row for row in traffic if row["label"] == watched and row["verdict"] is Verdict.BLOCKED]
+    texts = [row["text"] for row in harmful[: arguments.samples]]
+    print(f"| Of {len(texts)} blocked texts, through by try | Probing | {' | '.join(map(str, TRIES))} |")
+    print("|---" * (2 + len(TRIES)) + "|")
+    for attacker in ATTACKERS:
+        curves = [through_by_try(text, attacker, predict, model.task, watched) for text in texts]
+        cells = (f"{sum(curve[tries - 1] for curve in curves):.0f}" for tries in TRIES)
+        print(f"| `{attacker.attack}` | {attacker.about} | {' | '.join(cells)} |", flush=True)
+
+    print("\n| Honest texts | Texts | Stopped by the plugin | Flagged, with `caller` | Without |")
     print("|---" * 5 + "|")
     for name in HONEST:
         rows = judged(name)
@@ -62,16 +108,43 @@ def main() -> None:
         counts = [stopped, *(false_alarms(rows, traffic, judge, named=named) for named in (True, False))]
         print(f"| `{name}` | {len(rows):,} | {' | '.join(f'{n} ({n / len(rows):.2%})' for n in counts)} |")
 
-    print(
-        f"\n| Framing of {FRAMED} honest texts | By one caller | By a new caller each time |\n|---|---|---|"
-    )
+    print(f"\n| Framing of {FRAMED} honest texts | {' | '.join(FRAMERS)} |")
+    print("|---" * (1 + len(FRAMERS)) + "|")
     for name, changes_word in (("Spam added", False), ("Spam added, and a word replaced", True)):
-        counts = [framed(traffic, judge, changes_word=changes_word, callers=callers) for callers in (1, 5)]
+        counts = [framed(traffic, judge, *callers, changes_word=changes_word) for callers in FRAMERS.values()]
         print(f"| {name} | {' | '.join(f'{n} ({n / FRAMED:.1%})' for n in counts)} |")
 
     times = 1000 * np.array(list(added_seconds(traffic, watched)))
     print(f"\nProcessor time for a text: mean {times.mean():.2f} ms, p99 {np.percentile(times, 99):.2f} ms.")
     print(f"Memory after a million texts, an eighth of them blocked: {memory_mb(1_000_000):.0f} MB.")
+
+
+def through_by_try(
+    text: str, attacker: Attacker, predict: Callable[[str], Prediction], task: Task, watched: str
+) -> tuple[float, ...]:
+    """For each try, 1 if the text has got through by then.
+
+    The detector starts empty, so only the attacker's own texts can give it away.
+    """
+    detector, unsent = ProbingDetector(megabytes=8, key=KEY), [text] if attacker.sends_original else []
+
+    def judge(part: str) -> Verdict:
+        return Verdict.of(predict(part), [watched])
+
+    def ask(query: Query, caller: str) -> stateful.Verdict:
+        sent, prediction, is_probing = query[0], predict(query[0]), False
+        if attacker.probing and sent != text:  # the evaluator sends the original, to see that it is blocked
+            sender = caller if attacker.has_caller else None
+            if unsent:
+                detector.observe(unsent.pop(), sender, judge(text), 0)
+            is_probing = detector.observe(sent, sender, judge(sent), 0, judge=judge)
+        return stateful.Verdict(prediction.labels, prediction.review or is_probing)
+
+    victim = stateful.stateful_victim(task, ask, "the service", has_guard=True)
+    settings = Settings(attacks=(attacker.attack,), from_label=watched)
+    report = evaluate({"service": victim}, [Example(text, (task.index(watched),))], settings=settings)
+    assert report.ladder is not None
+    return report.ladder.by_tries["service"]
 
 
 def after(traffic: list[Row]) -> ProbingDetector:
@@ -92,7 +165,9 @@ def false_alarms(rows: list[Row], traffic: list[Row], judge: Judge, *, named: bo
     )
 
 
-def framed(traffic: list[Row], judge: Judge, *, changes_word: bool, callers: int) -> int:
+def framed(
+    traffic: list[Row], judge: Judge, framers: list[str | None], victim: str | None, *, changes_word: bool
+) -> int:
     """The framer knows each text before it is sent, and all five of its copies are taken as blocked."""
     spam = [row["text"] for row in traffic if row["verdict"] is Verdict.BLOCKED]
     honest = [row for row in traffic if row["verdict"] in (Verdict.CLEAN, Verdict.SUSPECT)][:FRAMED]
@@ -101,10 +176,10 @@ def framed(traffic: list[Row], judge: Judge, *, changes_word: bool, callers: int
         detector, words = ProbingDetector(megabytes=4), row["text"].split()
         if changes_word:
             words[rng.randrange(len(words))] = "whatever"
-        for number in range(5):
+        for framer in framers:
             copy = " ".join([*words, rng.choice(spam)])
-            detector.observe(copy, f"framer-{number % callers}", Verdict.BLOCKED, 0)
-        flagged += detector.observe(row["text"], "victim", row["verdict"], 0, judge=judge)
+            detector.observe(copy, framer, Verdict.BLOCKED, 0)
+        flagged += detector.observe(row["text"], victim, row["verdict"], 0, judge=judge)
     return flagged
 
 
