@@ -7,7 +7,7 @@ It trains a plugin with `--method none` for each data set, and keeps it in RESUL
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -90,7 +90,7 @@ class Bench:
         settings = Settings(
             attacks=(row.attack,),
             samples=self.samples,
-            clean_samples=1000 if row.with_review else 1,
+            clean_samples=1,
             query_budget=QUERIES,
             max_words_changed=row.words,
             from_label=plugin.manifest.watch,
@@ -102,6 +102,7 @@ class Bench:
             alone = {"guard": guard} if row.with_review else {"base": served(model), "guard": guard}
             found = dict(evaluate(alone, data, out=self.results / f"{name}-guard", **options).victims)
             if row.with_review:
+                options["settings"] = replace(settings, clean_samples=1000)  # for the share reviewed
                 found |= evaluate(model, data, plugin=plugin, out=self.results / name, **options).victims
         unattacked = found["guard"].tests[UNATTACKED].accuracy
         yield from (row.data, f"`{row.attack}`", f"{row.words:.0%}" if row.words else "any")
