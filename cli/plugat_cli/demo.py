@@ -9,7 +9,6 @@ import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,19 +21,22 @@ from plugat_cli.options import FOLDER, option, seed_option
 from plugat_cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from plugat import Classifier, Plugin
+    from plugat import Classifier, Plugin, Prediction
     from plugat_attacks.report.output import Report
     from plugat_attacks.report.results import Evasion
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-ATTACKS = ("deepwordbug", "homoglyph", "synonym")
+ATTACKS = ("deepwordbug", "synonym", "guard-aware")
+REVIEW_RATE = 0.05
+QUERIES = 300  # for each text
+CLEAN_TEXTS = 300  # held out in training, and again in the test
 SHOWN = 4
 
 
 @click.command()
 @option("--out", type=FOLDER, default="plugat-demo", help="For the data, the plugin and the report.")
-@option("--minutes", type=float, default=1.5, help="Time for training.")
-@option("--samples", type=int, default=60, help="Reviews to attack.")
+@option("--minutes", type=float, default=1.0, help="Time for training the module.")
+@option("--samples", type=int, default=40, help="Reviews to attack.")
 @option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
 @option("--precision", type=click.Choice(PRECISIONS), default="auto", help="Of matrix products.")
 @seed_option
@@ -47,8 +49,17 @@ def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str
     from plugat_trainer import Recipe, train
 
     started = time.monotonic()
-    settings = Settings(attacks=ATTACKS, samples=samples, clean_samples=300, seed=seed, similarity="off")
-    recipe = Recipe(minutes=minutes, seed=seed, holdout=300, attack_samples=0)
+    settings = Settings(
+        attacks=ATTACKS,
+        samples=samples,
+        clean_samples=CLEAN_TEXTS,
+        query_budget=QUERIES,
+        seed=seed,
+        similarity="off",
+    )
+    recipe = Recipe(
+        minutes=minutes, seed=seed, holdout=CLEAN_TEXTS, attack_samples=0, review_rate=REVIEW_RATE
+    )
     data, test = out / "demo-train.csv", out / "demo-test.csv"
     file, folder = out / "reviews.safetensors", out / "report"
 
@@ -64,20 +75,18 @@ def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str
     figures = ", ".join(f"{report.accuracy('base', attack):.0%} under {attack}" for attack in ATTACKS)
     _say(f"It is right on {report.accuracy('base'):.0%} of clean reviews, but {figures}.")
 
-    _heading(f"3. Train a plugin for {minutes:g} minutes, with the model frozen")
+    _heading("3. Train a plugin with the model frozen: a guard, a module and a review rule")
     with progress_bar() as progress:
         plugin = train(model, data, recipe=recipe, progress=progress)
     plugin.save(file)
     steps = plugin.manifest.metrics["training"]["steps"]
     _say(f"Wrote {file}: {file.stat().st_size / 1e6:.1f} MB, after {steps} steps.")
 
-    _heading("4. Attack the plugin, and each of its parts, with a fresh search")
+    _heading("4. Attack the plugin with a fresh search, with review and without")
     with progress_bar() as progress:
-        report = evaluate(
-            model, test, plugin=plugin, settings=replace(settings, ablate=True), out=folder, progress=progress
-        )
+        report = evaluate(model, test, plugin=plugin, settings=settings, out=folder, progress=progress)
     click.echo(f"{report.table()}\n")
-    _say(credit(report, tuple(part for part in plugin.parts if part != "review")))
+    _say(_what_review_buys(report))
     _say(
         f"The worst attack still beats the plugin on {1 - report.accuracy('plugin', WORST):.0%} of these "
         "reviews. The model saw many of them in its own training, and they are few and short, so these "
@@ -87,7 +96,7 @@ def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str
     _show(stopped)
 
     _heading("5. Serve it")
-    text = stopped[0].text if stopped else "a gre4t film"
+    text = stopped[0][0].text if stopped else "a gre4t film"
     serve = ["serve", "--model", MODEL, "--plugin", str(file), *["--force"] * plugin.manifest.failed]
     with _service([*serve, "--device", device, "--precision", precision]) as url:
         for body in ({"text": text}, {"text": text, "plugin_id": file.stem}):
@@ -101,42 +110,52 @@ def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str
     click.echo(f"  Harden it           {plugat} train --model MODEL --data train.csv --out mine.safetensors")
 
 
-def credit(report: "Report", parts: tuple[str, ...]) -> str:
-    """Which part earned the gain under each attack, counting only gains whose interval is above zero."""
-    verdicts = []
-    for attack in report.attacks:
-        changes = {part: report.victims[f"{part} only"].tests[attack].difference for part in parts}
-        clear = [
-            f"the {part} ({100 * c.value:+.0f} points alone)"
-            for part, c in changes.items()
-            if c and c.low > 0
-        ]
-        verdicts.append(f"under {attack}, {' and '.join(clear) or 'no part clearly gains by itself'}")
-    return f"What earned the gain: {'; '.join(verdicts)}."
+def _what_review_buys(report: "Report") -> str:
+    from plugat_attacks.report.results import NO_REVIEW
+
+    base, without, whole = (report.accuracy(name, "guard-aware") for name in ("base", NO_REVIEW, "plugin"))
+    review = report.victims["plugin"].review
+    assert review is not None
+    return (
+        f"Against an attacker who has the guard, the base model holds {base:.0%} of the reviews, and the "
+        f"plugin {without:.0%}. With its third answer, which sends a doubtful text to a person, it holds "
+        f"{whole:.0%}. That answer is given for {review.reviewed.value:.0%} of the clean reviews."
+    )
 
 
-def _stopped(model: "Classifier", plugin: "Plugin", report: "Report") -> list["Evasion"]:
+def _stopped(model: "Classifier", plugin: "Plugin", report: "Report") -> list[tuple["Evasion", "Prediction"]]:
     """A few texts that fool the base model but not the plugin, from different reviews and attacks."""
     fooled = [e for e in report.evasions if e.victim == "base" and "plugin" in e.held_by]
     answers = model.predict([evasion.text for evasion in fooled], plugin=plugin)
-    left = [evasion for evasion, answer in zip(fooled, answers, strict=True) if answer.label == evasion.label]
-    chosen: list[Evasion] = []
+    left = [
+        (e, answer)
+        for e, answer in zip(fooled, answers, strict=True)
+        if answer.review or answer.label == e.label
+    ]
+    chosen: list[tuple[Evasion, Prediction]] = []
+
+    def likeness(pair: tuple["Evasion", "Prediction"]) -> tuple[int, int]:
+        evasion, answer = pair
+        alike = sum((e.attack == evasion.attack) + (a.review == answer.review) for e, a in chosen)
+        return alike, evasion.words_changed
+
     while left and len(chosen) < SHOWN:
-        chosen.append(min(left, key=lambda e: (sum(c.attack == e.attack for c in chosen), e.words_changed)))
-        left = [evasion for evasion in left if evasion.row != chosen[-1].row]
+        chosen.append(min(left, key=likeness))
+        left = [pair for pair in left if pair[0].row != chosen[-1][0].row]
     return chosen
 
 
-def _show(stopped: list["Evasion"]) -> None:
+def _show(stopped: list[tuple["Evasion", "Prediction"]]) -> None:
     from plugat_attacks.report.markup import visible
 
     if stopped:
         click.echo("\nTexts that fooled the base model, and no longer get through:")
-    for evasion in stopped:
+    for evasion, answer in stopped:
         click.echo(
             f"\n  {'original':12} {visible(evasion.original)}\n  {evasion.attack:12} {visible(evasion.text)}"
         )
-        click.echo(f"  {'':12} base: {evasion.predicted}, plugin: {evasion.label}")
+        verdict = f"review ({', '.join(answer.reasons)})" if answer.review else answer.label
+        click.echo(f"  {'':12} base: {evasion.predicted}, plugin: {verdict}")
 
 
 @contextmanager
@@ -167,7 +186,7 @@ def _call(url: str, body: dict[str, str]) -> None:
     click.echo(f"POST /predict {json.dumps(body)}")
     click.echo(
         f"  → {prediction['label']} {prediction['score']:.3f}, plugin_id {json.dumps(answer['plugin_id'])}, "
-        f"repairs {json.dumps(prediction['repairs'])}"
+        f"repairs {json.dumps(prediction['repairs'])}, review {json.dumps(prediction['review'])}"
     )
 
 
