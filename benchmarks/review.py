@@ -122,7 +122,8 @@ class Bench:
                 texts = [row["text"] for row in listed[:: 1 + words // MOST_HONEST_WORDS]]
                 answers = model.predict(texts, plugin=plugin)
                 sent = Rate.of([each.review for each in answers if plugin.manifest.watch not in each.labels])
-                yield f"{name}, at {plugin.manifest.review.rate:.0%} | {file} | {sent.total} | {percent(sent)}"
+                rate = plugin.manifest.review.rate
+                yield f"{name}, at {rate:.0%} | {file} | {sent.total} | {percent(sent)}"
 
     def speed(self) -> Iterator[str]:
         """The two plugins take turns on each batch, and on going first, which fills the guard's caches."""
