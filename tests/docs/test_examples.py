@@ -23,6 +23,7 @@ MODELS = re.compile(
 # Of an option that is given twice, the last counts.
 BUDGETS = {
     "train": "--epochs 0.2 --learning-rate 1e-4 --max-clean-drop 100 --min-fixed 0",
+    "refit": "--epochs 0.2",
     "evaluate": "--samples 8 --clean-samples 10 --query-budget 200 --similarity off",
 }
 # Their commands need data, verdicts, Docker, Redis, S3 or TextAttack, so only their options are checked.
@@ -70,7 +71,10 @@ def lay_out(folder, model, labels=("NEGATIVE", "POSITIVE")):
         (folder / f"{name}.csv").write_text(
             "text,label\n" + "".join(f'"{r["text"]}",{r["label"]}\n' for r in rows)
         )
-    random_plugin(model).save(folder / "reviews.safetensors")
+    for name, count in ("wave", 15), ("must-pass", 1):
+        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows[:count]))
+    for name in ("reviews", "v2"):
+        random_plugin(model).save(folder / f"{name}.safetensors")
 
 
 @pages(lambda page: blocks(page, "python"))
