@@ -22,10 +22,11 @@ MODELS = re.compile(
 )
 # Of an option that is given twice, the last counts.
 BUDGETS = {
-    "train": "--epochs 0.2 --learning-rate 1e-4 --max-clean-drop 100 --min-fixed 0",
-    "refit": "--epochs 0.2",
+    "train": "--epochs 0.2 --learning-rate 1e-4 --max-clean-drop 100",
+    "refit": "--epochs 0.2 --review-rate 0",
     "evaluate": "--samples 8 --clean-samples 10 --query-budget 200 --similarity off",
 }
+PLUGIN_BUDGET = "--min-fixed 0 --attack-samples 0"  # which training all weights refuses
 # Their commands need data, verdicts, Docker, Redis, S3 or TextAttack, so only their options are checked.
 ONLY_PARSED = {
     "benchmarks.md",
@@ -141,6 +142,8 @@ def test_commands(page, model, model_dir, tmp_path, monkeypatch, capsys):
                 if plugin := options.get("--plugin"):
                     api.upload(Path(plugin).stem, Plugin.load(plugin))
             elif words[1] != "demo":
+                if words[1] == "train" and "--weights" not in words:
+                    words += PLUGIN_BUDGET.split()
                 monkeypatch.setattr(sys, "argv", words + BUDGETS.get(words[1], "").split())
                 capsys.readouterr()
                 with pytest.raises(SystemExit) as stopped:
