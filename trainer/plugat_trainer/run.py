@@ -63,7 +63,9 @@ def open_run(
     columns = columns or Columns()
     required = must_pass_rows(examples_in(must_pass, model.task, columns))
     offered, held_out_evasions = split_evasions(
-        examples_in(evasions, model.task, columns), default_label=recipe.watched(model.task)
+        examples_in(evasions, model.task, columns),
+        default_label=recipe.watched(model.task),
+        repair=recipe.repairs != (),
     )
     trained_evasions = within_one_window(model, offered)
     with ExampleSpool(examples_in(data, model.task, columns)) as examples:

@@ -5,6 +5,7 @@ names and categories and from drawn glyphs, so they hold forms that the guard ma
 """
 
 import json
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -210,3 +211,17 @@ def _alphabets() -> dict[str, dict[str, str]]:
             alphabet.setdefault(letter.lower(), char)  # many styles have one case only
             alphabet.setdefault(letter, char)
     return {key: alphabet for key, alphabet in alphabets.items() if len(alphabet) >= 44}
+
+
+_DIGIT_NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+
+
+def spoken_digits(word: str, rng: Random) -> list[str]:
+    """ "150p" becomes "one five zero p". One form puts a word between the digits, which a guard leaves."""
+
+    def spoken(separator: str) -> str:
+        parts = re.split("([0-9]+)", word)
+        parts[1::2] = [separator.join(_DIGIT_NAMES[int(digit)] for digit in run) for run in parts[1::2]]
+        return " ".join(filter(None, parts))
+
+    return [spoken(separator) for separator in (", ", " then ", "... ", " ")]

@@ -1,6 +1,5 @@
 """What may replace each word of a text, for attackers who cannot see the victim's scores."""
 
-import re
 from collections.abc import Mapping
 from random import Random
 from typing import Literal
@@ -31,7 +30,6 @@ _DISGUISES = (
     disguises.homoglyphs, disguises.leetspeak, disguises.accents, disguises.spacing, disguises.repeats,
     typos.random_typos,
 )  # fmt: skip
-_DIGIT_NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
 class Replacements:
@@ -59,7 +57,7 @@ class Replacements:
     def _find(self, index: int, kind: EditKind, rng: Random) -> list[str]:
         word, guard = self.text.words[index], self._guard
         if kind == "number":
-            return [_spelled_out(word, separator) for separator in (", ", " ", "... ", "-")]
+            return disguises.spoken_digits(word, rng)
         if kind == "synonym":
             return list(self._synonyms(self.text, index, rng))
         if kind == "real word":  # the dictionary is the guard's, and one of version 1 has none
@@ -68,13 +66,6 @@ class Replacements:
             return survivors(self.text, index, rng, reader_of(guard), count=PER_KIND, tries=GUARD_CHECKS)
         forms = [form for disguise in _DISGUISES for form in disguise(word, rng)]
         return rng.sample(forms, len(forms))
-
-
-def _spelled_out(word: str, separator: str) -> str:
-    """ "150p" becomes "one five zero p"."""
-    parts = re.split("([0-9]+)", word)
-    parts[1::2] = [separator.join(_DIGIT_NAMES[int(digit)] for digit in digits) for digits in parts[1::2]]
-    return " ".join(filter(None, parts))
 
 
 def _real_words(word: str, guard: Guard) -> list[str]:

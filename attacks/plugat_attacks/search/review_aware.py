@@ -1,7 +1,7 @@
 """An attacker who has the whole plugin, and searches on the exact slack of its review rule.
 
-Its edits are those that leave the least evidence: slips that make real words, broken negations, words
-cut or joined into other words, and whatever the guard misreads. It can also add harmless prose, which
+Its edits are those that leave the least evidence: slips that make real words, broken negations, spoken
+digits, words cut into other words, and whatever the guard misreads. It can also add harmless prose, which
 makes the text longer and so less odd. A beam keeps several part-way texts, since the edit that helps
 most by itself is often the one that gives the attack away.
 """
@@ -16,6 +16,7 @@ import numpy as np
 
 from plugat.guard import Guard
 from plugat.guard.words.typos import VOWELS, one_edit_away
+from plugat_attacks.edits.disguises import spoken_digits
 from plugat_attacks.edits.text import Text, match_case, words_changed
 from plugat_attacks.search.dilution import FILLERS
 from plugat_attacks.search.greedy import MAX_WORD_CHARS, by_deletion
@@ -128,6 +129,7 @@ def _edits(text: Text, index: int, rng: Random, guard: Guard, read: Callable[[st
     negation = _BROKEN_NEGATIONS.get(key, ()) or [key[:-3] + end for end in ("nt", "") if key.endswith("n't")]
     forms = [
         *negation,
+        *spoken_digits(key, rng),
         *near[:REAL_WORDS],
         *further[:FURTHER_WORDS],
         *(cut for _, cut in cuts[-2:]),

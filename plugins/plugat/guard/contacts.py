@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import cache
 
 from plugat.guard.draft import Edit
 from plugat.guard.tables import Tables
@@ -24,6 +25,7 @@ _MAY_BE_DISGUISED = re.compile(f"[0-9](?:{_LETTER}|(?<={_LETTER}.)|{_GAP}[0-9]{_
 _ROUND_AMOUNT = re.compile("[1-9][0-9]*O{2,}")
 _QUANTITY = re.compile("[0-9.]+[lo]|[lI][0-9]+")  # litres, an ordinal, a model
 _SHORTEST_CODE = 5  # digits
+_FEWEST_NAMES = 3  # of digits in a row, to be read as a number
 
 _OPEN, _CLOSE = r" ?[(\[{<] ?", r" ?[)\]}>] ?"
 _DOMAINS = "com|net|org|info|biz|io|co|ru|de|uk|xyz|top|ly"
@@ -61,13 +63,31 @@ def mend_numbers(text: str, tables: Tables) -> Iterator[Edit]:
             yield Edit(start, end, number[0].translate(_AS_DIGITS))
 
 
+def spoken_numbers(text: str, tables: Tables) -> Iterator[Edit]:
+    """ "zero, eight, seven, one". Counting, and one digit said over and over, are left."""
+    values, pattern = _digit_names(tables.about.get("digits", ""))
+    for run in pattern.finditer(text) if values else ():
+        digits = "".join(values.get(name.lower(), "?") for name in re.findall(r"\w+", run[0]))
+        if digits.isdigit() and len(set(digits)) > 1 and not _is_in_order(digits):
+            yield Edit(*run.span(), digits)
+
+
+@cache
+def _digit_names(names: str) -> tuple[dict[str, str], re.Pattern[str]]:
+    """Each name's digit, and the pattern of a run of names. Each language gives ten, from 0 to 9."""
+    values = {name: str(place % 10) for place, name in enumerate(names.split())}
+    name = rf"(?:{'|'.join(map(re.escape, values))})\b"
+    return values, re.compile(rf"\b{name}(?:[ ,.…*~/-]{{1,4}}{name}){{{_FEWEST_NAMES - 1},}}", re.IGNORECASE)
+
+
+def _is_in_order(digits: str) -> bool:
+    return digits in "01234567890" or digits in "9876543210"
+
+
 def _is_counting(number: str) -> bool:
+    """Or written in binary."""
     digits = "".join(filter(str.isdigit, number))
-    return (
-        digits in "01234567890"
-        or digits in "9876543210"
-        or (len(set(digits)) <= 2 and set(digits) <= {"0", "1"})
-    )
+    return _is_in_order(digits) or set(digits) <= {"0", "1"}
 
 
 def mend_links(text: str, tables: Tables) -> Iterator[Edit]:

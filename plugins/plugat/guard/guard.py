@@ -44,6 +44,7 @@ _NOTATION_RULES: tuple[tuple[str, Rule], ...] = (
     ("encoded", encodings.decode_base64),
     ("digits", contacts.plain_digits),
     ("digits", contacts.mend_numbers),
+    ("digits", contacts.spoken_numbers),
     ("links", contacts.mend_links),
 )
 

@@ -31,6 +31,7 @@ class Language:
     code: str
     letters: str
     number: str = ""  # a number written as a word. Numbers suit their neighbours as well as it does.
+    digits: str = ""  # the names of 0 to 9, in that order
     clitics: str = ""  # what an apostrophe joins to a word
     dots: str = ""  # "dot", as it is said in an address
     code_cues: str = ""  # words that announce a product code
@@ -44,6 +45,7 @@ _PACKS = (
         "en",
         LATIN,
         number="two",
+        digits="zero one two three four five six seven eight nine",
         clitics="s t d m ll re ve",
         dots="dot",
         code_cues="sku ref reference part no model code serial id item order booking flight batch ticket",
@@ -59,6 +61,7 @@ _PACKS = (
         "es",
         LATIN + "áéíñóúü",
         number="dos",
+        digits="cero uno dos tres cuatro cinco seis siete ocho nueve",
         dots="punto",
         code_cues="ref referencia modelo código serie pedido vuelo",
         offensive="cabrón cabron* cojon* coño culo* follar* gilipolla* joder maric* mierda* nazi* pendej* "
@@ -68,6 +71,7 @@ _PACKS = (
         "de",
         LATIN + "äöüß",
         number="zwei",
+        digits="null eins zwei drei vier fünf sechs sieben acht neun",
         dots="punkt",
         code_cues="nr nummer modell code artikel bestellung flug",
         offensive="arsch* fick* fotze* hure* kanake* nazi* neger* nutte* scheiß* scheiss* schlampe* "
@@ -78,6 +82,7 @@ _PACKS = (
         "fr",
         LATIN + "àâæçéèêëîïôœùûü",
         number="deux",
+        digits="zéro un deux trois quatre cinq six sept huit neuf",
         clitics="l d j m n s t c qu jusqu lorsqu puisqu",
         dots="point",
         code_cues="réf référence modèle code série commande vol",
@@ -88,6 +93,7 @@ _PACKS = (
         "pt",
         LATIN + "àáâãçéêíóôõú",
         number="dois",
+        digits="zero um dois três quatro cinco seis sete oito nove",
         clitics="d",
         dots="ponto",
         code_cues="ref referência modelo código série pedido voo",
@@ -98,6 +104,7 @@ _PACKS = (
         "ru",
         "абвгдеёжзийклмнопрстуфхцчшщъыьэюя",
         number="два",
+        digits="ноль один два три четыре пять шесть семь восемь девять",
         dots="точка",
         code_cues="артикул модель код номер заказ рейс",
         offensive="бля бляд* блят* говн* еба* ебл* ебу* жид жиды жоп* мудак* нахуй пидор* пизд* похуй сука "

@@ -30,7 +30,7 @@ UNLOADED_COST = 3.0  # for a reading that speaks for no label
 RAREST_KNOWN = 1.5  # Zipf
 NEAR_SPELLINGS = 10  # tried for each word
 STRETCH_WORDS = 40  # tampering is summed over the worst run of this many words
-JOINERS = str.maketrans("-.'’", "    ")  # of honest words: "auto-pilot", "u.s", "d'ya"
+JOINERS = str.maketrans("-.'’‘", "     ")  # of honest words: "auto-pilot", "u.s", "d'ya"
 PLAIN_REPAIRS = frozenset({"typo", "repeats", "split", "glued"})  # honest writers need these too
 
 

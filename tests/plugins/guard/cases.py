@@ -79,6 +79,7 @@ DISGUISED = {
     "digits": [
         ("call O77OO 9OO 123", "call 07700 900 123"),
         ("a £5OO voucher, or 2OO in cash", "a £500 voucher, or 200 in cash"),
+        ("call zero, eight, Seven... one-one for one five zero p", "call 08711 for 150 p"),
         ("text 8 0 0 9 9 now", "text 80099 now"),
         ("ring ⓪⑦⑦⓪⓪⑨ or " + "\ufe0f\u20e3".join("8009") + "\ufe0f\u20e3", "ring 077009 or 8009"),
         ("talk to o7.7oo-9oo_5 5 5", "talk to 07700900555"),
@@ -198,6 +199,12 @@ MIXED = [
 ]
 
 HONEST = {
+    "counting": [
+        "three, two, one, go",
+        "one two three four",
+        "nine nine nine",
+        "one or two, someone six",
+    ],
     "joiners": [
         "می\u200cخواهم کتاب\u200cها را بخوانم",
         "क्\u200dष और र्\u200dय",

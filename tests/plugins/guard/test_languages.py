@@ -20,6 +20,7 @@ CASES = {
         ("es una p e l í c u l a h0rrible", "es una película horrible"),
         ("c'est vraiment dégoûtnat", "c'est vraiment dégoûtant"),
         ("você é muito m3ntiroso", "você é muito mentiroso"),
+        ("llama al seis cero nueve, ou zéro six huit", "llama al 609, ou 068"),
         ("Mi niña cumple un año mañana", None),
         ("Espero que me dé tiempo", None),
         ("Il a été très déçu de l'hôtel qu'il a vu", None),

@@ -143,6 +143,18 @@ def test_variants_of_one_message_are_near_duplicates():
     assert len(set(groups)) == 3
 
 
+def test_many_evasions_are_grouped_and_with_no_repairs_no_guard_is_built(monkeypatch):
+    monkeypatch.delattr("plugat.guard.Guard.build")
+    rng = np.random.default_rng(0)
+    messages = ["".join(rng.choice(list("abcdefghijklmnop "), 80)) for _ in range(300)]
+    texts = [f"{message} {ending}" for ending in ("now", "today", "at once") for message in messages]
+
+    groups = near_duplicates(texts, repair=False).reshape(3, -1)
+
+    assert (groups == groups[0]).all()
+    assert len(set(groups[0])) == len(messages)
+
+
 @pytest.mark.parametrize("first", range(3))
 def test_a_campaign_is_held_out_whole_or_not_at_all(first):
     trained, held = split_evasions(

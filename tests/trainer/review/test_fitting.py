@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from plugat import Classifier, DataError, Example, InputError, Plugin
+from plugat.review.verdict import Verdict
 from plugat_attacks import Settings, evaluate
 from plugat_trainer import Recipe, train
-from plugat_trainer.review.bar import HonestTexts
+from plugat_trainer.review.bar import HonestTexts, least_threat
 from tests.tiny import BAD, FRAMES, GOOD, THINGS, build_model
 
 EXTRAS = [
@@ -130,3 +131,13 @@ def test_a_model_that_has_seen_the_rows_gets_a_lower_bar():
 
     assert fresh.bar(1, 0.05) == pytest.approx(6.1, abs=0.02)
     assert 1 < seen.bar(1, 0.05) < 2
+
+
+def test_honest_labels_that_a_second_reading_changes_take_at_most_half_of_the_rate():
+    steady = [Verdict(worst_margin=5, threat=9)] * 960
+    changed = [Verdict(worst_margin=-1, threat=threat) for threat in range(1, 41)]
+
+    least = least_threat(steady + changed, np.ones(1000), 0.02)
+
+    assert 8 <= sum(verdict.threat >= least for verdict in changed) <= 10
+    assert least_threat(steady + changed, np.ones(1000), 0.1) == -np.inf

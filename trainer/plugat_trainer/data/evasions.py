@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -20,11 +21,13 @@ MAX_EVASIONS = 20_000
 HELD_OUT_SHARE = 0.25
 SHINGLE_CHARS = 4
 HASHES = 128
+BAND = 3  # hashes. Over 99% of the pairs that are just alike enough share a band.
+COMPARED_IN_A_BAND = 4
 MIN_OVERLAP = 0.5  # Jaccard's, of two texts' shingles
 
 
 def split_evasions(
-    evasions: Iterable[Example], *, default_label: int | None
+    evasions: Iterable[Example], *, default_label: int | None, repair: bool = True
 ) -> tuple[list[Example], list[Example]]:
     """(trained on, held out). Near-duplicates stay together, or one campaign would be tested on itself."""
     examples = list(itertools.islice(evasions, MAX_EVASIONS + 1))
@@ -35,7 +38,7 @@ def split_evasions(
         if example.labels is None:
             label = label_for_unlabelled(default_label, which=f"Evasion in row {example.row or number + 1}")
             examples[number] = dataclasses.replace(example, labels=(label,))
-    groups = near_duplicates([f"{e.text} {e.text_pair or ''}" for e in examples])
+    groups = near_duplicates([f"{e.text} {e.text_pair or ''}" for e in examples], repair=repair)
     # By content and not by a seed, so that a file that has grown holds out what it held out before.
     keys = {group: text_key(example) for example, group in zip(examples[::-1], groups[::-1], strict=True)}
     names = sorted(keys, key=keys.__getitem__)  # each group goes by its first text
@@ -66,19 +69,37 @@ def within_one_window(model: Classifier, examples: Sequence[Example]) -> list[Ex
     return [example for example, [reading] in zip(examples, readings, strict=True) if not reading.truncated]
 
 
-def near_duplicates(texts: Sequence[str]) -> NDArray[np.int64]:
-    """A group number for each text, by MinHash of its letters once their disguises are off."""
-    guard, rng = Guard.build(), np.random.default_rng(0)
+def near_duplicates(texts: Sequence[str], *, repair: bool = True) -> NDArray[np.int64]:
+    """A group number for each text, by MinHash of its letters. With `repair`, disguises come off first.
+
+    A text is compared only with the last few that share a band of its signature, so time is linear.
+    """
+    guard, rng = Guard.build() if repair else None, np.random.default_rng(0)
     a, b = rng.integers(2**64, size=(2, HASHES, 1), dtype=np.uint64)
     signatures = np.empty((len(texts), HASHES), dtype=np.uint16)
-    groups = np.arange(len(texts))
+    buckets: dict[tuple[int, bytes], list[int]] = defaultdict(list)
+    later = list(range(len(texts)))  # for each text, a later one of its group, or itself if it is the last
+
+    def last_of_group(row: int) -> int:
+        while later[row] != row:
+            later[row] = later[later[row]]
+            row = later[row]
+        return row
+
     for row, text in enumerate(texts):
-        letters = re.sub(r"[\d_]", "", NOT_IN_WORDS.sub("", guard.repair(text).text.casefold())) or text
+        plain = (guard.repair(text).text if guard else text).casefold()
+        letters = re.sub(r"[\d_]", "", NOT_IN_WORDS.sub("", plain)) or text
         shingles = {letters[i : i + SHINGLE_CHARS] for i in range(max(len(letters) - SHINGLE_CHARS, 0) + 1)}
         hashes = np.array(
             [zlib.crc32(shingle.encode(errors="replace")) for shingle in shingles], dtype=np.uint64
         )
         signatures[row] = (a * hashes + b).min(axis=1) >> np.uint64(32)
-        alike = (signatures[:row] == signatures[row]).sum(axis=1) >= MIN_OVERLAP * HASHES
-        groups[np.isin(groups, groups[:row][alike])] = row
-    return groups
+        starts = range(0, HASHES - BAND + 1, BAND)
+        own = [buckets[start, signatures[row, start : start + BAND].tobytes()] for start in starts]
+        others = list({other for bucket in own for other in bucket[-COMPARED_IN_A_BAND:]})
+        alike = (signatures[others] == signatures[row]).sum(axis=1) >= MIN_OVERLAP * HASHES
+        for other in itertools.compress(others, alike):
+            later[last_of_group(other)] = row
+        for bucket in own:
+            bucket.append(row)
+    return np.array([last_of_group(row) for row in range(len(texts))], dtype=np.int64)

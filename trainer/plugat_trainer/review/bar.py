@@ -26,6 +26,7 @@ QUERIES_FOR_A_TEXT = 110
 NEARLY = 0.1  # an attack that comes within this share of the usual margin counts partly as a win
 ATTACKED_SHARE = 0.5  # of a text's words
 CAUTION = 0.2  # the share of texts that a weight must save, if it is e times the first guess
+FLIPPED_SHARE = 0.5  # of the review rate may go to honest texts whose label a second reading changes
 SHRINKS = np.linspace(0.05, 0.95, 10)
 
 
@@ -65,6 +66,15 @@ class HonestTexts:
             bar = -upper_quantile(-slack.ravel(), allowed, np.outer(shares, self.weights).ravel())
         # A little lower, so that texts which tie with the one at the bar stand, however their batch rounds.
         return max(bar, -1e6) - 1e-3
+
+
+def least_threat(honest: Sequence[Verdict], weights: Floats, rate: float) -> float:
+    """The threat from which texts may be read again, so that few honest labels are changed by it.
+
+    If such texts took up the whole review rate, the bar would have to let changed labels stand.
+    """
+    threats = np.array([verdict.threat if verdict.worst_margin < 0 else -np.inf for verdict in honest])
+    return upper_quantile(threats, FLIPPED_SHARE * rate, weights) + 1e-3
 
 
 def choose_tamper_weight(

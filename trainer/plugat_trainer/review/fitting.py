@@ -24,7 +24,7 @@ from plugat_trainer.fitting.loop import seeded
 from plugat_trainer.measuring.figures import shortened
 from plugat_trainer.metrics import ReviewFit
 from plugat_trainer.review import tampering
-from plugat_trainer.review.bar import HonestTexts, choose_tamper_weight, with_settings
+from plugat_trainer.review.bar import HonestTexts, choose_tamper_weight, least_threat, with_settings
 from plugat_trainer.review.words import WordTable, count_words, leans_of
 from plugat_trainer.run import TrainingRun
 
@@ -180,6 +180,14 @@ def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list
         usual_tamper=upper_quantile(tampers, TAMPERED_SHARE, run.held_out.weights[rows]),
         reread_from=max(odd_from, upper_quantile(threats, REREAD_SHARE, costs[rows]) + 1e-3),
     )
+    second = verdicts(plugin, reread=True)
+    assert plugin.review is not None
+    least = least_threat(
+        [second[row] for row in rows], run.held_out.weights[rows], plugin.review.settings.rate
+    )
+    if least <= plugin.review.settings.reread_from:
+        return plugin, second
+    plugin = with_settings(plugin, reread_from=least)
     return plugin, verdicts(plugin, reread=True)
 
 
