@@ -139,19 +139,11 @@ def test_the_same_command_resumes_after_ctrl_c_or_a_kill(plugat, model_dir, revi
 
 
 @pytest.mark.real_model
-def test_the_demo_does_the_whole_job_from_any_folder(plugat, tmp_path, monkeypatch):
+def test_the_demo_does_the_whole_job_from_any_folder(plugat, tmp_path, monkeypatch, brief_review):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PLUGAT_PREDICT_KEY", "meant-for-another-service")
-    # The same stages, on less text.
     monkeypatch.setattr("plugat_cli.demo.CLEAN_TEXTS", 60)
     monkeypatch.setattr("plugat_cli.demo.QUERIES", 40)
-    for limit, count in {
-        "COUNTED_ROWS": 300,
-        "DETECTOR_WORDS": 1500,
-        "CLUE_WORDS": 600,
-        "ATTACKED_WORDS": 20,
-    }.items():
-        monkeypatch.setattr(f"plugat_trainer.review.fitting.{limit}", count)
 
     code, out, _ = plugat("demo", "--minutes", 0.02, "--samples", 4)
 

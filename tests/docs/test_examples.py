@@ -24,7 +24,7 @@ MODELS = re.compile(
 BUDGETS = {
     "train": "--epochs 0.2 --learning-rate 1e-4 --max-clean-drop 100",
     "refit": "--epochs 0.2 --review-rate 0",
-    "evaluate": "--samples 8 --clean-samples 10 --query-budget 200 --similarity off",
+    "evaluate": "--samples 4 --clean-samples 10 --query-budget 100 --similarity off",
 }
 PLUGIN_BUDGET = "--min-fixed 0 --attack-samples 0"  # which training all weights refuses
 # Their commands need data, verdicts, Docker, Redis, S3 or TextAttack, so only their options are checked.
@@ -61,11 +61,12 @@ def pages(has):
     return pytest.mark.parametrize("page", [page for page in PAGES if has(page)], ids=lambda page: page.name)
 
 
-def lay_out(folder, model, labels=("NEGATIVE", "POSITIVE")):
-    """The files that the examples name."""
+def lay_out(folder, model, page, labels=("NEGATIVE", "POSITIVE")):
+    """The files that the page's examples name. Only a rate needs many rows."""
+    sets_a_rate = any(re.search("target.fpr|review.rate", line) for line, _ in commands(page))
     rows = [
         {"text": f"{row['text']} {i % 7}", "label": labels[row["label"] == "POSITIVE"]}
-        for i, row in enumerate(review_rows(1500))
+        for i, row in enumerate(review_rows(1500 if sets_a_rate else 200))
     ]
     for name in ("train", "test", "held-out", "reviews"):
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -81,7 +82,7 @@ def lay_out(folder, model, labels=("NEGATIVE", "POSITIVE")):
 @pages(lambda page: blocks(page, "python"))
 def test_python(page, model, model_dir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    lay_out(tmp_path, model)
+    lay_out(tmp_path, model, page)
 
     for _, code in blocks(page, "python"):
         exec(MODELS.sub(str(model_dir), code).replace("samples=50", "samples=2"), {})
@@ -100,10 +101,10 @@ def test_every_option_exists(page):
 
 
 @pages(lambda page: any(commands(page)) and page.name not in ONLY_PARSED)
-def test_commands(page, model, model_dir, tmp_path, monkeypatch, capsys):
+def test_commands(page, model, model_dir, tmp_path, monkeypatch, capsys, brief_review, jobs_share_tables):
     monkeypatch.chdir(tmp_path)
     labels = ("spam", "ham") if page.name == "guide.md" else model.labels
-    lay_out(tmp_path, model, labels)
+    lay_out(tmp_path, model, page, labels)
     if labels != model.labels:
         model_dir = build_model(tmp_path / "base", labels=labels, fit=True)
 

@@ -1,28 +1,18 @@
 import os
 import secrets
-import sys
-from unittest import mock
 
 import pytest
 
 from plugat import Plugin
 from plugat.guard import Guard
-from plugat_service.jobs import supervisor
 from tests.service import s3
 from tests.service.harness import Cluster, hosted, program
-from tests.service.jobs import shared_tables
 from tests.tiny import random_plugin
 
 
 @pytest.fixture(scope="session", autouse=True)
-def jobs_share_tables(tmp_path_factory):
-    """For the jobs of a hosted service. Those of a Cluster start as they do in production."""
-    own = tmp_path_factory.getbasetemp()
-    of_this_run = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
-    with mock.patch.object(
-        supervisor, "COMMAND", (sys.executable, "-P", shared_tables.__file__, of_this_run)
-    ):
-        yield
+def every_job_shares_tables(jobs_share_tables):
+    pass
 
 
 @pytest.fixture(scope="module")

@@ -22,9 +22,9 @@ def batches(model, monkeypatch, two_threads):
     """Each forward pass: its tokens, its thread, and how many threads torch had there."""
     seen, forward = [], model.forward
 
-    def spy(windows, embeddings):
+    def spy(windows, embeddings, **options):
         seen.append((len(embeddings), threading.current_thread(), torch.get_num_threads()))
-        return forward(windows, embeddings)
+        return forward(windows, embeddings, **options)
 
     monkeypatch.setattr(model, "forward", spy)
     return seen

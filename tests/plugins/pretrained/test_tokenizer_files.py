@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -187,5 +188,6 @@ def test_real_tokenizers_are_read_directly_and_give_the_ids_of_transformers(name
 
     ours = assert_same_as_transformers(name)
 
-    [merged] = ours.encode(["so splendiferous."], [Lexicon(("splendiferous",), None, None)])
+    plugin = SimpleNamespace(lexicon=Lexicon(("splendiferous",), None, None), guard=None)
+    [merged] = ours.encode(["so splendiferous."], [plugin])
     assert [token == ours.vocabulary_size for token in merged] == [False, True, False]

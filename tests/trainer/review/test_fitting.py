@@ -74,7 +74,7 @@ def test_it_beats_the_guard_alone_against_an_attacker_who_has_the_plugin(model, 
     assert with_rule.accuracy("plugin", "worst") >= without.accuracy("plugin", "worst") + 0.3
 
 
-def test_the_default_is_two_in_a_hundred_and_changes_no_other_part(model):
+def test_the_default_is_two_in_a_hundred_and_changes_no_other_part(model, brief_review):
     default, none = (
         train(model, varied(900, 0), recipe=Recipe(**QUICK, **rate)) for rate in ({}, {"review_rate": 0})
     )
@@ -96,7 +96,7 @@ def test_with_too_few_rows_it_says_why_or_refuses_a_rate_that_was_asked_for(mode
 
 
 @pytest.mark.parametrize("kind", ["classes", "multi-label", "single logit", "pairs", "no labels", "watched"])
-def test_it_is_fitted_for_every_kind_of_task(model, tmp_path, kind):
+def test_it_is_fitted_for_every_kind_of_task(model, tmp_path, kind, brief_review):
     heads = {
         "classes": {"labels": "abc"},
         "multi-label": {"labels": "abc", "problem_type": "multi_label_classification"},
