@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from unittest import mock
 
 import pytest

@@ -17,11 +17,12 @@ from plugat_trainer import Recipe, train
 from tests.promises.interface import breaks, interface
 from tests.service.harness import BRIEF, hosted, ok
 from tests.tiny import SYNONYMS, build_model, review_rows
+from tests.trainer.tricks.test_teaching import PLAIN, disguised
 
 HERE = Path(__file__).parent
 INTERFACE, STORED, MODEL = HERE / "interface.json", HERE / "stored", HERE / "model"
 
-# One for each kind of repair, a word of the lexicon, and a text of several windows.
+# One for each kind of repair, a learned trick, a word of the lexicon, and a text of several windows.
 TEXTS = [
     "the film was great",
     "what a splendid story",
@@ -33,6 +34,9 @@ TEXTS = [
     "the movie was terirble",
     "taerg saw mlif eht thguoht ew",
     "My B450 board costs $105, naïve café, привет 👍",
+    "fr33m0ney at hxxps://example[.]com, call O77OO 9OO123",
+    "the film was s_t-u.p_i-d &amp; `terirble`",
+    disguised(PLAIN)[0].text,
     "the film was great " * 20 + "but the ending was awful",
 ]
 
@@ -54,9 +58,12 @@ def record_stored(name):
     rows = review_rows(200)
     examples = [Example(row["text"], (model.task.index(row["label"]),)) for row in rows]
     recipe = Recipe(
-        epochs=1, tokens=2, prefixes=3, rank=2, watch="NEGATIVE", target_fpr=0.2, attack_samples=2
-    )
-    plugin = train(model, examples, recipe=recipe, synonyms=Synonyms.from_table(SYNONYMS))
+        epochs=1, tokens=2, prefixes=3, rank=2, watch="NEGATIVE", target_fpr=0.2, attack_samples=2,
+        review_rate=0.2,
+    )  # fmt: skip
+    evasions = disguised(PLAIN)
+    plugin = train(model, examples, recipe=recipe, synonyms=Synonyms.from_table(SYNONYMS), evasions=evasions)
+    assert plugin.guard.tricks
     plugin.save(folder / "plugin.safetensors")
     answers = {
         "repaired": [plugin.guard.repair(text).text for text in TEXTS],
