@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from plugat import Classifier, Plugin
 from plugat.encoder import attention
 from plugat.encoder.device import choose_device
+from plugat.encoder.precision import _largest_weight
 from plugat.plugin.module import Module
 from plugat.pretrained import load_pretrained
 from tests.tiny import FAMILIES, build_model, fingerprint_through_transformers, random_plugin
@@ -199,8 +200,11 @@ def test_reduced_precision_stays_close_and_has_gradients(folder, member, precisi
         each.forward(windows, embeddings)[:, 0].sum().backward()
         gradients.append(embeddings.grad.flatten())
 
+    has_seven_bits = reduced.precision == "int8" and _largest_weight() < 127  # without VNNI
     np.testing.assert_allclose(
-        reduced.logits(TEXTS, plugin=plugins), member.logits(TEXTS, plugin=plugins), atol=0.1
+        reduced.logits(TEXTS, plugin=plugins),
+        member.logits(TEXTS, plugin=plugins),
+        atol=0.15 if has_seven_bits else 0.1,
     )
     assert torch.cosine_similarity(*gradients, dim=0) > 0.98
 
