@@ -128,6 +128,8 @@ def mend_broken_words(text: str, tables: Tables) -> Iterator[Edit]:
         if tables.zipf("".join(pieces).lower()) or max(map(len, pieces)) <= 2:
             return "".join(pieces)
         is_all_common = all(tables.zipf(piece.lower()) >= 4 for piece in pieces)
+        if not is_all_common and text[start:end].replace("\xad", "").isascii():
+            return "".join(pieces)  # soft hyphens mark the syllables of a long word, which may be unlisted
         return " ".join(pieces if is_all_common else _grouped(pieces, tables))
 
     return _edits(_BROKEN_WORD, tables.shape(text), mend)

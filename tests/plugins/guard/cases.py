@@ -46,6 +46,8 @@ DISGUISED = {
         ("a dr\u200bead\u2060ful me\u00adss", "a dreadful mess"),
         ("st\u034fu\u3164pi\x08d", "stupid"),
         ("bo\ufe0fri\u200dng \u200d👩\u200d🚀", "boring 👩\u200d🚀"),
+        ("des Jus\xadtiz\xadmi\xadnis\xadte\xadri\xadums", "des Justizministeriums"),
+        ("give\xadme\xadyour\xadmoney", "give me your money"),
         ("give\u200bme\u200byour\u200bmoney", "give me your money"),
         ("\ufeffHello", "Hello"),
         ("wire\u2800the\u2800money,\u2800ok", "wire the money, ok"),
