@@ -317,6 +317,16 @@ HONEST = {
         "A bona fide kung fu role for De Niro",
         "We‘re sure it don;t work",
     ],
+    "signs between words": [
+        "T&Cs apply, and see our Q&As",
+        "thanks@user for that",
+        "he was mad @ me",
+        "list the positive(s) and the file(s)",
+        "(s)he said so",
+        "you don‘t need it",
+        "P.S. I miss you",
+        "k...i'm on my way",
+    ],
     "shorthand": ["ok my frnd", "thk so, it was rcvd", "send it to ur phone", "me n you r late"],
     "words that could be disguises": [
         "the inn was full and the bee flew off",

@@ -33,6 +33,12 @@ _TYPO_STEPS = 40  # what looking for a word's typos costs, in steps of the walk
 _EDGE_STEPS = 4  # and what it costs to try a word in a path
 _LONGEST_CACHED = 96
 
+_BRACKETED = re.compile(r"\([A-Za-zéж]+\)")  # on the shape
+# "e-mail", "f(x", "Q&As", "don;t", and "P.S. I"
+_ABBREVIATION = re.compile(
+    r"\w[-&/(]\w{4,}|\w\w?[&/(\[]\ws?|\w+[‘´`;\"\x92]\w\w?(?: \w+)?|(?:\w\.){2,} \w|\w\.\.+\w.*"
+)
+
 
 class Edge(NamedTuple):
     """One way to read the characters from `start` to `end`."""
@@ -227,6 +233,7 @@ def _is_free_word(piece: str, speller: Speller) -> bool:
     key = piece.lower()
     return (
         speller.tables.is_whole(key)
+        or key == "@"
         or key in speller.prefixes
         or (len(piece) > 1 and piece[0].isupper() and speller.tables.is_settled(key))
     )
@@ -235,9 +242,7 @@ def _is_free_word(piece: str, speller: Speller) -> bool:
 def _is_abbreviation(word: str, start: int, end: int, layout: Layout, speller: Speller) -> bool:
     """Whether people write this on purpose, as they do "U.S.A" and "N.A.T.O.", but not "F.R.E.E."."""
     written, is_closed = layout.text[start:end], layout.text[end : end + 1] == "."
-    if re.fullmatch(
-        r"\w[-&/(]\w{4,}|\w\w?[&/(\[]\w|\w+[‘´`;\"\x92]\w\w?", written
-    ):  # "e-mail", "f(x", "don;t"
+    if _ABBREVIATION.fullmatch(written):
         return True
     if re.fullmatch(r"(?:\w\.)+\w", written):
         if len(word) <= 3:
@@ -266,6 +271,8 @@ def _unlisted(layout: Layout, speller: Speller) -> Iterator[Edge]:
         written = text[start : end : gap_size + 1]
         if len(written) > 2 * LONGEST_WORD or honest.is_other_script(written, speller):
             continue
+        if _is_word_beside_word(written, speller):
+            continue
         for word, tricks, cost in _first_choices(written, speller):
             tricks |= trick.SPACING * bool(gap_size)
             # No language mixes scripts inside a word, so those look-alikes need no length to be evidence.
@@ -276,6 +283,12 @@ def _unlisted(layout: Layout, speller: Speller) -> Iterator[Edge]:
                 cost += weights.unlisted_reading + weights.each_spacing * (len(word) - 1) * bool(gap_size)
                 if not speller.tables.zipf(word):
                     yield Edge(start, end, word, score - cost - ZIPF_ONE, tricks)
+
+
+def _is_word_beside_word(written: str, speller: Speller) -> bool:
+    """Whether a sign or a digit stands between words, as in "thanks@user" and "ready4work"."""
+    parts = [part for part in re.split("[@0-9]+", written.lower()) if len(part) > 2]
+    return len(parts) > 1 and all(map(speller.tables.is_whole, parts))
 
 
 def _first_choices(written: str, speller: Speller) -> Iterator[tuple[str, int, float]]:
@@ -332,8 +345,16 @@ def _vetted(edges: list[Edge], layout: Layout, speller: Speller) -> list[Edge]:
                 )
         return False
 
-    refused = is_guess or is_foreign or is_harmful(best)
+    refused = is_guess or is_foreign or is_harmful(best) or _takes_half_of_brackets(start, end, layout)
     return [
         edge._replace(is_allowed=False) if refused or is_harmful(edge) or breaks_code(edge) else edge
         for edge in edges
     ]
+
+
+def _takes_half_of_brackets(start: int, end: int, layout: Layout) -> bool:
+    """As a join would in "file(s)" and "(s)he", where the brackets mark a part that may be left out."""
+    return any(
+        (start < pair.start() < end < pair.end()) or (pair.start() < start < pair.end() < end)
+        for pair in _BRACKETED.finditer(layout.shape, max(0, start - LONGEST_WORD), end + LONGEST_WORD)
+    )
