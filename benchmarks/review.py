@@ -58,6 +58,7 @@ HONEST = {
     "toxicity": [("toxicity/test", "not_toxic"), ("honest/edits", None)],
 }
 MOST_HONEST_WORDS = 50_000  # from each file
+WARM_UP_ROWS = 3000
 
 
 @dataclass(frozen=True)
@@ -126,15 +127,19 @@ class Bench:
                 yield f"{name}, at {rate:.0%} | {file} | {sent.total} | {percent(sent)}"
 
     def speed(self) -> Iterator[str]:
-        """The two plugins take turns on each batch, and on going first, which fills the guard's caches."""
+        """The two plugins take turns on each batch, and on going first, which fills the guard's caches.
+
+        Training rows go before them, since the rule looks up a word's near spellings only the first time.
+        """
         for name in HONEST:
             model, plugin = self.defended(name)
             honest = HONEST[name][0][1]
             listed = rows(self.data / name / "test.jsonl")
             texts = [row["text"] for row in listed if honest in (None, row["label"])]
             plugins, seconds = (plugin.only("guard"), plugin), [0.0, 0.0]
-            model.predict(texts[:32], plugin=plugin)
-            for turn, start in enumerate(range(32, len(texts), 32)):
+            earlier = rows(self.data / name / "train.jsonl")[:WARM_UP_ROWS]
+            model.predict([row["text"] for row in earlier], plugin=plugin)
+            for turn, start in enumerate(range(0, len(texts), 32)):
                 for side in (turn % 2, 1 - turn % 2):
                     started = time.process_time()
                     model.predict(texts[start : start + 32], plugin=plugins[side])

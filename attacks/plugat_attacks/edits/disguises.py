@@ -217,11 +217,11 @@ _DIGIT_NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "
 
 
 def spoken_digits(word: str, rng: Random) -> list[str]:
-    """ "150p" becomes "one five zero p". One form puts a word between the digits, which a guard leaves."""
+    """ "150p" becomes "one five zero p". Some forms put words between the digits, which a guard leaves."""
 
     def spoken(separator: str) -> str:
         parts = re.split("([0-9]+)", word)
         parts[1::2] = [separator.join(_DIGIT_NAMES[int(digit)] for digit in run) for run in parts[1::2]]
         return " ".join(filter(None, parts))
 
-    return [spoken(separator) for separator in (", ", " then ", "... ", " ")]
+    return [spoken(separator) for separator in (", ", " then ", "... ", " ", ", and after that comes ")]

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,8 @@ from plugat.plugin.review import CLUES, Detector, ReviewRule
 Arrays = Mapping[str, NDArray[Any]]
 
 MODULE_TENSORS = ("module.tokens", "module.prefixes", "module.adapters")
-OPTIONAL_TENSORS = {"module.adapters", "module.blend"}  # the checksum notices if one goes missing
+# The checksum notices if one of these goes missing.
+OPTIONAL_TENSORS = {"module.adapters", "module.blend", "review.shapes"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +148,8 @@ class Plugin:
             }
             arrays |= {name: np.ascontiguousarray(array) for name, array in numbers.items()}
             arrays["review.words"] = _word_array(rule.words)
+            if rule.shapes is not None:
+                arrays["review.shapes"] = _word_array(sorted(rule.shapes))
         return arrays | {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
 
 
@@ -165,6 +168,7 @@ def _check_arrays(arrays: Arrays, manifest: Manifest) -> None:
         "review.detector.output": ("float32", (1, None)),
         "review.clues": ("float32", (None, len(CLUES) + 1)),
         "review.words": ("uint8", (None,)),
+        "review.shapes": ("uint8", (None,)),
         "review.shares": ("float32", (None,)),
         "review.leans": ("float32", (None, len(manifest.labels))),
     }
@@ -222,16 +226,16 @@ def _review_rule(settings: ReviewSettings, arrays: Arrays) -> ReviewRule:
         *(torch.from_numpy(arrays[f"review.detector.{name}"]) for name in ("hidden", "output"))
     )
     shares, leans = arrays["review.shares"], arrays["review.leans"]
-    return ReviewRule(
-        settings, detector, arrays["review.clues"], _words(arrays["review.words"]), shares, leans
-    )
+    words = _words(arrays["review.words"])
+    shapes = frozenset(_words(arrays["review.shapes"])) if "review.shapes" in arrays else None
+    return ReviewRule(settings, detector, arrays["review.clues"], words, shares, leans, shapes)
 
 
 def _words(array: NDArray[Any]) -> tuple[str, ...]:
     return tuple(array.tobytes().decode(errors="replace").split("\n"))
 
 
-def _word_array(words: tuple[str, ...]) -> NDArray[Any]:
+def _word_array(words: Iterable[str]) -> NDArray[Any]:
     return np.frombuffer("\n".join(words).encode(), np.uint8)
 
 

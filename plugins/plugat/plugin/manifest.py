@@ -55,6 +55,7 @@ class ReviewSettings:
     odd_from: float  # a word adds to the tamper score by how far its log₁₀-odds pass this
     reread_from: float  # a text is read again if a word's threat reaches this
     usual_tamper: float = 0.0  # taken off every text's sum, so that most honest texts score 0
+    watched_weight: float = 0.0  # of the words that speak for a watched label, which multiply the sum
 
 
 @dataclass(frozen=True)

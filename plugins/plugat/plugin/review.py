@@ -57,6 +57,8 @@ class ReviewRule:
     words: tuple[str, ...]  # those that are common in the training data, with each digit as "0"
     shares: Floats  # [words]: of all the words in that data
     leans: Floats  # [words, labels]: how strongly each speaks for each label. The strongest are near 1.
+    # The usual shapes of words with symbols in them. None if they were not counted, and so none is odd.
+    shapes: frozenset[str] | None = None
 
     @cached_property
     def entries(self) -> dict[str, int]:

@@ -15,7 +15,8 @@ from plugat.reading.texts import Reading, by_text, read_again
 from plugat.reading.tokenizer import Tokenizer
 from plugat.reading.windows import Window
 from plugat.review.rereading import COMPANY, LEAN_WEIGHT, Rival, Threat, rereadings, threat_of
-from plugat.review.words import examine, tamper_of
+from plugat.review.tamper import tamper_score
+from plugat.review.words import examine
 from plugat.task import Floats, Task
 
 Labels = tuple[int, ...]
@@ -117,13 +118,13 @@ def _open_case(
     settings = rule.settings
     given = reading.task.decide(logits[None])[0] if given is None else given
     least = min(settings.odd_from, settings.reread_from - COMPANY - LEAN_WEIGHT)
-    words, count = examine(reading, tokenizer, rule, least=least)
+    words, keys = examine(reading, tokenizer, rule, least=least)
     margins = margins_to_rivals(reading.task, reading.watch, logits, given)
     # The rival that the doubtful words do most for, among those that are closest already.
     closest = sorted(margins, key=margins.__getitem__)[:RIVALS]
     by_rival = [[threat_of(word, rival, rule) for word in words] for rival in closest]
     threats = max(by_rival, key=_highest, default=[Threat(word, word.key, -math.inf) for word in words])
-    tamper = max(0.0, tamper_of(words, count, odd_from=settings.odd_from) - settings.usual_tamper)
+    tamper = tamper_score(words, keys, rule, reading.watch)
     return _Case(reading, rule, given, tamper, min(margins.values(), default=math.inf), threats)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +19,7 @@ from plugat.guard.words.typos import one_edit_away
 from plugat.plugin.review import CLUES, ReviewRule
 from plugat.reading.texts import Reading
 from plugat.reading.tokenizer import Tokenizer
+from plugat.review.shapes import shapes_in
 from plugat.task import Floats
 
 OWN_SHARE = 0.7  # a word's chance is this much its share of the training data, and the rest its general one
@@ -29,9 +31,11 @@ MOST_FROM_NEIGHBOURS = 3.0  # that a reading can gain on the word as typed, by s
 UNLOADED_COST = 3.0  # for a reading that speaks for no label
 RAREST_KNOWN = 1.5  # Zipf
 NEAR_SPELLINGS = 10  # tried for each word
-STRETCH_WORDS = 40  # tampering is summed over the worst run of this many words
 JOINERS = str.maketrans("-.'’‘", "     ")  # of honest words: "auto-pilot", "u.s", "d'ya"
 PLAIN_REPAIRS = frozenset({"typo", "repeats", "split", "glued"})  # honest writers need these too
+_SHAPE_CLUES = [CLUES.index("unknown"), CLUES.index("jumbled")]
+
+Unit = tuple[Span, Doubt | None]  # a word of a repaired text, and the guard's doubt of it
 
 
 @dataclass(frozen=True)
@@ -47,13 +51,13 @@ class Word:
 
 def examine(
     reading: Reading, tokenizer: Tokenizer, rule: ReviewRule, *, least: float
-) -> tuple[list[Word], int]:
-    """The words whose odds reach `least`, and how many words there are. The windows must have been scored."""
+) -> tuple[list[Word], list[str]]:
+    """The words whose odds reach `least`, and the keys of all words. The windows must have been scored."""
     assert reading.plugin is not None
     assert reading.plugin.guard is not None
-    speller, found, count = reading.plugin.guard.speller, list[Word](), 0
+    speller, found, all_keys = reading.plugin.guard.speller, list[Word](), list[str]()
     for part, repaired in enumerate(reading.texts):
-        units = list(_units(repaired, speller))
+        units, misshapen = _with_odd_shapes(list(_units(repaired, speller)), repaired.text, rule, speller)
         keys = [lookup_form(repaired.text[start:end]) for (start, end), _ in units]
         detected = _detected(reading, part, [span for span, _ in units], tokenizer)
         # First the cheap clues, and the most that the others can be. That rules most words out.
@@ -63,6 +67,8 @@ def examine(
                 for (_, doubt), key, logit in zip(units, keys, detected, strict=True)
             ]
         ).reshape(len(units), len(CLUES))
+        for at in misshapen:
+            clues[at, _SHAPE_CLUES] = 1
         with np.errstate(invalid="ignore"):  # a word past the end of a truncated text has no logit
             chosen = np.flatnonzero(rule.odds(clues) >= least).tolist()
         readings = [
@@ -72,30 +78,12 @@ def examine(
         for at, own in zip(chosen, readings, strict=True):
             clues[at, -2:] = _spelling_clues(keys[at], own, rule)
         found += [
-            Word(part, count + at, units[at][0], keys[at], tuple(clues[at].tolist()), own, odds)
+            Word(part, len(all_keys) + at, units[at][0], keys[at], tuple(clues[at].tolist()), own, odds)
             for at, own, odds in zip(chosen, readings, rule.odds(clues[chosen]).tolist(), strict=True)
             if odds >= least
         ]
-        count += len(units)
-    return found, count
-
-
-def tamper_of(words: list[Word], count: int, *, odd_from: float) -> float:
-    """How far the words' odds pass `odd_from`, summed over the worst run of words.
-
-    A sum over the whole text would punish length, and a mean could be diluted with padding. A long text has
-    more chances to hold an odd run, so its words must be a little odder to count.
-    """
-    least = odd_from + 0.5 * math.log10(max(1.0, count / STRETCH_WORDS))
-    odd = [word for word in words if word.odds > least]
-    worst = total = 0.0
-    first = 0
-    for word in odd:
-        total += word.odds - least
-        while odd[first].place <= word.place - STRETCH_WORDS:
-            total, first = total - (odd[first].odds - least), first + 1
-        worst = max(worst, total)
-    return worst
+        all_keys += keys
+    return found, all_keys
 
 
 def entry_form(key: str) -> str:
@@ -103,7 +91,7 @@ def entry_form(key: str) -> str:
     return key if key.isalpha() else re.sub("[0-9]", "0", key)
 
 
-def _units(repaired: Repaired, speller: Speller) -> Iterator[tuple[Span, Doubt | None]]:
+def _units(repaired: Repaired, speller: Speller) -> Iterator[Unit]:
     """The words of a repaired text. What the guard had one doubt of is one word."""
     doubts = iter(repaired.doubts)
     doubt, done = next(doubts, None), 0
@@ -116,6 +104,28 @@ def _units(repaired: Repaired, speller: Speller) -> Iterator[tuple[Span, Doubt |
     while doubt:
         yield doubt.repaired_span, doubt
         doubt = next(doubts, None)
+
+
+def _with_odd_shapes(
+    units: list[Unit], text: str, rule: ReviewRule, speller: Speller
+) -> tuple[list[Unit], list[int]]:
+    """The words, and the place of the longest one in each run of characters that has an odd shape.
+
+    A run that holds no word, such as one drawn with symbols, becomes a word itself.
+    """
+    if rule.shapes is None:
+        return units, []
+    marked, drawn = set[Span](), list[Unit]()
+    for (start, end), shape in shapes_in(text, speller.tables):
+        if shape not in rule.shapes:
+            first = bisect_right(units, start, key=lambda unit: unit[0][1])
+            inside = [span for span, _ in units[first : bisect_left(units, end, key=lambda unit: unit[0][0])]]
+            marked.add(max(inside, key=lambda span: span[1] - span[0], default=(start, end)))
+            if not inside:
+                drawn.append(((start, end), None))
+    if drawn:
+        units = sorted([*units, *drawn], key=lambda unit: unit[0])
+    return units, [at for at, (span, _) in enumerate(units) if span in marked] if marked else []
 
 
 def _detected(reading: Reading, part: int, spans: list[Span], tokenizer: Tokenizer) -> list[float]:
@@ -206,9 +216,7 @@ def _mixed(key: str, general: float, rule: ReviewRule) -> float:
     return -math.log10(OWN_SHARE * own + (1 - OWN_SHARE) * 10 ** max(general, -30.0))
 
 
-def _neighbours(
-    text: str, units: list[tuple[Span, Doubt | None]], keys: list[str], at: int
-) -> tuple[str, str]:
+def _neighbours(text: str, units: list[Unit], keys: list[str], at: int) -> tuple[str, str]:
     """The words on either side, unless punctuation parts them from this one."""
 
     def beside(left: int, own: int) -> str:

@@ -6,7 +6,8 @@ import torch
 
 from plugat import Classifier, InputError, Pipeline, Plugin, PluginError
 from plugat.plugin.review import CLUES, Detector
-from plugat.review.words import Word, examine, tamper_of
+from plugat.review.tamper import tamper_of
+from plugat.review.words import Word, examine
 from tests.tiny import build_model, random_plugin, reviewing_plugin, with_review_rule
 
 # The guard leaves a word in backticks, and the model makes nothing of this one.
@@ -24,6 +25,14 @@ def test_an_honest_text_stands(model, plugin):
     [answer] = model.predict(["the film was great"], plugin=plugin)
 
     assert (answer.review, answer.tamper, answer.reasons) == (False, 0, [])
+
+
+@pytest.mark.parametrize("text", ["\u200b", "great \u200b film", "great \u202e"])
+def test_a_hidden_character_that_is_no_part_of_a_word_is_judged_too(model, plugin, text):
+    [answer] = model.predict([text], plugin=plugin)
+
+    assert answer.label == model.predict([text], plugin=plugin.only("guard"))[0].label
+    assert math.isfinite(answer.tamper)
 
 
 def test_the_label_and_scores_are_the_same_with_the_rule_or_without(model, plugin):
@@ -187,3 +196,17 @@ def test_a_hyphen_or_apostrophe_does_not_make_a_word_jumbled(model, plugin, word
     words, _ = examine(reading, model.tokenizer, plugin.review, least=-math.inf)
 
     assert any(each.clues[CLUES.index("jumbled")] for each in words) == is_jumbled
+
+
+def test_tampering_counts_for_more_among_words_that_speak_for_the_watched_label(model):
+    texts = ["the film was `qzxv`", "the great film was `qzxv`", "the awful film was `qzxv`"]
+    texts += ["the awful great great film was `qzxv`", "the awful film"]
+    plugin = reviewing_plugin(model, watched_weight=1.0)
+
+    watching = [each.tamper for each in model.verdicts(texts, plugin=plugin.replace(watch=model.labels[0]))]
+    alone, with_other, with_watched, padded, untouched = watching
+
+    assert model.verdicts([texts[2]], plugin=plugin)[0].tamper == pytest.approx(alone)  # none is watched
+    assert with_other == pytest.approx(alone)
+    assert with_watched == padded == pytest.approx(1.85 * alone)
+    assert untouched == 0 < alone

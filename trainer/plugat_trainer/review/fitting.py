@@ -25,7 +25,7 @@ from plugat_trainer.measuring.figures import shortened
 from plugat_trainer.metrics import ReviewFit
 from plugat_trainer.review import tampering
 from plugat_trainer.review.bar import HonestTexts, choose_tamper_weight, least_threat, with_settings
-from plugat_trainer.review.words import WordTable, count_words, leans_of
+from plugat_trainer.review.words import WordTable, count_words, leans_of, usual_shapes
 from plugat_trainer.run import TrainingRun
 
 # What each stage may read. They keep the whole within two minutes for a 6-layer model on two cores.
@@ -39,6 +39,7 @@ LONGEST_ATTACKED = 30  # words
 ODD_WORD_SHARE = 0.12  # of honest words add to the tamper score
 TAMPERED_SHARE = 0.3  # of honest texts get a tamper score above 0
 REREAD_SHARE = 0.08  # of honest text is read twice, which is most of what the rule costs
+WATCHED_WEIGHT = 1.0  # one word that speaks strongly for the watched label nearly doubles the tamper score
 TEXTS_AT_A_TIME = 64
 
 # A model that has not seen the rows makes at least this share of the mistakes that counting words makes.
@@ -129,13 +130,17 @@ def _with_word_odds(
         tampering.tamper(example, word_edits, loads, rng) for example in _up_to(DETECTOR_WORDS, short)
     ]
     detector = tampering.fit_detector(model, plugin, tampered, run.progress)
+    watched_weight = WATCHED_WEIGHT if plugin.manifest.watch else 0.0
     rule = ReviewRule(
-        ReviewSettings(rate, bar=0.0, tamper_weight=0.0, odd_from=0.0, usual_tamper=0.0, reread_from=0.0),
+        ReviewSettings(
+            rate, bar=0.0, tamper_weight=0.0, odd_from=0.0, reread_from=0.0, watched_weight=watched_weight
+        ),
         detector,
         tampering.usual_clue_weights(),
         table.words,
         table.shares.astype(np.float32),
         leans,
+        usual_shapes(rows, plugin.guard.speller),
     )
     all_edits = [*word_edits, *tampering.letter_edits()]
     tampered = [tampering.tamper(example, all_edits, loads, rng) for example in for_clues]

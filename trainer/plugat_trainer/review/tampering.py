@@ -39,16 +39,13 @@ CLUE_STEPS, CLUE_RATE = 400, 0.05
 USUAL_WEIGHTS = {
     "near spelling": {"detector": 0.25, "near_spelling": 0.3, "loaded_spelling": 0.2},
     "other word": {"detector": 0.35, "rarity": 0.1},
-    "letters": {
-        "detector": 0.1,
-        "rarity": 0.3,
-        "gibberish": 0.3,
-        "unknown": 1,
-        "jumbled": 0.7,
-        "dressed": 0.5,
-    },
+    "letters": {"rarity": 0.3, "gibberish": 0.3, "unknown": 1, "jumbled": 0.7, "dressed": 0.5},
     "repaired letters": {"rarity": 0.2, "gibberish": 0.1, "repaired": 1, "disguised": 1},
 }
+# These clues can be negative, and so excuse a word. An attack would look for the misspelling that they
+# excuse, so the kinds of edit that show in the spelling are judged without them.
+EXCUSES = [CLUES.index(clue) for clue in ("detector", "near_spelling", "loaded_spelling")]
+SHOWN_BY_SPELLING = ("letters", "repaired letters")
 USUAL_BIAS = -1.0
 PULL = 2.0
 
@@ -60,7 +57,7 @@ _DISGUISES = (
     disguises.accents,
     disguises.masks,
 )
-_DRESSES = ("#{}", "`{}`", "www.{}.com", "@{}", "{}1")
+_DRESSES = ("#{}", "`{}`", "www.{}.com", "@{}", "{}1", "<{}>", "{}()", "_{}_")
 
 Edit = Callable[[str, Random], Sequence[str]]
 Edits = Sequence[tuple[str, Edit]]  # each with its kind, from USUAL_WEIGHTS
@@ -204,9 +201,10 @@ def fit_clue_weights(
     fitted = []
     for name, usual in zip(USUAL_WEIGHTS, usual_clue_weights(), strict=True):
         own = [at for at, kind in enumerate(kinds) if kind in (name, None)]
-        fitted.append(
-            _regression([clues[at] for at in own], [kinds[at] == name for at in own], torch.from_numpy(usual))
-        )
+        seen = np.array([clues[at] for at in own], np.float32).reshape(len(own), len(usual))
+        if name in SHOWN_BY_SPELLING:
+            seen[:, EXCUSES] = 0
+        fitted.append(_regression(seen, [kinds[at] == name for at in own], torch.from_numpy(usual)))
     return np.stack(fitted)
 
 
@@ -216,9 +214,9 @@ def usual_clue_weights() -> Floats:
 
 
 @torch.enable_grad()
-def _regression(clues: list[tuple[float, ...]], labels: list[bool], usual: Tensor) -> Floats:
+def _regression(clues: Floats, labels: list[bool], usual: Tensor) -> Floats:
     """In powers of ten. No clue may count in a word's favour, or an attacker would add it."""
-    x, y = torch.tensor(clues).view(-1, len(usual)), torch.tensor(labels, dtype=torch.float32)
+    x, y = torch.from_numpy(clues), torch.tensor(labels, dtype=torch.float32)
     weights = usual.clone().requires_grad_()
     optimiser = torch.optim.Adam([weights], CLUE_RATE)
     for step in range(CLUE_STEPS):

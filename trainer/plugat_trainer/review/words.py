@@ -12,12 +12,14 @@ from plugat.guard.tables import LONGEST_WORD, lookup_form
 from plugat.guard.words.regions import PUNCTUATION
 from plugat.guard.words.speller import Speller
 from plugat.plugin.file import Plugin
+from plugat.review.shapes import shapes_in
 from plugat.review.words import entry_form
 from plugat.task import Floats
 from plugat_attacks.search.goal import marks
 from plugat_trainer.parts.vocabulary import MIN_ROWS
 
 MAX_WORDS = 8000
+ROWS_FOR_A_SHAPE = 500
 WORDS_SCORED = 3000  # by the model, each as a text of its own
 SMOOTHING_ROWS = 4.0  # a word is taken to be in this many more rows, with the labels in their usual shares
 
@@ -62,6 +64,14 @@ def count_words(examples: Sequence[Example], model: Classifier, speller: Speller
     ).reshape(len(words), len(usual))
     shares = np.array([uses[word] for word in words]) / max(uses.total(), 1)
     return WordTable(tuple(words), shares, _logit(chances) - _logit(usual), _logit(usual))
+
+
+def usual_shapes(examples: Sequence[Example], speller: Speller) -> frozenset[str]:
+    """Those that are in at least MIN_ROWS rows, and in one row of every ROWS_FOR_A_SHAPE."""
+    texts = (f"{example.text} {example.text_pair or ''}" for example in examples)
+    rows = Counter(shape for text in texts for shape in {each for _, each in shapes_in(text, speller.tables)})
+    least = max(MIN_ROWS, len(examples) / ROWS_FOR_A_SHAPE)
+    return frozenset(shape for shape, count in rows.items() if count >= least)
 
 
 def leans_of(table: WordTable, model: Classifier, plugin: Plugin) -> Floats:

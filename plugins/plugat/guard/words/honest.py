@@ -33,7 +33,7 @@ def frequency(word: str, speller: Speller) -> float:
         return (
             tables.zipf(key) if len(key) > 2 or tables.is_whole(key) else min(tables.zipf(key), weights.scrap)
         )
-    if len(key) > LONGEST_WORD:
+    if not 0 < len(key) <= LONGEST_WORD:
         return -ZIPF_ONE
     if amount := _AMOUNT.fullmatch(key):
         return weights.number - 0.6 * min(len(amount[1]) - 1, 5)
