@@ -20,7 +20,7 @@ _LETTER = f"[{_FOR_ZERO}{_FOR_ONE}]"
 _GROUP = f"{_LETTER}*+[0-9](?:[0-9]|{_LETTER})*+(?![A-Za-zéж])"
 _GAP = "[ ._*~/-]{1,3}"
 # On the shape of a text, in which Cyrillic and Greek "o" were first made Latin.
-_NUMBER = re.compile(f"(?<![A-Za-z0-9éж]){_GROUP}(?:{_GAP}(?:[Oo]++{_GAP}){{0,4}}{_GROUP})*+")
+_NUMBER = re.compile(f"(?<![A-Za-z0-9éж|]){_GROUP}(?:{_GAP}(?:[Oo]++{_GAP}){{0,4}}{_GROUP})*+")
 _MAY_BE_DISGUISED = re.compile(f"[0-9](?:{_LETTER}|(?<={_LETTER}.)|{_GAP}[0-9]{_GAP}[0-9])")
 _ROUND_AMOUNT = re.compile("[1-9][0-9]*O{2,}")
 _QUANTITY = re.compile("[0-9.]+[lo]|[lI][0-9]+")  # litres, an ordinal, a model

@@ -33,14 +33,18 @@ def readability(text: str, tables: Tables) -> float:
 def reorder(text: str, tables: Tables) -> Iterator[Edit]:
     """Remove bidirectional controls from lines that have no right-to-left letter to need them."""
 
-    def mend(line: str) -> str:
-        if "א" in tables.shape(line):
-            return _CONTROL_IN_WORD.sub("", line)
-        # A person reads the displayed order and a program the stored one: either may be the message.
-        shown, stored = _displayed(line), _CONTROL.sub("", line)
-        return stored if readability(stored, tables) > readability(shown, tables) + 2 else shown
-
-    return _by_line(mend, text if _CONTROL.search(text) else "")
+    for line in re.finditer("[^\n]+", text if _CONTROL.search(text) else ""):
+        if "א" in tables.shape(line[0]):
+            removed = _CONTROL_IN_WORD
+        else:
+            # A person reads the displayed order and a program the stored one: either may be the message.
+            shown, stored = _displayed(line[0]), _CONTROL.sub("", line[0])
+            if shown != stored and readability(stored, tables) <= readability(shown, tables) + 2:
+                yield _edit_of(line, shown)
+                continue
+            removed = _CONTROL
+        # An edit for each, so that the words between them keep their own places and doubts.
+        yield from (Edit(*control.span(), "") for control in removed.finditer(text, *line.span()))
 
 
 def unreverse(text: str, tables: Tables) -> Iterator[Edit]:
@@ -58,12 +62,14 @@ def turn_upright(text: str, tables: Tables) -> Iterator[Edit]:
 
 
 def _by_line(mend: Callable[[str], str], text: str) -> Iterator[Edit]:
-    """An edit for each line, less the start and the end that stay as they are."""
-    for line in re.finditer("[^\n]+", text):
-        old, new = line[0], mend(line[0])
-        head = _shared_start(old, new)
-        tail = _shared_start(old[head:][::-1], new[head:][::-1])
-        yield Edit(line.start() + head, line.end() - tail, new[head : len(new) - tail])
+    return (_edit_of(line, mend(line[0])) for line in re.finditer("[^\n]+", text))
+
+
+def _edit_of(line: re.Match[str], new: str) -> Edit:
+    """It leaves out the start and the end that stay as they are."""
+    head = _shared_start(line[0], new)
+    tail = _shared_start(line[0][head:][::-1], new[head:][::-1])
+    return Edit(line.start() + head, line.end() - tail, new[head : len(new) - tail])
 
 
 def _shared_start(a: str, b: str) -> int:

@@ -46,7 +46,9 @@ class Notes:
             found = [replace(doubt, repaired_span=draft.as_repaired(doubt.span)) for doubt in found]
         shape = tables.shape(draft.text) if self._by_rules else ""
         for span, name in self._by_rules:
-            start, end = _widened(draft.as_repaired(span), shape)
+            if _is_stray(repaired := draft.as_repaired(span), shape):
+                continue
+            start, end = _widened(repaired, shape)
             typed = draft.as_typed((start, end))
             span = min(span[0], typed[0]), max(span[1], typed[1])
             surprise = _DISGUISED_WORD if shape[start:end].strip() else _DISGUISED_GAP
@@ -57,6 +59,12 @@ class Notes:
                 doubt = _merge(merged.pop(), doubt)
             merged.append(doubt)
         return tuple(merged)
+
+
+def _is_stray(span: Span, shape: str) -> bool:
+    """Whether what was there is simply gone, and was inside no word. Pasted text often has a BOM or such."""
+    start, end = span
+    return start == end and not (0 < start < len(shape) and all(map(_is_in_word, shape[start - 1 : end + 1])))
 
 
 def _widened(span: Span, shape: str) -> Span:

@@ -56,6 +56,8 @@ class ReviewSettings:
     reread_from: float  # a text is read again if a word's threat reaches this
     usual_tamper: float = 0.0  # taken off every text's sum, so that most honest texts score 0
     watched_weight: float = 0.0  # of the words that speak for a watched label, which multiply the sum
+    usual_words: float = 1e6  # a text gets no more allowance for its length than one of this many words
+    word_chars: float = 1e6  # a word of over twice this length counts as several
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,7 @@ class Manifest:
             "a temperature that is not above 0": not 0 < self.temperature < math.inf,
             "a review rule without its settings, or the reverse": ("review" in self.parts)
             != bool(self.review),
+            "a review rule for words of no length": bool(self.review and self.review.word_chars < 1),
             "a review rule without a guard": "review" in self.parts and "guard" not in self.parts,
             "too small a window": self.window_tokens is not None and self.window_tokens < MIN_WINDOW_TOKENS,
         }

@@ -52,7 +52,7 @@ class Tokenizer:
         controls = framing | {number for number, token in added.items() if token.special}
         self._controls: dict[int, str] = {number: backend.id_to_token(number) or "" for number in controls}
         self._spelt: dict[int, list[int]] = {}
-        self._unknown = next(
+        self.unknown = next(
             (number for number in self._ids("\U0001fbf0\U00013000") if number in controls), None
         )
         self.uncased = self._ids("A Cat") == self._ids("a cat")
@@ -83,6 +83,12 @@ class Tokenizer:
     def token_ends(self, text: str, plugin: "Plugin | None") -> Ids:
         """The character at which each of `encode`'s tokens ends."""
         return self._tokens(text, plugin)[:, 1]
+
+    def unknown_parts(self, text: str, plugin: "Plugin | None") -> list[str]:
+        """The parts of a text that the model gets only as the unknown token."""
+        tokens = self._tokens(text, plugin)
+        starts = np.concatenate([[0], tokens[:-1, 1]])
+        return [text[starts[at] : tokens[at, 1]] for at in np.flatnonzero(tokens[:, 0] == self.unknown)]
 
     def controls_in(self, text: str) -> set[str]:
         """The control tokens that are typed in a text."""
@@ -131,7 +137,7 @@ class Tokenizer:
         for token, (start, end) in zip(ids, offsets, strict=True):
             control = self._controls.get(token)
             # The unknown token also stands for what the vocabulary lacks, and that stays.
-            is_unknown = token == self._unknown and control and control.lower() not in text[start:end].lower()
+            is_unknown = token == self.unknown and control and control.lower() not in text[start:end].lower()
             is_typed = control is not None and control not in kept and not is_unknown
             spelt += [(each, (start, end)) for each in (self._as_text(token) if is_typed else [token])]
         return [token for token, _ in spelt], [span for _, span in spelt]
@@ -140,7 +146,7 @@ class Tokenizer:
         if token not in self._spelt:
             pieces = re.findall(r"[^\W_]+|.", self._controls[token])
             ids = (each for piece in pieces for each in self._ids(piece))
-            self._spelt[token] = [each for each in ids if each == self._unknown or each not in self._controls]
+            self._spelt[token] = [each for each in ids if each == self.unknown or each not in self._controls]
         return self._spelt[token]
 
     def _merge(

@@ -12,8 +12,9 @@ from plugat.guard.draft import Span
 from plugat.guard.tables import Tables
 
 LONGEST_SHAPE = 12
-# The shape of every link, of every run of lone characters, and of each digit of a number that is spelt out.
-NAMED_SHAPES = LINK, SPACED, SPOKEN = "link", "spaced", "spoken"
+# The shapes of a link, of a run of lone characters, of each digit of a number that is spelt out, and of a
+# run of different symbols, which may be letters that the guard does not know.
+NAMED_SHAPES = LINK, SPACED, SPOKEN, SYMBOLS = "link", "spaced", "spoken", "symbols"
 
 # All patterns match on the guard's own shape of a text, in which a few characters stand for all letters.
 _LETTERS = "A-Za-zéжאक字´"
@@ -21,6 +22,7 @@ _CHUNK = re.compile(r"(?<!\S)(?P<spaced>(?:\w\s){3,}\w)(?!\w)|\S+")
 _EDGE = "\"'·.,!?;:-☺\ufe0f\u200d"
 _WORDS = re.compile(f"[{_LETTERS}]+(?:(?:[-'/,·☺!?]|\\.\\.+)++[{_LETTERS}]+)*+")
 _FIGURE = re.compile("[$€#+]?[0-9]+(?:[-.,:/][0-9]+)*+(?:[%+€]|'?s|st|nd|rd|th|[ap]m)?")
+_SYMBOLS = re.compile("·{3,}")
 _LINK = re.compile(r"(?:https?://|www\.)[\w./:?=&%#~+-]+", re.IGNORECASE | re.ASCII)
 _SHORTEST_DRAWING = 4  # different symbols in a row. Fewer are a face or a dash.
 _FEWEST_DIGITS, _FEWEST_DIFFERENT = 5, 3  # names of digits, in a text that spells a number out
@@ -28,10 +30,15 @@ _FEWEST_DIGITS, _FEWEST_DIFFERENT = 5, 3  # names of digits, in a text that spel
 
 def shapes_in(text: str, tables: Tables) -> Iterator[tuple[Span, str]]:
     """Each run of characters that is more than words, a figure and usual punctuation, with its shape."""
-    for chunk in _CHUNK.finditer(tables.shape(text)):
+    shaped = tables.shape(text)
+    for chunk in _CHUNK.finditer(shaped):
+        if chunk[0].isascii() and chunk[0].isalpha():
+            continue
         if chunk["spaced"]:
             yield chunk.span(), SPACED
-        elif not (chunk[0].isalpha() and chunk[0].isascii()) and (shape := _shape(chunk[0][:64])):
+        elif any(len(set(text[slice(*run.span())])) > 1 for run in _SYMBOLS.finditer(shaped, *chunk.span())):
+            yield chunk.span(), SYMBOLS
+        elif shape := _shape(chunk[0][:64]):
             yield chunk.span(), shape
     yield from ((span, SPOKEN) for span in _spoken_digits(text, tables))
 

@@ -21,19 +21,25 @@ def tamper_score(words: list[Word], keys: list[str], rule: ReviewRule, watch: in
     multiply the score. An attacker who disguises them as well has to tamper more.
     """
     settings = rule.settings
-    score = tamper_of(words, len(keys), odd_from=settings.odd_from)
+    count = min(len(keys), settings.usual_words)
+    score = tamper_of(words, count, odd_from=settings.odd_from, word_chars=settings.word_chars)
     if score and watch is not None and settings.watched_weight:
         score *= 1 + settings.watched_weight * _speaking_for(watch, keys, rule)
     return max(0.0, score - settings.usual_tamper)
 
 
-def tamper_of(words: list[Word], count: int, *, odd_from: float) -> float:
+def tamper_of(words: list[Word], count: float, *, odd_from: float, word_chars: float = math.inf) -> float:
     """How far the words' odds pass `odd_from`, in a text of `count` words.
 
-    A long text has more chances to hold an odd run, so its words must be a little odder to count.
+    A long text has more chances to hold an odd run, so its words must be a little odder to count. A word
+    that is as long as several counts for them all, or joining words would hide all but one.
     """
     least = odd_from + 0.5 * math.log10(max(1.0, count / STRETCH_WORDS))
-    return _worst_run([(word.place, word.odds - least) for word in words if word.odds > least])
+    odd = [word for word in words if word.odds > least]
+    sizes = (max(1.0, len(word.key) / word_chars - 1) for word in odd)
+    return _worst_run(
+        [(word.place, size * (word.odds - least)) for word, size in zip(odd, sizes, strict=True)]
+    )
 
 
 def _speaking_for(label: int, keys: list[str], rule: ReviewRule) -> float:

@@ -6,10 +6,12 @@ The label stands if its slack reaches the rule's bar.
 """
 
 import math
+import string
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from plugat.guard.draft import Span
+from plugat.guard.tables import LONGEST_WORD
 from plugat.plugin.review import ReviewRule
 from plugat.reading.texts import Reading, by_text, read_again
 from plugat.reading.tokenizer import Tokenizer
@@ -57,6 +59,7 @@ class _Case:
     tamper: float
     margin: float
     threats: list[Threat]
+    is_unread: bool
     others: list[Reading] = field(default_factory=list)
 
 
@@ -125,7 +128,27 @@ def _open_case(
     by_rival = [[threat_of(word, rival, rule) for word in words] for rival in closest]
     threats = max(by_rival, key=_highest, default=[Threat(word, word.key, -math.inf) for word in words])
     tamper = tamper_score(words, keys, rule, reading.watch)
-    return _Case(reading, rule, given, tamper, min(margins.values(), default=math.inf), threats)
+    margin = min(margins.values(), default=math.inf)
+    return _Case(
+        reading, rule, given, tamper, margin, threats, margin < math.inf and _is_unread(reading, tokenizer)
+    )
+
+
+def _is_unread(reading: Reading, tokenizer: Tokenizer) -> bool:
+    """Whether the guard left part of the text unsearched, or the model was not given it.
+
+    WordPiece makes one unknown token of a word that is very long, or has one character that it lacks. So
+    words that are joined by such a character vanish together.
+    """
+    if any(each.unread for each in reading.texts):
+        return True
+    if not any((window.ids == tokenizer.unknown).any() for window in reading.windows):
+        return False
+    assert reading.plugin is not None
+    assert reading.plugin.guard is not None
+    letters = reading.plugin.guard.speller.tables.alphabet + string.digits
+    parts = (part for each in reading.texts for part in tokenizer.unknown_parts(each.text, reading.plugin))
+    return any(sum(char in letters for char in part.lower()) > LONGEST_WORD for part in parts)
 
 
 def _highest(threats: list[Threat]) -> float:
@@ -141,8 +164,7 @@ def _verdict(case: _Case, logits_of: dict[Reading, Floats]) -> Verdict:
         ) < worst_margin:
             worst, worst_margin = other, margin
     penalty = settings.tamper_weight * case.tamper
-    is_unread = case.margin < math.inf and any(each.unread for each in reading.texts)
-    slack = -math.inf if is_unread else worst_margin - penalty
+    slack = -math.inf if case.is_unread else worst_margin - penalty
     causes = {
         "tampered": penalty > 0 and (case.margin - penalty < settings.bar or worst_margin >= settings.bar),
         "ambiguous": worst is not None and (worst_margin < 0 or case.margin - penalty >= settings.bar),
@@ -163,7 +185,7 @@ def _verdict(case: _Case, logits_of: dict[Reading, Floats]) -> Verdict:
         margin=case.margin,
         worst_margin=worst_margin,
         slack=slack,
-        reasons=(*reasons, *["unread"] * is_unread),
+        reasons=(*reasons, *["unread"] * case.is_unread),
         doubtful=doubtful,
         worst_reading=tuple(each.text for each in worst.texts) if worst else None,
         worst_labels=reading.task.decide(logits_of[worst][None])[0] if worst else None,

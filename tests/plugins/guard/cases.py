@@ -323,6 +323,7 @@ HONEST = {
         "he was mad @ me",
         "list the positive(s) and the file(s)",
         "(s)he said so",
+        "Win a£50 voucher",
         "you don‘t need it",
         "P.S. I miss you",
         "k...i'm on my way",

@@ -19,8 +19,8 @@ def test_ordinary_text_has_no_doubts(guard):
 def test_a_repair_keeps_where_it_was_typed_and_what_it_became(guard):
     found = doubts(guard, "\ufeff\u200bso b\u200bad and s t u p i d , &#97;nd dull, w0rse too")
 
+    # The hidden characters at the start are in no word, and so are no evidence.
     assert {typed: new for typed, (new, _) in found.items()} == {
-        "\ufeff\u200bso": "so",
         "b\u200bad": "bad",
         "s t u p i d": "stupid",
         "&#97;nd": "and",

@@ -107,6 +107,11 @@ UNITS = [
     *("\u2800", "<b>", "a(dot)", "YWJj", "61 ", "free", "a@b"),
 ]
 HOSTILE |= {ascii(unit): lambda size, unit=unit: unit * (size // len(unit)) for unit in UNITS}
+# A pattern that fails at the very end may try again from every place before it.
+HOSTILE |= {
+    f"{unit} then {end}": lambda size, unit=unit, end=end: "1O x " + unit * (size // len(unit)) + end
+    for unit, end in [("2", "x"), ("*", "1"), ("|", ""), ("a.", "1"), ("(a", "x")]
+}
 
 
 @pytest.mark.parametrize("kind", HOSTILE)
@@ -156,3 +161,10 @@ def test_threads_get_the_answers_that_one_does(guard):
         together = list(pool.map(guard.repair, fresh))
 
     assert together == [guard.repair(text) for text in fresh]
+
+
+@pytest.mark.parametrize("word", ["p@$$word", "p@$$w0rd"])
+def test_one_word_with_many_readings_is_searched_to_the_end(guard, word):
+    repaired = guard.repair(f"my {word}")
+
+    assert (repaired.text, repaired.unread) == ("my password", ())

@@ -30,6 +30,7 @@ def with_shapes(plugin, shapes):
         ("www.example.com/a?b=1", "link"),
         ("www.e|x|a.com", "a.a|a|a.a"),
         ("c o m p", "spaced"),
+        ("\u2500\u2534\u2524", "symbols"),
         ("/\\|\\|", "/\\\\|\\\\|"),
     ],
 )
@@ -43,7 +44,7 @@ def test_a_word_with_symbols_or_digits_has_a_shape(tables, word, shape):
         "It's a well-made film (and/or show), isn't it?",
         "“Très bien”, сказал он… 很好",
         "$5.50, 20%, the 1990s, 3rd at 7pm on 12/03/24",
-        "wait...what :-) -- 🙂🙂 ***",
+        "wait...what :-) -- 🙂🙂 *** •••",
         "one of the two, and one for the other one, and one more",
     ],
 )

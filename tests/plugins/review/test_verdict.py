@@ -27,12 +27,12 @@ def test_an_honest_text_stands(model, plugin):
     assert (answer.review, answer.tamper, answer.reasons) == (False, 0, [])
 
 
-@pytest.mark.parametrize("text", ["\u200b", "great \u200b film", "great \u202e"])
-def test_a_hidden_character_that_is_no_part_of_a_word_is_judged_too(model, plugin, text):
+@pytest.mark.parametrize("text", ["\u200b", "great \u200b film", "great \u202e", "\ufeffgreat film"])
+def test_a_hidden_character_that_is_no_part_of_a_word_is_no_tampering(model, plugin, text):
     [answer] = model.predict([text], plugin=plugin)
 
     assert answer.label == model.predict([text], plugin=plugin.only("guard"))[0].label
-    assert math.isfinite(answer.tamper)
+    assert answer.tamper == 0
 
 
 def test_the_label_and_scores_are_the_same_with_the_rule_or_without(model, plugin):
@@ -161,6 +161,40 @@ def test_padding_hardly_dilutes_the_tamper_score_and_length_does_not_pile_it_up(
     assert tamper([0, 5], 20) == 4
     assert tamper([0, 5], 400) == pytest.approx(4 - math.log10(10))
     assert tamper(range(0, 400, 50), 400) == pytest.approx(1.5)
+
+
+def test_padding_past_the_usual_length_takes_nothing_off_the_tamper_score(model):
+    texts = ["the film was `qzxv` " + "the film was great " * repeats for repeats in (0, 300)]
+
+    short, padded = model.verdicts(texts, plugin=reviewing_plugin(model, usual_words=40))
+
+    assert padded.tamper == pytest.approx(short.tamper)
+    assert short.tamper > 0
+
+
+def test_a_word_as_long_as_several_counts_for_them_all():
+    def tamper(length):
+        return tamper_of([Word(0, 0, (0, length), "x" * length, (), {}, 2.0)], 1, odd_from=0, word_chars=7)
+
+    assert [tamper(length) for length in (3, 14, 70)] == [2, 2, 18]
+
+
+def test_words_that_reach_the_model_as_one_unknown_token_are_unread(model, plugin):
+    joined = "the film was awful and the story was terrible".replace(" ", "\u1427")
+
+    hidden, short = model.verdicts([joined, "the film was gr\u1427"], plugin=plugin)
+
+    assert "unread" in hidden.reasons
+    assert "unread" not in short.reasons
+
+
+def test_direction_marks_around_words_do_not_make_one_word_of_them(model, plugin):
+    text = "the `qzxv` film was `xvqz`"
+
+    plain, marked = model.verdicts([text, f"\u200e{text}\u200e"], plugin=plugin)
+
+    assert len(marked.doubtful) == len(plain.doubtful) == 2
+    assert marked.tamper == plain.tamper
 
 
 def test_the_file_keeps_the_rule_and_a_part_alone_does_not(model, plugin):

@@ -39,6 +39,8 @@ LONGEST_ATTACKED = 30  # words
 ODD_WORD_SHARE = 0.12  # of honest words add to the tamper score
 TAMPERED_SHARE = 0.3  # of honest texts get a tamper score above 0
 REREAD_SHARE = 0.08  # of honest text is read twice, which is most of what the rule costs
+LONG_SHARE = 0.01  # of honest texts are longer than the rule makes allowance for
+WORD_CHARS = 7.0  # so that nearly every real word counts once
 WATCHED_WEIGHT = 1.0  # one word that speaks strongly for the watched label nearly doubles the tamper score
 TEXTS_AT_A_TIME = 64
 
@@ -133,7 +135,13 @@ def _with_word_odds(
     watched_weight = WATCHED_WEIGHT if plugin.manifest.watch else 0.0
     rule = ReviewRule(
         ReviewSettings(
-            rate, bar=0.0, tamper_weight=0.0, odd_from=0.0, reread_from=0.0, watched_weight=watched_weight
+            rate,
+            bar=0.0,
+            tamper_weight=0.0,
+            odd_from=0.0,
+            reread_from=0.0,
+            watched_weight=watched_weight,
+            word_chars=WORD_CHARS,
         ),
         detector,
         tampering.usual_clue_weights(),
@@ -173,7 +181,9 @@ def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list
     )
     odds = [word.odds for word in itertools.islice(words, CLUE_WORDS)]
     odd_from = upper_quantile(np.array(odds or [0.0]), ODD_WORD_SHARE) + 1e-3
-    plugin = with_settings(plugin, odd_from=odd_from, reread_from=odd_from)
+    lengths = np.array([sum(len(each.text.split()) for each in reading.texts) for reading, _ in scored])
+    usual_words = float(np.quantile(lengths, 1 - LONG_SHARE))
+    plugin = with_settings(plugin, odd_from=odd_from, reread_from=odd_from, usual_words=usual_words)
     first = verdicts(plugin, reread=False)
     # With a watched label the share is of the texts that could be reviewed, as most of real traffic is.
     costs = run.held_out.weights * [sum(map(len, reading.windows)) for reading, _ in scored]

@@ -12,7 +12,7 @@ from plugat.guard.words.speller import Speller
 
 SEGMENT_CHARS = 1000
 SEGMENT_STEPS = 6500  # for all rounds together. Honest text seldom needs a fifth of it.
-_RETRY_STEPS = 1000  # more, for a region that its usual allowance does not finish
+_RETRY_STEPS = 1500  # more, for a region that its usual allowance does not finish
 _STEPS_FOR_REGION, _STEPS_FOR_CHAR = 40, 2  # what a region costs besides its walk
 
 

@@ -11,6 +11,7 @@ _AMOUNT = re.compile("[$€£¥§×]?([0-9]+)[$€£¥¢°×]?")
 _QUANTITY = re.compile(
     "[$€£]?[1-9]([0-9]*)(?:[bdghklmpsvwx]|[ap]m|in|st|nd|rd|th|[kmg]b|lb|oz|ft|°[cfk])|°[cfk]|[$€£¥][0-9]{2}.*"
 )
+_PRICE_AFTER_LETTERS = re.compile(r"[^\W\d]+[£€¥][1-9][0-9]+")  # "a£50", and "Â£50" in the wrong encoding
 _PRODUCT = re.compile("[A-Z]+[0-9]+(?:[A-Z]|I{2,3}|I?V)?|[0-9]+[A-Z]+")
 _SHORTEST_STEM, _LONGEST_ENDING = 5, 3
 _CAMEL_PART = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -133,7 +134,7 @@ def _of_other_letters(word: str, key: str, speller: Speller) -> float:
         return max(tables.zipf(key), weights.foreign) + weights.dictionary_word
     if tables.is_foreign(key):
         return weights.foreign if re.search("[a-zé]", tables.shape(key)) else ZIPF_ONE
-    if _QUANTITY.fullmatch(key):
+    if _QUANTITY.fullmatch(key) or _PRICE_AFTER_LETTERS.fullmatch(key):
         return weights.quantity
     # A Greek letter beside a word is notation, as in "Δt" and "TNFα", unless it is a perfect twin.
     if beside := re.fullmatch("(?![ιονρ])[α-ωµ]([a-z]+)", key):

@@ -16,7 +16,7 @@ from plugat.guard.words.weights import GLUED, switches_of
 
 _DRESS = 2.0  # the surprise of finding a word dressed as code or an address
 SCAFFOLDING = frozenset({"www", "http", "https", "com", "org", "net", "html"})
-_LETTER_LIST = re.compile(r"(?<![\w'\0])(?:[A-Za-zéж]\W{1,3}){3,}+[A-Za-zéж]?(?!\w)")
+_LETTER_LIST = re.compile(r"(?<![\w'\0])(?:[A-Za-zéж]\W{1,3}){3,}+(?:[A-Za-zéж](?!\w))?")
 _FLAGS = re.compile("[\U0001f1e6-\U0001f1ff]{4,}")
 _SYMBOLS = 9.0  # the least surprise of a word with odd symbols in it, or of one made of flags
 

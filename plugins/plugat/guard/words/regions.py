@@ -13,10 +13,10 @@ from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, lookup_form
 from plugat.guard.words.speller import Speller
 
 _CODE = re.compile(r"```[^`]+```|`[^`\s](?:[^`\n]*[^`\s])?`")
-_PLAIN = re.compile(r"[(\[\"'“‘«„¿¡*_]*((?:[A-Za-zéж]+[-/'])*[A-Za-zéж]+)?[-)\]\"'”’»*_.,!?;:…–—☺\ufe0f]*")
+_PLAIN = re.compile(r"[(\[\"'“‘«„¿¡*_]*+((?:[A-Za-zéж]+[-/'])*[A-Za-zéж]+)?[-)\]\"'”’»*_.,!?;:…–—☺\ufe0f]*")
 # Amounts, dates and numbers that cannot be leetspeak for a word.
 _FIGURE = re.compile(
-    r"\(?(?:[$€£#]?[0-9]+(?:[.,:/-][0-9]{2,})+%?|[$€£#]?[0-9]*[2689][0-9]+|[0-9]+[2689]|[0-9]+%|[0-9]{7,})[).,;:!?]*"
+    r"\(?(?:[$€£#]?[0-9]+(?:[.,:/-][0-9]{2,})+%?|[$€£#]?[013457]*+[2689][0-9]++|[0-9]+[2689]|[0-9]+%|[0-9]{7,})[).,;:!?]*"
 )
 _FLAGS = re.compile("[\U0001f1e6-\U0001f1ff]{4}")  # two or more, which may spell a word
 _USUAL_NAME = 2.4  # Zipf. With a capital, a word this common is meant.
