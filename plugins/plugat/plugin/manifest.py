@@ -58,6 +58,7 @@ class ReviewSettings:
     watched_weight: float = 0.0  # of the words that speak for a watched label, which multiply the sum
     usual_words: float = 1e6  # a text gets no more allowance for its length than one of this many words
     word_chars: float = 1e6  # a word of over twice this length counts as several
+    unreadable_cost: float = 1.0  # of supposing that a word hides any word at all, in powers of ten
 
 
 @dataclass(frozen=True)

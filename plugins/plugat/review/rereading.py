@@ -1,14 +1,17 @@
 """The reading of a text's doubtful words that is worst for its label."""
 
+import math
 from dataclasses import dataclass
 
+from plugat.guard.words.speller import Speller
 from plugat.plugin.review import ReviewRule
+from plugat.review.lookalikes import lookalikes
 from plugat.review.words import Word, entry_form
 
 # All in powers of ten, as a word's odds are.
 LEAN_WEIGHT = 1.5  # what a reading gains by leaning fully against the label
 UNLIKELY_WEIGHT = 0.5  # what it loses for each power of ten by which it is less likely than the best
-UNREADABLE_COST = 1.0  # what it costs to suppose that a word hides any word at all
+UNLIKE_WEIGHT = 1.5  # what a look-alike would lose if it had no letter in common with the word
 COMPANY = 0.7  # once one word is read again, so are those whose threat is this close to the bar
 
 
@@ -27,7 +30,7 @@ class Threat:
     level: float  # the word's odds, raised by that harm
 
 
-def threat_of(word: Word, rival: Rival, rule: ReviewRule) -> Threat:
+def threat_of(word: Word, rival: Rival, rule: ReviewRule, speller: Speller) -> Threat:
     def lean(key: str) -> float:
         if (entry := rule.entries.get(entry_form(key))) is None:
             return 0.0
@@ -39,7 +42,10 @@ def threat_of(word: Word, rival: Rival, rule: ReviewRule) -> Threat:
     scale, own = max(lean(strongest), 1e-6), lean(word.key)
     likeliest = max([0.0, *word.readings.values()])
     costs = {key: UNLIKELY_WEIGHT * (likeliest - fit) for key, fit in word.readings.items()}
-    costs.setdefault(strongest, UNREADABLE_COST)
+    if rule.settings.watched_weight and rival.gained is not None and word.is_unknown:
+        for key, likeness in lookalikes(word.key, rival.gained, rule, speller).items():
+            costs[key] = min(costs.get(key, math.inf), UNLIKE_WEIGHT * (1 - likeness))
+    costs.setdefault(strongest, rule.settings.unreadable_cost)
     gains = {key: LEAN_WEIGHT * min(1.0, (lean(key) - own) / scale) - cost for key, cost in costs.items()}
     worst = max(gains, key=gains.__getitem__)
     return Threat(word, worst, word.odds + gains[worst])

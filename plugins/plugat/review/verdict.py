@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from plugat.guard.draft import Span
 from plugat.guard.tables import LONGEST_WORD
+from plugat.guard.words.speller import Speller
 from plugat.plugin.review import ReviewRule
 from plugat.reading.texts import Reading, by_text, read_again
 from plugat.reading.tokenizer import Tokenizer
@@ -118,23 +119,31 @@ def margins_to_rivals(task: Task, watch: int | None, logits: Floats, given: Labe
 def _open_case(
     reading: Reading, logits: Floats, rule: ReviewRule, tokenizer: Tokenizer, given: Labels | None
 ) -> _Case:
-    settings = rule.settings
+    assert reading.plugin is not None
+    assert reading.plugin.guard is not None
+    settings, speller = rule.settings, reading.plugin.guard.speller
     given = reading.task.decide(logits[None])[0] if given is None else given
     least = min(settings.odd_from, settings.reread_from - COMPANY - LEAN_WEIGHT)
     words, keys = examine(reading, tokenizer, rule, least=least)
     margins = margins_to_rivals(reading.task, reading.watch, logits, given)
     # The rival that the doubtful words do most for, among those that are closest already.
     closest = sorted(margins, key=margins.__getitem__)[:RIVALS]
-    by_rival = [[threat_of(word, rival, rule) for word in words] for rival in closest]
+    by_rival = [[threat_of(word, rival, rule, speller) for word in words] for rival in closest]
     threats = max(by_rival, key=_highest, default=[Threat(word, word.key, -math.inf) for word in words])
     tamper = tamper_score(words, keys, rule, reading.watch)
     margin = min(margins.values(), default=math.inf)
     return _Case(
-        reading, rule, given, tamper, margin, threats, margin < math.inf and _is_unread(reading, tokenizer)
+        reading,
+        rule,
+        given,
+        tamper,
+        margin,
+        threats,
+        margin < math.inf and _is_unread(reading, tokenizer, speller),
     )
 
 
-def _is_unread(reading: Reading, tokenizer: Tokenizer) -> bool:
+def _is_unread(reading: Reading, tokenizer: Tokenizer, speller: Speller) -> bool:
     """Whether the guard left part of the text unsearched, or the model was not given it.
 
     WordPiece makes one unknown token of a word that is very long, or has one character that it lacks. So
@@ -144,9 +153,7 @@ def _is_unread(reading: Reading, tokenizer: Tokenizer) -> bool:
         return True
     if not any((window.ids == tokenizer.unknown).any() for window in reading.windows):
         return False
-    assert reading.plugin is not None
-    assert reading.plugin.guard is not None
-    letters = reading.plugin.guard.speller.tables.alphabet + string.digits
+    letters = speller.tables.alphabet + string.digits
     parts = (part for each in reading.texts for part in tokenizer.unknown_parts(each.text, reading.plugin))
     return any(sum(char in letters for char in part.lower()) > LONGEST_WORD for part in parts)
 

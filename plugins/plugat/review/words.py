@@ -48,6 +48,11 @@ class Word:
     readings: dict[str, float]  # what else it could be, and log₁₀ of how much likelier each is here
     odds: float  # log₁₀ of the odds that it was tampered with
 
+    @property
+    def is_unknown(self) -> bool:
+        """Whether it is spelt as no word of the language or the traffic is."""
+        return bool(self.clues[CLUES.index("unknown")])
+
 
 def examine(
     reading: Reading, tokenizer: Tokenizer, rule: ReviewRule, *, least: float

@@ -244,3 +244,15 @@ def test_tampering_counts_for_more_among_words_that_speak_for_the_watched_label(
     assert with_other == pytest.approx(alone)
     assert with_watched == padded == pytest.approx(1.85 * alone)
     assert untouched == 0 < alone
+
+
+@pytest.mark.parametrize("garbled", ["tt33rrr1bbxx33", "xterib1", "www.7eribe.com"])
+def test_a_garbled_word_is_read_as_the_watched_word_that_it_resembles(model, garbled):
+    plugin = reviewing_plugin(model, watched_weight=1.0, unreadable_cost=9.0).replace(watch=model.labels[0])
+
+    like, unlike = model.verdicts(
+        [f"the great film was {word}" for word in (garbled, "qzxvqz")], plugin=plugin
+    )
+
+    assert like.worst_reading == ("the great film was terrible",)
+    assert unlike.worst_reading is None

@@ -41,7 +41,9 @@ TAMPERED_SHARE = 0.3  # of honest texts get a tamper score above 0
 REREAD_SHARE = 0.08  # of honest text is read twice, which is most of what the rule costs
 LONG_SHARE = 0.01  # of honest texts are longer than the rule makes allowance for
 WORD_CHARS = 7.0  # so that nearly every real word counts once
-WATCHED_WEIGHT = 1.0  # one word that speaks strongly for the watched label nearly doubles the tamper score
+# One word that speaks strongly for the watched label nearly doubles the tamper score. And such a word would
+# flip most honest texts, so a garbled word is seldom taken for one that it does not resemble.
+WHEN_WATCHING = {"watched_weight": 1.0, "unreadable_cost": 2.0}
 TEXTS_AT_A_TIME = 64
 
 # A model that has not seen the rows makes at least this share of the mistakes that counting words makes.
@@ -132,17 +134,11 @@ def _with_word_odds(
         tampering.tamper(example, word_edits, loads, rng) for example in _up_to(DETECTOR_WORDS, short)
     ]
     detector = tampering.fit_detector(model, plugin, tampered, run.progress)
-    watched_weight = WATCHED_WEIGHT if plugin.manifest.watch else 0.0
+    settings = ReviewSettings(
+        rate, bar=0.0, tamper_weight=0.0, odd_from=0.0, reread_from=0.0, word_chars=WORD_CHARS
+    )
     rule = ReviewRule(
-        ReviewSettings(
-            rate,
-            bar=0.0,
-            tamper_weight=0.0,
-            odd_from=0.0,
-            reread_from=0.0,
-            watched_weight=watched_weight,
-            word_chars=WORD_CHARS,
-        ),
+        dataclasses.replace(settings, **WHEN_WATCHING) if plugin.manifest.watch else settings,
         detector,
         tampering.usual_clue_weights(),
         table.words,
