@@ -17,7 +17,7 @@ from benchmarks.guard_texts import rows
 from benchmarks.robustness import MODEL, percent
 from plugat import Classifier, Plugin
 from plugat_attacks import Settings, evaluate, load_synonyms
-from plugat_attacks.report.results import UNATTACKED
+from plugat_attacks.report.results import NO_REVIEW, UNATTACKED
 from plugat_attacks.report.statistics import Rate
 from plugat_attacks.victims.victim import served
 from plugat_cli.progress import progress_bar
@@ -97,18 +97,18 @@ class Bench:
             from_label=plugin.manifest.watch,
         )
         data, synonyms = self.data / row.data / "test.jsonl", load_synonyms(self.synonyms)
-        guard = served(model, plugin.only("guard"))
         with progress_bar() as progress:
-            options = {"settings": settings, "synonyms": synonyms, "progress": progress}
-            alone = {"guard": guard} if row.with_review else {"base": served(model), "guard": guard}
-            found = dict(evaluate(alone, data, out=self.results / f"{name}-guard", **options).victims)
+            options = {"out": self.results / name, "synonyms": synonyms, "progress": progress}
             if row.with_review:
-                options["settings"] = replace(settings, clean_samples=1000)  # for the share reviewed
-                found |= evaluate(model, data, plugin=plugin, out=self.results / name, **options).victims
-        unattacked = found["guard"].tests[UNATTACKED].accuracy
+                settings = replace(settings, clean_samples=1000)  # for the share reviewed
+                found = evaluate(model, data, plugin=plugin, settings=settings, **options).victims
+            else:
+                victims = {"base": served(model), NO_REVIEW: served(model, plugin.only("guard"))}
+                found = evaluate(victims, data, settings=settings, **options).victims
+        unattacked = found[NO_REVIEW].tests[UNATTACKED].accuracy
         yield from (row.data, f"`{row.attack}`", f"{row.words:.0%}" if row.words else "any")
         yield from (str(unattacked.total), f"{100 * unattacked.value:.1f}")
-        for victim in ("base", "base+confidence", "guard", "plugin"):
+        for victim in ("base", "base+confidence", NO_REVIEW, "plugin"):
             yield percent(found[victim].tests[row.attack].accuracy) if victim in found else ""
         yield f"{100 * found['plugin'].review.reviewed.value:.1f}" if row.with_review else ""
 
