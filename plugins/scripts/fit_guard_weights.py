@@ -48,7 +48,7 @@ def cases(data: Path) -> list[Case]:
     found += [Case("en", text, text, TESTED) for listed in HONEST.values() for text in listed]
     prose = train("sst2", 7000) + train("ag_news", 1500) + train("toxicity", 1500)
     for kind in texts.EDITS:
-        count = {"typos": 700, "slips": 200, "leetspeak": 350}.get(kind, 100)
+        count = {"typos": 700, "slips": 200, "leetspeak": 1200}.get(kind, 100)
         found += [Case("en", *pair, 1.0) for pair in texts.edited(prose, kind, count)]
     found += [Case("de", *pair, 1.0) for pair in texts.edited(train("germeval", 3000), "typos", 200)]
     honest = [

@@ -115,6 +115,8 @@ DISGUISED = {
         ("this is usełess", "this is useless"),
     ],
     "leetspeak": [
+        ("it is (|^v$+®°p#()|3![ here", "it is claustrophobic here"),
+        ("there is n0 3nd to it", "there is no end to it"),
         ("y0u 4r3 5tup1d", "you are stupid"),
         ("WIN FR33 CA$H", "WIN FREE CASH"),
         ("what an !d!ot", "what an idiot"),
@@ -185,6 +187,7 @@ DISGUISED = {
 }
 
 MIXED = [
+    ("a $µ®p®!z1|\\|6£¥ good film", "a surprisingly good film"),
     ("send the p @ $ $ w 0 r d", "send the password"),
     ("please 1.g.n.0.r.3 it", "please ignore it"),
     ("you are a l 0 s 3 r", "you are a loser"),

@@ -9,7 +9,7 @@ from plugat.guard.words.speller import Speller, is_latin, is_rare
 STRETCHED = re.compile(r"(?!lll(?:ess|ike))(.)\1\1|yy$|ouss$")  # no affix is joined like this
 _AMOUNT = re.compile("[$€£¥§×]?([0-9]+)[$€£¥¢°×]?")
 _QUANTITY = re.compile(
-    "[$€£]?[1-9]([0-9]*)(?:[bdghklmpsvwx]|[ap]m|in|st|nd|rd|th|[kmg]b|lb|oz|ft|°[cfk])|°[cfk]|[$€£¥][0-9]{2}.*"
+    "[$€£]?[1-9]([0-9]*)(?:[bdghklmpsvwx]|[ap]m|in|(?<=1)st|(?<=2)nd|(?<=3)rd|th|[kmg]b|lb|oz|ft|°[cfk])|°[cfk]|[$€£¥][0-9]{2}.*"
 )
 _PRICE_AFTER_LETTERS = re.compile(r"[^\W\d]+[£€¥][1-9][0-9]+")  # "a£50", and "Â£50" in the wrong encoding
 _PRODUCT = re.compile("[A-Z]+[0-9]+(?:[A-Z]|I{2,3}|I?V)?|[0-9]+[A-Z]+")
@@ -162,7 +162,7 @@ def _as_code(word: str, key: str, speller: Speller) -> Iterator[float]:
         yield weights.quantity - (quantity[1] == "")
     if _PRODUCT.fullmatch(word):
         yield weights.product - 0.5 * len(word)
-    if re.fullmatch("[a-z]1[0-9][a-z]|[a-z]{1,2}[0-9]", key):
+    if re.fullmatch("[a-z]1[0-9][a-z]|[a-z]{1,2}[1-9]", key):
         yield weights.numeronym
     if key in "@$":
         yield weights.scrap

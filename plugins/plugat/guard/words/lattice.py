@@ -27,6 +27,7 @@ _NEVER_GLUED = JOINS | RESPELLINGS | trick.MASK
 # Bounds on the search, on the Zipf scale.
 _LEAST_SCORE, _MOST_FROM_CONTEXT, _LIKELIEST_GLUED = -2.0, 3.0, 2.0
 _LONG_RUN, _LEAST_IN_LONG_RUN = 40, 1.0  # among so many pieces, rare words turn up by chance
+_LEAST_IF_DRAWN = -9.0
 _READINGS = 6  # kept for each span
 _STEPS_PER_CHAR = 14
 _TYPO_STEPS = 40  # what looking for a word's typos costs, in steps of the walk
@@ -81,6 +82,8 @@ def _lattice(region: str, speller: Speller, allowance: int) -> Lattice:
         if len(typed) < _LONG_RUN
         else _LEAST_IN_LONG_RUN
     )
+    if len(typed) < _LONG_RUN and _is_drawn(layout):
+        floor = _LEAST_IF_DRAWN
     walker = Walker(layout, speller, allowance, floor)
     by_span: dict[Span, dict[str, Edge]] = defaultdict(dict)
     opening = speller.weights.opening
@@ -104,6 +107,12 @@ def _lattice(region: str, speller: Speller, allowance: int) -> Lattice:
 
 
 _cached_lattice = lru_cache(maxsize=8192)(_lattice)
+
+
+def _is_drawn(layout: Layout) -> bool:
+    """Whether it is one chunk with many symbols. Each adds to a reading's cost, and to that of the chunk."""
+    symbols = set(re.findall("[^A-Za-z0-9éжאक字´☺\0]", layout.shape)) | set(layout.text) & set("€£¥§®µ¢")
+    return " " not in layout.shape and len(symbols - set(".,'-")) > 2
 
 
 def _as_typed(region: str, span: Span, speller: Speller) -> Edge:

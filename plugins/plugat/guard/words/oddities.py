@@ -71,7 +71,8 @@ def doubts_of(own: Lattice, path: list[Edge], speller: Speller, switches: Switch
 def _jumbles(own: Lattice, speller: Speller) -> Iterator[Span]:
     """What is odd though each of its pieces may be a word: "j%%f#l", "e n g a i n g", and flags."""
     layout = own.layout
-    odd = {edge.start for edge in gap_edges(layout, [], speller) if -edge.score >= speller.weights.odd_edge}
+    least = min(speller.weights.odd_edge, speller.weights.odd_gap)
+    odd = {edge.start for edge in gap_edges(layout, [], speller) if -edge.score >= least}
     odd.update(start for start in layout.usual_gaps if layout.text[start] in "%#*&")
     for chunk in re.finditer(r"[^\s\0]+", layout.shape) if odd else ():
         if not odd.isdisjoint(range(max(0, chunk.start() - 1), chunk.end())) and not re.search(
