@@ -178,7 +178,7 @@ class Process(subprocess.Popen):
         def find():
             alive = self._reader.is_alive()
             found = [line for line in self.events(event) if fields.items() <= line.items()]
-            assert found or alive, "".join(self.lines)
+            assert found or alive, f"It exited with {self.wait(10)}, after:\n" + "".join(self.lines)
             return found
 
         return until(find)[0]
