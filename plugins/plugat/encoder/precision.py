@@ -58,17 +58,17 @@ def _int8_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
     """Weights get a scale for each output, inputs one for each token, so no text affects another."""
     scales = weight.abs().amax(dim=1).clamp_min(1e-12) / _largest_weight()
     integers = (weight / scales[:, None]).round().to(torch.int8)
-    multiply = integer_product(functional.pad(integers, (0, 8)), scales)
+    multiply = integer_product(integers.contiguous(), scales)
     sums = integers.sum(dim=1) * scales
     offset = torch.zeros_like(sums) if bias is None else bias
 
     def kernel(x: Tensor) -> Tensor:
         # x ≈ low + step · q with q in 0…255, so x · Wᵀ + b ≈ step · (q · Wᵀ) + low · ΣW + b.
         # This operator, made for embedding tables, finds all three in one pass, five times as fast as
-        # tensor arithmetic. It ends each row with the 8 bytes of step and low, which meet weights of zero.
+        # tensor arithmetic. It ends each row with the 8 bytes of step and low.
         q = torch.ops.quantized.embedding_bag_byte_prepack(x.contiguous())
         ends = q[:, -8:].clone(memory_format=torch.contiguous_format).view(torch.float32)
-        y = multiply(q)
+        y = multiply(q[:, :-8].contiguous())  # a copy costs less than a product of an uneven width
         return torch.addcmul(offset, y, ends[:, :1], out=y).addcmul_(ends[:, 1:], sums)
 
     return kernel

@@ -8,7 +8,7 @@ import numpy as np
 from plugat.errors import InputError
 from plugat.guard import Repaired
 from plugat.plugin.file import Plugin
-from plugat.reading.tokenizer import Ids, Tokenizer
+from plugat.reading.tokenizer import Ids, Tokenizer, Tokens
 from plugat.reading.windows import Window, cover, share
 from plugat.task import Floats, Task
 
@@ -38,6 +38,7 @@ class Reading:
     texts: tuple[Repaired, ...] = ()  # the text, or both of a pair, as the guard left them
     window_size: int = 0
     truncate: bool = False
+    tokens: tuple[Tokens, ...] = ()  # of each of `texts`, even those that truncation left out
 
     def combine(self, logits: Floats) -> Floats:
         """[windows, outputs] → [outputs]: the mean, unless a label is watched."""
@@ -111,10 +112,11 @@ def _read_repaired(
         for pair in own
         for text in pair
     ]
-    tokens = iter(tokenizer.encode([text for text, _ in flat], [plugin for _, plugin in flat]))
+    tokens = iter(tokenizer.tokenize([text for text, _ in flat], [plugin for _, plugin in flat]))
     readings = []
     for texts, own, rule in zip(inputs, versions, rules, strict=True):
-        cuts = [_cut(tokenizer, [next(tokens) for _ in pair], rule.plugin, size, truncate) for pair in own]
+        forms = [tuple(next(tokens) for _ in pair) for pair in own]
+        cuts = [_cut(tokenizer, [each.ids for each in form], rule.plugin, size, truncate) for form in forms]
         readings.append(
             Reading(
                 windows=[window for part, _ in cuts for window in part],
@@ -127,6 +129,7 @@ def _read_repaired(
                 texts=texts,
                 window_size=size,
                 truncate=truncate,
+                tokens=forms[0],
             )
         )
     return readings

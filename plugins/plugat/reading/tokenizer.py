@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import tokenizers
@@ -31,6 +31,17 @@ class _Slot:
     token: int
     type: int
     text: int | None
+
+
+class Tokens(NamedTuple):
+    ids: Ids
+    ends: Ids | None = None  # the character at which each ends
+
+    def spans_of(self, token: int | None) -> list[tuple[int, int]]:
+        """The characters that each occurrence of a token stands for."""
+        assert self.ends is not None
+        places = np.flatnonzero(self.ids == token)
+        return [(int(self.ends[at - 1]) if at else 0, int(self.ends[at])) for at in places]
 
 
 class Tokenizer:
@@ -67,28 +78,27 @@ class Tokenizer:
 
         Under a guard, a control token that was typed, such as "[SEP]", is spelt out as ordinary text.
         """
-        # Offsets are seldom needed, and the fast call leaves them out.
-        has_lexicon = any(plugin and plugin.lexicon for plugin in plugins)
-        encode = self.backend.encode_batch if has_lexicon else self.backend.encode_batch_fast
+        return [tokens.ids for tokens in self.tokenize(texts, plugins)]
+
+    def tokenize(self, texts: Sequence[str], plugins: Sequence["Plugin | None"]) -> list[Tokens]:
+        """`encode`, with each token's end where a plugin has a lexicon or a review rule."""
+        # Offsets are not always needed, and the fast call leaves them out.
+        has_offsets = any(plugin and (plugin.lexicon or plugin.review) for plugin in plugins)
+        encode = self.backend.encode_batch if has_offsets else self.backend.encode_batch_fast
         encodings = encode([_encodable(text) for text in texts], add_special_tokens=False)
         found = []
         for text, encoding, plugin in zip(texts, encodings, plugins, strict=True):
-            ids = encoding.ids
-            if plugin and (plugin.lexicon or (plugin.guard and not self._controls.keys().isdisjoint(ids))):
-                found.append(self._tokens(text, plugin, encoding if has_lexicon else None)[:, 0])
+            if plugin and has_offsets:
+                found.append(Tokens(*self._tokens(text, plugin, encoding).T))
+            elif plugin and plugin.guard and not self._controls.keys().isdisjoint(encoding.ids):
+                found.append(Tokens(*self._tokens(text, plugin).T))
             else:
-                found.append(np.array(ids, dtype=np.int64))
+                found.append(Tokens(np.array(encoding.ids, dtype=np.int64)))
         return found
 
     def token_ends(self, text: str, plugin: "Plugin | None") -> Ids:
         """The character at which each of `encode`'s tokens ends."""
         return self._tokens(text, plugin)[:, 1]
-
-    def unknown_parts(self, text: str, plugin: "Plugin | None") -> list[str]:
-        """The parts of a text that the model gets only as the unknown token."""
-        tokens = self._tokens(text, plugin)
-        starts = np.concatenate([[0], tokens[:-1, 1]])
-        return [text[starts[at] : tokens[at, 1]] for at in np.flatnonzero(tokens[:, 0] == self.unknown)]
 
     def controls_in(self, text: str) -> set[str]:
         """The control tokens that are typed in a text."""

@@ -45,5 +45,4 @@ def _speaking_for(label: int, rule: ReviewRule, speller: Speller) -> list[tuple[
 
 def _skeleton(word: str, speller: Speller) -> str:
     """Each character's likeliest letter, with no repeats."""
-    letters = (own[0].letter for char in word if (own := speller.letters(char)))
-    return "".join(letter for letter, _ in itertools.groupby(filter(None, letters)))
+    return "".join(letter for letter, _ in itertools.groupby(speller.likeliest_letters(word)))

@@ -124,7 +124,7 @@ def _open_case(
     settings, speller = rule.settings, reading.plugin.guard.speller
     given = reading.task.decide(logits[None])[0] if given is None else given
     least = min(settings.odd_from, settings.reread_from - COMPANY - LEAN_WEIGHT)
-    words, keys = examine(reading, tokenizer, rule, least=least)
+    words, keys = examine(reading, rule, least=least)
     margins = margins_to_rivals(reading.task, reading.watch, logits, given)
     # The rival that the doubtful words do most for, among those that are closest already.
     closest = sorted(margins, key=margins.__getitem__)[:RIVALS]
@@ -154,7 +154,11 @@ def _is_unread(reading: Reading, tokenizer: Tokenizer, speller: Speller) -> bool
     if not any((window.ids == tokenizer.unknown).any() for window in reading.windows):
         return False
     letters = speller.tables.alphabet + string.digits
-    parts = (part for each in reading.texts for part in tokenizer.unknown_parts(each.text, reading.plugin))
+    parts = (
+        each.text[start:end]
+        for each, tokens in zip(reading.texts, reading.tokens, strict=True)
+        for start, end in tokens.spans_of(tokenizer.unknown)
+    )
     return any(sum(char in letters for char in part.lower()) > LONGEST_WORD for part in parts)
 
 

@@ -18,7 +18,6 @@ from plugat.guard.words.speller import PIECE, Speller
 from plugat.guard.words.typos import one_edit_away
 from plugat.plugin.review import CLUES, ReviewRule
 from plugat.reading.texts import Reading
-from plugat.reading.tokenizer import Tokenizer
 from plugat.review.shapes import shapes_in
 from plugat.task import Floats
 
@@ -54,9 +53,7 @@ class Word:
         return bool(self.clues[CLUES.index("unknown")])
 
 
-def examine(
-    reading: Reading, tokenizer: Tokenizer, rule: ReviewRule, *, least: float
-) -> tuple[list[Word], list[str]]:
+def examine(reading: Reading, rule: ReviewRule, *, least: float) -> tuple[list[Word], list[str]]:
     """The words whose odds reach `least`, and the keys of all words. The windows must have been scored."""
     assert reading.plugin is not None
     assert reading.plugin.guard is not None
@@ -64,7 +61,7 @@ def examine(
     for part, repaired in enumerate(reading.texts):
         units, misshapen = _with_odd_shapes(list(_units(repaired, speller)), repaired.text, rule, speller)
         keys = [lookup_form(repaired.text[start:end]) for (start, end), _ in units]
-        detected = _detected(reading, part, [span for span, _ in units], tokenizer)
+        detected = _detected(reading, part, [span for span, _ in units])
         # First the cheap clues, and the most that the others can be. That rules most words out.
         clues = np.array(
             [
@@ -133,11 +130,12 @@ def _with_odd_shapes(
     return units, [at for at, (span, _) in enumerate(units) if span in marked] if marked else []
 
 
-def _detected(reading: Reading, part: int, spans: list[Span], tokenizer: Tokenizer) -> list[float]:
+def _detected(reading: Reading, part: int, spans: list[Span]) -> list[float]:
     """The detector's mean logit over each word's tokens, in all the windows that hold them."""
     if not spans:
         return []
-    ends = tokenizer.token_ends(reading.texts[part].text, reading.plugin)
+    ends = reading.tokens[part].ends
+    assert ends is not None
     sums, counts = np.zeros(len(ends) + 1), np.zeros(len(ends) + 1)
     for window in reading.windows[: reading.repaired_windows]:
         assert window.suspicion is not None

@@ -50,7 +50,9 @@ def test_a_sentencepiece_model_cannot_find_a_control_token_in_another_form():
     backend.normalizer, backend.pre_tokenizer = normalizers.NFKC(), pre_tokenizers.Metaspace()
     backend.add_special_tokens(["<unk>", "</s>"])
     tokenizer = Tokenizer(backend, vocabulary_size=8, token_types=False)
-    guarded = SimpleNamespace(lexicon=None, guard=True, manifest=SimpleNamespace(control_tokens=()))
+    guarded = SimpleNamespace(
+        lexicon=None, review=None, guard=True, manifest=SimpleNamespace(control_tokens=())
+    )
 
     for text in ("a</s>a", "a＜/s＞a"):
         bare, spelt = tokenizer.encode([text] * 2, [None, guarded])

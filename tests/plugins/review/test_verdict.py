@@ -227,7 +227,7 @@ def test_a_hyphen_or_apostrophe_does_not_make_a_word_jumbled(model, plugin, word
     [reading] = model.read([f"the film was {word}"], plugin=plugin)
     model.score(reading.windows)
 
-    words, _ = examine(reading, model.tokenizer, plugin.review, least=-math.inf)
+    words, _ = examine(reading, plugin.review, least=-math.inf)
 
     assert any(each.clues[CLUES.index("jumbled")] for each in words) == is_jumbled
 

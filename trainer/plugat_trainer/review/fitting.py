@@ -38,7 +38,7 @@ LONGEST_ATTACKED = 30  # words
 
 ODD_WORD_SHARE = 0.12  # of honest words add to the tamper score
 TAMPERED_SHARE = 0.3  # of honest texts get a tamper score above 0
-REREAD_SHARE = 0.08  # of honest text is read twice, which is most of what the rule costs
+REREAD_SHARE = 0.08  # of honest text is read twice
 LONG_SHARE = 0.01  # of honest texts are longer than the rule makes allowance for
 WORD_CHARS = 7.0  # so that nearly every real word counts once
 # One word that speaks strongly for the watched label nearly doubles the tamper score. And such a word would
@@ -170,11 +170,7 @@ def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list
 
     assert plugin.review is not None
     sample = Random(run.recipe.seed).sample(scored, len(scored))
-    words = (
-        word
-        for reading, _ in sample
-        for word in examine(reading, model.tokenizer, plugin.review, least=-math.inf)[0]
-    )
+    words = (word for reading, _ in sample for word in examine(reading, plugin.review, least=-math.inf)[0])
     odds = [word.odds for word in itertools.islice(words, CLUE_WORDS)]
     odd_from = upper_quantile(np.array(odds or [0.0]), ODD_WORD_SHARE) + 1e-3
     lengths = np.array([sum(len(each.text.split()) for each in reading.texts) for reading, _ in scored])

@@ -190,7 +190,7 @@ def fit_clue_weights(
     for chunk, readings in _read(model, plugin, rows, "review: weighing the clues", progress):
         model.score([reading.windows[0] for reading in readings])
         for row, reading in zip(chunk, readings, strict=True):
-            for word in examine(reading, model.tokenizer, rule, least=-math.inf)[0]:
+            for word in examine(reading, rule, least=-math.inf)[0]:
                 if word.part == len(reading.texts) - 1:
                     typed = reading.texts[-1].as_typed(word.span)
                     edits = zip(row.spans, row.kinds, strict=True)

@@ -77,13 +77,12 @@ def _lattice(region: str, speller: Speller, allowance: int) -> Lattice:
     # A word that is likely as it stands needs few rivals, and is not two words glued together.
     is_one_word = len(typed) == 1 and len(region) - (typed[0].end - typed[0].start) < 2
     own = typed[0].score + ZIPF_ONE if is_one_word else -ZIPF_ONE
-    floor = (
-        max(_LEAST_SCORE, min(own, 3.0) - _MOST_FROM_CONTEXT)
-        if len(typed) < _LONG_RUN
-        else _LEAST_IN_LONG_RUN
-    )
-    if len(typed) < _LONG_RUN and _is_drawn(layout):
+    if len(typed) >= _LONG_RUN:
+        floor = _LEAST_IN_LONG_RUN
+    elif " " not in layout.shape and _is_drawn(layout):
         floor = _LEAST_IF_DRAWN
+    else:
+        floor = max(_LEAST_SCORE, min(own, 3.0) - _MOST_FROM_CONTEXT)
     walker = Walker(layout, speller, allowance, floor)
     by_span: dict[Span, dict[str, Edge]] = defaultdict(dict)
     opening = speller.weights.opening
@@ -110,9 +109,9 @@ _cached_lattice = lru_cache(maxsize=8192)(_lattice)
 
 
 def _is_drawn(layout: Layout) -> bool:
-    """Whether it is one chunk with many symbols. Each adds to a reading's cost, and to that of the chunk."""
+    """Whether a chunk has many symbols. Each adds to a reading's cost, and to that of the chunk."""
     symbols = set(re.findall("[^A-Za-z0-9éжאक字´☺\0]", layout.shape)) | set(layout.text) & set("€£¥§®µ¢")
-    return " " not in layout.shape and len(symbols - set(".,'-")) > 2
+    return len(symbols - set(".,'-")) > 2
 
 
 def _as_typed(region: str, span: Span, speller: Speller) -> Edge:

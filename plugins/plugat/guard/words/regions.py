@@ -122,8 +122,7 @@ def _summary(chunk: str, speller: Speller) -> tuple[bool, str]:
             return True, "" if has_apostrophe else joined
     elif _FIGURE.fullmatch(chunk):
         return True, ""
-    letters = (own[0].letter for char in chunk.strip(PUNCTUATION) if (own := speller.letters(char)))
-    return False, "" if chunk.isdigit() else "".join(letters)
+    return False, "" if chunk.isdigit() else speller.likeliest_letters(chunk.strip(PUNCTUATION))
 
 
 _cached_summary = lru_cache(maxsize=32768)(_summary)

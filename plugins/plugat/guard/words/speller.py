@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from plugat.guard.tables import Glyph, Tables
+from plugat.guard.words.neighbours import Neighbours
 from plugat.guard.words.weights import HOMOGLYPH, LEET, MARKS, MASK, RESPELT, STYLED, Weights
 
 # On the shape of a text. A piece is what an honest reader takes for one word or number.
@@ -44,14 +45,22 @@ class Speller:
         """The words that a typo may be read as."""
         return frozenset(self.tables.words_from(RAREST_TARGET))
 
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        return Neighbours(self.targets)
+
     def with_weights(self, weights: Weights) -> "Speller":
         """For fitting. What does not depend on the weights is shared."""
         other = Speller(self.tables, weights)
-        other.branches, other.targets = self.branches, self.targets
+        other.branches, other.targets, other.neighbours = self.branches, self.targets, self.neighbours
         return other
 
     def pieces(self, text: str) -> list[str]:
         return [text[slice(*piece.span())] for piece in PIECE.finditer(self.tables.shape(text))]
+
+    def likeliest_letters(self, text: str) -> str:
+        """Each character's likeliest letter. A character that stands for none is left out."""
+        return "".join(own[0].letter for char in text if (own := self.letters(char)))
 
     def _letters(self, written: str) -> tuple[Letter, ...]:
         """What a character or a drawing can stand for, likeliest first."""

@@ -116,8 +116,7 @@ def _vote(chunk: str, speller: Speller) -> float:
         return -1.0
     if not re.fullmatch("[a-zé´]+", tables.shape(word)):  # names and codes belong to no language
         return 0.0
-    plain = "".join(own[0].letter for char in key if (own := speller.letters(char)))
-    is_near = plain in tables.common or (
+    is_near = speller.likeliest_letters(key) in tables.common or (
         not tables.zipf(key) and len(key) > 4 and one_edit_away(key, speller)
     )
     return 0.5 if is_near else -0.5

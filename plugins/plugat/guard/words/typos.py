@@ -18,15 +18,7 @@ _KEYS = {
 @lru_cache(maxsize=8192)
 def one_edit_away(key: str, speller: Speller) -> frozenset[str]:
     """The words that a lower-case string is one edit from."""
-    edits = []
-    for at in range(len(key) + 1):
-        head, tail, rest = key[:at], key[at:], key[at + 1 :]
-        # The slip lies no later than where the string stops being the start of any word.
-        if not (letters := speller.branches(head)):
-            break
-        edits += [head + rest, head + rest[:1] + tail[:1] + rest[1:]]
-        edits += [head + letter + ending for letter in letters for ending in (tail, rest)]
-    return speller.targets.intersection(edits) - {key}
+    return speller.neighbours.of(key)
 
 
 def slip_cost(key: str, word: str, speller: Speller) -> float:
