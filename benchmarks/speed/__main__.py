@@ -30,7 +30,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
     add("data", type=Path, help="a folder with sst2/{train,dev,test}.jsonl and imdb/test.jsonl")
-    add("--plugin", type=Path, required=True, help="one with a guard, a lexicon and a module")
+    add("--plugin", type=Path, required=True, help="one with a guard, a lexicon, a module and a review rule")
     add("--out", type=Path, required=True, help="gets speed.json, speed.md and speed.svg, row by row")
     add("--peers", type=Path, help="the environment of requirements-peers.txt")
     add("--infinity", type=Path, help="the environment of requirements-infinity.txt")

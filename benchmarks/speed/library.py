@@ -15,6 +15,7 @@ from plugat import Classifier, Plugin
 from plugat.encoder.linear import BLOCK_ROWS, Linear
 from plugat.encoder.precision import integer_product, make_kernel
 from plugat.encoder.threads import side_by_side, worker_count
+from plugat.guard.tables import Tables
 
 ROWS = ("float32", "fastest", "defended", "cost", "mixed", "share")
 TENANTS = 64
@@ -24,7 +25,9 @@ QUICK_SAMPLES = {"short": (2, 4, (2, 4)), "long": (1, 1, (1,))}
 
 PIPELINE, ONE_LORA, MANY_LORAS = "pipeline, float32", "PEFT, 1 adapter", "PEFT, 64 adapters"
 FLOAT32_PEERS = (PIPELINE, "ONNX Runtime, float32")
-DEFENDED, ONE, MANY = "plugat, auto, full plugin", "plugat, auto, 1 plugin", "plugat, auto, 64 plugins"
+DEFENDED, NO_REVIEW = "plugat, auto, full plugin", "plugat, auto, no review"
+ONE, MANY = "plugat, auto, 1 plugin", "plugat, auto, 64 plugins"
+PLUGINS = {NO_REVIEW: "Plugin without review", DEFENDED: "Plugin with review"}
 
 
 class Peer:
@@ -65,8 +68,8 @@ def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
     needs = {
         "float32": ("plugat, float32", *FLOAT32_PEERS),
         "fastest": (*ours, *all_peers),
-        "defended": (DEFENDED, PIPELINE),
-        "cost": (DEFENDED, f"plugat, {auto}"),
+        "defended": (DEFENDED, NO_REVIEW, PIPELINE),
+        "cost": (DEFENDED, NO_REVIEW, f"plugat, {auto}"),
         "mixed": (ONE, MANY, ONE_LORA, MANY_LORAS),
         "share": (*ours, *ours.values()),
     }
@@ -78,8 +81,10 @@ def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
             contenders[name] = _predicting(bench, precision, lambda row: None)
         if precision in needed:
             contenders[precision] = _bare_products(bench, precision)
-    # The guard remembers words, so the contender whose cost is reported meets each text first.
+    # The guard remembers words, so the contenders whose cost is reported meet each text first.
+    no_review = _with_own_caches(dataclasses.replace(bench.plugin, review=None))
     contenders[DEFENDED] = _predicting(bench, "auto", lambda row: bench.plugin)
+    contenders[NO_REVIEW] = _predicting(bench, "auto", lambda row: no_review)
     if "mixed" in wanted:
         tenants = [variant(bench.plugin, seed) for seed in range(TENANTS)]
         bench.model("auto").predict(["warm up"] * TENANTS, plugin=tenants)
@@ -137,13 +142,15 @@ def _rows(
         title = f"No plugin, our fastest precision, against the fastest peer: {kind}"
         yield "fastest", race.versus(title, list(ours), all_peers)
     if "defended" in wanted:
-        title = f"Full plugin, `auto`, against the pipeline with no defense: {kind}"
-        yield "defended", race.versus(title, [DEFENDED], [PIPELINE])
+        for name, parts in PLUGINS.items():
+            title = f"{parts}, against the pipeline with no defense: {kind}"
+            yield "defended", race.versus(title, [name], [PIPELINE])
     if "cost" in wanted:
-        row = race.versus("", [f"plugat, {bench.model('auto').precision}"], [DEFENDED])
-        assert row.value is not None
-        title = f"A plugin's cost against our own base: {kind}"
-        yield "cost", Row(title, 100 * (row.value - 1), "%", row.detail)
+        for name, parts in PLUGINS.items():
+            row = race.versus("", [f"plugat, {bench.model('auto').precision}"], [name])
+            assert row.value is not None
+            title = f"{parts}, time above our own base's: {kind}"
+            yield "cost", Row(title, 100 * (row.value - 1), "%", row.detail)
     if "mixed" in wanted and kind == "short":
         row = race.versus("64 plugins mixed in the batches, against one: short", [MANY], [ONE])
         theirs = race.versus("", [MANY_LORAS], [ONE_LORA])
@@ -158,6 +165,15 @@ def _rows(
             detail = f"{statistics.median(done) / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s"
             title = f"Share of the machine's matrix-product rate, {precision}: {kind}"
             yield "share", Row(title, 100 * statistics.median(done) / peak, "%", detail)
+
+
+def _with_own_caches(plugin: Plugin) -> Plugin:
+    """Guards with the same tables share them, and so share the words that they remember."""
+    if plugin.guard is None:
+        return plugin
+    shared = plugin.guard._tables
+    guard = dataclasses.replace(plugin.guard, _tables=Tables(shared.blob, shared.version))
+    return dataclasses.replace(plugin, guard=guard)
 
 
 def _samples(texts: list[str], groups: int, size: int, *, count: int) -> Iterator[list[str]]:

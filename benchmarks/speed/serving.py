@@ -95,8 +95,9 @@ def _throughput(
 
     rates = {f"HTTP, {CLIENTS} clients, short texts": race.medians()}
     for row in (
-        race.versus(f"HTTP at {CLIENTS} clients, against our own library", [SERVED], [LIBRARY]),
-        race.versus(f"HTTP at {CLIENTS} clients, against the best peer server", [BARE], [INFINITY, LITSERVE]),
+        race.versus("HTTP, against our own library", [SERVED], [LIBRARY]),
+        race.versus("HTTP with no plugin, against the best peer server", [BARE], list(peers)),
+        race.versus("HTTP with the full plugin, against that undefended server", [SERVED], list(peers)),
     ):
         yield dataclasses.replace(row, rates=rates)
     for name in race.rates:

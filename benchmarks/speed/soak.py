@@ -1,5 +1,7 @@
 """A server's memory while texts of all lengths arrive, and plugins are uploaded, rolled out and deleted.
 
+Capture and probing are on, and some texts are disguised, so that both have work.
+
 python -m benchmarks.speed.soak DATA --model MODEL --plugin PLUGIN
 """
 
@@ -22,7 +24,8 @@ from benchmarks.speed.servers import PLUGAT, Server, free_port
 from plugat import Plugin
 
 NAMES = ("a", "b", "c", "d")
-CLIENTS = 4
+CLIENTS, CALLERS = 4, 1000
+DISGUISED_SHARE, LEET = 0.2, str.maketrans("aeo", "430")
 MAX_GROWTH = 0.02  # from the third fifth of the run to the last. Before that, caches are filling.
 
 
@@ -41,7 +44,16 @@ def main() -> int:
     )
     plugin, key, port = Plugin.load(arguments.plugin), secrets.token_hex(), free_port()
     model = Path(arguments.model).resolve() if Path(arguments.model).exists() else arguments.model
-    command = (*PLUGAT, "--model", model, "--precision", "auto", "--port", port, "--store", "store")
+    command = (
+        *(*PLUGAT, "--model", model, "--precision", "auto", "--port", port, "--store", "store"),
+        *(
+            "--probing",
+            "--capture-days",
+            1,
+            "--label-map",
+            plugin.manifest.watch or plugin.manifest.labels[0],
+        ),
+    )
     headers = {"Authorization": f"Bearer {key}"}
 
     with (
@@ -62,15 +74,19 @@ def main() -> int:
             if number > 2:  # a request that chose the last version may not have reached it yet
                 api.delete(f"/plugins/{name}@{number - 2}").raise_for_status()
 
-        def client(seed: int) -> int:
-            rng, requests = random.Random(seed), 0
+        def client(seed: int) -> list[bool]:
+            """For each request, whether a text of it was sent to review."""
+            rng, reviewed = random.Random(seed), []
             while time.monotonic() < end:
                 texts = rng.sample(long, 1) if rng.random() < 0.03 else rng.sample(short, rng.randint(1, 2))
-                body = {"texts": texts, "plugin_id": rng.choice([*NAMES, "base"])}
-                api.post("/predict", json=body).raise_for_status()
-                requests += 1
+                if rng.random() < DISGUISED_SHARE:
+                    texts = [text.translate(LEET) for text in texts]
+                caller = str(rng.randrange(CALLERS))
+                body = {"texts": texts, "plugin_id": rng.choice([*NAMES, "base"]), "caller": caller}
+                answer = api.post("/predict", json=body).raise_for_status().json()
+                reviewed.append(any(each["review"] for each in answer["predictions"]))
                 time.sleep(rng.uniform(0, 2 * arguments.pause_s))
-            return requests
+            return reviewed
 
         for versions in range(len(NAMES)):
             replace(versions)
@@ -83,11 +99,12 @@ def main() -> int:
             replace(versions)
             versions += 1
             time.sleep(arguments.replace_s)
-        requests = sum(each.result() for each in clients)
+        reviewed = [flag for each in clients for flag in each.result()]
 
     megabytes = [statistics.median(fifth) for fifth in fifths]
     growth = megabytes[4] / megabytes[2] - 1
-    print(f"{arguments.minutes:g} minutes, {requests:,} requests, none failed, {versions} plugin versions.")
+    print(f"{arguments.minutes:g} minutes, {versions} plugin versions.")
+    print(f"{len(reviewed):,} requests, none failed, {sum(reviewed):,} with a text sent to review.")
     print(f"Resident MB, the median of each fifth: {', '.join(f'{each:.0f}' for each in megabytes)}.")
     print(f"From the third to the last: {growth:+.1%}, {'flat' if growth <= MAX_GROWTH else 'growing'}.")
     return int(growth > MAX_GROWTH)
