@@ -207,9 +207,15 @@ class Classifier:
         """The answer for a text, from its windows' logits."""
         return self.conclude_all([(reading, logits)])[0]
 
-    def conclude_all(self, scored: Sequence[tuple[Reading, Floats]]) -> list[Prediction]:
-        """`conclude` for many texts. It runs the model again for those that a review rule reads twice."""
-        verdicts = judge(scored, self.tokenizer, self.score)
+    def conclude_all(
+        self, scored: Sequence[tuple[Reading, Floats]], *, verdicts: Sequence[Verdict] | None = None
+    ) -> list[Prediction]:
+        """`conclude` for many texts.
+
+        Unless it is given their verdicts, it runs the model again for those that a review rule reads twice.
+        """
+        if verdicts is None:
+            verdicts = judge(scored, self.tokenizer, self.score)
         rows_by_task = defaultdict(list)  # texts under one temperature and thresholds are decided at once
         for row, (reading, _) in enumerate(scored):
             rows_by_task[reading.task.temperature, *reading.task.thresholds.items()].append(row)

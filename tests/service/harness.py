@@ -138,12 +138,12 @@ def review_if(api, condition):
     """Make a hosted model send a text to review when `condition(its plugin, its number of tokens)` holds."""
     conclude_all = api.service.model.conclude_all
 
-    def conclude_with_review(scored):
+    def conclude_with_review(scored, **options):
         return [
             replace(prediction, review=True, tamper=3.0, reasons=["tampered", "ambiguous"])
             if condition(reading.windows[0].plugin, len(reading.windows[0]))
             else prediction
-            for (reading, _), prediction in zip(scored, conclude_all(scored), strict=True)
+            for (reading, _), prediction in zip(scored, conclude_all(scored, **options), strict=True)
         ]
 
     api.service.model.conclude_all = conclude_with_review

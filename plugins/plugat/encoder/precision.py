@@ -66,10 +66,10 @@ def _int8_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
         # x ≈ low + step · q with q in 0…255, so x · Wᵀ + b ≈ step · (q · Wᵀ) + low · ΣW + b.
         # This operator, made for embedding tables, finds all three in one pass, five times as fast as
         # tensor arithmetic. It ends each row with the 8 bytes of step and low.
-        q = torch.ops.quantized.embedding_bag_byte_prepack(x.contiguous())
-        ends = q[:, -8:].clone(memory_format=torch.contiguous_format).view(torch.float32)
-        y = multiply(q[:, :-8].contiguous())  # a copy costs less than a product of an uneven width
-        return torch.addcmul(offset, y, ends[:, :1], out=y).addcmul_(ends[:, 1:], sums)
+        q, ends = torch.ops.quantized.embedding_bag_byte_prepack(x.contiguous()).split([x.shape[1], 8], 1)
+        step, low = ends.clone(memory_format=torch.contiguous_format).view(torch.float32).split(1, 1)
+        y = multiply(q.contiguous())  # a copy costs less than a product of an uneven width
+        return torch.addcmul(offset, y, step, out=y).addcmul_(low, sums)
 
     return kernel
 

@@ -77,27 +77,50 @@ def judge(
     `given` stands in for the labels that the logits give. An attack uses it to see how far a wrong label
     is from standing. Without `reread` there is no second reading, which is for fitting.
     """
-    rules = [reading.plugin.review if reading.plugin else None for reading, _ in scored]
-    unexamined = [
-        window
-        for (reading, _), rule in zip(scored, rules, strict=True)
-        for window in reading.windows[: reading.repaired_windows]
-        if rule and window.suspicion is None  # its logits came from somewhere other than `score`
-    ]
-    if unexamined:
-        score(unexamined)
-    cases = {
-        row: _open_case(reading, reading.combine(logits), rule, tokenizer, given[row] if given else None)
-        for row, ((reading, logits), rule) in enumerate(zip(scored, rules, strict=True))
-        if rule
-    }
-    for case in cases.values() if reread else ():
-        texts, least = tuple(each.text for each in case.reading.texts), case.rule.settings.reread_from
-        case.others = read_again(tokenizer, case.reading, rereadings(texts, case.threats, reread_from=least))
-    others = [other for case in cases.values() for other in case.others]
-    logits = score([window for other in others for window in other.windows]) if others else None
-    combined = {} if logits is None else {other: other.combine(own) for other, own in by_text(others, logits)}
-    return [_verdict(cases[row], combined) if row in cases else Verdict() for row in range(len(scored))]
+    pending = PendingVerdicts(scored, tokenizer, score, given=given, reread=reread)
+    return pending.verdicts(score(pending.windows) if pending.windows else None)
+
+
+class PendingVerdicts:
+    """`judge` in two steps, for a batcher that scores the second readings' `windows` among other work."""
+
+    def __init__(
+        self,
+        scored: Sequence[tuple[Reading, Floats]],
+        tokenizer: Tokenizer,
+        score: Score,
+        *,
+        given: Sequence[Labels] | None = None,
+        reread: bool = True,
+    ) -> None:
+        rules = [reading.plugin.review if reading.plugin else None for reading, _ in scored]
+        unexamined = [
+            window
+            for (reading, _), rule in zip(scored, rules, strict=True)
+            for window in reading.windows[: reading.repaired_windows]
+            if rule and window.suspicion is None  # its logits came from somewhere other than `score`
+        ]
+        if unexamined:
+            score(unexamined)
+        self.scored = scored
+        self._cases = {
+            row: _open_case(reading, reading.combine(logits), rule, tokenizer, given[row] if given else None)
+            for row, ((reading, logits), rule) in enumerate(zip(scored, rules, strict=True))
+            if rule
+        }
+        for case in self._cases.values() if reread else ():
+            texts, least = tuple(each.text for each in case.reading.texts), case.rule.settings.reread_from
+            forms = rereadings(texts, case.threats, reread_from=least)
+            case.others = read_again(tokenizer, case.reading, forms)
+        self._others = [other for case in self._cases.values() for other in case.others]
+        self.windows = [window for other in self._others for window in other.windows]
+
+    def verdicts(self, logits: Floats | None) -> list[Verdict]:
+        """From the logits of `windows`, or None if there are no such windows."""
+        others = () if logits is None else by_text(self._others, logits)
+        combined = {other: other.combine(own) for other, own in others}
+        cases = (self._cases.get(row) for row in range(len(self.scored)))
+        return [_verdict(case, combined) if case else Verdict() for case in cases]
 
 
 def margins_to_rivals(task: Task, watch: int | None, logits: Floats, given: Labels) -> dict[Rival, float]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from plugat import Classifier, Prediction
     from plugat.reading.texts import Reading
     from plugat.reading.windows import Window
+    from plugat.review.verdict import PendingVerdicts
 
 Given = TypeVar("Given")
 Result = TypeVar("Result")
@@ -31,10 +32,16 @@ class IsolatedModel:
     def score(self, requests: "list[list[Window]]") -> Sequence[Floats | Exception]:
         return self._together_or_alone(self._score, requests)
 
-    def conclude(
+    def examine(
         self, requests: "list[tuple[list[Reading], Floats]]"
+    ) -> "Sequence[PendingVerdicts | Exception]":
+        """From each request's readings and the logits of all its windows."""
+        return self._together_or_alone(self._examine, requests)
+
+    def conclude(
+        self, requests: "list[tuple[PendingVerdicts, Floats | None]]"
     ) -> "Sequence[list[Prediction] | Exception]":
-        """From each request's readings and the logits of all its windows. This can run the model too."""
+        """From what `examine` gave, and the logits of any second readings that it asked for."""
         return self._together_or_alone(self._conclude, requests)
 
     def _score(self, requests: "list[list[Window]]") -> list[Floats]:
@@ -46,11 +53,19 @@ class IsolatedModel:
         self._metrics.batch_tokens.observe(sum(map(len, windows)))
         return [logits[span] for span in _spans([len(request) for request in requests])]
 
-    def _conclude(self, requests: "list[tuple[list[Reading], Floats]]") -> "list[list[Prediction]]":
+    def _examine(self, requests: "list[tuple[list[Reading], Floats]]") -> "list[PendingVerdicts]":
         from plugat.reading.texts import by_text
+        from plugat.review.verdict import PendingVerdicts
 
-        predictions = self._model.conclude_all([text for request in requests for text in by_text(*request)])
-        return [predictions[span] for span in _spans([len(readings) for readings, _ in requests])]
+        model = self._model
+        return [PendingVerdicts(list(by_text(*each)), model.tokenizer, model.score) for each in requests]
+
+    def _conclude(self, requests: "list[tuple[PendingVerdicts, Floats | None]]") -> "list[list[Prediction]]":
+        predictions = self._model.conclude_all(
+            [text for pending, _ in requests for text in pending.scored],
+            verdicts=[verdict for pending, logits in requests for verdict in pending.verdicts(logits)],
+        )
+        return [predictions[span] for span in _spans([len(pending.scored) for pending, _ in requests])]
 
     def _together_or_alone(
         self, step: Callable[[list[Given]], list[Result]], requests: list[Given]

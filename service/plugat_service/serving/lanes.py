@@ -10,6 +10,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from plugat.task import Floats
 from plugat_service.errors import OverloadedError, TooLargeError
 from plugat_service.serving.inputs import Inputs
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from plugat import Plugin, Prediction
     from plugat.reading.texts import Reading
     from plugat.reading.windows import Window
+    from plugat.review.verdict import PendingVerdicts
 
 _SHORT_TOKENS = 128  # a message
 _MEDIUM_TOKENS = 1024  # a review or an e-mail
@@ -28,7 +31,10 @@ _TOKENS_PER_REQUEST = 16  # so that a limit on tokens also limits a flood of emp
 
 @dataclass(eq=False)
 class Work:
-    """One request on its way through a lane. First its texts are read, then their windows are scored."""
+    """One request on its way through a lane. First its texts are read, then their windows are scored.
+
+    If a review rule then wants second readings, their windows take the place of the first ones.
+    """
 
     inputs: Inputs
     plugin: "Plugin | None"
@@ -41,10 +47,19 @@ class Work:
     taken: int = 0  # how many of the windows have gone into batches
     scored: int = 0  # how many have come back
     logits: dict[int, Floats] = field(default_factory=dict)  # by the index of their first window
+    pending: "PendingVerdicts | None" = None  # what waits for the second readings
 
     def set_tokens(self, tokens: int) -> None:
         self.lane.tokens += tokens - self.tokens
         self.tokens = tokens
+
+    def add_logits(self, windows: range, logits: Floats) -> Floats | None:
+        """Returns those of all its windows, in order, once the last have come back."""
+        self.logits[windows.start] = logits
+        self.scored += len(logits)
+        if self.scored < len(self.windows):
+            return None
+        return np.concatenate([self.logits[start] for start in sorted(self.logits)])
 
 
 Batch = dict[Work, range]  # the indices of the windows that each request has in it
@@ -72,10 +87,19 @@ class Lane:
         if len(work.readings) < len(work.inputs.texts):
             self.unread.append(work)
             return
-        work.windows = [window for reading in work.readings for window in reading.windows]
-        tokens = sum(map(len, work.windows))
-        work.set_tokens(tokens + _TOKENS_PER_REQUEST)
+        self._set_windows(work, [window for reading in work.readings for window in reading.windows])
         self.ready.append(work)
+
+    def add_second_readings(self, work: Work, pending: "PendingVerdicts") -> None:
+        """Queue the request for the model again. It has waited once, so it goes first."""
+        work.pending = pending
+        self._set_windows(work, pending.windows)
+        self.ready.appendleft(work)
+
+    def _set_windows(self, work: Work, windows: "list[Window]") -> None:
+        work.windows, work.taken, work.scored, work.logits = windows, 0, 0, {}
+        tokens = sum(map(len, windows))
+        work.set_tokens(tokens + _TOKENS_PER_REQUEST)
         self.ready_tokens += tokens
 
     def take_batch(self, budget: int) -> Batch:
@@ -106,6 +130,7 @@ class Lane:
         work.set_tokens(0)
         # A request and its future refer to each other, so these would stay until the next full collection.
         work.inputs, work.readings, work.windows, work.logits = Inputs([]), [], [], {}
+        work.pending = None
 
 
 class Lanes:

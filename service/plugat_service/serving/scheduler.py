@@ -20,8 +20,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from plugat.task import Floats
 from plugat_service.errors import OverloadedError, UnavailableError
 from plugat_service.metrics import Metrics
 from plugat_service.serving.cores import Cores, Reader
@@ -31,6 +30,7 @@ from plugat_service.serving.lanes import Batch, Lane, Lanes, Work
 
 if TYPE_CHECKING:
     from plugat import Classifier, Plugin, Prediction
+    from plugat.review.verdict import PendingVerdicts
 
 _READ_CHARS = 1000  # of one request, before the next request has its turn
 _READ_S = 0.02  # a reading step takes further requests for this long
@@ -263,18 +263,30 @@ class Scheduler:
         with self._lock:
             windows = {w: w.windows[at.start : at.stop] for w, at in batch.items() if not w.answer.done()}
         results = self._isolated.score(list(windows.values()))
-        failed, complete = {}, {}
+        failed, read_once, ended = {}, {}, dict[Work, "tuple[PendingVerdicts, Floats | None]"]()
         with self._lock:
             for work, logits in zip(windows, results, strict=True):
                 if isinstance(logits, Exception):
                     failed[work] = logits
-                elif not work.answer.done():
-                    work.logits[batch[work].start] = logits
-                    work.scored += len(logits)
-                    if work.scored == len(work.windows):
-                        in_order = [work.logits[start] for start in sorted(work.logits)]
-                        complete[work] = (work.readings, np.concatenate(in_order))
-        return dict(zip(complete, self._isolated.conclude(list(complete.values())), strict=True)) | failed
+                elif not work.answer.done() and (whole := work.add_logits(batch[work], logits)) is not None:
+                    if work.pending:
+                        ended[work] = (work.pending, whole)
+                    else:
+                        read_once[work] = (work.readings, whole)
+        for work, pending in zip(read_once, self._isolated.examine(list(read_once.values())), strict=True):
+            if isinstance(pending, Exception):
+                failed[work] = pending
+            elif pending.windows:
+                self._read_again(work, pending)
+            else:
+                ended[work] = (pending, None)
+        return dict(zip(ended, self._isolated.conclude(list(ended.values())), strict=True)) | failed
+
+    def _read_again(self, work: Work, pending: "PendingVerdicts") -> None:
+        """In a later batch, since one of their own would be small, and would hold up this one's answers."""
+        with self._lock:
+            if not work.answer.done():
+                work.lane.add_second_readings(work, pending)
 
 
 def _settle(work: Work, answer: "list[Prediction] | Exception") -> None:

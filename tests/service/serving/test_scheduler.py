@@ -22,10 +22,12 @@ from plugat_service.serving import scheduler as scheduling
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.scheduler import Scheduler
 from tests.service.harness import hosted, ok, refused, until
+from tests.tiny import reviewing_plugin
 
 TEXT = "the film was great"  # 6 tokens
 MEDIUM = "the story was dull . " * 40  # 200 tokens
 HUGE = "the story was dull . " * 1500  # about 160 windows
+DOUBTFUL = "the great film was `drdeaful`"  # a review rule reads it twice
 
 
 class Gate:
@@ -297,26 +299,67 @@ def test_closing_does_not_wait_for_a_slow_guard(model):
         assert all(thread.daemon for thread in threading.enumerate() if thread.name == "reader")
 
 
-REQUESTS = st.lists(st.sampled_from([TEXT, "", MEDIUM, "!" * 200]), min_size=1, max_size=7)
+REQUESTS = st.lists(st.sampled_from([TEXT, "", MEDIUM, "!" * 200, DOUBTFUL]), min_size=1, max_size=7)
+
+
+@pytest.fixture(scope="module")
+def reviewing(model):
+    return reviewing_plugin(model)
 
 
 @settings(max_examples=20)
-@given(st.lists(st.tuples(REQUESTS, st.booleans()), max_size=8))
-def test_any_mix_of_requests_and_cancellations_gets_the_librarys_answers(model, requests):
+@given(st.lists(st.tuples(REQUESTS, st.booleans()), max_size=8), st.booleans())
+def test_any_mix_of_requests_and_cancellations_gets_the_librarys_answers(model, reviewing, requests, reviews):
+    plugin = reviewing if reviews else None
     with scheduler_for(model) as scheduler:
-        answers = [scheduler.submit(Inputs(texts), None) for texts, _ in requests]
+        answers = [scheduler.submit(Inputs(texts), plugin) for texts, _ in requests]
         for answer, (_, hangs_up) in zip(answers, requests, strict=True):
             if hangs_up:
                 answer.cancel()
 
         for answer, (texts, _) in zip(answers, requests, strict=True):
             if not answer.cancelled():
-                logits = [prediction.logits for prediction in answer.result(60)]
-                np.testing.assert_allclose(logits, model.logits(texts), atol=1e-4)
+                served, expected = answer.result(60), model.predict(texts, plugin=plugin)
+                np.testing.assert_allclose(
+                    [p.logits for p in served], [p.logits for p in expected], atol=1e-4
+                )
+                assert [p.reasons for p in served] == [p.reasons for p in expected]
         lanes = scheduler.lanes.by_size
         until(
             lambda: not any(lane.tokens or lane.ready_tokens or lane.ready or lane.unread for lane in lanes)
         )
+
+
+def test_a_second_reading_holds_up_no_other_answer_of_its_batch(gate, model, reviewing):
+    gate.block()
+    doubtful, honest = (gate.scheduler.submit(Inputs([text]), reviewing) for text in (DOUBTFUL, TEXT))
+    gate.queued(2)
+    go_on = threading.Event()
+
+    def hold_the_third_batch(windows):
+        if len(gate.batches) == 2:
+            go_on.wait(120)
+        return gate.score(windows)
+
+    gate.api.service.model.score = hold_the_third_batch
+    gate.open()
+
+    assert not honest.result(60)[0].review
+    assert len(gate.batches[1]) == 2
+    assert not doubtful.done()
+    go_on.set()
+    assert doubtful.result(60)[0].reasons == model.predict([DOUBTFUL], plugin=reviewing)[0].reasons
+
+
+def test_the_second_readings_of_a_long_text_keep_to_the_size_of_a_batch(gate, model, reviewing):
+    text = f"{DOUBTFUL} . " * 150
+    gate.open()
+
+    [answer] = gate.scheduler.submit(Inputs([text]), reviewing).result(60)
+
+    assert sum(map(len, gate.batches)) > answer.windows + 4  # more second windows than one batch holds
+    assert max(map(sum, gate.batches)) <= 256
+    assert answer.reasons == model.predict([text], plugin=reviewing)[0].reasons
 
 
 def test_a_body_that_stalls_is_given_up(gate):
@@ -371,9 +414,9 @@ def test_a_whole_batch_is_concluded_at_once_on_a_model_thread_with_all_its_colum
     model, calls = gate.api.service.model, []
     conclude_all = model.conclude_all
 
-    def conclude_without_the_extra_column(scored):
+    def conclude_without_the_extra_column(scored, **options):
         calls.append((threading.current_thread().name, [rows[:, -1].tolist() for _, rows in scored]))
-        return conclude_all([(reading, rows[:, :-1]) for reading, rows in scored])
+        return conclude_all([(reading, rows[:, :-1]) for reading, rows in scored], **options)
 
     model.score = lambda windows: np.c_[gate.score(windows), [len(window) for window in windows]]
     model.conclude_all = conclude_without_the_extra_column
