@@ -133,7 +133,7 @@ def sample_warnings(clean: Sequence[Example], unlabelled: int) -> Iterator[str]:
 
 def plugin_warnings(plugin: "Plugin", attacks: Mapping[str, AttackNotes]) -> Iterator[str]:
     if plugin.manifest.failed:
-        yield "This plugin failed its clean-accuracy gate in training."
+        yield "This plugin failed its gate in training."
     if plugin.manifest.transferred_from:
         yield f"This plugin was trained for {plugin.manifest.transferred_from}, and transferred untouched."
     if "evasions" in plugin.manifest.attacks_seen:

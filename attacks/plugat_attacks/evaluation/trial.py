@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from plugat_attacks.textattack import Referee
 
 # Raise it when a change to an attack makes its earlier results unfit to resume from.
-ATTACKS_VERSION = 2
+ATTACKS_VERSION = 3
 _SEARCH_SETTINGS = ("engine", "seed", "query_budget", "max_words_changed", "from_label", "to_label")
 
 

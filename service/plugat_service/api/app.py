@@ -17,7 +17,7 @@ from plugat_service.logs import log, request_id
 from plugat_service.metrics import Metrics
 from plugat_service.service import Service
 
-_METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE")
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 _POLLED = ("/health", "/ready", "/metrics")
 
 

@@ -8,7 +8,7 @@ const REASONS = new Map([
   ["tampered", "It looks disguised."],
   ["ambiguous", "Its doubtful words could be read another way."],
   ["uncertain", "The model is unsure of it."],
-  ["unread", "The guard did not search all of it."],
+  ["unread", "The guard or the model could not read all of it."],
   ["probing", "It ends a chain of near-copies that were stopped."],
 ]);
 

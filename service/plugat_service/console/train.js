@@ -16,7 +16,7 @@ const examples = new Picker($("#examples-form"), {
   onChange,
   ifBlank: "The base model's answer stands in for a missing label.",
 });
-const evasions = new Picker($("#evasions-form"), { onChange, ifBlank: "Each evasion needs its true label." });
+const evasions = new Picker($("#evasions-form"), { onChange, ifBlank: "An evasion with no label gets the watched one, so choose a label to watch." });
 const mustPass = new Picker($("#must-pass-form"), { onChange, ifBlank: "Each row needs its right label." });
 let selected = null; // a job's id, as the address has it; null until there is one
 let status = null; // of that job. An action's error goes when it changes.

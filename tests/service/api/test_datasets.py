@@ -17,6 +17,7 @@ def test_a_draft_shows_its_headings_and_can_be_given_its_columns(api):
     ok(api.patch(path, json={"text_column": "review"}))
     assert "no column 'y'" in refused(api.patch(path, json={"label_column": "y"}), 422)
     corrected = ok(api.patch(path, json={"label_column": "stars"}))
+    assert 'method="PATCH"' in api.get("/metrics").text
 
     assert corrected == ok(api.get(path))
     assert (corrected["problem"], corrected["rows"], corrected["filename"]) == (None, 4, "a.csv")
