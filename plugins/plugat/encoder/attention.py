@@ -16,6 +16,8 @@ from plugat.encoder.linear import pad_rows
 
 # Scores are made for this many queries at a time, so an 8,192-token window does not take gigabytes.
 QUERY_BLOCK = 512
+# Where runs have fewer texts than this on average, reshaping them costs more than their shared calls save.
+SHORT_RUN = 4
 
 
 class Attention(nn.Module):
@@ -39,8 +41,12 @@ class Attention(nn.Module):
         prefixes = [prefix.to(kv.dtype).unflatten(2, kv.shape[2:]) for prefix in prefixes]
         if layout.attend_at_once:
             return pad_rows(self._at_once(q, kv, prefixes, layout, queries).flatten(1), height)
-        spare = q.new_zeros(height - len(q), *q.shape[1:])
-        return torch.cat([*self._by_runs(q, kv, prefixes, layout, queries), spare]).flatten(1)
+        is_plain = self.scorer is None and layout.keys.total == layout.rows.total
+        if is_plain and len(queries.sizes) < SHORT_RUN * len(layout.runs):
+            parts = [_text_by_text(q, kv, queries, layout.rows)]
+        else:
+            parts = self._by_runs(q, kv, prefixes, layout, queries)
+        return torch.cat([*parts, q.new_zeros(height - len(q), *q.shape[1:])]).flatten(1)
 
     def _at_once(
         self, q: Tensor, kv: Tensor, prefixes: list[Tensor], layout: Layout, queries: Spans
@@ -84,6 +90,14 @@ class Attention(nn.Module):
                 scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
             blocks.append(scores.softmax(dim=-1) @ v)
         return torch.cat(blocks, dim=2).transpose(1, 2)
+
+
+def _text_by_text(q: Tensor, kv: Tensor, queries: Spans, keys: Spans) -> Tensor:
+    """With a single operator for each text. After every operator, a busy server has to wait for the GIL."""
+    q, (k, v) = q.transpose(0, 1)[None], kv.permute(1, 2, 0, 3)[:, None]
+    texts = zip(q.split(queries.sizes, 2), k.split(keys.sizes, 2), v.split(keys.sizes, 2), strict=True)
+    attended = [functional.scaled_dot_product_attention(*text) for text in texts]
+    return torch.cat(attended, dim=2)[0].transpose(0, 1)
 
 
 def _flash(q: Tensor, kv: Tensor, queries: Spans, keys: Spans) -> Tensor:

@@ -12,6 +12,10 @@ from plugat.errors import InputError
 
 Kernel = Callable[[Tensor], Tensor]  # [tokens, inputs] → [tokens, outputs]
 
+# With only AVX2, MKL multiplies about a sixth faster than oneDNN. From this many rows, that pays for
+# laying the weight out again.
+MKL_ROWS = 128
+
 
 def choose_precisions(name: str, device: torch.device) -> tuple[str, ...]:
     """The precisions that `name` allows on the device, best first. int8 must still pass `int8_check`."""
@@ -44,14 +48,26 @@ def make_kernel(weight: Tensor, bias: Tensor | None, precision: str) -> Kernel:
     if precision == "int8":
         return _int8_kernel(weight, bias)
     dtype = getattr(torch, precision)
-    weight, bias = weight.to(dtype).contiguous(), None if bias is None else bias.to(dtype)
+    weight, bias = weight.to(dtype), None if bias is None else bias.to(dtype)
     if _has_onednn(weight.device) and (
         precision == "float32" or (precision == "bfloat16" and _has_bfloat16())
     ):
-        # Up to twice as fast as functional.linear, which lays the weight out again on every call.
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
-        return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(dtype), packed, bias, "none", [], "")
+        return _onednn_kernel(weight, bias)
+    weight = weight.contiguous()
     return lambda x: functional.linear(x.to(dtype), weight, bias)
+
+
+def _onednn_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
+    """Up to twice as fast as functional.linear, which lays the weight out again on every call."""
+    packed, dtype = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256), weight.dtype
+
+    def kernel(x: Tensor) -> Tensor:
+        y: Tensor = torch.ops.mkldnn._linear_pointwise(x.to(dtype), packed, bias, "none", [], "")
+        return y
+
+    if torch.backends.cpu.get_cpu_capability() != "AVX2" or not torch.backends.mkl.is_available():
+        return kernel
+    return lambda x: kernel(x) if len(x) < MKL_ROWS else functional.linear(x.to(dtype), weight, bias)
 
 
 def _int8_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:

@@ -36,7 +36,7 @@ _READ_CHARS = 1000  # of one request, before the next request has its turn
 _READ_S = 0.02  # a reading step takes further requests for this long
 _IN_USE_S = 0.05  # how long a lane counts as in use after its last answer: its clients tend to come back
 _CROWDED_S = 0.1  # after requests last overlapped, one that seems alone is more likely the first of many
-_REFILL_SHARE = 0.1  # of a batch's time: how long the next batch may wait for that one's clients to return
+_REFILL_SHARE = 0.25  # of a batch's time: how long the next batch may wait for that one's clients to return
 
 
 @dataclass(eq=False)
