@@ -74,9 +74,9 @@ EXPERIMENTS = {
         },
         CLEAN
         | {
-            "Unseen synonyms": Test("synonym", 1000, "table"),
-            "Unseen, common words only": Test("synonym", 1000, "common"),
-            "Its own synonyms": Test("synonym", 1000),
+            "Unseen synonyms": Test("synonym", 500, "table"),
+            "Unseen, common words only": Test("synonym", 500, "common"),
+            "Its own synonyms": Test("synonym", 500),
         },
     ),
     **{f"default-{name}": default_plugin(victim) for name, victim in VICTIMS.items()},

@@ -10,7 +10,8 @@ import torch
 import transformers
 
 from plugat import Classifier
-from plugat.encoder import linear
+from plugat.encoder import attention, linear
+from plugat.encoder.precision import MKL_ROWS, make_kernel
 from tests.tiny import build_model, random_plugin
 
 pytestmark = pytest.mark.skipif(
@@ -61,6 +62,24 @@ def test_a_texts_scores_do_not_move_with_its_batch(model_dir, precision):
 
     assert sum(len(reading.windows[0]) for reading in model.read(TEXTS)) > linear.BLOCK_ROWS
     np.testing.assert_allclose(model.logits(TEXTS, plugin=plugins), alone, atol=1e-3)
+
+
+def test_attention_gives_the_same_bits_by_runs_and_text_by_text(model_dir, monkeypatch):
+    """int8 would magnify a difference, and which way is taken depends on the batch."""
+    model = Classifier.load(model_dir, device="cpu", precision="int8")
+    monkeypatch.setattr(attention, "SHORT_RUN", 0)
+    by_runs = model.logits(TEXTS)
+    monkeypatch.setattr(attention, "SHORT_RUN", len(TEXTS) + 1)
+
+    np.testing.assert_array_equal(model.logits(TEXTS), by_runs)
+
+
+@pytest.mark.parametrize("rows", [1, MKL_ROWS - 1, MKL_ROWS])
+def test_a_float32_product_is_right_at_any_height_with_a_transposed_weight(rows):
+    generator = torch.Generator().manual_seed(0)
+    x, weight, bias = (torch.randn(shape, generator=generator) for shape in ((rows, 24), (24, 40), (40,)))
+
+    torch.testing.assert_close(make_kernel(weight.T, bias, "float32")(x), x @ weight + bias)
 
 
 def test_int8_does_not_overflow_without_vnni():
