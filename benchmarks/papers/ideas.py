@@ -93,7 +93,7 @@ def train(
     **options: Any,
 ) -> dict[str, Any]:
     """Train, and keep the highest strength that loses at most a point on `dev`."""
-    model, recipe, started = source.load(), Recipe(**options), time.process_time()
+    model, recipe = source.load(), Recipe(**options)
     bare, words = Plugin(Manifest(model.base, model.labels)), model.encoder.words.weight.clone()
     with seeded(model, recipe.seed):
         parameters = ChangedParameters(model, **recipe.shape, earlier=None)
@@ -109,7 +109,6 @@ def train(
             progress=progress,
             clock=time.monotonic,
         )
-    minutes = (time.process_time() - started) / 60
     module = parameters().map(lambda tensor: tensor.detach().cpu())
 
     def accuracy(victim: Victim) -> float:
@@ -125,7 +124,7 @@ def train(
         if accuracy(served(model, plugin)) >= floor:
             break
     plugin.save(out / "plugin.safetensors")
-    result = {"training": vars(figures), "strength": {"chosen": strength}, "cpu_minutes": minutes}
+    result = {"training": vars(figures), "strength": {"chosen": strength}}
     if parameters.rarity is not None:
         result["scales"] = (strength * SCALE_RATE * parameters.rarity.log_scales).exp().tolist()
     return result

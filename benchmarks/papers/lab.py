@@ -9,7 +9,6 @@ import json
 import math
 import re
 import shutil
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -186,7 +185,6 @@ class Lab:
     def _finetune(self, data: Data, options: Mapping[str, Any], out: Path) -> Result:
         labels = tuple(sorted(describe(self.data / data.name / "train.jsonl").label_counts))
         shutil.rmtree(out / "model", ignore_errors=True)  # of a run that was killed at its very end
-        started = time.process_time()
         with progress_bar() as progress:
             figures = finetune(
                 ModelSource(self.model, labels=labels, device=self.device),
@@ -197,10 +195,10 @@ class Lab:
                 progress=progress,
             )
         shutil.rmtree(out / "checkpoints")
-        return figures | {"cpu_minutes": (time.process_time() - started) / 60}
+        return figures
 
     def _train(self, run: PluginRun, options: Mapping[str, Any], out: Path) -> Result:
-        model, started = self.classifier(run.victim, run.precision), time.process_time()
+        model = self.classifier(run.victim, run.precision)
         with progress_bar() as progress:
             plugin = train(
                 model,
@@ -211,7 +209,7 @@ class Lab:
                 progress=progress,
             )
         plugin.save(out / "plugin.safetensors")
-        return {**plugin.manifest.metrics, "cpu_minutes": (time.process_time() - started) / 60}
+        return dict(plugin.manifest.metrics)
 
     def _try_idea(self, run: IdeaRun, options: Mapping[str, Any], out: Path) -> Result:
         task = self.classifier(run.victim).task

@@ -8,7 +8,7 @@ from benchmarks.papers.similarity import similarity
 
 
 def table(lab: Lab, experiment: Experiment) -> Iterator[str]:
-    header = ["", *experiment.tests, "Steps", "Minutes", "Largest margin", "Notes"]
+    header = ["", *experiment.tests, "Steps", "Largest margin", "Notes"]
     yield _line(header)
     yield "|---" * len(header) + "|"
     for name, run in {"Undefended": experiment.base, **experiment.rows}.items():
@@ -20,7 +20,7 @@ def table(lab: Lab, experiment: Experiment) -> Iterator[str]:
                 results.append(None)
         cells = [_accuracy(result) if result else "not run" for result in results]
         clean = results[0]
-        yield _line([name, *cells, *(_training(lab.trained(run)[1], clean) if clean else [""] * 4)])
+        yield _line([name, *cells, *(_training(lab.trained(run)[1], clean) if clean else [""] * 3)])
 
 
 def similarity_table(lab: Lab) -> Iterator[str]:
@@ -50,8 +50,7 @@ def _training(metrics: Result, clean: Result) -> list[str]:
         notes.append(f"strength {metrics['strength']['chosen']:g}")
     if clean["collapsed"]:
         notes.append("**collapsed**")
-    minutes, margin = f"{metrics['cpu_minutes']:.0f}", f"{clean['largest_margin']:.1f}"
-    return [f"{training['steps']:,}", minutes, margin, ", ".join(notes)]
+    return [f"{training['steps']:,}", f"{clean['largest_margin']:.1f}", ", ".join(notes)]
 
 
 def _line(cells: list[str]) -> str:
