@@ -64,6 +64,16 @@ def default_plugin(victim: ModelRun) -> Experiment:
 
 EXPERIMENTS = {
     "sst2": Experiment(VICTIMS["sst2"], {"PlugAT": plugat(), "FAT": all_weights(SST2, "fat", 10)}, PAPERS),
+    # PGD and FreeLB get the time of FAT's 10 epochs. A step of theirs costs 9 forward passes, and FAT's 5.
+    "sst2-baselines": Experiment(
+        VICTIMS["sst2"],
+        {
+            "Plain, 10 epochs": ModelRun(SST2, {"epochs": 10}),
+            "PGD": all_weights(SST2, "pgd", 5.5),
+            "FreeLB": all_weights(SST2, "freelb", 5.5),
+        },
+        PAPERS,
+    ),
     "ag_news": Experiment(VICTIMS["ag_news"], {"FAT": all_weights(AG_NEWS, "fat", 6)}, PAPERS),
     "ideas": Experiment(
         VICTIMS["sst2"],
