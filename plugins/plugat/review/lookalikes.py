@@ -7,7 +7,6 @@ garbled word can be compared loosely with each of them.
 import itertools
 import re
 from difflib import SequenceMatcher
-from functools import lru_cache
 
 import numpy as np
 
@@ -15,26 +14,27 @@ from plugat.guard.tables import LONGEST_WORD
 from plugat.guard.words.oddities import SCAFFOLDING
 from plugat.guard.words.speller import Speller
 from plugat.plugin.review import ReviewRule
+from plugat.review.caching import remembered
 
 MOST_WORDS, LEAST_LEAN = 100, 0.3  # of those that are compared with
 LEAST_LIKENESS = 0.7  # the share of their letters that two words have in common, in order
 
 
-@lru_cache(maxsize=8192)
-def lookalikes(key: str, label: int, rule: ReviewRule, speller: Speller) -> dict[str, float]:
+@remembered(8192)
+def lookalikes(rule: ReviewRule, key: str, label: int, speller: Speller) -> dict[str, float]:
     """Each with its likeness, up to 1."""
     parts = (part for part in re.split(r"(\W+)", key[: 2 * LONGEST_WORD]) if part not in SCAFFOLDING)
     matcher = SequenceMatcher(b=_skeleton("".join(parts).strip(":/.@#"), speller), autojunk=False)
     found = {}
-    for word, skeleton in _speaking_for(label, rule, speller):
+    for word, skeleton in _speaking_for(rule, label, speller):
         matcher.set_seq1(skeleton)
         if matcher.quick_ratio() >= LEAST_LIKENESS and (likeness := matcher.ratio()) >= LEAST_LIKENESS:
             found[word] = likeness
     return found
 
 
-@lru_cache(maxsize=64)
-def _speaking_for(label: int, rule: ReviewRule, speller: Speller) -> list[tuple[str, str]]:
+@remembered(64)
+def _speaking_for(rule: ReviewRule, label: int, speller: Speller) -> list[tuple[str, str]]:
     """The strongest words, with their skeletons."""
     leans = rule.leans[:, label]
     words = (

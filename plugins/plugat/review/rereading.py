@@ -43,7 +43,7 @@ def threat_of(word: Word, rival: Rival, rule: ReviewRule, speller: Speller) -> T
     likeliest = max([0.0, *word.readings.values()])
     costs = {key: UNLIKELY_WEIGHT * (likeliest - fit) for key, fit in word.readings.items()}
     if rule.settings.watched_weight and rival.gained is not None and word.is_unknown:
-        for key, likeness in lookalikes(word.key, rival.gained, rule, speller).items():
+        for key, likeness in lookalikes(rule, word.key, rival.gained, speller).items():
             costs[key] = min(costs.get(key, math.inf), UNLIKE_WEIGHT * (1 - likeness))
     costs.setdefault(strongest, rule.settings.unreadable_cost)
     gains = {key: LEAN_WEIGHT * min(1.0, (lean(key) - own) / scale) - cost for key, cost in costs.items()}

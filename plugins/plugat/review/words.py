@@ -5,7 +5,6 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from plugat.guard.words.speller import PIECE, Speller
 from plugat.guard.words.typos import one_edit_away
 from plugat.plugin.review import CLUES, ReviewRule
 from plugat.reading.texts import Reading
+from plugat.review.caching import remembered
 from plugat.review.shapes import shapes_in
 from plugat.task import Floats
 
@@ -163,7 +163,7 @@ def _first_clues(
     For the two that depend on the neighbours, it gives the most that they can be.
     """
     if doubt is None:
-        return _clues_of_plain_word(key[: 2 * LONGEST_WORD], rule, speller)
+        return _clues_of_plain_word(rule, key[: 2 * LONGEST_WORD], speller)
     typed = lookup_form(repaired.typed[slice(*doubt.span)])
     if doubt.dressed:  # "@user" and "http://url" are usual if the word inside is
         inner = [piece for piece in speller.pieces(typed) if len(piece) > 2 and piece not in SCAFFOLDING]
@@ -184,13 +184,13 @@ def _first_clues(
     return *_rarity(_mixed(typed, -doubt.surprise, rule)), *marks, *[NEAR_SPELLING_RANGE[1]] * 2
 
 
-@lru_cache(maxsize=32768)
-def _clues_of_plain_word(key: str, rule: ReviewRule, speller: Speller) -> tuple[float, ...]:
-    surprise = _word_surprise(key, rule, speller)
+@remembered(32768)
+def _clues_of_plain_word(rule: ReviewRule, key: str, speller: Speller) -> tuple[float, ...]:
+    surprise = _word_surprise(rule, key, speller)
     # Software terms are left by the guard, but are as unknown to most traffic as a typo is.
     is_unknown = key.isalpha() and speller.tables.zipf(key) < RAREST_KNOWN and key not in rule.entries
-    near = near_spellings(key[: LONGEST_WORD + 1], rule, speller)
-    best = {word: surprise - _word_surprise(word, rule, speller) + MOST_FROM_NEIGHBOURS for word in near}
+    near = near_spellings(rule, key[: LONGEST_WORD + 1], speller)
+    best = {word: surprise - _word_surprise(rule, word, speller) + MOST_FROM_NEIGHBOURS for word in near}
     return *_rarity(surprise), is_unknown, False, False, False, False, *_spelling_clues(key, best, rule)
 
 
@@ -208,8 +208,8 @@ def _rarity(surprise: float) -> tuple[float, float]:
     return min(beyond, MOST_RARITY), min(max(0.0, beyond - MOST_RARITY), MOST_RARITY)
 
 
-@lru_cache(maxsize=32768)
-def _word_surprise(key: str, rule: ReviewRule, speller: Speller) -> float:
+@remembered(32768)
+def _word_surprise(rule: ReviewRule, key: str, speller: Speller) -> float:
     return _mixed(key, honest.frequency(key, speller) - ZIPF_ONE, rule)
 
 
@@ -238,10 +238,10 @@ def _readings(
         return (affinity(before, word) if before else 0.0) + (affinity(word, after) if after else 0.0)
 
     def surprise(word: str) -> float:
-        return _word_surprise(word[: 2 * LONGEST_WORD], rule, speller)
+        return _word_surprise(rule, word[: 2 * LONGEST_WORD], speller)
 
     offered = (word.lower() for word in (doubt.readings if doubt else ()))
-    others = [*offered, *near_spellings(key[: LONGEST_WORD + 1], rule, speller)]
+    others = [*offered, *near_spellings(rule, key[: LONGEST_WORD + 1], speller)]
     is_one_word = doubt is None or doubt.repairs or key.isalpha()
     own, own_suits = surprise(key) if is_one_word or doubt is None else doubt.surprise, suits(key)
     return {
@@ -251,9 +251,9 @@ def _readings(
     }
 
 
-@lru_cache(maxsize=16384)
-def near_spellings(key: str, rule: ReviewRule, speller: Speller) -> tuple[str, ...]:
+@remembered(16384)
+def near_spellings(rule: ReviewRule, key: str, speller: Speller) -> tuple[str, ...]:
     """The words one edit away that are commonest in this traffic."""
     near = one_edit_away(key, speller) if len(key) <= LONGEST_WORD and key.isalpha() else frozenset()
-    ranked = sorted((_word_surprise(word, rule, speller), word) for word in near if len(word) > 1)
+    ranked = sorted((_word_surprise(rule, word, speller), word) for word in near if len(word) > 1)
     return tuple(word for _, word in ranked[:NEAR_SPELLINGS])

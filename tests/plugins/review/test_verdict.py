@@ -1,5 +1,7 @@
 import dataclasses
+import gc
 import math
+import weakref
 
 import pytest
 import torch
@@ -256,3 +258,15 @@ def test_a_garbled_word_is_read_as_the_watched_word_that_it_resembles(model, gar
 
     assert like.worst_reading == ("the great film was terrible",)
     assert unlike.worst_reading is None
+
+
+def test_what_is_remembered_of_words_keeps_no_dropped_rule_in_memory(model):
+    plugin = reviewing_plugin(model, watched_weight=1.0)
+    for label in model.labels:
+        model.predict(TEXTS, plugin=plugin, watch=label)
+    rule = weakref.ref(plugin.review)
+
+    del plugin
+    gc.collect()
+
+    assert rule() is None
