@@ -1,5 +1,6 @@
 """The plugins that are in memory: loaded on first use, and dropped when least recently used."""
 
+import ctypes
 import logging
 import threading
 import time
@@ -62,9 +63,11 @@ class PluginCache:
 
     def drop_deleted(self) -> None:
         with self._lock:
-            for name, version in list(self._loaded):
-                if version.number in self._registry.known(name).deleted:
-                    self._drop(name, version)
+            deleted = [(n, v) for n, v in self._loaded if v.number in self._registry.known(n).deleted]
+            for name, version in deleted:
+                self._drop(name, version)
+        if deleted:
+            _return_free_memory()
 
     def load(self, name: str, version: Version) -> "Plugin":
         """From the store, whatever is in memory: this is what another replica would meet."""
@@ -115,3 +118,9 @@ class PluginCache:
     def _drop(self, name: str, version: Version) -> None:
         del self._loaded[name, version]
         self.bytes -= version.bytes
+
+
+def _return_free_memory() -> None:
+    """By itself, glibc keeps the gaps that plugins and their uploads leave between longer-lived objects."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
