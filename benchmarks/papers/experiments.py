@@ -81,6 +81,7 @@ EXPERIMENTS = {
             "The default module": idea(),
             **{f"Temperature {t}": idea(temperature=t) for t in (5, 20, 100)},
             "Rarity": idea(rarity=True),
+            "Temperature 20 and rarity": idea(temperature=20, rarity=True),
         },
         CLEAN
         | {
