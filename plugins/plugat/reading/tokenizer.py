@@ -88,12 +88,11 @@ class Tokenizer:
         encodings = encode([_encodable(text) for text in texts], add_special_tokens=False)
         found = []
         for text, encoding, plugin in zip(texts, encodings, plugins, strict=True):
-            if plugin and has_offsets:
-                found.append(Tokens(*self._tokens(text, plugin, encoding).T))
-            elif plugin and plugin.guard and not self._controls.keys().isdisjoint(encoding.ids):
-                found.append(Tokens(*self._tokens(text, plugin).T))
+            ids = encoding.ids  # each read of it makes a new list
+            if plugin and (has_offsets or (plugin.guard and not self._controls.keys().isdisjoint(ids))):
+                found.append(Tokens(*self._tokens(text, plugin, encoding if has_offsets else None).T))
             else:
-                found.append(Tokens(np.array(encoding.ids, dtype=np.int64)))
+                found.append(Tokens(np.array(ids, dtype=np.int64)))
         return found
 
     def token_ends(self, text: str, plugin: "Plugin | None") -> Ids:
