@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.papers.lab import Data, IdeaRun, ModelRun, PluginRun, Run, Test
+from plugat_attacks.settings import DEFAULT_ATTACKS
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,7 @@ class Experiment:
     base: ModelRun  # the undefended model, from which changes are counted
     rows: Mapping[str, Run]
     tests: Mapping[str, Test]
+    pooled: tuple[str, ...] = ()  # these tests get a second column: see pooling.py
 
 
 SST2, AG_NEWS = Data("sst2"), Data("ag_news")
@@ -41,6 +43,10 @@ PAPERS = CLEAN | {
 }
 
 
+def papers(data: str, rows: Mapping[str, Run]) -> Experiment:
+    return Experiment(VICTIMS[data], rows, PAPERS, pooled=("`synonym`",))
+
+
 def plugat(**changes: Any) -> PluginRun:
     return PluginRun(VICTIMS["sst2"], PLUGAT | changes)
 
@@ -57,24 +63,24 @@ def default_plugin(victim: ModelRun) -> Experiment:
     tests = CLEAN | {
         "`synonym`": Test("synonym", 300),
         "`synonym`, unseen": Test("synonym", 300, "table"),
-        **{f"`{attack}`": Test(attack, 100) for attack in ("deepwordbug", "homoglyph", "guard-aware")},
+        **{f"`{attack}`": Test(attack, 100) for attack in DEFAULT_ATTACKS["plugat"] if attack != "synonym"},
     }
     return Experiment(victim, {"Default plugin": PluginRun(victim, {}, "auto")}, tests)
 
 
 EXPERIMENTS = {
-    "sst2": Experiment(VICTIMS["sst2"], {"PlugAT": plugat(), "FAT": all_weights(SST2, "fat", 10)}, PAPERS),
+    "sst2": papers("sst2", {"PlugAT": plugat(), "FAT": all_weights(SST2, "fat", 10)}),
     # PGD and FreeLB get the time of FAT's 10 epochs. A step of theirs costs 9 forward passes, and FAT's 5.
-    "sst2-baselines": Experiment(
-        VICTIMS["sst2"],
+    "sst2-baselines": papers(
+        "sst2",
         {
+            "FAT": all_weights(SST2, "fat", 10),
             "Plain, 10 epochs": ModelRun(SST2, {"epochs": 10}),
             "PGD": all_weights(SST2, "pgd", 5.5),
             "FreeLB": all_weights(SST2, "freelb", 5.5),
         },
-        PAPERS,
     ),
-    "ag_news": Experiment(VICTIMS["ag_news"], {"FAT": all_weights(AG_NEWS, "fat", 6)}, PAPERS),
+    "ag_news": papers("ag_news", {"FAT": all_weights(AG_NEWS, "fat", 6)}),
     "ideas": Experiment(
         VICTIMS["sst2"],
         {
@@ -89,6 +95,7 @@ EXPERIMENTS = {
             "Unseen, common words only": Test("synonym", 500, "common"),
             "Its own synonyms": Test("synonym", 500),
         },
+        pooled=("Unseen synonyms", "Its own synonyms"),
     ),
     **{f"default-{name}": default_plugin(victim) for name, victim in VICTIMS.items()},
 }

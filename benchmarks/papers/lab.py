@@ -15,6 +15,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks.papers import ideas
 from plugat import Classifier, Example, Plugin
 from plugat.data import describe, read_examples
@@ -95,15 +97,20 @@ class Lab:
 
     def measure(self, base: ModelRun, run: Run, test: Test) -> Result:
         """What `run` made under `test`, with the difference from `base` on the same texts."""
-        samples = math.ceil(self.scale * test.samples) if test.samples < ALL else ALL
-        settings = Settings(
+        return self.attacked(base, run, test)[1]
+
+    def settings(self, test: Test) -> Settings:
+        return Settings(
             attacks=(test.attack or "none",),
-            samples=samples,
+            samples=math.ceil(self.scale * test.samples) if test.samples < ALL else ALL,
             clean_samples=1 if test.attack else ALL,
             similarity="off",
             engine=test.engine,
         )
-        label = f"{base.data.name}-{test.attack or 'clean'}"
+
+    def attacked(self, base: ModelRun, run: Run, test: Test) -> tuple[Path, Result]:
+        """The folder with the report, and the result."""
+        settings, label = self.settings(test), f"{base.data.name}-{test.attack or 'clean'}"
 
         def attack(folder: Path) -> Result:
             if test.engine == "textattack" and importlib.util.find_spec("textattack") is None:
@@ -128,8 +135,8 @@ class Lab:
             return result
 
         names = [self.trained(each)[0].name for each in (base, run)]
-        spec = [*names, dataclasses.astuple(test), samples, Path(self.synonyms).name, self.precision]
-        return self.once(f"attack-{label}", spec, attack)[1]
+        spec = [*names, dataclasses.astuple(test), settings.samples, Path(self.synonyms).name, self.precision]
+        return self.once(f"attack-{label}", spec, attack)
 
     def victim(self, base: ModelRun, run: Run) -> Victim:
         """What `run` made. A plugin goes on the model of `base`, even if it was trained on another."""
@@ -230,6 +237,10 @@ def _undefended(source: ModelSource) -> Victim:
 
 
 def _margins(victim: Victim, examples: list[Example]) -> Result:
-    """How near the answers come to saturating, which would stall an attack that follows probabilities."""
+    """Margins that saturate stall an attack that follows probabilities. Flat ones stall any greedy search."""
     margins = victim.task.margins(victim.logits([query(example) for example in examples])).max(axis=1)
-    return {"largest_margin": float(margins.max()), "saturated": float((margins > SATURATED).mean())}
+    return {
+        "low_margin": float(np.quantile(margins, 0.1)),
+        "largest_margin": float(margins.max()),
+        "saturated": float((margins > SATURATED).mean()),
+    }

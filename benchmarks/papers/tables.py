@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from benchmarks.papers.experiments import Experiment
 from benchmarks.papers.lab import Lab, NotRunError, Result
+from benchmarks.papers.pooling import pooled
 from benchmarks.papers.similarity import similarity
 
 
 def table(lab: Lab, experiment: Experiment) -> Iterator[str]:
-    header = ["", *experiment.tests, "Steps", "Largest margin", "Notes"]
-    yield _line(header)
-    yield "|---" * len(header) + "|"
+    yield from _heading(["", *experiment.tests, "Steps", "Margins: 10th percentile, largest", "Notes"])
     for name, run in {"Undefended": experiment.base, **experiment.rows}.items():
         results: list[Result | None] = []
         for test in experiment.tests.values():
@@ -21,10 +20,25 @@ def table(lab: Lab, experiment: Experiment) -> Iterator[str]:
         cells = [_accuracy(result) if result else "not run" for result in results]
         clean = results[0]
         yield _line([name, *cells, *(_training(lab.trained(run)[1], clean) if clean else [""] * 3)])
+    if experiment.pooled:
+        yield ""
+        yield from _pooled_table(lab, experiment)
+
+
+def _pooled_table(lab: Lab, experiment: Experiment) -> Iterator[str]:
+    yield from _heading(["", *experiment.pooled])
+    runs = list(experiment.rows.values())
+    try:
+        columns = [pooled(lab, experiment.base, runs, experiment.tests[name]) for name in experiment.pooled]
+    except NotRunError:
+        yield _line(["Pooled", *["not run"] * len(experiment.pooled)])
+        return
+    for name, *results in zip(["Undefended", *experiment.rows], *columns, strict=True):
+        yield _line([f"{name}, pooled", *map(_accuracy, results)])
 
 
 def similarity_table(lab: Lab) -> Iterator[str]:
-    yield from ("| | Texts | Same sign, % | Cosine |", "|---" * 4 + "|")
+    yield from _heading(["", "Texts", "Same sign, %", "Cosine"])
     try:
         for name, row in similarity(lab).items():
             signs = "{:.1f} ± {:.1f}".format(*(100 * value for value in row["signs"]))
@@ -50,7 +64,12 @@ def _training(metrics: Result, clean: Result) -> list[str]:
         notes.append(f"strength {metrics['strength']['chosen']:g}")
     if clean["collapsed"]:
         notes.append("**collapsed**")
-    return [f"{training['steps']:,}", f"{clean['largest_margin']:.1f}", ", ".join(notes)]
+    margins = f"{clean['low_margin']:.1f}, {clean['largest_margin']:.1f}"
+    return [f"{training['steps']:,}", margins, ", ".join(notes)]
+
+
+def _heading(cells: list[str]) -> list[str]:
+    return [_line(cells), "|---" * len(cells) + "|"]
 
 
 def _line(cells: list[str]) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -11,7 +12,11 @@ from click.testing import CliRunner
 from benchmarks.papers.__main__ import main
 from benchmarks.papers.experiments import EXPERIMENTS
 from benchmarks.papers.lab import ModelRun, PluginRun
+from benchmarks.papers.pooling import holds
 from benchmarks.papers.similarity import summarise
+from plugat import Example
+from plugat.task import Task
+from plugat_attacks.victims.victim import Victim
 from plugat_trainer import Recipe, WeightsRecipe
 from tests.tiny import SYNONYMS, build_tokenizer, review_rows
 
@@ -46,6 +51,10 @@ def test_each_kind_of_experiment_runs_once_and_is_then_read_back(papers, tmp_pat
 
     assert {"PlugAT", "FAT", "Rarity", "Epoch 1 against 2", "Default plugin"} < set(rows)
     assert re.fullmatch(r"[\d.]+: [+−][\d.]+ \(.+ to .+\)", rows["PlugAT"][1])
+    alone, pooled = (
+        float(rows[name][column].split(":")[0]) for name, column in (("FAT", 1), ("FAT, pooled", 0))
+    )
+    assert pooled <= alone
     written = {path: path.stat().st_mtime_ns for path in (tmp_path / "results").rglob("*")}
     assert papers(*names) == papers(*names, "--tables") == rows
     assert {path: path.stat().st_mtime_ns for path in (tmp_path / "results").rglob("*")} == written
@@ -58,6 +67,18 @@ def test_the_library_takes_every_experiments_options():
     for run in (run for each in EXPERIMENTS.values() for run in (each.base, *each.rows.values())):
         if type(run) in recipes:
             assert vars(recipes[type(run)](**run.options)).items() >= run.options.items()
+
+
+def test_a_pooled_text_holds_only_if_no_search_found_an_edit_that_beats_this_victim():
+    def run(queries):
+        return np.array([[0.0, -1.0 if "bad" in text else 1.0] for text, _ in queries])
+
+    victim = Victim(Task(("negative", "positive")), run, "", "")
+    texts = ["beaten by its own", "beaten by another's", "another's fails", "never beaten", "bad as it came"]
+    sample = [Example(text, (1,), row=row) for row, text in enumerate(texts)]
+    own, others = {0: "bad"}, {1: "bad too", 2: "harmless", 4: "right once edited"}
+
+    assert holds(victim, sample, own=own, everyones=[own, others]) == [False, False, True, True, False]
 
 
 def test_similarity_is_the_share_of_equal_signs_and_the_cosine():
