@@ -65,6 +65,8 @@ def default_plugin(victim: ModelRun) -> Experiment:
         "`synonym`, unseen": Test("synonym", 300, "table"),
         **{f"`{attack}`": Test(attack, 100) for attack in DEFAULT_ATTACKS["plugat"] if attack != "synonym"},
     }
+    if victim.data.name == "imdb":  # there, this attack takes about a minute a text
+        tests["`guard-aware`"] = Test("guard-aware", 30)
     return Experiment(victim, {"Default plugin": PluginRun(victim, {}, "auto")}, tests)
 
 
