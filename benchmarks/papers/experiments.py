@@ -59,14 +59,14 @@ def idea(**options: Any) -> IdeaRun:
     return IdeaRun(VICTIMS["sst2"], options)
 
 
-def default_plugin(victim: ModelRun) -> Experiment:
+def default_plugin(data: str, guard_aware_texts: int = 100) -> Experiment:
+    victim = VICTIMS[data]
     tests = CLEAN | {
         "`synonym`": Test("synonym", 300),
         "`synonym`, unseen": Test("synonym", 300, "table"),
         **{f"`{attack}`": Test(attack, 100) for attack in DEFAULT_ATTACKS["plugat"] if attack != "synonym"},
     }
-    if victim.data.name == "imdb":  # there, this attack takes about a minute a text
-        tests["`guard-aware`"] = Test("guard-aware", 30)
+    tests["`guard-aware`"] = Test("guard-aware", guard_aware_texts)
     return Experiment(victim, {"Default plugin": PluginRun(victim, {}, "auto")}, tests)
 
 
@@ -99,5 +99,7 @@ EXPERIMENTS = {
         },
         pooled=("Unseen synonyms", "Its own synonyms"),
     ),
-    **{f"default-{name}": default_plugin(victim) for name, victim in VICTIMS.items()},
+    **{f"default-{name}": default_plugin(name) for name in ("sst2", "sms_spam", "toxicity")},
+    # On these longer texts, `guard-aware` can take a minute a text.
+    **{f"default-{name}": default_plugin(name, guard_aware_texts=30) for name in ("ag_news", "qnli", "imdb")},
 }
