@@ -82,7 +82,15 @@ EXPERIMENTS = {
             "FreeLB": all_weights(SST2, "freelb", 5.5),
         },
     ),
-    "ag_news": papers("ag_news", {"FAT": all_weights(AG_NEWS, "fat", 6)}),
+    "sst2-ablations": papers(
+        "sst2",
+        {
+            "PlugAT": plugat(),
+            "No input tokens": plugat(tokens=0),
+            "No attention prefixes": plugat(prefixes=0),
+        },
+    ),
+    "ag_news": papers("ag_news", {f"FAT, {n} epochs": all_weights(AG_NEWS, "fat", n) for n in (3, 10)}),
     "ideas": Experiment(
         VICTIMS["sst2"],
         {
