@@ -1,7 +1,5 @@
 import json
 import os
-import sys
-from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -29,20 +27,6 @@ def brief_review(monkeypatch):
     limits = {"COUNTED_ROWS": 300, "DETECTOR_WORDS": 1000, "CLUE_WORDS": 400, "ATTACKED_WORDS": 16}
     for name, count in limits.items():
         monkeypatch.setattr(f"plugat_trainer.review.fitting.{name}", count)
-
-
-@pytest.fixture(scope="session")
-def jobs_share_tables(tmp_path_factory):
-    """For the jobs of a hosted service. Those of a Cluster start as they do in production."""
-    from plugat_service.jobs import supervisor
-    from tests.service.jobs import shared_tables
-
-    own = tmp_path_factory.getbasetemp()
-    of_this_run = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
-    with mock.patch.object(
-        supervisor, "COMMAND", (sys.executable, "-P", shared_tables.__file__, of_this_run)
-    ):
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -101,7 +101,7 @@ def test_every_option_exists(page):
 
 
 @pages(lambda page: any(commands(page)) and page.name not in ONLY_PARSED)
-def test_commands(page, model, model_dir, tmp_path, monkeypatch, capsys, brief_review, jobs_share_tables):
+def test_commands(page, model, model_dir, tmp_path, monkeypatch, capsys, brief_review):
     monkeypatch.chdir(tmp_path)
     labels = ("spam", "ham") if page.name == "guide.md" else model.labels
     lay_out(tmp_path, model, page, labels)

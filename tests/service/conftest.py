@@ -10,11 +10,6 @@ from tests.service.harness import Cluster, hosted, program
 from tests.tiny import random_plugin
 
 
-@pytest.fixture(scope="session", autouse=True)
-def every_job_shares_tables(jobs_share_tables):
-    pass
-
-
 @pytest.fixture(scope="module")
 def api(model_dir):
     with hosted(model_dir) as api:

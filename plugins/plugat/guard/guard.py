@@ -139,7 +139,7 @@ class Guard:
         joined to another. Nor are `known` words respelt, but they may be pieces of a split word.
         `frequencies` gives words' shares of the traffic, which makes the common ones likelier readings.
         """
-        from plugat.guard.building.tables import standard_tables
+        from plugat.guard.building.cache import standard_tables
 
         if any(isinstance(names, str) for names in (repairs, protect, known, languages)):
             raise InputError("repairs, protect, known and languages each take a list, not one string.")

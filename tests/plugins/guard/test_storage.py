@@ -52,7 +52,7 @@ assert Guard.build().to_bytes() == blob
         capture_output=True,
         text=True,
         cwd=tmp_path,
-        env=os.environ | {"PYTHONHASHSEED": "random"},
+        env=os.environ | {"PYTHONHASHSEED": "random", "XDG_CACHE_HOME": str(tmp_path)},
     )
 
     assert done.returncode == 0, done.stderr

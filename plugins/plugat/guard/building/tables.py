@@ -14,9 +14,9 @@ from itertools import product
 
 from plugat.errors import PlugatError
 from plugat.guard.language import LANGUAGES, Language, merged
-from plugat.guard.tables import EDGE, FUNCTION_WORD, Glyph, Tables, encode, shared_tables
+from plugat.guard.tables import EDGE, FUNCTION_WORD, Glyph, encode
 
-_PACKAGES = ("wordfreq", "symspellpy", "confusable_homoglyphs")
+PACKAGES = ("wordfreq", "symspellpy", "confusable_homoglyphs", "regex")
 _CREDIT = (
     "Word frequencies adapted from wordfreq (Robyn Speer; CC BY-SA 4.0), which draws on SUBTLEX (Marc "
     "Brysbaert et al.; freely available), OpenSubtitles, Wikipedia, Google Books Ngrams and others. "
@@ -48,9 +48,8 @@ _LATIN_LANGUAGES = "ca cs da de en es fi fil fr hu id is it lt lv ms nb nl pl pt
 _LOOKALIKE_LANGUAGES = "bg el mk ru uk"
 
 
-@functools.cache
-def standard_tables(languages: tuple[str, ...]) -> Tables:
-    _require_packages()
+def build_tables(languages: tuple[str, ...]) -> bytes:
+    """The blob that `Tables` reads."""
     from plugat.guard.building.characters import character_tables
 
     glyphs, shapes = character_tables()
@@ -73,7 +72,7 @@ def standard_tables(languages: tuple[str, ...]) -> Tables:
         "suffixes": " ".join(dict.fromkeys(suffixes)),
         "weights": json.loads((files(__package__) / "weights.json").read_bytes()),
     }
-    blob = encode(
+    return encode(
         credit=_CREDIT,
         zipfs=zipfs,
         settled=settled,
@@ -86,18 +85,17 @@ def standard_tables(languages: tuple[str, ...]) -> Tables:
         glyphs=glyphs,
         about=about,
     )
-    return shared_tables(blob, 2)
 
 
 @functools.cache
 def common_words(language: str, *, rarest: float) -> dict[str, float]:
     """With their Zipf frequencies, for any language that `wordfreq` lists."""
-    _require_packages()
+    require_packages()
     return _frequencies(language, "small", rarest=rarest, spelt=".*")
 
 
-def _require_packages() -> None:
-    if missing := [name.replace("_", "-") for name in _PACKAGES if find_spec(name) is None]:
+def require_packages() -> None:
+    if missing := [name.replace("_", "-") for name in PACKAGES if find_spec(name) is None]:
         raise PlugatError(
             f"Building a guard needs these packages: pip install {' '.join(missing)}. "
             "To train without a guard, give --repairs none."
