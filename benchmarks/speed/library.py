@@ -172,7 +172,7 @@ def _with_own_caches(plugin: Plugin) -> Plugin:
     if plugin.guard is None:
         return plugin
     shared = plugin.guard._tables
-    guard = dataclasses.replace(plugin.guard, _tables=Tables(shared.blob, shared.version))
+    guard = dataclasses.replace(plugin.guard, _tables=Tables(shared.blob))
     return dataclasses.replace(plugin, guard=guard)
 
 

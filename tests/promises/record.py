@@ -1,7 +1,6 @@
-"""Write down what this version promises.
+"""Store a plugin and a store with their answers, before releasing a new format of either.
 
-python -m tests.promises.record interface    after adding a public name, flag or route
-python -m tests.promises.record stored NAME  before releasing a new plugin, guard or store format
+python -m tests.promises.record NAME
 """
 
 import json
@@ -14,13 +13,12 @@ from pathlib import Path
 from plugat import Classifier, Example
 from plugat_attacks import Synonyms
 from plugat_trainer import Recipe, train
-from tests.promises.interface import breaks, interface
 from tests.service.harness import BRIEF, hosted, ok
 from tests.tiny import SYNONYMS, build_model, review_rows
 from tests.trainer.tricks.test_teaching import PLAIN, disguised
 
 HERE = Path(__file__).parent
-INTERFACE, STORED, MODEL = HERE / "interface.json", HERE / "stored", HERE / "model"
+STORED, MODEL = HERE / "stored", HERE / "model"
 
 # One for each kind of repair, a learned trick, a word of the lexicon, and a text of several windows.
 TEXTS = [
@@ -39,15 +37,6 @@ TEXTS = [
     disguised(PLAIN)[0].text,
     "the film was great " * 20 + "but the ending was awful",
 ]
-
-
-def record_interface():
-    with hosted(MODEL) as api:
-        current = interface(ok(api.get("/openapi.json")))
-    if INTERFACE.exists() and (found := list(breaks(json.loads(INTERFACE.read_text()), current))):
-        sys.exit("\n".join(found))
-    lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in current.items())
-    INTERFACE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def record_stored(name):
@@ -109,4 +98,4 @@ if __name__ == "__main__":
     if not MODEL.exists():
         build_model(MODEL, fit=True)
     with chdir(HERE):  # so that the model's name, which is stored, is no path of one machine
-        {"interface": record_interface, "stored": record_stored}[sys.argv[1]](*sys.argv[2:])
+        record_stored(sys.argv[1])

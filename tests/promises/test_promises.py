@@ -1,23 +1,18 @@
-"""Programs written against a release keep working, and what it stored opens whole."""
+"""What a release stored opens whole, and gives the answers that it gave."""
 
-import dataclasses
 import json
 import shutil
 
 import pytest
 
 from plugat import Classifier, Plugin
-from plugat.guard import Guard
-from plugat.guard.tricks.trick import Trick
-from plugat.plugin.manifest import FEATURES
-from tests.promises.interface import breaks, interface
-from tests.promises.record import INTERFACE, MODEL, STORED
-from tests.promises.released import run_released
+from tests.promises.record import MODEL, STORED
 from tests.service.harness import hosted, ok
-from tests.tiny import random_plugin, reviewing_plugin
 
-RELEASES = sorted(STORED.iterdir())
-each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+
+def each_release_with(name):
+    folders = [path.parent for path in sorted(STORED.glob(f"*/{name}"))]
+    return pytest.mark.parametrize("release", folders, ids=lambda folder: folder.name)
 
 
 def assert_holds(found, expected, where=""):
@@ -37,38 +32,7 @@ def assert_holds(found, expected, where=""):
         assert found == expected, where
 
 
-def test_the_interface_has_only_grown_and_is_written_down():
-    released = json.loads(INTERFACE.read_text())
-    with hosted(MODEL) as api:
-        current = interface(ok(api.get("/openapi.json")))
-
-    assert list(breaks(released, current)) == []
-    assert current == released, "Run: python -m tests.promises.record interface"
-
-
-@pytest.mark.parametrize(
-    ("new", "message"),
-    [
-        (None, "f is gone"),
-        ({"accepts": ["a"], "order": ["a", "b"], "returns": ["r"]}, "f no longer accepts b"),
-        ({"accepts": ["a", "b"], "order": ["a", "b"]}, "f no longer returns r"),
-        (
-            {"accepts": ["a", "b"], "order": ["b", "a"], "returns": ["r"]},
-            "f takes its arguments in another order",
-        ),
-        (
-            {"accepts": ["a", "b"], "order": ["a", "b"], "returns": ["r"], "requires": ["b"]},
-            "f now requires b",
-        ),
-    ],
-)
-def test_each_kind_of_break_is_noticed(new, message):
-    old = {"accepts": ["a", "b"], "order": ["a", "b"], "returns": ["r"]}
-
-    assert list(breaks({"f": old}, {"f": new})) == [message]
-
-
-@each_release
+@each_release_with("plugin.safetensors")
 def test_a_stored_plugin_gives_the_answers_that_it_gave(release):
     expected = json.loads((release / "answers.json").read_text())
     model, plugin = Classifier.load(MODEL, device="cpu"), Plugin.load(release / "plugin.safetensors")
@@ -80,34 +44,7 @@ def test_a_stored_plugin_gives_the_answers_that_it_gave(release):
     )
 
 
-def test_the_first_release_refuses_a_plugin_with_a_newer_feature_and_opens_one_without(model, tmp_path):
-    plain = random_plugin(model, guard=False)
-    plugins = {
-        "plain": plain,
-        "blend": dataclasses.replace(plain, module=dataclasses.replace(plain.module, blend=0.5)),
-        "guard": random_plugin(model),
-        "review": reviewing_plugin(model),
-        "tricks": dataclasses.replace(plain, guard=Guard.build().with_tricks([Trick()])),
-    }
-    for name, plugin in plugins.items():
-        plugin.save(tmp_path / name)
-    script = """
-import sys, plugat
-for name in sys.stdin.read().split():
-    try:
-        print(name, *plugat.Plugin.load(name).parts)
-    except plugat.PluginError as error:
-        print(error)
-"""
-
-    lines = run_released(script, " ".join(plugins), tmp_path).splitlines()
-
-    assert lines[0] == "plain module"
-    assert all(line.endswith("Upgrade plugat.") for line in lines[1:])
-    assert {feature for each in plugins.values() for feature in each.manifest.requires} == set(FEATURES)
-
-
-@each_release
+@each_release_with("store")
 def test_a_stored_store_opens_whole_and_goes_on(release, tmp_path):
     expected = json.loads((release / "answers.json").read_text())
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from plugat.guard.direction import BIDI, TURNED_LETTERS, readability
 from plugat.guard.draft import Edit
 from plugat.guard.tables import FUNCTION_WORD, ZIPF_ONE, Tables
-from plugat.guard.version1.lettering import first_choices
 
+_LEETSPEAK = str.maketrans("0123456789", "oizeasgtbg")
 _CONTROLS = "\0-\x08\x0e-\x1f\x7f"
 _SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
 _TAGS = "\U000e0000-\U000e007f"
@@ -199,7 +199,8 @@ def _spelt_by_flags(written: str, tables: Tables) -> str:
     if not (flags := sum(map(len, _REGIONAL.findall(written))) // 2):
         return written
     letters = written.translate(_REGIONAL_LETTERS)
-    key = first_choices(letters, tables).lower()
+    plain = (tables.glyphs[char].letters[0] if char in tables.glyphs else char for char in letters)
+    key = "".join(plain).translate(_LEETSPEAK).lower()
     if rest := _REGIONAL.sub("", written):
         is_apart = tables.is_whole(rest) or rest.isdigit() or rest.lower() in ("v", "vs", "x")  # a match
         is_word = len(key) > 3 and tables.is_whole(key) and not is_apart
@@ -215,7 +216,7 @@ def unmark(text: str, tables: Tables) -> Iterator[Edit]:
     def strip(start: int, end: int) -> str:
         before, after, marks = shape[max(0, start - 3) : start], shape[end : end + 3], text[start:end]
         is_on_text = text[start - 1].lower() in tables.alphabet or re.search("[A-Za-z0-9ж]", before + after)
-        if tables.version > 1 and not is_on_text:
+        if not is_on_text:
             return marks  # a face, such as ( ͡° ͜ʖ ͡°)
         # A lone decorated letter is notation, such as a vector or a mean.
         in_word = "¯" in before + after or re.fullmatch("[A-Za-z]{3}", before[-2:] + after[:1])

@@ -7,18 +7,18 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 from plugat.errors import InputError, PluginError
 from plugat.guard import characters, contacts, direction, encodings, language
 from plugat.guard.doubts import Notes
 from plugat.guard.draft import Doubt, Draft, Edit, Span
+from plugat.guard.migration import migrated_repairs, migrated_tables
 from plugat.guard.switches import REPAIRS, REPORTED, TRICK, Switches
 from plugat.guard.tables import Tables, lookup_form, pack, shared_tables, unpack
 from plugat.guard.tricks.reading import TrickReader
 from plugat.guard.tricks.trick import MAX_TRICKS, Trick, from_json, to_json
 from plugat.guard.tricks.words import Vocabulary
-from plugat.guard.version1 import words as version1
 from plugat.guard.words.budget import Budget
 from plugat.guard.words.search import search_words
 from plugat.guard.words.speller import Speller, speller_of
@@ -48,8 +48,7 @@ _NOTATION_RULES: tuple[tuple[str, Rule], ...] = (
     ("links", contacts.mend_links),
 )
 
-# A version covers the rules as well as the layout, since stored guards must keep their answers.
-VERSION = 2
+VERSION = 2  # of the stored form
 _HEADER = struct.Struct("<HI")  # the version, and the size of the settings that come before the tables
 _MAX_SETTINGS_BYTES = 16 * 2**20
 
@@ -62,7 +61,7 @@ _OWN_SHARE = 0.7  # a word's frequency is this much the user's own, and the rest
 class Repaired:
     text: str
     repairs: tuple[str, ...] = ()  # those that changed it, in the order of REPORTED
-    doubts: tuple[Doubt, ...] = field(default=(), compare=False)  # in order; a guard of version 1 has none
+    doubts: tuple[Doubt, ...] = field(default=(), compare=False)  # in order
     unread: tuple[Span, ...] = field(default=(), compare=False)  # typed parts that were too costly to search
     _draft: Draft | None = field(default=None, compare=False, repr=False)
     without_trick: str | None = field(default=None, compare=False)  # with a learned trick read, and no more
@@ -83,7 +82,7 @@ class Guard:
 
     _switches: Switches = field(repr=False)
     _tables: Tables = field(repr=False)
-    version: int = VERSION
+    version: ClassVar[int] = VERSION
     tricks: tuple[Trick, ...] = field(default=(), repr=False)  # learned from evasions, oldest first
 
     @property
@@ -93,7 +92,7 @@ class Guard:
 
     @property
     def languages(self) -> tuple[str, ...]:
-        return tuple(self._tables.about.get("code", "en").split())
+        return tuple(self._tables.about["code"].split())
 
     @property
     def known(self) -> tuple[str, ...]:
@@ -102,7 +101,7 @@ class Guard:
 
     @property
     def speller(self) -> Speller:
-        """Its knowledge of words, for the review rule. A guard of version 1 has none."""
+        """Its knowledge of words, for the review rule."""
         return speller_of(self._tables)
 
     @cached_property
@@ -117,8 +116,8 @@ class Guard:
     def with_tricks(self, tricks: Iterable[Trick]) -> Self:
         """This guard with these tricks in place of its own."""
         chosen = tuple(tricks)
-        if len(chosen) > MAX_TRICKS or (chosen and self.version == 1):
-            raise InputError(f"A guard holds up to {MAX_TRICKS} tricks, and one of version 1 holds none.")
+        if len(chosen) > MAX_TRICKS:
+            raise InputError(f"A guard holds up to {MAX_TRICKS} tricks.")
         return self if chosen == self.tricks else replace(self, tricks=chosen)
 
     @classmethod
@@ -159,14 +158,14 @@ class Guard:
         It needs no more repair, unless part of the text was unread.
         """
         draft = Draft(text)
-        notes, budget = Notes(draft), Budget(self.speller) if self.version > 1 else None
+        notes, budget = Notes(draft), Budget(self.speller)
         without_trick = draft.text if self._read_trick(draft, notes) else None
         for _ in range(_MAX_ROUNDS):
             before = draft.text
             self._round(draft, notes, budget)
             if draft.text == before or notes.unread:
                 break
-        doubts = notes.doubts(self._tables) if self.version > 1 else ()
+        doubts = notes.doubts(self._tables)
         return Repaired(
             draft.text, _in_order(notes.repairs), doubts, tuple(notes.unread), draft, without_trick
         )
@@ -180,7 +179,7 @@ class Guard:
         draft.apply(best.edits)
         return True
 
-    def _round(self, draft: Draft, notes: Notes, budget: Budget | None) -> None:
+    def _round(self, draft: Draft, notes: Notes, budget: Budget) -> None:
         tables, switches = self._tables, self._switches
         rules = _CHARACTER_RULES if characters.has_odd_characters(draft.text, tables) else ()
         for name, rule in (*rules, *_NOTATION_RULES):
@@ -188,11 +187,7 @@ class Guard:
                 notes.repair(name, rule(draft.text, tables))
         if notes.repairs and TRICK not in notes.repairs:  # another disguise may have covered a trick
             self._read_trick(draft, notes)
-        if budget is None:
-            mended, made, unread = version1.repair_words(draft.text, tables, switches)
-            edits, odd_words = [Edit(0, len(draft.text), mended)], list[Doubt]()
-        else:
-            edits, made, odd_words, unread = search_words(draft.text, self.speller, switches, budget)
+        edits, made, odd_words, unread = search_words(draft.text, self.speller, switches, budget)
         # One word written backwards is the cue to try whole lines, which would slow every text down.
         if "reversed" not in made or not notes.repair("reversed", direction.unreverse(draft.text, tables)):
             notes.add(odd_words, made, unread)
@@ -203,11 +198,11 @@ class Guard:
         """Everything that decides an answer, so that no upgrade of a library can change one."""
         switches = self._switches
         lists = [self.repairs, sorted(switches.protected), [switches.known], [switches.favoured]]
-        sections = [" ".join(words) for words in lists[: _lists_in(self.version)]]
+        sections = [" ".join(words) for words in lists]
         if self.tricks:
             sections[0] += "\n" + to_json(self.tricks)
         settings = pack([section.encode() for section in sections])
-        return _HEADER.pack(self.version, len(settings)) + settings + self._tables.blob
+        return _HEADER.pack(VERSION, len(settings)) + settings + self._tables.blob
 
     @classmethod
     def from_bytes(cls, blob: bytes) -> Self:
@@ -219,23 +214,23 @@ class Guard:
                     "Upgrade plugat."
                 )
             end = _HEADER.size + size
-            settings = unpack(blob[_HEADER.size : end], _lists_in(version), max_bytes=_MAX_SETTINGS_BYTES)
+            sections = 3 if version == 1 else 4  # version 1 has no favoured words
+            settings = unpack(blob[_HEADER.size : end], sections, max_bytes=_MAX_SETTINGS_BYTES)
             repairs, protected, *lists = map(bytes.decode, settings)
             repairs, _, tricks = repairs.partition("\n")
             switches = Switches(frozenset(repairs.split()), frozenset(protected.split()), *lists)
             is_sound = re.fullmatch(r"(?: [^ =]+=[0-9]{2})* ?", switches.favoured)
             if not version or not is_sound or not switches.repairs <= set(REPAIRS):
                 raise ValueError("settings that make no sense")
-            tables = shared_tables(blob[end:], version)
-            if version > 1:
-                speller_of(tables)  # which checks the weights
-            return cls(switches, tables, version).with_tricks(from_json(tricks or "[]"))
+            if version == 1:
+                switches = replace(switches, repairs=migrated_repairs(switches.repairs))
+                tables = migrated_tables(blob[end:])
+            else:
+                tables = shared_tables(blob[end:])
+            speller_of(tables)  # which checks the weights
+            return cls(switches, tables).with_tricks(from_json(tricks or "[]"))
         except (ValueError, KeyError, TypeError, struct.error, zlib.error) as error:
             raise PluginError("The plugin's guard is damaged.") from error
-
-
-def _lists_in(version: int) -> int:
-    return 3 if version == 1 else 4
 
 
 def _in_order(repairs: Iterable[str]) -> tuple[str, ...]:

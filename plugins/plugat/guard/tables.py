@@ -13,7 +13,6 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import accumulate, chain, compress, count, pairwise
-from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 # Frequencies are on the Zipf scale: log10 of uses in a billion words. So ZIPF_ONE is certainty.
@@ -22,7 +21,7 @@ FUNCTION_WORD = 6.0  # about the hundred commonest
 LONGEST_WORD = 28
 EDGE = "`"  # of a word, in the table of letter trigrams
 
-_SETTLED, _FOREIGN, _WHOLE, _COMMON, _OFFENSIVE = 1, 2, 4, 8, 16
+SETTLED, FOREIGN, WHOLE, COMMON, OFFENSIVE = 1, 2, 4, 8, 16  # the bits of a word's status
 _COMMON_ZIPF = 3.0
 _LONGEST_KEY = 2 * LONGEST_WORD  # which bounds the cache of searches in bytes
 _PAGE = 256  # words
@@ -80,7 +79,7 @@ def encode(
     index = {word: i for i, word in enumerate(words)}
     common = {word for word in whole if zipfs[word] >= _COMMON_ZIPF}
     statuses = bytearray(len(words))
-    flags = {_SETTLED: settled, _FOREIGN: foreign, _WHOLE: whole, _COMMON: common, _OFFENSIVE: offensive}
+    flags = {SETTLED: settled, FOREIGN: foreign, WHOLE: whole, COMMON: common, OFFENSIVE: offensive}
     for flag, members in flags.items():
         for word in members:
             statuses[index[word]] |= flag
@@ -110,22 +109,17 @@ class Tables:
     hashed. That makes loading quick, with no long call that would hold up other threads.
     """
 
-    def __init__(self, blob: bytes, version: int) -> None:
-        sections = unpack(blob, 9 if version == 1 else 10)
-        _, words, zipfs, statuses, steps, pair_zipfs, trigrams, shapes, glyphs = sections[:9]
-        self.blob, self.version = blob, version
-        self.about: dict[str, Any] = (
-            {"alphabet": ascii_lowercase} if version == 1 else json.loads(sections[9])
-        )
+    def __init__(self, blob: bytes) -> None:
+        _, words, zipfs, statuses, steps, pair_zipfs, trigrams, shapes, glyphs, about = unpack(blob, 10)
+        self.blob = blob
+        self.about: dict[str, Any] = json.loads(about)
         self.alphabet: str = self.about["alphabet"]
         self.word = re.compile(f"[{re.escape(self.alphabet)}]{{2,}}")  # finds words in lower-case text
         self._letter_numbers = {letter: number for number, letter in enumerate(EDGE + self.alphabet)}
         rows = _GLYPH.findall(glyphs.decode())
         self.glyphs = {char: Glyph(repair, sure == "1", letters) for char, repair, sure, letters in rows}
         self._zipfs, self._statuses, self._pair_zipfs, self._trigrams = zipfs, statuses, pair_zipfs, trigrams
-        self._pairs = array(
-            "q", accumulate(struct.unpack(f"<{len(pair_zipfs)}{'I' if version == 1 else 'Q'}", steps))
-        )
+        self._pairs = array("q", accumulate(struct.unpack(f"<{len(pair_zipfs)}Q", steps)))
         self._shapes = _ASCII + shapes.decode()
         if len(zipfs) != len(statuses) or len(trigrams) != len(self._letter_numbers) ** 3:
             raise ValueError("tables that do not fit together")
@@ -139,14 +133,14 @@ class Tables:
             raise ValueError("pages that do not fit the tables")
         self._by_initial: dict[str, frozenset[str]] = {}
         self.common: dict[str, int] = {}  # whole words, and their places
-        for listed, places in self._flagged(_COMMON, range(len(self._pages))):
+        for listed, places in self._flagged(COMMON, range(len(self._pages))):
             self.common.update(zip(listed, places, strict=True))
 
     def settled_among(self, words: Set[str], initial: str) -> set[str]:
         """Quicker than `is_settled` for hundreds of words, if most of them have that first letter."""
         if (known := self._by_initial.get(initial)) is None:
             first, last = (self._seek(key)[0] // _PAGE for key in (initial, initial + _LAST))
-            pages = self._flagged(_SETTLED, range(first, min(last + 1, len(self._pages))))
+            pages = self._flagged(SETTLED, range(first, min(last + 1, len(self._pages))))
             known = self._by_initial[initial] = frozenset(chain.from_iterable(listed for listed, _ in pages))
         return {word for word in words if word in known or (word[0] != initial and self.is_settled(word))}
 
@@ -180,16 +174,16 @@ class Tables:
         return 0.0 if index is None else self._zipfs[index] / 10
 
     def is_settled(self, word: str) -> bool:
-        return self._has(word, _SETTLED)
+        return self._has(word, SETTLED)
 
     def is_whole(self, word: str) -> bool:
-        return word in self.common or self._has(word, _WHOLE)
+        return word in self.common or self._has(word, WHOLE)
 
     def is_foreign(self, word: str) -> bool:
-        return self._has(word, _FOREIGN)
+        return self._has(word, FOREIGN)
 
     def is_offensive(self, word: str) -> bool:
-        return self._has(word, _OFFENSIVE)
+        return self._has(word, OFFENSIVE)
 
     def starts_word(self, prefix: str) -> bool:
         return len(prefix) <= _LONGEST_KEY and self._seek(prefix)[1].startswith(prefix)
@@ -219,7 +213,7 @@ class Tables:
         least = round(10 * zipf)
         words = chain.from_iterable(page.split(" ") for page in self._pages)
         return compress(
-            words, (z >= least or s & _SETTLED for z, s in zip(self._zipfs, self._statuses, strict=True))
+            words, (z >= least or s & SETTLED for z, s in zip(self._zipfs, self._statuses, strict=True))
         )
 
     def affinity(self, first: str, second: str) -> float:
@@ -266,8 +260,8 @@ _loaded: weakref.WeakValueDictionary[bytes, Tables] = weakref.WeakValueDictionar
 _loading = threading.Lock()
 
 
-def shared_tables(blob: bytes, version: int) -> Tables:
-    digest = hashlib.sha256(blob).digest() + bytes([version])
+def shared_tables(blob: bytes) -> Tables:
+    digest = hashlib.sha256(blob).digest()
     with _loading:
-        tables = _loaded[digest] = _loaded.get(digest) or Tables(blob, version)
+        tables = _loaded[digest] = _loaded.get(digest) or Tables(blob)
     return tables

@@ -22,7 +22,7 @@ def test_a_stored_guard_keeps_its_switches_and_words():
     stored = Guard.from_bytes(guard.to_bytes())
 
     assert stored == guard
-    assert (stored.version, stored.repairs) == (2, ("leetspeak", "typo"))
+    assert stored.repairs == ("leetspeak", "typo")
     assert stored.repair("fr33dom is beautifl and gr3at").text == "fr33dom is beautifl and great"
 
 

@@ -27,11 +27,11 @@ def standard_tables(languages: tuple[str, ...]) -> Tables:
     require_packages()
     name = f"guard-{'-'.join(languages)}-{_fingerprint()}.tables"
     with suppress(*_NO_CACHE, ValueError, struct.error, zlib.error):  # zlib's checksum finds any damage
-        return shared_tables((user_cache_path("plugat") / name).read_bytes(), 2)
+        return shared_tables((user_cache_path("plugat") / name).read_bytes())
     blob = build_tables(languages)
     with suppress(*_NO_CACHE):
         write_atomically(user_cache_path("plugat", ensure_exists=True) / name, blob)
-    return shared_tables(blob, 2)
+    return shared_tables(blob)
 
 
 def _fingerprint() -> str:

@@ -6,11 +6,12 @@ import lzma
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import asdict
 from importlib.resources import files
 from importlib.util import find_spec
 from itertools import product
+from typing import Any
 
 from plugat.errors import PlugatError
 from plugat.guard.language import LANGUAGES, Language, merged
@@ -55,36 +56,48 @@ def build_tables(languages: tuple[str, ...]) -> bytes:
     glyphs, shapes = character_tables()
     zipfs: dict[str, float] = {}
     settled: set[str] = set()
-    prefixes, suffixes = list[str](), list[str]()
+    by_language = {}
     for code in languages:
         own, own_settled = _vocabulary(LANGUAGES[code])
         zipfs = own | {word: max(zipf, own.get(word, 0.0)) for word, zipf in zipfs.items()}
         settled |= own_settled
-        common = {word for word in own_settled if own[word] >= _SETTLED_ELSEWHERE}
-        prefixes += _affixes({word[::-1] for word in common}, shortest=2, backwards=True)
-        suffixes += _affixes(common, shortest=1)
-    pack = merged(languages)
-    alphabet = "".join(dict.fromkeys(pack.letters.replace(" ", "")))
-    offensive = re.compile("|".join(pack.offensive.replace("*", ".*").split()))
-    about = {name: value for name, value in asdict(pack).items() if name not in ("letters", "offensive")} | {
-        "alphabet": alphabet,
-        "prefixes": " ".join(dict.fromkeys(prefixes)),
-        "suffixes": " ".join(dict.fromkeys(suffixes)),
-        "weights": json.loads((files(__package__) / "weights.json").read_bytes()),
-    }
+        by_language[code] = {word: own[word] for word in own_settled}
+    described = about(by_language)
+    alphabet = described["alphabet"]
     return encode(
         credit=_CREDIT,
         zipfs=zipfs,
         settled=settled,
         whole=_whole(zipfs, settled),
         foreign=_foreign(zipfs, settled, glyphs, languages),
-        offensive=set(filter(offensive.fullmatch, zipfs)),
+        offensive=offensive_words(zipfs, languages),
         pairs=_pairs(settled) if "en" in languages else {},
         trigrams=_trigrams([word for word in settled if not word.strip(alphabet)], alphabet),
         shapes=shapes,
         glyphs=glyphs,
-        about=about,
+        about=described,
     )
+
+
+def about(settled: Mapping[str, Mapping[str, float]]) -> dict[str, Any]:
+    """The language pack and the weights, given each language's settled words with their frequencies."""
+    prefixes, suffixes = list[str](), list[str]()
+    for zipfs in settled.values():
+        common = {word for word, zipf in zipfs.items() if zipf >= _SETTLED_ELSEWHERE}
+        prefixes += _affixes({word[::-1] for word in common}, shortest=2, backwards=True)
+        suffixes += _affixes(common, shortest=1)
+    pack = merged(settled.keys())
+    return {name: value for name, value in asdict(pack).items() if name not in ("letters", "offensive")} | {
+        "alphabet": "".join(dict.fromkeys(pack.letters.replace(" ", ""))),
+        "prefixes": " ".join(dict.fromkeys(prefixes)),
+        "suffixes": " ".join(dict.fromkeys(suffixes)),
+        "weights": json.loads((files(__package__) / "weights.json").read_bytes()),
+    }
+
+
+def offensive_words(words: Iterable[str], languages: Iterable[str]) -> set[str]:
+    pattern = re.compile("|".join(merged(languages).offensive.replace("*", ".*").split()))
+    return set(filter(pattern.fullmatch, words))
 
 
 @functools.cache
