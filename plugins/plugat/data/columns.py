@@ -23,8 +23,8 @@ class Columns:
 
     @property
     def label_names(self) -> tuple[str, ...]:
-        # `transformers` calls the column `labels`, and a file that follows it is not unlabelled.
-        return ("label", "labels") if self.label == "label" else (self.label,)
+        # A file that follows `transformers` or Argilla is not unlabelled.
+        return ("label", "labels", "label.responses") if self.label == "label" else (self.label,)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -58,6 +58,9 @@ def missing_column(name: str, header: Sequence[str], *, advice: str = "") -> Dat
 
 
 def missing_text(name: str, header: Sequence[str]) -> DataError:
-    return missing_column(
-        name, header, advice="Give the texts that heading, or name theirs with --text-column."
-    )
+    advice = "Give the texts that heading, or name theirs with --text-column."
+    if {"data", "annotations"} <= set(header):
+        advice = "It looks like Label Studio's full JSON. Export it as JSON-MIN or CSV."
+    if {"fields", "responses"} <= set(header):
+        advice = "It looks like Argilla's nested records. Export them with flatten=True."
+    return missing_column(name, header, advice=advice)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from plugat.data.columns import Columns
 from plugat.data.formats import open_table
 from plugat.data.rows import RowReader, label_columns
-from plugat.data.table import Row, RowError, Table
+from plugat.data.table import Table, object_rows
 from plugat.example import Example
 from plugat.limits import MAX_TEXT_CHARS
 
@@ -34,6 +34,7 @@ def read_examples(
     with open_table(Path(path), columns, (*keep, *label_columns(task)), max_text_chars) as table:
         reader = RowReader(task, columns, keep, max_text_chars, table)
         yield from map(reader.example, table.rows)
+        reader.require_text()
 
 
 def examples_from_rows(
@@ -46,11 +47,5 @@ def examples_from_rows(
 ) -> Iterator[Example]:
     """`read_examples` for rows that are already in memory. They are numbered from 1."""
 
-    def numbered() -> Iterator[Row]:
-        for number, row in enumerate(rows, 1):
-            if not isinstance(row, Mapping):
-                raise RowError(number, 'It is not an object such as {"text": "…"}.')
-            yield number, tuple(map(str, row)), list(row.values())
-
-    table = Table("rows", (), numbered())
+    table = Table("rows", (), object_rows(enumerate(rows, 1)))
     return map(RowReader(task, columns, keep, max_text_chars, table).example, table.rows)

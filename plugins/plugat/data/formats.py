@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from plugat.data.columns import Columns
+from plugat.data.exports import export_columns
 from plugat.data.parquet import parquet_table
 from plugat.data.table import Row, RowError, Table
 from plugat.data.text_files import NOT_UTF8, text_table
@@ -15,6 +16,7 @@ from plugat.errors import DataError
 from plugat.limits import MAX_TEXT_CHARS
 
 _USE_A_TABLE = "Use a CSV, TSV, JSON Lines, Parquet or Excel file."
+_SAVE_AS_PARQUET = 'Save one split as Parquet: datasets.load_from_disk(FOLDER).to_parquet("data.parquet").'
 _TABLES_WITH_ZERO_BYTES = rb"PAR1|PK\x03\x04|\xff\xfe|\0\0\xfe\xff"  # Parquet, a workbook, text in UTF-32
 # What to say of a file that is not a table, by a pattern for its first bytes.
 _OTHER_FORMATS = {
@@ -22,6 +24,7 @@ _OTHER_FORMATS = {
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "It is compressed. Unpack it first.",
     rb"\xd0\xcf\x11\xe0": "It is an .xls workbook, or has a password. Save it as .xlsx, with none.",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF.{4}WEBP": f"It is a picture. {_USE_A_TABLE}",
+    rb"\xff{4}|ARROW1": f"It is an Arrow file, such as Hugging Face saves in a folder. {_SAVE_AS_PARQUET}",
     rb"%PDF-": f"It is a PDF document. {_USE_A_TABLE}",
     rb"(?!%b).*\0\0" % _TABLES_WITH_ZERO_BYTES: f"It is not text. {_USE_A_TABLE}",
 }
@@ -36,6 +39,11 @@ def open_table(
     Every error inside the block gets the file's name in front.
     """
     try:
+        if path.is_dir():
+            saved = any((path / name).exists() for name in ("state.json", "dataset_dict.json"))
+            if saved:
+                raise DataError(f"It is a folder that Hugging Face `datasets` saved. {_SAVE_AS_PARQUET}")
+            raise DataError(f"It is a folder. {_USE_A_TABLE}")
         with path.open("rb") as file:
             if not file.seekable():
                 raise DataError("It is a pipe. Save its content as a file first.")
@@ -45,7 +53,8 @@ def open_table(
                 if re.match(pattern, start, re.DOTALL):
                     raise DataError(cause)
             if start.startswith(b"PAR1"):
-                table = parquet_table(file, None if others is None else (*columns.names, *others))
+                wanted = None if others is None else (*columns.names, *export_columns(columns), *others)
+                table = parquet_table(file, wanted)
             elif start.startswith(b"PK\x03\x04"):
                 table = workbook_table(file, columns)
             else:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from plugat.data.columns import looks_like_name
+from plugat.data.exports import YesOrNo
 from plugat.errors import DataError, InputError
 
 if TYPE_CHECKING:
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 
 _BOOLEANS = {"false": "0", "true": "1"}
 _FLAGS = {**_BOOLEANS, "0": "0", "1": "1", "no": "0", "yes": "1", "": "0", "x": "1"}
+_FRACTION = re.compile(r"0?[.,]\d+|\d(\.\d+)?e-\d+")
+
+
+class UnknownLabelError(DataError):
+    """A cell names a label that the model lacks."""
 
 
 def cell_text(cell: object) -> str:
@@ -24,28 +30,34 @@ def cell_text(cell: object) -> str:
 
 def label_text(cell: object) -> str:
     """A label as written, but 1.0 and 1.00e+00 are 1: spreadsheets, pandas and NumPy write them so."""
-    return re.sub(r"^(\d+)(?:[.,]0+)?(?:[eE]\+?0+)?$", r"\1", cell_text(cell).strip())
+    return re.sub(r"^(-?\d+)(?:[.,]0+)?(?:[eE]\+?0+)?$", r"\1", cell_text(cell).strip())
 
 
-def read_labels(cell: object, task: Task, classes: Sequence[str] = ()) -> tuple[int, ...] | None:
-    """The labels in one cell, or None if it is unlabelled. `classes` are the file's names for numbers."""
-    if cell is None or (classes and cell == -1):
+def read_labels(annotations: Sequence[object], task: Task, classes: Sequence[str]) -> tuple[int, ...] | None:
+    """The labels that a row's annotators gave, or None. `classes` are the file's names for numbers."""
+    given = {_labels(cell, task, classes) for cell in annotations} - {None}
+    if len(given) > 1:
+        raise DataError("Its annotators in Argilla disagree. Keep one response, or leave the row out.")
+    return given.pop() if given else None
+
+
+def read_flags(cells: Sequence[object], task: Task) -> tuple[int, ...] | None:
+    """The labels of a row that has one 0/1 cell for each.
+
+    In Jigsaw's files a fraction is the share of raters who gave the label, which counts from 0.5 up.
+    A row that nobody rated has -1 throughout.
+    """
+    words = [label_text(cell).casefold() for cell in cells]
+    if set(words) == {"-1"}:
         return None
-    if task.multi_label:
-        return _label_set(cell, task, classes)
-    if isinstance(cell, list | tuple):
-        if len(cell) > 1:
-            raise DataError(f"It has {len(cell)} labels, but the model gives one label a text.")
-        cell = cell[0] if cell else ""
-    return (_index(cell, task, classes),) if label_text(cell) else None
-
-
-def read_flags(cells: Sequence[object], task: Task) -> tuple[int, ...]:
-    """The labels of a row that has one 0/1 cell for each."""
-    flags = [_FLAGS.get(label_text(cell).casefold()) for cell in cells]
-    if None in flags:
-        raise DataError(f"The column {task.labels[flags.index(None)]!r} must hold 0 or 1.")
-    return tuple(i for i, flag in enumerate(flags) if flag == "1")
+    found = []
+    for index, word in enumerate(words):
+        flag = _FLAGS.get(word)
+        if flag is None and not _FRACTION.fullmatch(word):
+            raise DataError(f"The column {task.labels[index]!r} must hold a number from 0 to 1.")
+        if float(flag or word.replace(",", ".")) >= 0.5:
+            found.append(index)
+    return tuple(found)
 
 
 def class_labels(classes: Sequence[str], task: Task) -> Sequence[str]:
@@ -58,7 +70,32 @@ def class_labels(classes: Sequence[str], task: Task) -> Sequence[str]:
     return names if known & {name.casefold() for name in names} else [str(i) for i in range(len(names))]
 
 
-def _label_set(cell: object, task: Task, classes: Sequence[str]) -> tuple[int, ...]:
+def _labels(cell: object, task: Task, classes: Sequence[str]) -> tuple[int, ...] | None:
+    if cell is None or (classes and cell == -1):
+        return None
+    if isinstance(cell, YesOrNo):
+        return _yes_or_no(_index(cell.label, task, classes), cell.yes, task)
+    if task.multi_label:
+        return _label_set(cell, task, classes)
+    parts = cell if isinstance(cell, list | tuple) else [cell]
+    indices = {_index(part, task, classes) for part in parts if label_text(part)}
+    if len(indices) > 1:
+        raise DataError(f"It has {len(indices)} labels, but the model gives one label a text.")
+    return tuple(indices) or None
+
+
+def _yes_or_no(index: int, yes: bool, task: Task) -> tuple[int, ...]:
+    if task.multi_label and len(task.labels) == 1:
+        return (index,) if yes else ()
+    if not task.multi_label and (yes or len(task.labels) == 2):
+        return (index if yes else 1 - index,)
+    raise DataError(
+        "Its 'answer' is Prodigy's yes or no to one label, which leaves the model's other labels open. "
+        "Give each text one row with its right labels, and remove 'answer'."
+    )
+
+
+def _label_set(cell: object, task: Task, classes: Sequence[str]) -> tuple[int, ...] | None:
     parts = list(cell) if isinstance(cell, list | tuple) else _split(cell_text(cell), task)
     bits = [_BOOLEANS.get(word := label_text(part).casefold(), word) for part in parts]
     if not classes and len(bits) == len(task.labels) and set(bits) <= {"0", "1"}:
@@ -70,9 +107,9 @@ def _label_set(cell: object, task: Task, classes: Sequence[str]) -> tuple[int, .
 
 
 def _split(cell: str, task: Task) -> list[object]:
-    """`a, b`, `a;b`, `a|b`, `a b`, or a list as Python or NumPy prints it. Names may hold any of those."""
+    """`a, b`, `a;b`, `a|b`, `a#b`, `a b`, or a list as NumPy prints it. Names may hold any of those."""
     names = "|".join(re.escape(label) for label in sorted(task.labels, key=len, reverse=True))
-    gap = r"\s,;|\[\]'\""
+    gap = r"\s,;|#\[\]'\""
     return [part.removesuffix(".") for part in re.findall(rf"(?i)(?:{names})(?![^{gap}])|[^{gap}]+", cell)]
 
 
@@ -87,7 +124,12 @@ def _index(cell: object, task: Task, classes: Sequence[str]) -> int:
         except InputError:
             continue
     shown = repr(written) if looks_like_name(written) else f"of {len(written)} characters"
-    raise DataError(
+    advice = ""
+    if isinstance(cell, dict | list):
+        advice = " The cell holds nested JSON. Write the label's name alone."
+    elif _FRACTION.fullmatch(written) or label_text(written) == "-1":
+        advice = " In a file like Jigsaw's, write 1 for 0.5 or more, 0 for less, and nothing for -1."
+    raise UnknownLabelError(
         f"Unknown label {shown}. The model's labels are {', '.join(task.labels)} "
-        f"(or 0 to {len(task.labels) - 1})."
+        f"(or 0 to {len(task.labels) - 1}).{advice}"
     )

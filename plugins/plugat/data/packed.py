@@ -31,14 +31,12 @@ class Allowance:
 
 
 @contextmanager
-def parsing(kind: str, package: str) -> Iterator[None]:
+def parsing(kind: str) -> Iterator[None]:
     """Turn a library's errors into ours. Its own are of many unrelated types, and may quote the cells."""
     try:
         yield
     except (PlugatError, MemoryError):
         raise
-    except ImportError as error:
-        raise DataError(f"Reading {kind} needs a package: pip install {package}") from error
     except Exception as error:
         if isinstance(error.__cause__, DataError):  # openpyxl wraps what is raised while it loads
             raise error.__cause__ from None

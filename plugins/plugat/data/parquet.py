@@ -17,7 +17,7 @@ VALUE_BYTES = 50  # what a value counts for besides its content, so that empty o
 
 def parquet_table(file: BinaryIO, wanted: Collection[str] | None) -> Table:
     """Only the `wanted` columns are read. With None, those that a preview shows."""
-    with parsing("a Parquet file", "pyarrow"):
+    with parsing("a Parquet file"):
         from pyarrow.parquet import ParquetFile
 
         parquet = ParquetFile(file)
@@ -27,7 +27,7 @@ def parquet_table(file: BinaryIO, wanted: Collection[str] | None) -> Table:
     names = [name for name in header if normal_name(name) in map(normal_name, wanted)]
 
     def rows() -> Iterator[Row]:
-        with parsing("a Parquet file", "pyarrow"):
+        with parsing("a Parquet file"):
             number = 0
             for batch in _batches(file, parquet, list(dict.fromkeys(names))):
                 batch_header = tuple(batch.schema.names)

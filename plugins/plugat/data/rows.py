@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from plugat.data.columns import Columns, find_column, missing_column, missing_text
+from plugat.data.exports import PRODIGY_ANSWER, PRODIGY_CHOICES, annotations
 from plugat.data.labels import cell_text, class_labels, label_text, read_flags, read_labels
 from plugat.data.table import Row, RowError, Table
 from plugat.errors import DataError
@@ -29,6 +30,8 @@ class _Positions:
     text: int
     text_pair: int | None
     label: int | None
+    answer: int | None  # Prodigy's
+    statuses: int | None  # Argilla's
     classes: Sequence[str]
     flags: Sequence[int]  # in place of `label`: a 0/1 column for each of a multi-label model's labels
     keep: Mapping[str, int | None]
@@ -45,6 +48,7 @@ class RowReader:
         self._positions = functools.lru_cache(64)(self._find_positions)
         # JSON objects may leave out what they have no value for, so there the first row stands for a header.
         self._checked = False
+        self._saw_text = False
         if table.header:
             self._check(table.header)
 
@@ -55,9 +59,10 @@ class RowReader:
                 self._check(header)
             at = self._positions(header)
             paired = at.text_pair is not None and cell_text(cells[at.text_pair])
+            self._saw_text = self._saw_text or bool(paired or cell_text(cells[at.text]).strip())
             return Example(
                 text=self._text(cells[at.text], self._columns.text),
-                labels=self._labels(cells, at),
+                labels=self.labels(row),
                 text_pair=self._text(cells[at.text_pair or 0], self._columns.text_pair) if paired else None,
                 row=number,
                 columns={k: "" if i is None else cell_text(cells[i]).strip() for k, i in at.keep.items()},
@@ -65,19 +70,34 @@ class RowReader:
         except DataError as error:
             raise RowError(number, error) from None
 
+    def require_text(self) -> None:
+        """Call this after the last row."""
+        if not self._saw_text:
+            raise DataError(f"Every text in its column {self._columns.text!r} is empty.")
+
     def labels(self, row: Row) -> tuple[int, ...] | None:
         _, header, cells = row
-        return self._labels(cells, self._positions(header))
+        at = self._positions(header)
+        if self._task is None:
+            return None
+        if at.flags:
+            return read_flags([cells[i] for i in at.flags], self._task)
+        return read_labels(self._annotations(row), self._task, at.classes)
 
     def written_labels(self, row: Row) -> list[str]:
-        """A row's labels as the file spells them."""
+        """A row's labels as the file spells them, each once."""
+        names = dict(enumerate(self._positions(row[1]).classes))
+        parts = [p for cell in self._annotations(row) for p in (cell if isinstance(cell, list) else [cell])]
+        written = [names.get(p, "") if names and isinstance(p, int) else label_text(p) for p in parts]
+        return [label for label in dict.fromkeys(written) if label]
+
+    def _annotations(self, row: Row) -> Sequence[object]:
         _, header, cells = row
         at = self._positions(header)
-        cell = None if at.label is None else cells[at.label]
-        names = dict(enumerate(at.classes))
-        parts = cell if isinstance(cell, list) else [cell]
-        written = [names.get(p, "") if names and isinstance(p, int) else label_text(p) for p in parts]
-        return [label for label in written if label]
+        if at.label is None:
+            return []
+        answer, statuses = (None if i is None else cells[i] for i in (at.answer, at.statuses))
+        return annotations(header[at.label], cells[at.label], answer=answer, statuses=statuses)
 
     def _check(self, header: tuple[str, ...]) -> None:
         self._positions(header)
@@ -92,9 +112,11 @@ class RowReader:
         if (text := find_column(columns.text, header)) is None:
             raise missing_text(columns.text, header)
         pair = find_column(columns.text_pair, header)
-        label = next(
-            (i for name in columns.label_names if (i := find_column(name, header)) is not None), None
-        )
+        answer = find_column(PRODIGY_ANSWER, header)
+        names = columns.label_names
+        if answer is not None and columns.label == Columns.label:
+            names = (PRODIGY_CHOICES, *names)
+        label = next((i for name in names if (i := find_column(name, header)) is not None), None)
         classes = () if label is None else self._table.classes.get(header[label], ())
         flags: dict[str, int] = {}
         if task and task.multi_label and label is None:
@@ -105,17 +127,12 @@ class RowReader:
             text=text,
             text_pair=None if pair == text else pair,
             label=label,
+            answer=None if answer in (text, pair, label) else answer,
+            statuses=None if label is None else find_column(f"{header[label]}.status", header),
             classes=class_labels(classes, task) if task else classes,
             flags=list(flags.values()),
             keep={name: find_column(name, header) for name in self._keep},
         )
-
-    def _labels(self, cells: Sequence[object], at: _Positions) -> tuple[int, ...] | None:
-        if self._task and at.flags:
-            return read_flags([cells[i] for i in at.flags], self._task)
-        if self._task and at.label is not None:
-            return read_labels(cells[at.label], self._task, at.classes)
-        return None
 
     def _text(self, cell: object, column: str) -> str:
         if not cell_text(cell) and cell != "":

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from plugat.data.columns import Columns
 from plugat.data.formats import open_table
-from plugat.data.labels import cell_text
+from plugat.data.labels import UnknownLabelError, cell_text
 from plugat.data.rows import RowReader, label_columns
 from plugat.data.table import PREVIEW_COLUMNS, Row
 from plugat.errors import DataError
@@ -51,12 +51,12 @@ class LabelCheck:
 
     known: dict[str, int]  # rows for each of the model's labels
     blank: Rows = field(default_factory=Rows)
-    unknown: dict[str, Rows] = field(default_factory=dict)  # by what the file has in place of a label
+    unknown: dict[str, Rows] = field(default_factory=dict)  # by the label, or else by what is wrong
 
 
 @dataclass(frozen=True)
 class Summary:
-    format: str  # csv, tsv, jsonl, parquet or xlsx
+    format: str  # csv, tsv, jsonl, json, fasttext, parquet or xlsx
     columns: tuple[str, ...]
     rows: int
     label_counts: dict[str, int]  # commonest first. `ham` and `HAM` count as whichever comes first.
@@ -102,12 +102,16 @@ def describe(
             try:
                 indices = labeller.labels(row)
             except DataError as error:
-                check.unknown.setdefault(unknown.name(", ".join(labels) or str(error)), Rows()).add(row[0])
+                cause = (
+                    unknown.name(", ".join(labels)) if isinstance(error, UnknownLabelError) else str(error)
+                )
+                check.unknown.setdefault(cause, Rows()).add(row[0])
                 continue
             if indices is None:
                 check.blank.add(row[0])
             for index in indices or ():
                 check.known[task.labels[index]] += 1
+        reader.require_text()
     headings = tuple(_encodable(name.strip()) for name in names if name.strip())
     return Summary(table.format, headings, rows, dict(counts.most_common()), check)
 

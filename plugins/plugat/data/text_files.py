@@ -1,4 +1,4 @@
-"""CSV, TSV and JSON Lines."""
+"""CSV, TSV, JSON Lines, a JSON array, and fastText's lines."""
 
 import csv
 import json
@@ -9,19 +9,15 @@ from itertools import islice
 from typing import TextIO
 
 from plugat.data.columns import Columns, normal_name
-from plugat.data.table import (
-    HEADER_WITHIN_ROWS,
-    Row,
-    RowError,
-    Table,
-    header_rank,
-    holds_data,
-    spans_the_table,
-)
+from plugat.data.table import HEADER_WITHIN_ROWS, Row, RowError, Table, header_ranks, holds_data, object_rows
 from plugat.errors import DataError
 
 NOT_UTF8 = "It is not UTF-8 text. Save it as UTF-8 (in Excel: 'CSV UTF-8', or as an .xlsx workbook)."
+MAX_ARRAY_CHARS = 32_000_000  # a JSON array is held in memory
 
+# Numbers stay as they were typed, so that a text of 1.50 is not read as 1.5.
+_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
 _NO_SEPARATOR = "\uffff"  # not a character, so a file of one column is never split
 _WELL_QUOTED = re.compile(r'"(?:[^"]|"")*+"|[^"]*')
@@ -35,10 +31,12 @@ def text_table(file: TextIO, columns: Columns, *, max_row_chars: int) -> Table:
     if not start:
         raise DataError("It is empty.")
     if re.match(r"\[\s*[\[{\]\"]", start):
-        raise DataError("It is one JSON array. Save it as JSON Lines: one object on each line.")
+        return Table("json", (), object_rows(enumerate(_json_array(file), 1)))
     lines = _Lines(file, max_row_chars)
     if re.match(r"(?:(?:#|//|```).*\n\s*)*\{", start):  # after a comment too, so that its row is named
-        return Table("jsonl", (), _json_rows(lines))
+        return Table("jsonl", (), object_rows(_json_lines(lines)))
+    if _FASTTEXT_LABEL.search(start.partition("\n")[0]):
+        return Table("fasttext", ("text", "label"), _fasttext_rows(lines))
     # The csv module's limit is one for the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), max_row_chars))
     header = _find_header(lines, columns)
@@ -73,22 +71,34 @@ class _Lines:
         self.first, self._chars = self._number + 1, 0
 
 
-def _json_rows(lines: _Lines) -> Iterator[Row]:
-    # Numbers stay as they were typed, so that a text of 1.50 is not read as 1.5.
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+def _json_lines(lines: _Lines) -> Iterator[tuple[int, object]]:
     for number, line in enumerate(lines.read(), 1):
         if not (line := line.lstrip("\ufeff").strip()):
             continue
         try:
-            row = decoder.decode(line)
+            yield number, _JSON.decode(line)
         except json.JSONDecodeError as error:
             cause = f"It is not valid JSON ({error.msg}: column {error.colno})."
             raise RowError(number, f"{cause} JSON Lines has one whole object on each line.") from None
         except RecursionError:
             raise RowError(number, "Its JSON is nested too deeply.") from None
-        if not isinstance(row, dict):
-            raise RowError(number, 'It is not a JSON object such as {"text": "…"}.')
-        yield number, tuple(row), list(row.values())
+
+
+def _json_array(file: TextIO) -> list[object]:
+    file.seek(0)
+    if len(content := file.read(MAX_ARRAY_CHARS + 1)) > MAX_ARRAY_CHARS:
+        raise DataError(f"It is a JSON array of over {MAX_ARRAY_CHARS:,} characters. Save it as JSON Lines.")
+    try:
+        return list(_JSON.decode(content))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise DataError(f"It is not a valid JSON array ({error}).") from None
+
+
+def _fasttext_rows(lines: _Lines) -> Iterator[Row]:
+    for number, line in enumerate(lines.read(), 1):
+        if line := line.lstrip("\ufeff").strip():
+            text = _FASTTEXT_LABEL.sub("", line).strip()
+            yield number, ("text", "label"), [text, _FASTTEXT_LABEL.findall(line)]
 
 
 @dataclass(frozen=True)
@@ -108,13 +118,13 @@ def _find_header(lines: _Lines, columns: Columns) -> _Header:
             csv.reader([line[:100_000].rstrip("\n")], delimiter=separator, skipinitialspace=True)
             for line in top
         )
-        rows = list(map(next, readers))
-        for number, (line, names) in enumerate(zip(top, rows, strict=True), 1):
-            header = _Header(
-                number, tuple(names), separator, line.count(separator + " ") >= len(names) - 1 > 0
-            )
-            rank = header_rank(names, columns)
-            ranks[header] = (rank, not rank and spans_the_table(names, rows[number:]), -number, len(names))
+        rows = dict(enumerate(map(next, readers), 1))
+        for number, rank in header_ranks(rows, columns).items():
+            names = tuple(rows[number])
+            spaced = top[number - 1].count(separator + " ") >= len(names) - 1 > 0
+            ranks[_Header(number, names, separator, spaced)] = (rank, -number, len(names))
+    if not ranks:
+        raise DataError(f"It is empty: there is nothing in its first {HEADER_WITHIN_ROWS} rows.")
     best = max(ranks, key=ranks.__getitem__)
     return best if len(best.names) > 1 else _Header(best.line, best.names, _NO_SEPARATOR, spaced=False)
 

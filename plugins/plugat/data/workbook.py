@@ -11,7 +11,7 @@ from typing import IO, Any, BinaryIO
 
 from plugat.data.columns import Columns
 from plugat.data.packed import FREE_ROW_BYTES, FREE_UNPACKED_BYTES, Allowance, parsing
-from plugat.data.table import HEADER_WITHIN_ROWS, Row, Table, header_rank, holds_data, spans_the_table
+from plugat.data.table import HEADER_WITHIN_ROWS, HeaderRank, Row, Table, header_ranks, holds_data
 from plugat.errors import DataError
 
 MAX_UNPACKED_BYTES = 512 * 2**20  # openpyxl streams a sheet's rows, but holds the strings in memory
@@ -38,28 +38,36 @@ _EMPTY = _NotText("")
 _Cells = list[str | _NotText]
 
 
+@dataclass(frozen=True)
+class _Sheet:
+    cells: Any  # openpyxl's worksheet
+    header_row: int
+    header: tuple[str, ...]
+    rank: HeaderRank
+    characters: int  # in its first rows
+
+
 def workbook_table(file: BinaryIO, columns: Columns) -> Table:
-    """The one visible sheet that has the text column. If none has, the first that is not empty."""
+    """The one visible sheet that has the text column. If none has, the table that holds the most text."""
     allowance = Allowance(file, FREE_ROW_BYTES)
-    with parsing(_KIND, "openpyxl"):
+    with parsing(_KIND):
         visible = [sheet for sheet in _load(file).worksheets if sheet.sheet_state == "visible"]
-        sheets = [(sheet, *_find_header(sheet, allowance, columns)) for sheet in visible]
-    found = [(sheet, number, header) for sheet, number, header in sheets if header_rank(header, columns)]
-    found = found or [(sheet, number, header) for sheet, number, header in sheets if header][:1]
-    if not found:
+        sheets = [found for sheet in visible if (found := _find_header(sheet, allowance, columns))]
+    if not sheets:
         raise DataError(f"It is empty: no visible sheet has anything in its first {HEADER_WITHIN_ROWS} rows.")
-    if len(found) > 1:
-        titles = ", ".join(repr(sheet.title) for sheet, _, _ in found)
-        raise DataError(f"The sheets {titles} each have a column {columns.text!r}. Hide all but one.")
-    [(sheet, header_row, header)] = found
+    if len(titles := [repr(sheet.cells.title) for sheet in sheets if sheet.rank.wanted]) > 1:
+        raise DataError(
+            f"The sheets {', '.join(titles)} each have a column {columns.text!r}. Hide all but one."
+        )
+    best = max(sheets, key=lambda sheet: (sheet.rank.wanted, sheet.rank.spans_the_table, sheet.characters))
 
     def rows() -> Iterator[Row]:
-        with parsing(_KIND, "openpyxl"):
-            for number, row in _sheet_rows(sheet, allowance, width=len(header)):
-                if number > header_row and holds_data(row, header):
-                    yield number, header, row
+        with parsing(_KIND):
+            for number, row in _sheet_rows(best.cells, allowance, width=len(best.header)):
+                if number > best.header_row and holds_data(row, best.header):
+                    yield number, best.header, row
 
-    return Table("xlsx", header, rows())
+    return Table("xlsx", best.header, rows())
 
 
 def _load(file: BinaryIO) -> Any:
@@ -126,16 +134,13 @@ def _sheet_rows(
             yield number, cells + [_EMPTY] * ((width or 0) - len(cells))
 
 
-def _find_header(sheet: Any, allowance: Allowance, columns: Columns) -> tuple[int, tuple[str, ...]]:
+def _find_header(sheet: Any, allowance: Allowance, columns: Columns) -> _Sheet | None:
     rows = _sheet_rows(sheet, allowance, last_row=HEADER_WITHIN_ROWS)
-    top = {number: names for number, row in rows if any(names := tuple(map(str, row)))}
-
-    def likelihood(number: int) -> tuple[int, bool]:
-        rank, below = header_rank(top[number], columns), [row for n, row in top.items() if n > number]
-        return rank, not rank and spans_the_table(top[number], below)
-
-    best = max(top, key=likelihood, default=0)
-    return best, top.get(best, ())
+    top = {number: tuple(map(str, row)) for number, row in rows}
+    if not (ranks := header_ranks(top, columns)):
+        return None
+    best = max(ranks, key=ranks.__getitem__)
+    return _Sheet(sheet, best, top[best], ranks[best], sum(len("".join(row)) for row in top.values()))
 
 
 def _value(cell: Any) -> str | _NotText:

@@ -9,7 +9,7 @@ import { info } from "./info.js";
 import { spelled, spelledPlainly } from "./text.js";
 
 // Each part of an example, with the headings that the service takes for it unless it is told another.
-const USUAL = { text: ["text"], label: ["label", "labels"], text_pair: ["text_pair"] };
+const USUAL = { text: ["text"], label: ["label", "labels", "label.responses"], text_pair: ["text_pair"] };
 const WORDS = { text: "text", label: "label", text_pair: "second text" };
 const PARTS = Object.keys(USUAL);
 const byPart = (valueOf) => Object.fromEntries(PARTS.map((part) => [part, valueOf(part)]));

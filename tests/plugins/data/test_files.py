@@ -96,6 +96,7 @@ SAME = {
     + "".join(f"{n}, " + delimited([], header=[t], quoting=csv.QUOTE_ALL) for t, n in ROWS),
     "jsonl": jsonl(),
     "windows jsonl": "\ufeff\r\n" + jsonl().replace("\n", "\r\n\r\n").replace('"text"', '"Text"'),
+    "json array": json.dumps([{"text": text, "label": label} for text, label in ROWS], indent=2),
     "parquet": PARQUET,
     "xlsx": WORKBOOK,
 }
@@ -113,6 +114,7 @@ def test_every_form_gives_the_same_examples(save, form):
 )
 def test_what_a_csv_writer_wrote_is_read_back(save, rows, delimiter, quoting):
     # The one form that is also a sound file without quoting is among the refusals below.
+    assume(any(text.strip() for text, _ in rows))
     assume(delimiter != "\t" or not any("\t" in text and "\n" in text for text, _ in rows))
     assert read(save(delimited(rows, delimiter=delimiter, quoting=quoting))) == rows
 
@@ -220,7 +222,11 @@ REFUSED = {
     "program": (b"\x7fELF\x02\x01\x01" + bytes(99), "It is not text"),
     "zip": (zipped({"rows.csv": "text\nsecret\n"}), "It is a zip archive"),
     "empty workbook": (workbook([], [[None, ""]]), "It is empty"),
-    "json array": ('[\n  {"text": "secret"}\n]', "JSON array"),
+    "broken array": ('[\n  {"text": "secret"},\n', "not a valid JSON array .*line 3"),
+    "array of lists": ('[["secret", 1]]', "row 1: It is not a JSON object"),
+    "deep array": ("[" * 100_000, "not a valid JSON array"),
+    "only empty texts": ("text,label\n,1\n ,0\n", "Every text in its column 'text' is empty"),
+    "arrow": (b"\xff\xff\xff\xff\xb0\0\0\0", "Arrow file.*to_parquet"),
     "broken json": ('{"text": "a"}\n\n{"text": "secret\n', "row 3: It is not valid JSON"),
     "json comment": ('# export\n{"text": "secret"}\n', "row 1: It is not valid JSON"),
     "json that is no object": ('{"text": "a"}\n"secret"\n', "row 2: It is not a JSON object"),

@@ -81,7 +81,8 @@ def test_one_column_for_each_label():
         (TAGS, {"label": "toxic;toxicity"}, "Unknown label 'toxicity'"),
         (TWO_TAGS, {"label": [0, 1]}, "could be indices"),
         (TWO_TAGS, {"toxic": 1}, "but not insult"),
-        (TWO_TAGS, {"toxic": 1, "insult": 0.7}, "'insult' must hold 0 or 1"),
+        (TWO_TAGS, {"toxic": 1, "insult": 7}, "'insult' must hold a number from 0 to 1"),
+        (TWO_TAGS, {"toxic": 1, "insult": -1}, "'insult' must hold a number from 0 to 1"),
     ],
 )
 def test_what_is_ambiguous_is_refused(task, cells, cause):
