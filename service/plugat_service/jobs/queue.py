@@ -11,10 +11,11 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import rq
-import rq.serializers
 from redis import Redis, RedisError, exceptions
 from redis.backoff import NoBackoff
 from redis.retry import Retry
+from rq.exceptions import InvalidJobOperation
+from rq.executions import Execution
 from rq.job import JobStatus as EntryStatus
 from rq.registry import BaseRegistry
 
@@ -25,24 +26,29 @@ from plugat_service.logs import log
 from plugat_service.storage.store import RELOAD_S, Store
 from plugat_service.threads import repeating
 
-# In some places RQ reads with its default serializer whatever it was told, and that would unpickle.
-rq.serializers.PickleSerializer = rq.serializers.JSONSerializer  # type: ignore[assignment]
-
 TIMEOUT_S = 3
 _SHOWN_S = 7 * 24 * 3600  # how long RQ lists a finished job
 # RQ then queues a dead worker's job again, and does not call it failed. The store limits the attempts.
 _RETRIES = 1_000_000
-_FUNCTION = "plugat.job"  # RQ needs a function's name. There is no such function, and none is ever called.
 _PLAIN_FIELDS = {b"status", b"origin", b"worker_name", b"created_at", b"enqueued_at", b"started_at"}
 
 
+def needs_plugat_worker() -> None:
+    """The function that every entry names. Only RQ's own worker would call it."""
+    raise InputError("This job must be run by `plugat worker`, not by `rq worker`.")
+
+
 class QueueEntry(rq.job.Job):
-    """RQ would run the function, callbacks and webhooks that Redis names. This class never reads them."""
+    """RQ would unpickle an entry's fields, and run the callbacks and webhooks that they name.
+
+    This class reads only the plain fields, whichever serializer RQ gives it.
+    """
 
     def restore(self, raw_data: Any) -> None:
         kept = {name: value for name, value in raw_data.items() if name in _PLAIN_FIELDS}
-        data = self.serializer.dumps([_FUNCTION, None, [], {}])
+        data = self.serializer.dumps([f"{__name__}.{needs_plugat_worker.__name__}", None, [], {}])
         super().restore({**kept, b"data": data, b"retries_left": _RETRIES, b"timeout": -1})
+        self.description = self.id  # RQ's worker logs it
 
 
 class JobQueue:
@@ -50,7 +56,13 @@ class JobQueue:
         """Raises InputError if Redis answers and cannot carry jobs. It is no error if Redis is down."""
         try:
             self.redis = Redis.from_url(
-                url, socket_timeout=TIMEOUT_S, socket_connect_timeout=2, retry=Retry(NoBackoff(), 0)
+                url,
+                socket_timeout=TIMEOUT_S,
+                socket_connect_timeout=2,
+                retry=Retry(NoBackoff(), 0),
+                # After a failover the old primary is a replica, and refuses writes. This closes the
+                # connection then, so that the next one goes to wherever the address now leads.
+                retry_on_error=[exceptions.ReadOnlyError],
             )
         except ValueError:  # not shown, since the URL may hold a password
             raise InputError("The Redis URL must look like redis://:PASSWORD@HOST:6379/0.") from None
@@ -72,7 +84,7 @@ class JobQueue:
 
     def entry(self, job_id: str) -> rq.job.Job:
         """A new entry, which is not yet in Redis."""
-        return self.rq.create_job(_FUNCTION, job_id=job_id, timeout=-1, retry=rq.Retry(_RETRIES))
+        return self.rq.create_job(needs_plugat_worker, job_id=job_id, timeout=-1, retry=rq.Retry(_RETRIES))
 
     def enqueue(self, job_id: str, *, at_front: bool) -> None:
         with self.redis.pipeline() as pipeline:
@@ -96,8 +108,8 @@ class JobQueue:
                 entry.ended_at = result.at
                 entry.set_status(status, pipeline)
                 entry.save(pipeline)
-                pipeline.expire(entry.key, _SHOWN_S)
-                BaseRegistry.add(registry, entry, _SHOWN_S, pipeline)
+                entry.cleanup(_SHOWN_S, pipeline)
+                registry.add(entry, _SHOWN_S, pipeline=pipeline)
             pipeline.execute()
 
     def forget(self, job_id: str) -> None:
@@ -106,14 +118,17 @@ class JobQueue:
             self.update(job_id)
 
     def _take_out(self, job_id: str, pipeline: Any) -> None:
-        pipeline.delete(QueueEntry.key_for(job_id))
-        for key in (self.rq.key, self.rq.intermediate_queue_key):
-            pipeline.lrem(key, 0, job_id)
+        with suppress(InvalidJobOperation):  # Redis has no such entry
+            self.entry(job_id).delete(pipeline, remove_from_queue=False)
+        # `delete` looks only where the entry's status says, and Redis may have lost that.
+        self.rq.remove(job_id, pipeline)
+        self.rq.intermediate_queue.remove(job_id)
         for _, registry in self._finished_registries().values():
-            pipeline.zrem(registry.key, job_id)
-        for member, _ in self._started():
-            if member.partition(":")[0] == job_id:
-                pipeline.zrem(self.rq.started_job_registry.key, member)
+            registry.remove(job_id, pipeline)
+        started = self.rq.started_job_registry
+        for started_id, execution_id in started.get_job_and_execution_ids(cleanup=False):
+            if started_id == job_id:
+                started.remove_execution(Execution(execution_id, job_id, self.redis), pipeline=pipeline)
 
     def _finished_registries(self) -> dict[str, tuple[EntryStatus, BaseRegistry]]:
         return {
@@ -122,15 +137,9 @@ class JobQueue:
             "cancelled": (EntryStatus.CANCELED, self.rq.canceled_job_registry),
         }
 
-    def _started(self) -> list[tuple[str, float]]:
-        """RQ's running jobs, as `JOB:EXECUTION`, each with the time at which its worker counts as dead."""
-        found: Any = self.redis.zrange(self.rq.started_job_registry.key, 0, -1, withscores=True)
-        return [(member.decode(errors="replace"), expires) for member, expires in found]
-
     def _follow_store(self) -> None:
         try:
-            if not self.connected:
-                self._check_server()
+            self._check_server()
             with suppress(StoreError):  # it says nothing of Redis, and is logged where jobs are refreshed
                 self._bring_in_line()
         except RedisError as error:
@@ -144,18 +153,18 @@ class JobQueue:
 
     def _bring_in_line(self) -> None:
         waiting = set(self.rq.get_job_ids())
-        started = [(member.partition(":")[0], expires) for member, expires in self._started()]
-        running = {job_id for job_id, expires in started if expires > time.time()}
+        started = set(self.rq.started_job_registry.get_job_ids(cleanup=False))
+        running = started - set(self.rq.started_job_registry.get_expired_job_ids())
         if time.monotonic() - self._running_checked_at > RELOAD_S:
             # A worker may reach Redis and not the store, so now and then the leases are read as well.
             running, self._running_checked_at = set(), time.monotonic()
         for job in self._jobs.waiting(skip=waiting | running):
             self.enqueue(job.id, at_front=bool(job.state().attempts))
-        for job_id in {*waiting, *dict(started)} - set(self._jobs.open_ids):
+        for job_id in (waiting | started) - set(self._jobs.open_ids):
             self.update(job_id)
 
     def _check_server(self) -> None:
-        """Try the command with which a worker takes a job, on lists that are always empty."""
+        """Try the command with which a worker takes a job, on empty lists. A replica refuses it too."""
         try:
             self.redis.blmove(f"{self.rq.key}:check", f"{self.rq.key}:check:moved", 0.01)  # type: ignore[arg-type]
         except exceptions.ResponseError as error:

@@ -2,15 +2,20 @@
 
 import pickle
 import re
+import socket
 import subprocess
 
 import pytest
 from click.testing import CliRunner
+from redis import Redis
 from rq import Callback, Queue
 from rq.cli import main as rq_command
+from rq.job import JobStatus
+from rq.serializers import resolve_serializer
 from rq.suspension import suspend
 
 from plugat.errors import InputError
+from plugat_service.jobs.queue import QueueEntry
 from tests.service.harness import free_port, ok, program, refused, until
 from tests.service.jobs.stand_in import add_job
 from tests.tiny import build_model, review_rows
@@ -64,6 +69,9 @@ def test_rq_info_shows_what_is_so(fleet, server):
     assert rq_info(fleet) == ((1, 0, 1, 0), [])
 
 
+SERIALIZED = ("data", "meta", "result")
+
+
 class Planted:
     def __init__(self, marker):
         self.marker = marker
@@ -81,9 +89,12 @@ def test_a_worker_runs_nothing_that_redis_names(fleet, tmp_path, monkeypatch):
     callbacks = {f"on_{event}": Callback("planted.run") for event in ("success", "failure", "stopped")}
 
     with redis.client.pipeline() as pipeline:
-        for job_id in ("waiting", "abandoned", "0" * 24):
+        for job_id in ("waiting", "abandoned", "ready", "0" * 24):
             job = queue.enqueue("planted.run", job_id=job_id, pipeline=pipeline, **callbacks)
-            pipeline.hset(job.key, "meta", pickle.dumps(Planted(marker)))
+            pipeline.hset(job.key, mapping=dict.fromkeys(SERIALIZED, pickle.dumps(Planted(marker))))
+        pipeline.lrem(queue.key, 0, "ready")
+        pipeline.hset("rq:job:ready", "status", JobStatus.READY_TO_ENQUEUE)
+        pipeline.zadd(queue.ready_job_registry.key, {"ready": 1})
         pipeline.lrem(queue.key, 0, "abandoned")
         pipeline.hset("rq:job:abandoned", "status", "started")
         pipeline.zadd(queue.started_job_registry.key, {"abandoned:1": 1})
@@ -92,6 +103,37 @@ def test_a_worker_runs_nothing_that_redis_names(fleet, tmp_path, monkeypatch):
     until(lambda: not redis.client.keys("rq:job:*"))
     assert not marker.exists()
     assert worker.stop() == 0
+
+
+def test_an_entry_unpickles_nothing_though_rq_keeps_its_default_serializer(tmp_path):
+    entry = QueueEntry("planted", Redis())  # it is never connected
+
+    entry.restore({field.encode(): pickle.dumps(Planted(tmp_path / "ran")) for field in SERIALIZED})
+
+    assert resolve_serializer(None).loads is entry.serializer.loads is pickle.loads
+    assert (entry.args, entry.meta, (tmp_path / "ran").exists()) == ([], {}, False)
+    with pytest.raises(InputError, match="plugat worker"):
+        entry.func()
+
+
+def test_after_a_failover_the_api_leaves_the_old_primary(fleet, tmp_path, monkeypatch):
+    old, new_port = fleet.redis("--masterauth", "hunter2"), free_port()
+    fleet.redis("--port", new_port, "--appendonly", "no", "--dir", tmp_path)
+    api = fleet.api()
+    until(lambda: ok(api.get("/info"))["redis_up"])
+
+    old.client.replicaof("127.0.0.1", new_port)
+    until(lambda: not ok(api.get("/info"))["redis_up"])
+
+    # The address now leads to the new primary. Connections that are open stay with the old one.
+    resolve, moved = socket.getaddrinfo, {fleet.redis_port: new_port}
+    monkeypatch.setattr(
+        socket, "getaddrinfo", lambda host, port, *a: resolve(host, moved.get(port, port), *a)
+    )
+    until(lambda: ok(api.get("/info"))["redis_up"])
+    job = fleet.train(api)
+    with Redis("127.0.0.1", new_port, password="hunter2") as new:
+        until(lambda: Queue(api.service.queue.rq.name, new).job_ids == [job])
 
 
 def test_a_job_that_one_worker_declines_goes_to_another(fleet):
