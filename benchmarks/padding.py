@@ -11,7 +11,7 @@ from random import Random
 
 from plugat import Classifier, Example, Plugin
 from plugat.data import read_examples
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
 from plugat.source import ModelSource
 from plugat_attacks import Settings, evaluate
 from plugat_attacks.report.terminal import rate

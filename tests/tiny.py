@@ -9,11 +9,16 @@ import tokenizers
 import torch
 import transformers
 
-from plugat import Plugin
+from plugat import Classifier, Plugin
+from plugat.encoder.backend import EncoderBackend
 from plugat.guard import Guard
-from plugat.plugin.manifest import Manifest, ReviewSettings
-from plugat.plugin.module import Module
-from plugat.plugin.review import CLUES, Detector, ReviewRule
+from plugat.manifest import Manifest, ReviewSettings
+from plugat.parts.module import Module
+from plugat.pretrained.files import ModelFiles
+from plugat.pretrained.model import _read_encoder
+from plugat.review.detector import Detector
+from plugat.review.rule import ReviewRule
+from plugat.review.words import CLUES
 
 GOOD = ["great", "wonderful", "excellent", "lovely", "superb", "charming"]
 BAD = ["terrible", "awful", "boring", "dreadful", "horrible", "dull"]
@@ -47,6 +52,8 @@ FAMILIES = {
     | {"num_hidden_layers": 3, "local_attention": 8, "global_attn_every_n_layers": 2}
     | {"cls_token_id": 2, "sep_token_id": 3, "bos_token_id": 2, "eos_token_id": 3},
 }
+# These run in transformers.
+DECODERS = {name: SHAPE | {"num_key_value_heads": 2, "head_dim": 8} for name in ("llama", "gemma")}
 
 
 def review_rows(n, seed=0):
@@ -96,7 +103,11 @@ def build_model(
     """
     tokenizer = build_tokenizer(types=family in ("bert", "electra", "deberta-v2"))
     counts_from_padding = family in ("roberta", "xlm-roberta", "camembert")
-    settings = FAMILIES[family] | {"max_position_embeddings": 65 if counts_from_padding else 64} | config
+    settings = (
+        (FAMILIES | DECODERS)[family]
+        | {"max_position_embeddings": 65 if counts_from_padding else 64}
+        | config
+    )
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         model = transformers.AutoModelForSequenceClassification.from_config(
@@ -187,3 +198,21 @@ def reviewing_plugin(model, **settings):
     return with_review_rule(
         Plugin(Manifest(model.base, model.labels), guard=Guard.build()), model, **settings
     )
+
+
+def first_windows(model, texts, plugins=None):
+    """One window for each text, under its own plugin."""
+    plugins = plugins or [None] * len(texts)
+    return [model.first_windows([t], plugin=p)[0].windows[0] for t, p in zip(texts, plugins, strict=True)]
+
+
+def window_logits(model, windows):
+    return np.stack([each.logits for each in model.backend.score(windows)])
+
+
+def in_float16(folder, device):
+    """`Classifier.load` keeps float16 for CUDA."""
+    files = ModelFiles(str(folder), None)
+    _, encoder = _read_encoder(files, files.read_json("config.json"))
+    facts = Classifier.load(folder, device="cpu").backend.facts
+    return Classifier(EncoderBackend(encoder, facts, device=torch.device(device), precision="float16"))

@@ -1,4 +1,4 @@
-"""Loading the `transformers` models that attacks lean on, or attack."""
+"""Loading the `transformers` models that attacks lean on."""
 
 from typing import Any
 
@@ -9,20 +9,12 @@ def load_pretrained(
     auto_class: str, name: str, *, device: str = "auto", revision: str | None = None
 ) -> tuple[Any, Any]:
     """A tokenizer and a frozen float32 model. A repository's own code is never run."""
-    import transformers
+    from plugat.device import choose_device
+    from plugat.pretrained import load_network, load_tokenizer
 
-    from plugat.encoder.device import choose_device
-    from plugat.pretrained import loading
-
-    options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
-    with loading(name):
-        model, loaded = getattr(transformers, auto_class).from_pretrained(
-            name, dtype="float32", output_loading_info=True, **options
-        )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
-    missing = sorted(
-        key for key in loaded["missing_keys"] if auto_class != "AutoModel" or "pooler" not in key
-    )
+    model, lacking = load_network(name, revision, auto_class=auto_class)
+    tokenizer = load_tokenizer(name, revision)
+    missing = [key for key in lacking if auto_class != "AutoModel" or "pooler" not in key]
     if missing:
         raise ModelError(f"{name} was not trained for this: it has no weights for {missing[0]}.")
     return tokenizer, model.to(choose_device(device)).eval().requires_grad_(False)

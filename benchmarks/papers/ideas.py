@@ -18,7 +18,7 @@ import torch
 from torch import Tensor, nn
 
 from plugat import Classifier, Example, Plugin
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
 from plugat.reading.windows import Window
 from plugat.source import ModelSource
 from plugat_attacks import load_synonyms

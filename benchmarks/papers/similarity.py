@@ -18,7 +18,7 @@ from torch import Tensor
 from benchmarks.papers.experiments import VICTIMS
 from benchmarks.papers.lab import Lab, Result
 from plugat import Example, Plugin
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
 from plugat.source import ModelSource
 from plugat_attacks.report.statistics import Z
 from plugat_trainer import WeightsRecipe, finetune

@@ -14,8 +14,8 @@ from benchmarks.speed.race import Contender, Race, check_labels, timed
 from plugat import Classifier, Plugin
 from plugat.encoder.linear import BLOCK_ROWS, Linear
 from plugat.encoder.precision import integer_product, make_kernel
-from plugat.encoder.threads import side_by_side, worker_count
 from plugat.guard.tables import Tables
+from plugat.threads import side_by_side, worker_count
 
 ROWS = ("float32", "fastest", "defended", "cost", "mixed", "share")
 TENANTS = 64

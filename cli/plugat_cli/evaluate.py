@@ -33,7 +33,6 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
 @option("--masked-lm", default=MASKED_LM, metavar="NAME|DIR", help="For bert-attack and gbda.")
 @option("--sentence-encoder", default=ENCODER, metavar="NAME|DIR", help="For --similarity.")
 @option("--fail-under", metavar="PERCENT", callback=_percent, help="Exit 1 if the worst case is below it.")
-@option("--with-transformers", is_flag=True, help="Run --model in transformers: any architecture, no plugin.")
 # Never from the environment: a PLUGAT_URL meant for other commands must not aim an attack at production.
 @click.option("--url", help="Attack a running plugat of yours, in place of --model.")
 @click.option("--plugin-id", help="With --url: the plugin to set beside its base model.")
@@ -53,7 +52,6 @@ def evaluate(
     masked_lm: str,
     sentence_encoder: str,
     fail_under: float | None,
-    with_transformers: bool,
     url: str | None,
     plugin_id: str | None,
     key: str | None,
@@ -72,7 +70,7 @@ def evaluate(
     import plugat_attacks
     from plugat_attacks.edits.masked_lm import MaskedLM
     from plugat_attacks.edits.similarity import SentenceEncoder
-    from plugat_attacks.victims.foreign import remote_victims, transformers_victim
+    from plugat_attacks.victims.foreign import remote_victims
 
     device = source.device if source else "auto"
     lm = MaskedLM(masked_lm, device=device)
@@ -82,7 +80,7 @@ def evaluate(
     if source is None or url is not None:
         model = remote_victims(str(url), plugin_id=plugin_id, key=key)
     else:
-        model = {"base": transformers_victim(source)} if with_transformers else source.load()
+        model = source.load()
     with progress_bar() as progress:
         report = plugat_attacks.evaluate(
             model,

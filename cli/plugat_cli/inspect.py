@@ -16,19 +16,8 @@ def inspect(plugin: Path) -> None:
     from plugat_trainer.tricks.description import describe
 
     loaded = Plugin.load(plugin)
-    contents: dict[str, object] = {}
-    if guard := loaded.guard:
-        contents["guard"] = {"version": guard.version, "languages": guard.languages, "repairs": guard.repairs}
-        if guard.tricks:
-            contents["tricks"] = [describe(trick) for trick in guard.tricks]
-    if lexicon := loaded.lexicon:
-        contents["lexicon"] = {"words": len(lexicon.words)}
-    if module := loaded.module:
-        contents["module"] = module.shape
-    if rule := loaded.review:
-        contents["review"] = {"words": len(rule.words)}
-    click.echo(
-        json.dumps(
-            loaded.manifest.to_dict() | {"contents": contents, "bytes": plugin.stat().st_size}, indent=2
-        )
-    )
+    contents: dict[str, object] = {name: part.summary() for name, part in loaded.by_name.items()}
+    if loaded.guard and loaded.guard.tricks:
+        contents["tricks"] = [describe(trick) for trick in loaded.guard.tricks]
+    document = loaded.manifest.to_dict() | {"contents": contents, "bytes": plugin.stat().st_size}
+    click.echo(json.dumps(document, indent=2))

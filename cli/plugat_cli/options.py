@@ -108,6 +108,7 @@ def model_options(*, precision: str = "float32", required: bool = True) -> Decor
         @option("--labels", metavar="A,B,…", help="Names for the model's labels, in its order.")
         @option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
         @option("--precision", type=click.Choice(PRECISIONS), default=precision, help="Of matrix products.")
+        @option("--with-transformers", is_flag=True, help="Run the model in transformers, with no module.")
         @functools.wraps(command)
         def run(
             *,
@@ -116,10 +117,12 @@ def model_options(*, precision: str = "float32", required: bool = True) -> Decor
             labels: str | None,
             device: str,
             precision: str,
+            with_transformers: bool,
             **rest: Any,
         ) -> None:
             names = tuple(name.strip() for name in labels.split(",")) if labels else None
-            command(source=ModelSource(model, revision, names, device, precision) if model else None, **rest)
+            source = ModelSource(model or "", revision, names, device, precision, with_transformers)
+            command(source=source if model else None, **rest)
 
         return run
 

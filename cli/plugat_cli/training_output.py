@@ -13,7 +13,7 @@ import click
 from plugat.data import Columns, read_examples
 from plugat.errors import PluginError
 from plugat.example import Example
-from plugat.plugin.manifest import Manifest, read_manifest
+from plugat.manifest import Manifest, read_manifest
 from plugat.progress import OnProgress
 from plugat_cli.progress import progress_bar
 from plugat_trainer.data.must_pass import must_pass_rows
@@ -177,8 +177,8 @@ def summary(manifest: Manifest) -> str:
     lines += _tricks(manifest.metrics)
     if strength := manifest.metrics.get("strength"):
         lines += _strength(strength)
-    if manifest.watch is not None:
-        lines.append(f"Watches {manifest.watch} in windows of {manifest.window_tokens} tokens.")
+    if manifest.watch:
+        lines.append(f"Watches {', '.join(manifest.watch)} in windows of {manifest.window_tokens} tokens.")
     lines.append(f"Temperature {manifest.temperature:g}.")
     lines += _review(manifest)
     lines += [f"Gives {label} from a score of {cut:.6g}." for label, cut in manifest.thresholds.items()]

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from plugat.classifier import Classifier
     from plugat.example import Example
     from plugat.pipeline import Pipeline
-    from plugat.plugin.file import Plugin
+    from plugat.plugin import Plugin
     from plugat.prediction import Prediction
 else:
     __getattr__ = lazy_exports(
@@ -18,7 +18,7 @@ else:
             "Classifier": "classifier",
             "Example": "example",
             "Pipeline": "pipeline",
-            "Plugin": "plugin.file",
+            "Plugin": "plugin",
             "Prediction": "prediction",
         },
     )

@@ -16,14 +16,9 @@ class ModelSource:
     labels: tuple[str, ...] | None = None
     device: str = "auto"
     precision: str = "float32"
+    with_transformers: bool = False
 
     def load(self) -> "Classifier":
         from plugat.classifier import Classifier
 
-        return Classifier.load(
-            self.model,
-            revision=self.revision,
-            labels=self.labels,
-            device=self.device,
-            precision=self.precision,
-        )
+        return Classifier.load(**vars(self))

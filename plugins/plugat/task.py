@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from plugat.errors import InputError, ModelError
 
 Floats = NDArray[np.floating]
+Labels = tuple[int, ...]  # by their places in the head
 Kind = Literal["single_label", "multi_label", "single_logit"]
 
 
@@ -82,24 +83,32 @@ class Task:
     def margins(self, logits: Floats) -> Floats:
         """How far each label is from being given, in logits, [texts, labels]. Positive means given."""
         if self.multi_label:
-            cuts = [_logit(self.thresholds.get(i, 0.5)) for i in range(len(self.labels))]
+            cuts = [logit(self.thresholds.get(i, 0.5)) for i in range(len(self.labels))]
             return np.array(self.log_odds(logits) - cuts)
         z = self._scaled(logits)
         if not self.thresholds:
             return _lead(z)
         [(label, threshold)] = self.thresholds.items()
-        over = self.log_odds(logits)[:, label] - _logit(threshold)
+        over = self.log_odds(logits)[:, label] - logit(threshold)
         z[:, label] = -np.inf
         margins: Floats = np.minimum(_lead(z), -over[:, None])
         margins[:, label] = over
         return margins
 
-    def decide(self, logits: Floats) -> list[tuple[int, ...]]:
+    def decide(self, logits: Floats) -> list[Labels]:
         """The labels that each text is given: exactly one, or any number for a multi-label head."""
         margins = self.margins(logits)
         if self.multi_label:
             return [tuple(np.flatnonzero(row >= 0).tolist()) for row in margins]
         return [(best,) for best in margins.argmax(axis=1).tolist()]
+
+    def shifted(self, logits: Floats, label: int, odds: float) -> Floats:
+        """The logits, with this much added to one label's log-odds."""
+        moved = np.array(logits, dtype=np.float64)
+        if self.kind == "single_logit":
+            label, odds = 0, odds if label else -odds
+        moved[:, label] += odds * self.temperature
+        return moved
 
     def _scaled(self, logits: Floats) -> Floats:
         z = np.asarray(logits, dtype=np.float64) / self.temperature
@@ -112,7 +121,7 @@ class Task:
         return np.hstack([np.zeros_like(z), z]) if self.kind == "single_logit" else z
 
 
-def _logit(score: float) -> float:
+def logit(score: float) -> float:
     return math.log(score / (1 - score))
 
 

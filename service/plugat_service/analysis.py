@@ -27,7 +27,8 @@ from plugat_service.serving.inputs import Inputs
 
 if TYPE_CHECKING:
     from plugat import Plugin, Prediction
-    from plugat.review.verdict import Verdict
+    from plugat.case import Verdict
+    from plugat.defense import Decision
 
 # These attacks would load a second model into the service, so they are not offered.
 LIGHT_ATTACKS = tuple(name for name in ATTACKS if name not in ("bert-attack", "gbda", "transfer"))
@@ -57,11 +58,11 @@ class SpareTimeModel:
         self._seconds = service.config.limits.analysis_s
         self._deadline = time.monotonic() + self._seconds
         self.plugin, self.task = plugin, service.model.task_for(plugin)
+        self.policy = service.model.policy(plugin)
         self._model, review = service.model, None
         if plugin and (manifest := plugin.manifest).review:
-            watch = manifest.labels.index(manifest.watch) if manifest.watch else None
             review = review_of_server(
-                lambda texts: [p.to_dict() for p in self.predict(texts)], manifest.review, watch
+                lambda texts: [p.to_dict() for p in self.predict(texts)], manifest.review, self.policy.harmful
             )
         self.victim = Victim(
             self.task,
@@ -92,7 +93,7 @@ class SpareTimeModel:
             self._stop_if_due()
             try:
                 predictions = self._wait_for(
-                    self._scheduler.submit(Inputs(texts, pairs), self.plugin, spare=True)
+                    self._scheduler.submit(Inputs(texts, pairs), self.plugin, self.policy, spare=True)
                 )
             except OverloadedError:  # callers are queueing
                 time.sleep(_POLL_S)
@@ -100,11 +101,11 @@ class SpareTimeModel:
                 self.queries += len(part)
                 return predictions
 
-    def _wait_for(self, answer: "Future[list[Prediction]]") -> list["Prediction"]:
+    def _wait_for(self, answer: "Future[list[Decision]]") -> list["Prediction"]:
         try:
             while not wait([answer], _POLL_S).done:
                 self._stop_if_due()
-            return answer.result()
+            return [decision.prediction for decision in answer.result()]
         finally:
             answer.cancel()
 
@@ -147,7 +148,9 @@ def weigh_words(model: SpareTimeModel, example: Example, given: "Prediction") ->
         for start, end in spans
     ]
     logits = np.vstack([given.logits, model.logits([query(example, each) for each in without])])
-    whole, *rest = model.task.log_odds(logits)[:, model.task.labels.index(given.label)].tolist()
+    whole, *rest = model.task.log_odds(logits)[
+        :, model.task.labels.index(given.label or max(given.scores, key=given.scores.__getitem__))
+    ].tolist()
     pieces, done = [], 0
     for (start, end), odds in zip(spans, rest, strict=True):
         pieces += [Piece(text[done:start], None), Piece(text[start:end], whole - odds)]

@@ -42,7 +42,9 @@ def next_version(service: Service, request: Request) -> Submission:
         wanted -= _BUDGET
     inherited = {key: value for key, value in (manifest.recipe if manifest else {}).items() if key in wanted}
     recipe = Recipe(**{**inherited, **request.changes})
-    watch = recipe.watch or (manifest.labels.index(manifest.watch) if manifest and manifest.watch else None)
+    watch = recipe.watch or (
+        manifest.labels.index(manifest.watch[0]) if manifest and manifest.watch else None
+    )
     if not (verdicts := _verdict_rows(service, name, watch)):
         raise ConflictError(f"{name} has no verdicts to train on. Review some texts, or send /feedback.")
     submission = _with_earlier_files(service, request, version)

@@ -4,7 +4,7 @@ import transformers
 
 from plugat import Plugin
 from plugat.guard import Guard
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
 from plugat_attacks.edits.masked_lm import MaskedLM
 from plugat_attacks.edits.similarity import SentenceEncoder
 from tests.attacks.toys import TABLE

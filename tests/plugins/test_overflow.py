@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from plugat import Classifier, ModelError
-from tests.tiny import random_plugin
+from tests.tiny import first_windows, random_plugin, window_logits
 
 TEXTS = ["the film was great", "the film was dull", "the story was great"]
 PRECISIONS = ["float32", *["int8"] * torch.backends.cpu.get_cpu_capability().startswith("AVX")]
@@ -33,12 +33,10 @@ def test_an_overflow_in_any_window_gives_no_label(overflowing, watch):
 def test_the_other_texts_in_its_batch_keep_their_answers(overflowing, at_once):
     overflowing.encoder.attend_at_once = at_once
     plugins = [random_plugin(overflowing, seed=seed, guard=False) for seed in range(3)]
-    readings = overflowing.read(TEXTS, plugin=plugins)
 
-    logits = overflowing.score([reading.windows[0] for reading in readings])
+    logits = window_logits(overflowing, first_windows(overflowing, TEXTS, plugins))
 
-    with pytest.raises(ModelError, match="not finite"):
-        overflowing.conclude(readings[1], logits[1:2])
+    assert not np.isfinite(logits[1]).all()
     for row in (0, 2):
         alone = overflowing.logits([TEXTS[row]], plugin=plugins[row])
         np.testing.assert_allclose(logits[row : row + 1], alone, atol=1e-3)

@@ -2,7 +2,7 @@ import pytest
 import transformers
 
 from plugat import Classifier, InputError, Pipeline, Plugin
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
 from tests.tiny import build_model
 
 HEADS = {
@@ -43,7 +43,7 @@ def test_it_answers_as_the_transformers_pipeline_does(tmp_path, head):
 def test_the_label_that_a_threshold_gives_comes_first(model):
     wary = Plugin(Manifest(model.base, model.labels, thresholds={"NEGATIVE": 1e-9}))
 
-    [answer] = Pipeline(model, plugin=wary)("the film was great")
+    [answer] = Pipeline(model, plugin=wary, safe_scores=False)("the film was great")
 
     assert answer["label"] == "NEGATIVE"
     assert answer["score"] < 0.5
@@ -59,6 +59,6 @@ def test_safe_scores_are_over_a_half_exactly_when_the_thresholded_label_is_given
     plugin = Plugin(Manifest(model.base, model.labels, thresholds={"NEGATIVE": threshold}))
     texts = ["the film was great", "the film was awful", "the"]
 
-    for ranking in Pipeline(model, plugin=plugin, safe_scores=True)(texts, top_k=None):
+    for ranking in Pipeline(model, plugin=plugin)(texts, top_k=None):
         assert ranking[0]["score"] > 0.5
         assert sum(each["score"] for each in ranking) == pytest.approx(1)

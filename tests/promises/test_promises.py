@@ -19,6 +19,10 @@ def assert_holds(found, expected, where=""):
     """All that was expected is there. An answer may have gained fields, and processors round differently."""
     if isinstance(expected, dict):
         for key, inner in expected.items():
+            if key == "requires":
+                continue  # it only told older releases to refuse the file
+            if where.endswith(("/manifest", "/report")) and key == "watch" and isinstance(inner, str):
+                inner = [inner]
             assert key in found, f"{where}/{key}"
             assert_holds(found[key], inner, f"{where}/{key}")
     elif isinstance(expected, list):

@@ -9,7 +9,7 @@ from typing import Any
 from plugat.classifier import Classifier
 from plugat.data import Columns
 from plugat.errors import InputError
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.progress import OnProgress, ignore_progress
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.data.held_out import HeldOut

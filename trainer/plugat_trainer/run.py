@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from plugat.classifier import Classifier
 from plugat.data import Columns, ExampleSpool
 from plugat.example import Example
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
 from plugat_trainer.data.evasions import split_evasions, within_one_window

@@ -10,8 +10,8 @@ from pathlib import Path
 from plugat.classifier import Classifier
 from plugat.data import Columns
 from plugat.errors import InputError
-from plugat.plugin.file import Plugin
-from plugat.plugin.module import Module
+from plugat.parts.module import Module
+from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.baselines.catalogue import ALL_METHODS

@@ -14,7 +14,7 @@ from plugat_attacks.settings import BY_VERDICT, MAX_TRIES, Settings
 from plugat_attacks.victims.victim import Victim, editable, query
 
 if TYPE_CHECKING:
-    from plugat.plugin.file import Plugin
+    from plugat.plugin import Plugin
 
 
 def evasions(records: Mapping[str, Record]) -> Iterator[Evasion]:

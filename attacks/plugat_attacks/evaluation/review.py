@@ -36,11 +36,11 @@ def aimed_past_its_bar(victim: Victim, honest_slack: Floats) -> Victim:
 
 def confidence_baseline(records: Mapping[str, Record], subject: str) -> Victim:
     """The first victim, sending to review as many clean texts as the subject does, by confidence alone."""
-    base, watch = next(iter(records.values())), records[subject].victim.watch
-    unfitted = with_confidence_threshold(base.victim, bar=_NO_BAR, watch=watch)
+    base, harmful = next(iter(records.values())), records[subject].victim.harmful
+    unfitted = with_confidence_threshold(base.victim, bar=_NO_BAR, harmful=harmful)
     slack = unfitted.answer([(e.text, e.text_pair) for e in base.clean]).slack
     return with_confidence_threshold(
-        base.victim, bar=bar_at(slack, _reviewed(records[subject]).value), watch=watch
+        base.victim, bar=bar_at(slack, _reviewed(records[subject]).value), harmful=harmful
     )
 
 

@@ -36,7 +36,7 @@ from plugat_attacks.victims.victim import Replies, Victim, batches, query, serve
 
 if TYPE_CHECKING:
     from plugat.classifier import Classifier
-    from plugat.plugin.file import Plugin
+    from plugat.plugin import Plugin
 
 
 def evaluate(
@@ -140,8 +140,8 @@ def _line_up(
         parts = [part for part in plugin.parts if part != "review"]
         if len(parts) > 1:
             victims |= {f"{part} only": served(model, plugin.only(part)) for part in parts}
-        if plugin.manifest.watch is not None:
-            victims["no watch"] = served(model, plugin.replace(watch=None))
+        if model.policy(plugin).harmful:
+            victims["no watch"] = served(model, plugin.replace(watch=()))
     for victim in victims.values():
         settings.check(victim.task)
         if victim.task.labels != victims[subject].task.labels:
@@ -174,8 +174,8 @@ def _attackers_guard(subject: Victim, settings: Settings) -> Guard | None:
 
 
 def _watching(model: "Classifier", plugin: "Plugin | None", settings: Settings) -> Victim:
-    from plugat.plugin.file import Plugin
-    from plugat.plugin.manifest import Manifest
+    from plugat.manifest import Manifest
+    from plugat.plugin import Plugin
 
     assert settings.watch is not None
     if settings.window_tokens is not None:  # only a plugin can carry it

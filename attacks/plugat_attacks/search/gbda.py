@@ -21,7 +21,7 @@ from torch.nn.functional import normalize
 from plugat.classifier import Classifier
 from plugat.encoder.precision import gradient_precision
 from plugat.errors import InputError
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.reading.windows import Window, share
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.text import words_changed
@@ -107,7 +107,7 @@ class _Problem:
             )
         lm.to(model.device)
         pair = target.example.text_pair is not None
-        [fixed] = model.tokenizer.encode([target.example.text if pair else ""], [plugin])
+        [fixed] = model.tokenizer.encode([target.example.text if pair else ""], plugin)
         encoding = backend.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
         room = min(model.max_tokens, max_tokens(lm_tokenizer, lm)) - model.tokenizer.special_count(pair=pair)
         first, second = share(len(fixed), len(encoding.ids), room=room)

@@ -61,7 +61,7 @@ class Replacements:
         if kind == "synonym":
             return list(self._synonyms(self.text, index, rng))
         if kind == "real word":  # the dictionary is the guard's, and one of version 1 has none
-            return _real_words(word, guard) if guard and guard.version > 1 else []
+            return _real_words(word, guard) if guard else []
         if kind == "unrepaired" and guard:
             return survivors(self.text, index, rng, reader_of(guard), count=PER_KIND, tries=GUARD_CHECKS)
         forms = [form for disguise in _DISGUISES for form in disguise(word, rng)]

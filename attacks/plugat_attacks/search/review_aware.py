@@ -54,7 +54,7 @@ class _Attempt:
 
 def review_aware(target: Target) -> Asking[str | None]:
     plugin, text = target.victim.plugin, target.text
-    guard = plugin.guard if plugin and plugin.guard and plugin.guard.version > 1 else _default_guard()
+    guard = plugin.guard if plugin and plugin.guard else _default_guard()
     read, original = reader_of(plugin.guard if plugin else None), str(text)
     shapes = sorted(plugin.review.shapes or ()) if plugin and plugin.review else []
 

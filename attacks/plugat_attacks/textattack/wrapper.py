@@ -6,7 +6,7 @@ from textattack.models.wrappers import ModelWrapper
 
 from plugat.classifier import Classifier
 from plugat.errors import InputError
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.task import Floats, Task
 
 

@@ -1,4 +1,4 @@
-"""Victims besides our own encoder: any `transformers` classifier, or a running server."""
+"""A running server as a victim."""
 
 import secrets
 import time
@@ -9,10 +9,9 @@ from urllib.parse import quote
 import numpy as np
 
 from plugat.errors import InputError, PlugatError
-from plugat.plugin.manifest import ReviewSettings
-from plugat.source import ModelSource
+from plugat.manifest import Manifest
+from plugat.policy import Policy
 from plugat.task import Floats, Task
-from plugat_attacks.pretrained import load_pretrained, max_tokens
 from plugat_attacks.victims.reviews import review_of_server
 from plugat_attacks.victims.stateful import Verdict, stateful_victim
 from plugat_attacks.victims.victim import Query, Victim, digest, remembered
@@ -21,33 +20,6 @@ BATCH_TEXTS = 16
 TIMEOUT_S = 120
 RETRIES = 8
 MAX_WAIT_S = 30
-
-
-def transformers_victim(source: ModelSource) -> Victim:
-    """A classifier of any architecture, as it is usually deployed: in float32, cut at its window."""
-    from plugat.pretrained import task_of
-
-    tokenizer, model = load_pretrained(
-        "AutoModelForSequenceClassification", source.model, device=source.device, revision=source.revision
-    )
-    window = max_tokens(tokenizer, model)
-    # A decoder may have no padding token, or not know which it is, and then cannot take a batch.
-    size = BATCH_TEXTS if tokenizer.pad_token and model.config.pad_token_id is not None else 1
-
-    def score(queries: Sequence[Query]) -> Floats:
-        texts = [[text.encode(errors="replace").decode() for text in q if text is not None] for q in queries]
-        encoded = [tokenizer(*pair, truncation=True, max_length=window) for pair in texts]
-        order = np.argsort([len(one["input_ids"]) for one in encoded], kind="stable")
-        logits = np.empty((len(queries), model.config.num_labels))
-        for rows in np.split(order, range(size, len(order), size)):
-            batch = tokenizer.pad([encoded[row] for row in rows], padding=size > 1, return_tensors="pt")
-            logits[rows] = model(**batch.to(model.device)).logits.cpu().numpy()
-        return logits
-
-    identity = digest([source.model, [weight.double().sum().item() for weight in model.parameters()]])
-    description = f"{source.model} in transformers, cut at {window} tokens"
-    task, recall = task_of(model.config.to_dict(), source.labels), remembered(score, key=digest)
-    return Victim(task, lambda queries: np.stack(recall(queries)), description, identity, window)
 
 
 def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = None) -> dict[str, Victim]:
@@ -125,13 +97,11 @@ class _Server:
         return f"{plugin_id}@{rollout['live']}"
 
     def victim(self, version: str | None) -> Victim:
-        info, task, content = self.info, self._task, None
-        manifest: dict[str, Any] = {}
+        info, manifest, content = self.info, None, None
         if version is not None:
             stored = self._call(f"/plugins/{quote(version, safe='@')}", expect="manifest")
-            manifest, content = stored["manifest"], stored["sha256"]
-            cuts = {manifest["labels"].index(label): cut for label, cut in manifest["thresholds"].items()}
-            task = Task(task.labels, task.kind, manifest["temperature"], cuts)
+            manifest, content = Manifest.from_dict(stored["manifest"]), stored["sha256"]
+        policy = Policy.of(self._task, manifest)
         limit = min(BATCH_TEXTS, info["limits"]["max_texts"])  # small requests let real traffic in between
 
         def ask(queries: Sequence[Query]) -> list[dict[str, Any]]:
@@ -142,19 +112,22 @@ class _Server:
                 predictions += self._call("/predict", body, expect="predictions")["predictions"]
             return predictions
 
-        recall, rule = remembered(ask, key=digest), manifest.get("review")
-        watch = manifest["labels"].index(manifest["watch"]) if manifest.get("watch") else None
+        recall, rule = remembered(ask, key=digest), manifest.review if manifest else None
 
         def run(queries: Sequence[Query]) -> Floats:
             return np.array([prediction["logits"] for prediction in recall(queries)])
 
         description = self._description + (f", with {version} (sha256 {content[:12]})" if content else "")
         identity = digest([info["fingerprint"], info["precision"], content])
-        review = rule and review_of_server(recall, ReviewSettings(**rule), watch)
-        has_guard = "guard" in manifest.get("parts", ())
-        window = info["window_tokens"]
         return Victim(
-            task, run, description, identity, window, review=review, watch=watch, has_guard=has_guard
+            policy.task,
+            run,
+            description,
+            identity,
+            info["window_tokens"],
+            review=review_of_server(recall, rule, policy.harmful) if rule else None,
+            harmful=policy.harmful,
+            has_guard=manifest is not None and "guard" in manifest.parts,
         )
 
     def _call(self, path: str, body: object = None, *, expect: str | None = None) -> dict[str, Any]:

@@ -6,18 +6,19 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from plugat.example import Example
+from plugat.policy import Policy
 from plugat.task import Floats, Task
 
 if TYPE_CHECKING:
+    from plugat.case import Case
     from plugat.classifier import Classifier
-    from plugat.plugin.file import Plugin
-    from plugat.reading.texts import Reading
-    from plugat.reading.windows import Window
+    from plugat.defense import Score
+    from plugat.plugin import Plugin
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -79,7 +80,7 @@ class Victim:
     model: "Classifier | None" = None  # for white-box attacks
     plugin: "Plugin | None" = None
     review: Review | None = None
-    watch: int | None = None  # texts that get this label are never sent to review
+    harmful: Labels = ()  # texts that get one of these are never sent to review
     has_guard: bool = False  # as far as is known, since a server does not show its plugin
     # Only a stateful victim has this: it takes queries and each one's caller. See stateful.py.
     send: Callable[[Sequence[Query], Sequence[str]], Replies] | None = None
@@ -108,66 +109,76 @@ class Victim:
 
 def served(model: "Classifier", plugin: "Plugin | None" = None, *, watch: str | None = None) -> Victim:
     """A model as plugat serves it: guard, plugin, windows and thresholds together."""
-    from plugat.reading.texts import by_text
-    from plugat.review.verdict import judge
+    from plugat.defense import defend, drive, read_once
 
-    task = model.task_for(plugin)
+    policy = model.policy(plugin, watch=watch)
+    reader = model.reader(plugin, policy)
+    score = remembered_scores(model)
 
-    def run_windows(windows: Sequence["Window"]) -> list[tuple[Floats, Any]]:
-        return [(row, window.suspicion) for row, window in zip(model.score(windows), windows, strict=True)]
-
-    # Only what the model makes of a window is kept, so all the edits that a guard undoes cost one pass, and
-    # tie exactly. A verdict is never kept: it depends on the disguise, which the window no longer shows.
-    recall = remembered(run_windows, key=lambda window: _hash(window.ids.tobytes() + window.types.tobytes()))
-
-    def score(windows: Sequence["Window"]) -> Floats:
-        found = recall(windows)
-        for window, (_, suspicion) in zip(windows, found, strict=True):
-            window.suspicion = suspicion
-        return np.stack([row for row, _ in found])
-
-    def scored(queries: Sequence[Query]) -> list[tuple["Reading", Floats]]:
-        texts, pairs = zip(*queries, strict=True)
-        readings = model.read(texts, plugin=plugin, text_pairs=pairs, watch=watch)
-        return list(by_text(readings, score([window for reading in readings for window in reading.windows])))
+    def inputs(queries: Sequence[Query]) -> list[tuple[str, ...]]:
+        return [(text,) if pair is None else (text, pair) for text, pair in queries]
 
     def run(queries: Sequence[Query]) -> Floats:
-        return np.stack([reading.combine(own) for reading, own in scored(queries)])
+        return np.stack([case.logits for case in drive([read_once(inputs(queries), reader, policy)], score)])
 
     def run_with_review(queries: Sequence[Query], task: Task, truths: Sequence[Labels] | None) -> Replies:
-        found = [(replace(reading, task=task), own) for reading, own in scored(queries)]
-        logits = np.stack([reading.combine(own) for reading, own in found])
-        given = truths and wrong_answers(task, logits, truths, watch=found[0][0].watch)
-        verdicts = judge(found, model.tokenizer, score, given=given)
-        return Replies(logits, *np.array([(verdict.slack, verdict.tamper) for verdict in verdicts]).T)
+        own = replace(policy, task=task)
+
+        def as_if_wrong(row: int, case: "Case") -> "Case":
+            if truths is None:
+                return case
+            return replace(case, labels=wrong_answers(own, case.logits[None], [truths[row]])[0])
+
+        decisions = drive([defend(inputs(queries), reader, own, assume=as_if_wrong)], score)
+        logits = np.stack([each.case.logits for each in decisions])
+        return Replies(logits, *np.array([(each.verdict.slack, each.verdict.tamper) for each in decisions]).T)
 
     description = f"{model.name} ({model.fingerprint[:12]}) in {model.precision} on {model.device.type}"
     content = "" if plugin is None else hashlib.sha256(plugin.to_bytes()).hexdigest()
     if plugin is not None and plugin.parts:
         description += f", with {' + '.join(plugin.parts)} (sha256 {content[:12]})"
-    if watched := watch or (plugin and plugin.manifest.watch):
-        description += f", watching {watched}"
+    if policy.harmful:
+        description += f", watching {', '.join(policy.harmful_names)}"
     if plugin is not None and plugin.manifest.window_tokens:
         description += f", in windows of {plugin.manifest.window_tokens} tokens"
     identity = digest([model.fingerprint, model.precision, content, watch])
     review = Review(run_with_review, plugin.review.settings.bar) if plugin and plugin.review else None
-    index = model.read([""], plugin=plugin, watch=watch)[0].watch
     has_guard = bool(plugin and plugin.guard)
-    return Victim(task, run, description, identity, model.max_tokens, model, plugin, review, index, has_guard)
+    return Victim(
+        policy.task,
+        run,
+        description,
+        identity,
+        model.max_tokens,
+        model,
+        plugin,
+        review,
+        policy.harmful,
+        has_guard,
+    )
 
 
-def wrong_answers(task: Task, logits: Floats, truths: Sequence[Labels], *, watch: int | None) -> list[Labels]:
+def wrong_answers(policy: Policy, logits: Floats, truths: Sequence[Labels]) -> list[Labels]:
     """The labels that each text is given, or the nearest wrong answer if those are its true ones."""
-    answers = task.decide(logits)
+    task, answers = policy.task, policy.task.decide(logits)
     for row, (margins, truth) in enumerate(zip(task.margins(logits), truths, strict=True)):
         if not task.multi_label and answers[row] == truth:
             margins[truth[0]] = -np.inf
             answers[row] = (int(margins.argmax()),)
-        elif task.multi_label and watch is not None and watch in truth:
-            answers[row] = tuple(label for label in answers[row] if label != watch)
+        elif task.multi_label and policy.flags(truth):
+            answers[row] = tuple(label for label in answers[row] if label not in policy.harmful)
         elif task.multi_label and set(answers[row]) == set(truth):
             answers[row] = tuple(sorted(set(truth) ^ {int(np.abs(margins).argmin())}))
     return answers
+
+
+def remembered_scores(model: "Classifier") -> "Score":
+    """The model's scores, for windows of one plugin.
+
+    Only what the model makes of a window is kept, so all the edits that a guard undoes cost one pass, and tie
+    exactly. A verdict is never kept: it depends on the disguise, which the window no longer shows.
+    """
+    return remembered(model.backend.score, key=lambda each: _hash(each.ids.tobytes() + each.types.tobytes()))
 
 
 def remembered(

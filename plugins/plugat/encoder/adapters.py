@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from plugat.encoder.device import to_device
+from plugat.device import to_device
 from plugat.encoder.layout import Layout
 from plugat.encoder.linear import in_blocks, pad_rows
-from plugat.encoder.threads import on_one_core
+from plugat.threads import on_one_core
 
 Adapters = list[Tensor | None]  # one layer's, [2, rank, hidden], for each module and then for no module
 

@@ -3,8 +3,8 @@
 import numpy as np
 from torch import Tensor
 
+from plugat.device import to_device
 from plugat.encoder.attention import Attention
-from plugat.encoder.device import to_device
 from plugat.encoder.layout import Layout
 
 

@@ -60,6 +60,11 @@ class Checkpoint:
         table: nn.Embedding = nn.Embedding.from_pretrained(self.tensor(f"{name}.weight", rows, size))
         return table
 
+    def use_all(self) -> None:
+        """For a model that `transformers` runs, which takes its weights itself."""
+        for name, tensor in self._tensors.items():
+            self.tensor(name, *tensor.shape)
+
     def fingerprint(self, tokenizer_digest: str) -> str:
         """A hash of the weights that were handed out. Plugins are tied to it, so it must never change.
 

@@ -15,8 +15,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from plugat.encoder.device import to_device
-from plugat.plugin.module import Module
+from plugat.device import to_device
+from plugat.parts.module import Module
 
 Indices = NDArray[np.int64]
 

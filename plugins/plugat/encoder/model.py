@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from plugat.device import to_device
 from plugat.encoder.adapters import adapt
 from plugat.encoder.attention import Attention
 from plugat.encoder.blend import Blend
-from plugat.encoder.device import to_device
 from plugat.encoder.layout import Layout
 from plugat.encoder.linear import Linear, in_blocks, pad_rows
-from plugat.plugin.module import Module
+from plugat.parts.module import Module
 from plugat.reading.windows import Window
 
 

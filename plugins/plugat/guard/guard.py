@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from plugat.errors import InputError, PluginError
 from plugat.guard import characters, contacts, direction, encodings, language
@@ -22,6 +22,10 @@ from plugat.guard.tricks.words import Vocabulary
 from plugat.guard.words.budget import Budget
 from plugat.guard.words.search import search_words
 from plugat.guard.words.speller import Speller, speller_of
+
+if TYPE_CHECKING:
+    from plugat.manifest import Manifest
+    from plugat.part import Arrays, Stored
 
 Rule = Callable[[str, Tables], Iterator[Edit]]
 
@@ -193,6 +197,18 @@ class Guard:
             notes.add(odd_words, made, unread)
             if edits:
                 draft.apply(edits)
+
+    def to_arrays(self) -> "Arrays":
+        import numpy as np  # here, since `plugat --help` imports this module
+
+        return {"guard": np.frombuffer(self.to_bytes(), np.uint8)}
+
+    @classmethod
+    def from_arrays(cls, stored: "Stored", manifest: "Manifest") -> Self:
+        return cls.from_bytes(stored.take("guard", "uint8", None).tobytes())
+
+    def summary(self) -> dict[str, object]:
+        return {"languages": self.languages, "repairs": self.repairs}
 
     def to_bytes(self) -> bytes:
         """Everything that decides an answer, so that no upgrade of a library can change one."""

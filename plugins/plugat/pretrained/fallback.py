@@ -1,18 +1,22 @@
-"""Reading a model through `transformers`, for the files that we do not read ourselves.
+"""Loading through `transformers`: files that we do not read ourselves, and models that we do not run.
 
 `transformers` knows every older format and default. Importing it takes seconds, so only these functions do.
 """
 
 import importlib.util
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
+from unittest import mock
 
+import tokenizers
 import torch
 
 from plugat.encoder.checkpoint import Checkpoint
 from plugat.errors import ModelError, PlugatError
 from plugat.pretrained.files import ModelFiles
+from plugat.pretrained.python_tokenizer import PythonTokenizer
 from plugat.pretrained.tokenizer import SavedTokenizer
 
 SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spm.model", "spiece.model")
@@ -25,45 +29,58 @@ def read_config(files: ModelFiles) -> dict[str, Any]:
         return transformers.PretrainedConfig.get_config_dict(files.name, revision=files.revision)[0]
 
 
-def read_checkpoint(files: ModelFiles) -> Checkpoint:
+def load_network(
+    name: str,
+    revision: str | None,
+    *,
+    auto_class: str = "AutoModelForSequenceClassification",
+    **settings: Any,
+) -> tuple[Any, list[str]]:
+    """A float32 model, and the names of the weights that it lacked. `settings` change its config.
+
+    No code from the hub is ever run: neither the repository's own, nor a kernel.
+    """
     import transformers
 
-    with loading(files.name):
-        model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
-            files.name,
-            revision=files.revision,
-            trust_remote_code=False,
-            dtype=torch.float32,
-            output_loading_info=True,
+    options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+    # A few models fetch kernels as they are built, and only this variable stops them.
+    with loading(name), mock.patch.dict(os.environ, USE_HUB_KERNELS="NO"):
+        config = transformers.AutoConfig.from_pretrained(name, **options, **settings)
+        # A config.json can name a kernel on the hub as its implementation.
+        config._attn_implementation = config._experts_implementation = None
+        network, report = getattr(transformers, auto_class).from_pretrained(
+            name, config=config, dtype=torch.float32, use_kernels=False, output_loading_info=True, **options
         )
-    if missing := sorted(report["missing_keys"]):
+    return network, sorted(report["missing_keys"])
+
+
+def load_tokenizer(name: str, revision: str | None) -> Any:
+    import transformers
+
+    with loading(name):
+        return transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+
+
+def read_classifier(files: ModelFiles) -> tuple[Any, Checkpoint]:
+    network, missing = load_network(files.name, files.revision)
+    if missing:
         raise ModelError(
             f"{files.name} has no trained classifier: {missing[0]} would be random. Fine-tune it first."
         )
-    return Checkpoint(model.config.to_dict(), dict(model.named_parameters()))
+    return network, Checkpoint(network.config.to_dict(), dict(network.named_parameters()))
 
 
 def read_tokenizer(files: ModelFiles) -> SavedTokenizer:
-    import transformers
-
-    with loading(files.name):
-        try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                files.name, revision=files.revision, trust_remote_code=False
-            )
-        except Exception:
-            _explain_sentencepiece(files)
-            raise
-    if not tokenizer.is_fast:
-        raise ModelError(
-            f"{files.name} uses {type(tokenizer).__name__}, which exists only in Python. plugat needs a "
-            "tokenizer that the `tokenizers` library runs. `plugat evaluate --with-transformers` can still "
-            "attack this model."
-        )
+    try:
+        tokenizer = load_tokenizer(files.name, files.revision)
+    except ModelError:
+        _explain_sentencepiece(files)
+        raise
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise ModelError(f"{files.name} has no tokenizer. Save its tokenizer beside it with save_pretrained.")
+    backend = tokenizer.backend_tokenizer if tokenizer.is_fast else PythonTokenizer(tokenizer)
     return SavedTokenizer(
-        tokenizer.backend_tokenizer,
+        cast(tokenizers.Tokenizer, backend),
         token_types="token_type_ids" in tokenizer.model_input_names,
         max_tokens=tokenizer.model_max_length,
     )

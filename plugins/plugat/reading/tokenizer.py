@@ -13,11 +13,11 @@ import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
-from plugat.plugin.lexicon import WORD, Lexicon
+from plugat.parts.lexicon import WORD, Lexicon
 from plugat.reading.windows import Window
 
 if TYPE_CHECKING:
-    from plugat.plugin.file import Plugin
+    from plugat.plugin import Plugin
 
 Ids = NDArray[np.int64]
 
@@ -51,9 +51,10 @@ class Tokenizer:
     """
 
     def __init__(self, backend: tokenizers.Tokenizer, *, vocabulary_size: int, token_types: bool) -> None:
-        self.backend = backend
-        backend.no_padding()
-        backend.no_truncation()
+        self.backend, self.token_types = backend, token_types
+        if isinstance(backend, tokenizers.Tokenizer):
+            backend.no_padding()
+            backend.no_truncation()
         samples = {False: backend.encode("a"), True: backend.encode("a", "b")}
         self._templates = {pair: _template(sample, token_types) for pair, sample in samples.items()}
         self.vocabulary_size = vocabulary_size
@@ -73,21 +74,21 @@ class Tokenizer:
         vocabulary = sorted(self.backend.get_vocab(with_added_tokens=True).items())
         return hashlib.sha256(json.dumps([vocabulary, self._ids("The Café is OPEN.")]).encode()).hexdigest()
 
-    def encode(self, texts: Sequence[str], plugins: Sequence["Plugin | None"]) -> list[Ids]:
+    def encode(self, texts: Sequence[str], plugin: "Plugin | None" = None) -> list[Ids]:
         """Each text's tokens, with no special ones around them. A word of its lexicon becomes a single id.
 
         Under a guard, a control token that was typed, such as "[SEP]", is spelt out as ordinary text.
         """
-        return [tokens.ids for tokens in self.tokenize(texts, plugins)]
+        return [tokens.ids for tokens in self.tokenize(texts, plugin)]
 
-    def tokenize(self, texts: Sequence[str], plugins: Sequence["Plugin | None"]) -> list[Tokens]:
-        """`encode`, with each token's end where a plugin has a lexicon or a review rule."""
+    def tokenize(self, texts: Sequence[str], plugin: "Plugin | None") -> list[Tokens]:
+        """`encode`, with each token's end if the plugin has a lexicon or can hold a text."""
         # Offsets are not always needed, and the fast call leaves them out.
-        has_offsets = any(plugin and (plugin.lexicon or plugin.review) for plugin in plugins)
+        has_offsets = bool(plugin and (plugin.lexicon or plugin.suspecting))
         encode = self.backend.encode_batch if has_offsets else self.backend.encode_batch_fast
         encodings = encode([_encodable(text) for text in texts], add_special_tokens=False)
         found = []
-        for text, encoding, plugin in zip(texts, encodings, plugins, strict=True):
+        for text, encoding in zip(texts, encodings, strict=True):
             ids = encoding.ids  # each read of it makes a new list
             if plugin and (has_offsets or (plugin.guard and not self._controls.keys().isdisjoint(ids))):
                 found.append(Tokens(*self._tokens(text, plugin, encoding if has_offsets else None).T))
@@ -185,7 +186,7 @@ def _encodable(text: str) -> str:
 
 def _template(sample: tokenizers.Encoding, token_types: bool) -> list[_Slot]:
     """Read the template off a tokenised sample."""
-    types = sample.type_ids if token_types else [0] * len(sample)
+    types = sample.type_ids if token_types else [0] * len(sample.ids)
     slots: list[_Slot] = []
     for slot in map(_Slot, sample.ids, types, sample.sequence_ids):
         if slot.text is None or not slots or slots[-1].text != slot.text:

@@ -2,16 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plugat.task import Floats
+
 if TYPE_CHECKING:
-    from plugat.plugin.file import Plugin
+    from plugat.parts.module import Module
+    from plugat.plugin import Plugin
+    from plugat.review.detector import Detector
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Window:
     """Token ids, special ones included. Id `vocabulary size + i` is word i of the plugin's lexicon."""
 
@@ -20,8 +24,14 @@ class Window:
     plugin: "Plugin | None" = None
     # For each text of the input: the number of the first of its tokens that is here, and where those lie.
     parts: tuple[tuple[int, slice], ...] = ((0, slice(0, 0)),)
-    # If the plugin has a review rule, `Classifier.score` leaves its detector's logit for each token here.
-    suspicion: NDArray[np.float32] | None = None
+
+    @property
+    def module(self) -> "Module | None":
+        return self.plugin.module if self.plugin else None
+
+    @property
+    def detector(self) -> "Detector | None":
+        return self.plugin.review.detector if self.plugin and self.plugin.review else None
 
     @property
     def last(self) -> slice:
@@ -30,6 +40,13 @@ class Window:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+
+class Scored(NamedTuple):
+    """What the model makes of a window."""
+
+    logits: Floats  # [outputs]
+    suspicion: Floats | None = None  # of each token, if the window has a detector
 
 
 def cover(first: int, second: int, *, room: int) -> list[tuple[slice, slice]]:

@@ -1,15 +1,19 @@
 """Remembering what was worked out under a review rule, without keeping the rule in memory."""
 
+from __future__ import annotations
+
 import functools
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Concatenate, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar, cast
 
-from plugat.plugin.review import ReviewRule
+if TYPE_CHECKING:
+    from plugat.review.rule import ReviewRule
+
 
 P = ParamSpec("P")
 R = TypeVar("R")
-UnderRule = Callable[Concatenate[ReviewRule, P], R]
+UnderRule = Callable[Concatenate["ReviewRule", P], R]
 
 
 def remembered(entries: int) -> Callable[[UnderRule[P, R]], UnderRule[P, R]]:

@@ -4,17 +4,22 @@ A disguise on top of a typo leaves the guard no reading. But few words speak for
 garbled word can be compared loosely with each of them.
 """
 
+from __future__ import annotations
+
 import itertools
 import re
 from difflib import SequenceMatcher
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from plugat.guard.tables import LONGEST_WORD
 from plugat.guard.words.oddities import SCAFFOLDING
 from plugat.guard.words.speller import Speller
-from plugat.plugin.review import ReviewRule
 from plugat.review.caching import remembered
+
+if TYPE_CHECKING:
+    from plugat.review.rule import ReviewRule
 
 MOST_WORDS, LEAST_LEAN = 100, 0.3  # of those that are compared with
 LEAST_LIKENESS = 0.7  # the share of their letters that two words have in common, in order

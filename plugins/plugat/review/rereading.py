@@ -1,12 +1,17 @@
 """The reading of a text's doubtful words that is worst for its label."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from plugat.guard.words.speller import Speller
-from plugat.plugin.review import ReviewRule
 from plugat.review.lookalikes import lookalikes
 from plugat.review.words import Word, entry_form
+
+if TYPE_CHECKING:
+    from plugat.review.rule import ReviewRule
 
 # All in powers of ten, as a word's odds are.
 LEAN_WEIGHT = 1.5  # what a reading gains by leaning fully against the label

@@ -4,27 +4,33 @@ Evidence is summed over the worst run of words. A sum over the whole text would 
 could be diluted with padding.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from plugat.plugin.review import ReviewRule
 from plugat.review.words import Word, entry_form
+from plugat.task import Labels
+
+if TYPE_CHECKING:
+    from plugat.review.rule import ReviewRule
 
 STRETCH_WORDS = 40  # in a run
 SLIGHT_LEAN = 0.15  # a word speaks for a label by how far its lean passes this
 
 
-def tamper_score(words: list[Word], keys: list[str], rule: ReviewRule, watch: int | None) -> float:
+def tamper_score(words: list[Word], keys: list[str], rule: ReviewRule, harmful: Labels) -> float:
     """`words` are the odd ones, and `keys` are those of all.
 
-    Honest people misspell too, but seldom among words that speak for the watched label. So such words
+    Honest people misspell too, but seldom among words that speak for a harmful label. So such words
     multiply the score. An attacker who disguises them as well has to tamper more.
     """
     settings = rule.settings
     count = min(len(keys), settings.usual_words)
     score = tamper_of(words, count, odd_from=settings.odd_from, word_chars=settings.word_chars)
-    if score and watch is not None and settings.watched_weight:
-        score *= 1 + settings.watched_weight * _speaking_for(watch, keys, rule)
+    if score and harmful and settings.watched_weight:
+        score *= 1 + settings.watched_weight * max(_speaking_for(label, keys, rule) for label in harmful)
     return max(0.0, score - settings.usual_tamper)
 
 

@@ -1,13 +1,17 @@
 """How likely it is that each word of a text was tampered with."""
 
+from __future__ import annotations
+
 import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from plugat.case import Case
 from plugat.guard import Doubt, Repaired
 from plugat.guard.draft import Span
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, lookup_form
@@ -15,11 +19,26 @@ from plugat.guard.words import honest
 from plugat.guard.words.oddities import SCAFFOLDING
 from plugat.guard.words.speller import PIECE, Speller
 from plugat.guard.words.typos import one_edit_away
-from plugat.plugin.review import CLUES, ReviewRule
-from plugat.reading.texts import Reading
 from plugat.review.caching import remembered
 from plugat.review.shapes import shapes_in
 from plugat.task import Floats
+
+if TYPE_CHECKING:
+    from plugat.review.rule import ReviewRule
+
+# What is known of each word. A larger value is always more suspicious.
+CLUES = (
+    "detector",
+    "rarity",
+    "gibberish",
+    "unknown",
+    "jumbled",
+    "repaired",
+    "disguised",
+    "dressed",
+    "near_spelling",
+    "loaded_spelling",
+)
 
 OWN_SHARE = 0.7  # a word's chance is this much its share of the training data, and the rest its general one
 USUAL_SURPRISE = 5.0  # in powers of ten. A word counts as rare by how far it passes this.
@@ -53,15 +72,13 @@ class Word:
         return bool(self.clues[CLUES.index("unknown")])
 
 
-def examine(reading: Reading, rule: ReviewRule, *, least: float) -> tuple[list[Word], list[str]]:
-    """The words whose odds reach `least`, and the keys of all words. The windows must have been scored."""
-    assert reading.plugin is not None
-    assert reading.plugin.guard is not None
-    speller, found, all_keys = reading.plugin.guard.speller, list[Word](), list[str]()
-    for part, repaired in enumerate(reading.texts):
+def examine(case: Case, rule: ReviewRule, *, least: float) -> tuple[list[Word], list[str]]:
+    """The words whose odds reach `least`, and the keys of all words."""
+    speller, found, all_keys = case.speller, list[Word](), list[str]()
+    for part, repaired in enumerate(case.reading.texts):
         units, misshapen = _with_odd_shapes(list(_units(repaired, speller)), repaired.text, rule, speller)
         keys = [lookup_form(repaired.text[start:end]) for (start, end), _ in units]
-        detected = _detected(reading, part, [span for span, _ in units])
+        detected = _detected(case, part, [span for span, _ in units])
         # First the cheap clues, and the most that the others can be. That rules most words out.
         clues = np.array(
             [
@@ -130,18 +147,18 @@ def _with_odd_shapes(
     return units, [at for at, (span, _) in enumerate(units) if span in marked] if marked else []
 
 
-def _detected(reading: Reading, part: int, spans: list[Span]) -> list[float]:
+def _detected(case: Case, part: int, spans: list[Span]) -> list[float]:
     """The detector's mean logit over each word's tokens, in all the windows that hold them."""
     if not spans:
         return []
-    ends = reading.tokens[part].ends
+    reading, ends = case.reading, case.reading.tokens[part].ends
     assert ends is not None
     sums, counts = np.zeros(len(ends) + 1), np.zeros(len(ends) + 1)
-    for window in reading.windows[: reading.repaired_windows]:
-        assert window.suspicion is not None
+    for window, (_, suspicion) in zip(reading.windows[: reading.repaired_windows], case.scored, strict=False):
+        assert suspicion is not None
         first, held = window.parts[part]
         tokens = slice(first + 1, first + 1 + held.stop - held.start)
-        sums[tokens] += window.suspicion[held]
+        sums[tokens] += suspicion[held]
         counts[tokens] += 1
     firsts, lasts = np.searchsorted(ends, np.array(spans).T, side="right")
     lasts = np.minimum(np.maximum(lasts, firsts + 1), len(ends))  # a word may be only part of a token

@@ -10,7 +10,7 @@ from plugat_attacks.report.markup import Run, differences
 
 if TYPE_CHECKING:
     from plugat import Plugin
-    from plugat.review.verdict import Verdict
+    from plugat.case import Verdict
 
 
 class Edit(BaseModel):

@@ -69,7 +69,7 @@ class PredictRequest(BaseModel):
 class Prediction(BaseModel):
     """With `--hide-scores`, only the admin key gets the optional fields, and true `repairs` and `windows`."""
 
-    label: str
+    label: str | None = Field(description="Null if a multi-label model gives no label.")
     score: float | None = None
     scores: dict[str, float] | None = Field(None, description="After the plugin's temperature.")
     logits: list[float] | None = None
@@ -80,6 +80,7 @@ class Prediction(BaseModel):
     review: bool = Field(description="The label is in doubt, and a person should look at the text.")
     tamper: float | None = Field(None, description="How disguised the text looks. 0 without a review rule.")
     reasons: list[str] | None = Field(None, description=f"For the review: any of {', '.join(REASONS)}.")
+    held_for: list[str] | None = Field(None, description="The harmful labels that it is suspected of.")
 
 
 class PredictResponse(BaseModel):

@@ -16,7 +16,7 @@ from plugat_service.storage.kept_texts import Capture
 
 if TYPE_CHECKING:
     from plugat import Classifier, Plugin
-    from plugat.review.verdict import Verdict
+    from plugat.case import Verdict
 
 MAX_MARKED_CHARS = 10_000
 _SECONDS = 2.0  # in one request. A text that it does not reach is marked in the next.

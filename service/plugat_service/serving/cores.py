@@ -22,7 +22,7 @@ class Cores:
     def __init__(self, device: "torch.device", *, extra: int) -> None:
         import torch
 
-        from plugat.encoder import threads
+        from plugat import threads
 
         self.count = threads.worker_count(device)
         self._all_cores = ThreadPoolExecutor(1, "model")

@@ -6,21 +6,19 @@ flood of large requests fills only its own lane. Nothing here is thread-safe: th
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from plugat.task import Floats
 from plugat_service.errors import OverloadedError, TooLargeError
 from plugat_service.serving.inputs import Inputs
 
 if TYPE_CHECKING:
-    from plugat import Plugin, Prediction
-    from plugat.reading.texts import Reading
-    from plugat.reading.windows import Window
-    from plugat.review.verdict import PendingVerdicts
+    from plugat import Plugin
+    from plugat.defense import Decision, Lockstep
+    from plugat.policy import Policy
+    from plugat.reading.windows import Scored, Window
 
 _SHORT_TOKENS = 128  # a message
 _MEDIUM_TOKENS = 1024  # a review or an e-mail
@@ -33,33 +31,32 @@ _TOKENS_PER_REQUEST = 16  # so that a limit on tokens also limits a flood of emp
 class Work:
     """One request on its way through a lane. First its texts are read, then their windows are scored.
 
-    If a review rule then wants second readings, their windows take the place of the first ones.
+    If the defense then asks for second readings, their windows take the place of the first ones.
     """
 
     inputs: Inputs
     plugin: "Plugin | None"
+    policy: "Policy"
     lane: "Lane"
     may_outgrow_lane: bool  # its size was guessed, and its tokens must be counted before it is read
-    answer: "Future[list[Prediction]]" = field(default_factory=Future)
+    answer: "Future[list[Decision]]" = field(default_factory=Future)
     tokens: int = 0  # its part of the lane's total
-    readings: "list[Reading]" = field(default_factory=list)
+    texts_read: int = 0
+    defense: "Lockstep[Decision] | None" = None
     windows: "list[Window]" = field(default_factory=list)
     taken: int = 0  # how many of the windows have gone into batches
-    scored: int = 0  # how many have come back
-    logits: dict[int, Floats] = field(default_factory=dict)  # by the index of their first window
-    pending: "PendingVerdicts | None" = None  # what waits for the second readings
+    scored: "dict[int, Scored]" = field(default_factory=dict)  # those that have come back, by their index
 
     def set_tokens(self, tokens: int) -> None:
         self.lane.tokens += tokens - self.tokens
         self.tokens = tokens
 
-    def add_logits(self, windows: range, logits: Floats) -> Floats | None:
-        """Returns those of all its windows, in order, once the last have come back."""
-        self.logits[windows.start] = logits
-        self.scored += len(logits)
-        if self.scored < len(self.windows):
+    def add_scored(self, windows: range, scored: "Sequence[Scored]") -> "list[Scored] | None":
+        """Returns all its windows' results, in order, once the last have come back."""
+        self.scored.update(zip(windows, scored, strict=True))
+        if len(self.scored) < len(self.windows):
             return None
-        return np.concatenate([self.logits[start] for start in sorted(self.logits)])
+        return [self.scored[index] for index in range(len(self.windows))]
 
 
 Batch = dict[Work, range]  # the indices of the windows that each request has in it
@@ -81,23 +78,13 @@ class Lane:
                 f"The queue is full: {self.limit:,} tokens are waiting (--max-queue-tokens). Try again."
             )
 
-    def add_readings(self, work: Work, readings: "list[Reading]") -> None:
-        """Queue the request for its next texts to be read, or for the model if those were the last."""
-        work.readings += readings
-        if len(work.readings) < len(work.inputs.texts):
-            self.unread.append(work)
-            return
-        self._set_windows(work, [window for reading in work.readings for window in reading.windows])
-        self.ready.append(work)
-
-    def add_second_readings(self, work: Work, pending: "PendingVerdicts") -> None:
-        """Queue the request for the model again. It has waited once, so it goes first."""
-        work.pending = pending
-        self._set_windows(work, pending.windows)
-        self.ready.appendleft(work)
-
-    def _set_windows(self, work: Work, windows: "list[Window]") -> None:
-        work.windows, work.taken, work.scored, work.logits = windows, 0, 0, {}
+    def add_windows(self, work: Work, windows: "list[Window]") -> None:
+        """Queue the request for the model. One that has waited for it before goes first."""
+        if work.windows:
+            self.ready.appendleft(work)
+        else:
+            self.ready.append(work)
+        work.windows, work.taken, work.scored = windows, 0, {}
         tokens = sum(map(len, windows))
         work.set_tokens(tokens + _TOKENS_PER_REQUEST)
         self.ready_tokens += tokens
@@ -129,8 +116,7 @@ class Lane:
             self.unread.remove(work)
         work.set_tokens(0)
         # A request and its future refer to each other, so these would stay until the next full collection.
-        work.inputs, work.readings, work.windows, work.logits = Inputs([]), [], [], {}
-        work.pending = None
+        work.inputs, work.defense, work.windows, work.scored = Inputs([]), None, [], {}
 
 
 class Lanes:
@@ -145,13 +131,13 @@ class Lanes:
         """Of callers' requests. The spare lane is left out."""
         return sum(lane.tokens for lane in self.by_size)
 
-    def admit(self, inputs: Inputs, plugin: "Plugin | None", *, spare: bool) -> Work:
+    def admit(self, inputs: Inputs, plugin: "Plugin | None", policy: "Policy", *, spare: bool) -> Work:
         """Queue a request by the size that its length suggests."""
         length = sum(len(text.encode(errors="replace")) for text in inputs.strings())
         special = _TOKENS_PER_TEXT * len(inputs.texts)
         guess = length // _BYTES_PER_TOKEN + special
         lane = self._lane_with_room(guess, spare=spare)
-        work = Work(inputs, plugin, lane, may_outgrow_lane=length + special > lane.max_size)
+        work = Work(inputs, plugin, policy, lane, may_outgrow_lane=length + special > lane.max_size)
         work.set_tokens(guess + _TOKENS_PER_REQUEST)
         lane.unread.append(work)
         return work

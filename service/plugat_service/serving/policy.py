@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from plugat.errors import InputError
-from plugat.prediction import Prediction
 from plugat.task import Task
 from plugat_service.errors import ForbiddenError
 from plugat_service.rollout import BASE
 from plugat_service.serving.inputs import Inputs
 
 if TYPE_CHECKING:
-    from plugat import Plugin
+    pass
 
 
 def check_pinned(inputs: Inputs, plugin_id: str | None, *, default: str | None) -> None:
@@ -43,31 +42,3 @@ def read_label_map(entries: Sequence[str], task: Task) -> dict[str, tuple[str, .
             raise InputError(f"--label-map: a name is missing in {entry!r}. Write it as toxic=TOXICITY,hate.")
         names[label] = (*names.get(label, ()), *new)
     return names
-
-
-def watched_label(task: Task, plugin: "Plugin | None", watch: str | None) -> str | None:
-    """The request's, or else the plugin's, under the name that this model gives it."""
-    if watch is not None:
-        return task.labels[task.index(watch)]
-    if plugin is not None and plugin.manifest.watch is not None:
-        return task.labels[plugin.manifest.labels.index(plugin.manifest.watch)]
-    return None
-
-
-def without_scores(prediction: Prediction, task: Task) -> Prediction:
-    """Only the verdict. A label that is given scores 1, and the others 0.
-
-    It is built from nothing, so that a field that is added to Prediction stays hidden.
-    """
-    scores = {label: float(label in prediction.labels) for label in task.labels}
-    return Prediction(
-        label=prediction.label,
-        score=scores[prediction.label],
-        scores=scores,
-        logits=list(scores.values())[-task.outputs :],
-        labels=prediction.labels,
-        windows=1,  # a repaired text is also read as it came, so the true count would betray a repair
-        repairs=[],
-        truncated=prediction.truncated,
-        review=prediction.review,
-    )

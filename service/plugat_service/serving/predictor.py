@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from plugat.errors import PlugatError
+from plugat.policy import Policy
 from plugat.prediction import Prediction
 from plugat.task import Task
 from plugat_service.config import Config
@@ -17,7 +18,7 @@ from plugat_service.metrics import Metrics
 from plugat_service.rollout import BASE, VersionOrBase, split_id
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.plugin_cache import PluginCache
-from plugat_service.serving.policy import check_pinned, read_label_map, watched_label, without_scores
+from plugat_service.serving.policy import check_pinned, read_label_map
 from plugat_service.serving.probing import ProbingDetector
 from plugat_service.serving.probing.marking import mark_probing
 from plugat_service.serving.scheduler import Scheduler
@@ -88,7 +89,7 @@ class Predictor:
             check_pinned(inputs, plugin_id, default=config.default_plugin)
         history, target, shadow, plugin = await self._load(plugin_id, sender.routing_key)
         harmful = self._harmful(plugin, inputs)
-        predictions = await asyncio.wrap_future(self._scheduler.submit(inputs, plugin))
+        predictions = await self._predictions(inputs, plugin)
         answered_by = traffic_id(history.name, target)
         # Before probing, which is no difference between plugins.
         compared = self._count_reviews_as_watched(predictions, harmful)
@@ -105,7 +106,9 @@ class Predictor:
         else:
             report({})
         if hidden := config.hide_scores and not sender.is_admin:
-            predictions = [without_scores(prediction, self._task) for prediction in predictions]
+            predictions = [
+                self._policy(plugin, inputs).without_scores(prediction) for prediction in predictions
+            ]
         return Answer(None if target == BASE else answered_by, plugin, predictions, hidden, harmful)
 
     async def ask(self, inputs: Inputs, plugin_id: str) -> tuple[str, list[Prediction]]:
@@ -115,7 +118,7 @@ class Predictor:
         if "@" not in plugin_id:
             target = history.require_rollout().live
         plugin = await self._plugin(history, target)
-        predictions = await asyncio.wrap_future(self._scheduler.submit(inputs, plugin))
+        predictions = await self._predictions(inputs, plugin)
         harmful = self._harmful(plugin, inputs)
         return traffic_id(history.name, target), self._count_reviews_as_watched(predictions, harmful)
 
@@ -154,6 +157,16 @@ class Predictor:
         rollout = history.require_rollout()
         return history, rollout.choose(name, routing_key), rollout.shadow
 
+    def _policy(self, plugin: "Plugin | None", inputs: Inputs) -> Policy:
+        manifest = plugin.manifest if plugin else None
+        return Policy.of(self._task, manifest, harmful=list(self.label_map), watch=inputs.watch)
+
+    async def _predictions(
+        self, inputs: Inputs, plugin: "Plugin | None", *, spare: bool = False
+    ) -> list[Prediction]:
+        answer = self._scheduler.submit(inputs, plugin, self._policy(plugin, inputs), spare=spare)
+        return [decision.prediction for decision in await asyncio.wrap_future(answer)]
+
     def _check_limits(self, inputs: Inputs) -> None:
         limits = self._config.limits
         if len(inputs.texts) > limits.max_texts:
@@ -185,8 +198,7 @@ class Predictor:
             return predictions
 
         async def predict(text: str) -> Prediction:
-            answer = self._scheduler.submit(Inputs([text], watch=inputs.watch), plugin)
-            return (await asyncio.wrap_future(answer))[0]
+            return (await self._predictions(Inputs([text], watch=inputs.watch), plugin))[0]
 
         harmful = self._harmful(plugin, inputs)
         # Texts that are judged in different ways are kept apart, or passing in one way would clear a text.
@@ -202,8 +214,8 @@ class Predictor:
         )
 
     def _harmful(self, plugin: "Plugin | None", inputs: Inputs) -> dict[str, tuple[str, ...]]:
-        watched = watched_label(self._task, plugin, inputs.watch)
-        return self.label_map if watched is None else {watched: (watched.lower(),), **self.label_map}
+        names = self._policy(plugin, inputs).harmful_names
+        return {label: self.label_map.get(label, (label.lower(),)) for label in names}
 
     def _warn_of_no_harmful_label(self, plugin_id: str) -> None:
         policy = self._config.policy
@@ -217,8 +229,8 @@ class Predictor:
     ) -> list[Prediction]:
         if not (self._config.policy.review_as_watched and harmful):
             return predictions
-        label = next(iter(harmful))
-        return [each.counted_as(label, multi_label=self._task.multi_label) for each in predictions]
+        policy = Policy(self._task, tuple(map(self._task.index, harmful)), review_as_watched=True)
+        return [policy.for_our_clients(each) for each in predictions]
 
     def _report_doubts(
         self,
@@ -249,7 +261,7 @@ class Predictor:
         async def compare() -> None:
             try:
                 plugin = await self._plugin(history, target)
-                predictions = await asyncio.wrap_future(self._scheduler.submit(inputs, plugin, spare=True))
+                predictions = await self._predictions(inputs, plugin, spare=True)
             except Exception as error:
                 if not isinstance(error, PlugatError):
                     log("shadow failed", level=logging.ERROR, error=error)

@@ -20,7 +20,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-from plugat.task import Floats
+from plugat.defense import Decision, Lockstep, defend
+from plugat.policy import Policy
+from plugat.reading.texts import as_inputs
 from plugat_service.errors import OverloadedError, UnavailableError
 from plugat_service.metrics import Metrics
 from plugat_service.serving.cores import Cores, Reader
@@ -29,8 +31,8 @@ from plugat_service.serving.isolation import DEVICE_FAILED, IsolatedModel
 from plugat_service.serving.lanes import Batch, Lane, Lanes, Work
 
 if TYPE_CHECKING:
-    from plugat import Classifier, Plugin, Prediction
-    from plugat.review.verdict import PendingVerdicts
+    from plugat import Classifier, Plugin
+    from plugat.reading.windows import Scored
 
 _READ_CHARS = 1000  # of one request, before the next request has its turn
 _READ_S = 0.02  # a reading step takes further requests for this long
@@ -77,20 +79,21 @@ class Scheduler:
             raise UnavailableError(DEVICE_FAILED)
 
     def submit(
-        self, inputs: Inputs, plugin: "Plugin | None", *, spare: bool = False
-    ) -> "Future[list[Prediction]]":
+        self, inputs: Inputs, plugin: "Plugin | None", policy: Policy | None = None, *, spare: bool = False
+    ) -> Future[list[Decision]]:
         """Queue at least one text, or raise OverloadedError. Cancel the future to drop the remaining work.
 
         The future raises that error too, if the texts prove to belong in a lane that is full.
-        `spare` work is refused while callers are queueing.
+        `spare` work is refused while callers are queueing. The policy is by default the plugin's own.
         """
+        policy = policy or self._model.policy(plugin, watch=inputs.watch)
         with self._lock:
             waiting = self.lanes.waiting_tokens
             if spare and waiting > self._max_batch_tokens:
                 raise OverloadedError("Predictions are waiting, so there is no time to spare. Try again.")
             if waiting or self.lanes.spare.tokens:
                 self._crowded_until = time.monotonic() + _CROWDED_S
-            work = self.lanes.admit(inputs, plugin, spare=spare)
+            work = self.lanes.admit(inputs, plugin, policy, spare=spare)
             work.answer.add_done_callback(lambda _: self._remove(work))
             self._start_steps()
         return work.answer
@@ -211,34 +214,35 @@ class Scheduler:
                     self._start_steps()
                     return
                 work = activity.lane.unread.popleft()
-                inputs, start = work.inputs, len(work.readings)
+                inputs = work.inputs
             try:
                 if work.may_outgrow_lane:
                     self._count(work, inputs.strings())
                 else:
-                    self._read_part(work, inputs.part(start, chars=_READ_CHARS))
+                    self._read_part(work, inputs.part(work.texts_read, chars=_READ_CHARS))
             except Exception as error:
                 _settle(work, error)
 
     def _count(self, work: Work, texts: list[str]) -> None:
-        tokens = sum(map(len, self._model.tokenizer.encode(texts, [None] * len(texts))))
+        tokens = sum(map(len, self._model.tokenizer.encode(texts)))
         with self._lock:
             if not work.answer.done():
                 self.lanes.resize(work, tokens)
                 self._start_steps()
 
     def _read_part(self, work: Work, part: Inputs) -> None:
-        readings = self._model.read(
-            part.texts,
-            plugin=work.plugin,
-            text_pairs=part.text_pairs,
-            watch=part.watch,
-            truncate=part.truncate,
-        )
+        reader = self._model.reader(work.plugin, work.policy, truncate=part.truncate)
+        defense = work.defense or Lockstep()
+        defense.start(defend(as_inputs(part.texts, part.text_pairs), reader, work.policy))
         with self._lock:
-            if not work.answer.done():
-                work.lane.add_readings(work, readings)
-                self._start_steps()
+            if work.answer.done():
+                return
+            work.defense, work.texts_read = defense, work.texts_read + len(part.texts)
+            if work.texts_read < len(work.inputs.texts):
+                work.lane.unread.append(work)
+            else:
+                work.lane.add_windows(work, defense.windows)
+            self._start_steps()
 
     def _run(self, activity: _Activity, batch: Batch) -> None:
         started = time.monotonic()
@@ -258,38 +262,38 @@ class Scheduler:
         for work, answer in answers.items():
             _settle(work, answer)
 
-    def _answer(self, batch: Batch) -> "dict[Work, list[Prediction] | Exception]":
+    def _answer(self, batch: Batch) -> dict[Work, list[Decision] | Exception]:
         """Score a batch. Returns the answer or the error of each request that ends with it."""
         with self._lock:
             windows = {w: w.windows[at.start : at.stop] for w, at in batch.items() if not w.answer.done()}
-        results = self._isolated.score(list(windows.values()))
-        failed, read_once, ended = {}, {}, dict[Work, "tuple[PendingVerdicts, Floats | None]"]()
-        with self._lock:
-            for work, logits in zip(windows, results, strict=True):
-                if isinstance(logits, Exception):
-                    failed[work] = logits
-                elif not work.answer.done() and (whole := work.add_logits(batch[work], logits)) is not None:
-                    if work.pending:
-                        ended[work] = (work.pending, whole)
-                    else:
-                        read_once[work] = (work.readings, whole)
-        for work, pending in zip(read_once, self._isolated.examine(list(read_once.values())), strict=True):
-            if isinstance(pending, Exception):
-                failed[work] = pending
-            elif pending.windows:
-                self._read_again(work, pending)
-            else:
-                ended[work] = (pending, None)
-        return dict(zip(ended, self._isolated.conclude(list(ended.values())), strict=True)) | failed
+        answers: dict[Work, list[Decision] | Exception] = {}
+        for work, scored in zip(windows, self._isolated.score(list(windows.values())), strict=True):
+            try:
+                if isinstance(scored, Exception):
+                    raise scored
+                if decisions := self._continue_defense(work, batch[work], scored):
+                    answers[work] = decisions
+            except Exception as error:
+                answers[work] = error
+        return answers
 
-    def _read_again(self, work: Work, pending: "PendingVerdicts") -> None:
-        """In a later batch, since one of their own would be small, and would hold up this one's answers."""
+    def _continue_defense(self, work: Work, windows: range, scored: "list[Scored]") -> list[Decision] | None:
+        """The request's decisions, if these were the last windows that it needed."""
+        with self._lock:
+            defense = work.defense
+            if defense is None or (whole := work.add_scored(windows, scored)) is None:
+                return None
+        defense.send(whole)
+        if not (second_readings := defense.windows):
+            return defense.results
+        # They go in a later batch. One of their own would be small, and would hold up this one's answers.
         with self._lock:
             if not work.answer.done():
-                work.lane.add_second_readings(work, pending)
+                work.lane.add_windows(work, second_readings)
+        return None
 
 
-def _settle(work: Work, answer: "list[Prediction] | Exception") -> None:
+def _settle(work: Work, answer: list[Decision] | Exception) -> None:
     with suppress(InvalidStateError):  # it was cancelled meanwhile
         if isinstance(answer, Exception):
             work.answer.set_exception(answer)

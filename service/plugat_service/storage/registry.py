@@ -18,7 +18,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from plugat.errors import PluginError
-from plugat.plugin.manifest import MAX_HEADER_BYTES, Manifest, read_document
+from plugat.manifest import MAX_HEADER_BYTES, Manifest, read_document
 from plugat_service.errors import DamagedError, StoreError, is_disk_full
 from plugat_service.rollout import BASE, NAME, check_name, split_id
 from plugat_service.storage.revisions import ROLLOUT_FOR_BASE, PluginHistory, Revision, Version

@@ -11,7 +11,7 @@ import torch
 
 from plugat import Classifier, DataError, Example, IncompatiblePluginError, InputError, Plugin
 from plugat.data import read_examples
-from plugat.plugin.lexicon import Lexicon
+from plugat.parts.lexicon import Lexicon
 from plugat_attacks import Settings, evaluate
 from plugat_attacks.edits.masked_lm import MaskedLM
 from plugat_attacks.evaluation.sample import balanced

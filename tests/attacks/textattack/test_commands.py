@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from plugat import InputError, Plugin
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
 from plugat_attacks.textattack import Referee
 from tests.service.harness import hosted
 from tests.tiny import GOOD, random_plugin, review_rows

@@ -36,9 +36,7 @@ def test_each_text_of_a_batch_has_its_own_blend(model):
     np.testing.assert_allclose(model.logits(TEXTS, plugin=plugins), alone, atol=1e-5)
 
 
-def test_a_file_keeps_its_blend_and_tells_older_readers(model):
+def test_a_file_keeps_its_blend(model):
     stored = Plugin.from_bytes(blended(random_plugin(model, guard=False), 0.3).to_bytes())
 
-    assert (stored.module.blend, stored.manifest.requires) == (0.3, ("blend",))
-    assert stored.manifest.to_dict()["format"] == 2
-    assert stored.only().manifest.to_dict()["format"] == 1
+    assert stored.module.blend == 0.3

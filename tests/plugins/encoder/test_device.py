@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from plugat import InputError
-from plugat.encoder.device import choose_device
+from plugat.device import choose_device
 
 
 @pytest.fixture

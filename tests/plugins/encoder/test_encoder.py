@@ -11,11 +11,16 @@ from hypothesis import strategies as st
 
 from plugat import Classifier, Plugin
 from plugat.encoder import attention
-from plugat.encoder.device import choose_device
 from plugat.encoder.precision import _largest_weight
-from plugat.plugin.module import Module
-from plugat.pretrained import load_pretrained
-from tests.tiny import FAMILIES, build_model, fingerprint_through_transformers, random_plugin
+from plugat.parts.module import Module
+from tests.tiny import (
+    FAMILIES,
+    build_model,
+    fingerprint_through_transformers,
+    first_windows,
+    in_float16,
+    random_plugin,
+)
 
 TEXTS = ["the film was great", "", "dull", "what a story , so awful ! " * 7, "the [PAD] was lovely", "zq9 ü"]
 PAIRS = ["so boring", "great", "the music was superb today", "a", "we thought", "film"]
@@ -122,7 +127,7 @@ def test_a_plugin_takes_none_of_the_window(member):
 
 def test_gradients_match_transformers(folder, member):
     reference = transformers.AutoModelForSequenceClassification.from_pretrained(folder).eval()
-    [window] = member.read(["what a story , so awful"])[0].windows
+    [window] = member.first_windows(["what a story , so awful"])[0].windows
     ours, theirs = (member.embed([window]).requires_grad_() for _ in range(2))
 
     member.forward([window], ours)[0, 1].backward()
@@ -137,7 +142,7 @@ def test_a_module_is_what_its_equations_say(tmp_path, rank):
     model = Classifier.load(build_model(tmp_path), device="cpu")
     bert = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path).eval()
     plugin = random_plugin(model, rank=rank, guard=False)
-    ids = torch.from_numpy(model.read(TEXTS[:1])[0].windows[0].ids)
+    ids = torch.from_numpy(model.first_windows(TEXTS[:1])[0].windows[0].ids)
 
     x = torch.cat([bert.bert.embeddings(ids[None])[0], bert.bert.embeddings.LayerNorm(plugin.module.tokens)])
     for depth, (layer, prefixes) in enumerate(
@@ -193,7 +198,7 @@ def test_reduced_precision_stays_close_and_has_gradients(folder, member, precisi
     if precision == "int8" and not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         pytest.skip("int8 needs an x86 processor")
     reduced, plugins = Classifier.load(folder, device="cpu", precision=precision), mixed_plugins(member)
-    windows = [reading.windows[0] for reading in member.read(TEXTS, plugin=plugins)]
+    windows = first_windows(member, TEXTS, plugins)
     gradients = []
     for each in (member, reduced):
         embeddings = each.embed(windows).requires_grad_()
@@ -213,10 +218,10 @@ def test_reduced_precision_stays_close_and_has_gradients(folder, member, precisi
 def test_small_gradients_survive_float16(tmp_path, device):
     folder, gradients = build_model(tmp_path), []
     for precision in ("float32", "float16"):
-        # Directly, since `load` keeps float16 for CUDA.
-        pretrained = load_pretrained(str(folder), revision=None, labels=None)
-        model = Classifier(pretrained, device=choose_device(device), precision=precision)
-        windows = model.read(TEXTS[:1])[0].windows
+        model = (
+            in_float16(folder, device) if precision == "float16" else Classifier.load(folder, device=device)
+        )
+        windows = model.first_windows(TEXTS[:1])[0].windows
         embeddings = model.embed(windows).requires_grad_()
         (1e-9 * model.forward(windows, embeddings)[0, 0]).backward()
         gradients.append(1e9 * embeddings.grad.flatten())

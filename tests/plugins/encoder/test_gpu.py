@@ -10,9 +10,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from plugat import Classifier, Plugin
 from plugat.encoder import attention
-from plugat.plugin.lexicon import Lexicon
-from plugat.pretrained import load_pretrained
-from tests.tiny import FAMILIES, build_model, random_plugin
+from plugat.parts.lexicon import Lexicon
+from tests.tiny import FAMILIES, build_model, first_windows, in_float16, random_plugin, window_logits
 
 TEXTS = ["the film was great", "", "what a story , so awful ! " * 7, "great", "so dull"]
 
@@ -30,7 +29,7 @@ def windows_of(model):
         first,
         random_plugin(model, seed=3, tokens=4, prefixes=0, rank=5, guard=False),
     ]
-    return [reading.windows[0] for reading in model.read(TEXTS, plugin=plugins)]
+    return first_windows(model, TEXTS, plugins)
 
 
 class Operators(TorchDispatchMode):
@@ -50,8 +49,7 @@ class Operators(TorchDispatchMode):
 def test_a_batch_never_waits_for_its_device(tmp_path, family, monkeypatch):
     """The meta device has shapes and no values, so reading anything back from it raises."""
     monkeypatch.setattr(attention, "_has_flash", lambda device: True)
-    pretrained = load_pretrained(str(build_model(tmp_path, family=family)), revision=None, labels=None)
-    model = Classifier(pretrained, device=torch.device("meta"), precision="float16")
+    model = in_float16(build_model(tmp_path, family=family), "meta")
     windows = windows_of(model)
     model.forward(windows, model.embed(windows))  # each module is copied over once
 
@@ -79,24 +77,24 @@ def test_variable_length_attention_is_given_each_texts_own_keys(model, monkeypat
         return [torch.cat([functional.scaled_dot_product_attention(*each).transpose(0, 1) for each in texts])]
 
     windows = windows_of(model)
-    expected = model.score(windows)
+    expected = window_logits(model, windows)
     monkeypatch.setattr(model.encoder, "attend_at_once", True)
     monkeypatch.setattr(attention, "_suits_flash", lambda q, kv: True)
     monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", flash)
 
-    np.testing.assert_allclose(model.score(windows), expected, atol=1e-4)
+    np.testing.assert_allclose(window_logits(model, windows), expected, atol=1e-4)
     assert calls == [sum(map(len, windows)) + 2 + 2 + 4, len(TEXTS)]  # then the first tokens only
 
 
 def test_adapters_of_any_ranks_are_the_same_in_a_padded_batch(model, monkeypatch):
     windows = windows_of(model)
-    expected = model.score(windows)
+    expected = window_logits(model, windows)
     monkeypatch.setattr(model.encoder, "attend_at_once", True)
 
-    alone = np.concatenate([model.score([window]) for window in windows])
+    alone = np.concatenate([window_logits(model, [window]) for window in windows])
 
     np.testing.assert_allclose(alone, expected, atol=1e-4)
-    np.testing.assert_allclose(model.score(windows), expected, atol=1e-4)
+    np.testing.assert_allclose(window_logits(model, windows), expected, atol=1e-4)
 
 
 def test_padded_attention_has_the_same_gradients(model, monkeypatch):
@@ -112,7 +110,7 @@ def test_padded_attention_has_the_same_gradients(model, monkeypatch):
 @needs_cuda
 def test_cuda_is_not_synchronised_inside_a_batch(model, model_dir):
     on_gpu, windows = Classifier.load(model_dir, device="cuda", precision="auto"), windows_of(model)
-    on_gpu.score(windows)
+    window_logits(on_gpu, windows)
 
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -121,7 +119,7 @@ def test_cuda_is_not_synchronised_inside_a_batch(model, model_dir):
         torch.cuda.set_sync_debug_mode("default")
 
     assert on_gpu.precision == "float16"
-    np.testing.assert_allclose(logits.cpu().numpy(), model.score(windows), atol=0.05)
+    np.testing.assert_allclose(logits.cpu().numpy(), window_logits(model, windows), atol=0.05)
 
 
 @needs_cuda
@@ -129,6 +127,6 @@ def test_on_cuda_a_texts_scores_do_not_move_with_its_batch(model_dir):
     model = Classifier.load(model_dir, device="cuda", precision="float16")
     windows = windows_of(model)
 
-    alone = np.concatenate([model.score([window]) for window in windows])
+    alone = np.concatenate([window_logits(model, [window]) for window in windows])
 
-    np.testing.assert_allclose(model.score(windows), alone, atol=0.02)
+    np.testing.assert_allclose(window_logits(model, windows), alone, atol=0.02)

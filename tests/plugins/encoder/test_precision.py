@@ -60,7 +60,7 @@ def test_a_texts_scores_do_not_move_with_its_batch(model_dir, precision):
 
     alone = np.concatenate([model.logits([t], plugin=p) for t, p in zip(TEXTS, plugins, strict=True)])
 
-    assert sum(len(reading.windows[0]) for reading in model.read(TEXTS)) > linear.BLOCK_ROWS
+    assert sum(len(reading.windows[0]) for reading in model.first_windows(TEXTS)) > linear.BLOCK_ROWS
     np.testing.assert_allclose(model.logits(TEXTS, plugin=plugins), alone, atol=1e-3)
 
 

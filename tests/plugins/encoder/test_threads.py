@@ -10,8 +10,8 @@ import torch
 from plugat import Classifier
 from plugat.encoder.adapters import adapt
 from plugat.encoder.layout import Layout
-from plugat.encoder.threads import pool
-from plugat.plugin.module import Module
+from plugat.parts.module import Module
+from plugat.threads import pool
 from tests.tiny import random_plugin
 
 TEXTS = [" ".join(["the film was great", "a dull story"] * (1 + n % 8)) for n in range(61)]
@@ -20,13 +20,13 @@ TEXTS = [" ".join(["the film was great", "a dull story"] * (1 + n % 8)) for n in
 @pytest.fixture
 def batches(model, monkeypatch, two_threads):
     """Each forward pass: its tokens, its thread, and how many threads torch had there."""
-    seen, forward = [], model.forward
+    seen, run = [], model.backend.run
 
-    def spy(windows, embeddings, **options):
-        seen.append((len(embeddings), threading.current_thread(), torch.get_num_threads()))
-        return forward(windows, embeddings, **options)
+    def spy(windows, **options):
+        seen.append((sum(map(len, windows)), threading.current_thread(), torch.get_num_threads()))
+        return run(windows, **options)
 
-    monkeypatch.setattr(model, "forward", spy)
+    monkeypatch.setattr(model.backend, "run", spy)
     return seen
 
 
@@ -51,7 +51,7 @@ def test_a_lone_text_gets_every_core_and_so_do_later_threads(model, batches):
 def test_work_goes_on_after_the_main_thread_has_ended():
     script = """
 import threading
-from plugat.encoder.threads import side_by_side
+from plugat.threads import side_by_side
 def work():
     threading.main_thread().join()
     print(side_by_side(abs, [-1, -2], workers=2))

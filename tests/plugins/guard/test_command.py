@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from plugat import Plugin
 from plugat.errors import InputError
 from plugat.guard import Guard
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
 from plugat_cli.main import cli
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from plugat import InputError, Plugin, PluginError
 from plugat.guard import Guard
 from plugat.guard.tricks.trick import MAX_TRICKS, Change, Trick, from_json
+from plugat.manifest import Manifest
 from plugat.plugin import manifest
-from plugat.plugin.manifest import Manifest
 
 LETTERS = Trick(
     tuple(Change(*pair, "anywhere", 1.0) for pair in {"a": "q", "e": "ii", "o": "%", "t": "k"}.items())

@@ -7,8 +7,8 @@ import safetensors.numpy
 import torch
 
 from plugat import Classifier, IncompatiblePluginError, Plugin, PluginError
-from plugat.plugin.lexicon import Lexicon
-from plugat.plugin.manifest import Manifest, read_manifest
+from plugat.manifest import Manifest, read_manifest
+from plugat.parts.lexicon import Lexicon
 from tests.tiny import build_model, build_tokenizer, random_plugin
 
 TEXTS = ["the film was grеat", "a lousy story", "so dull"]
@@ -66,7 +66,7 @@ def test_a_part_alone_is_not_judged_by_what_was_fitted_to_the_whole(model, plugi
         (lambda a, m: a["module.tokens"].fill(np.nan), "not finite"),
         (lambda a, m: a["module.prefixes"].fill(np.inf), "not finite"),
         (lambda a, m: a["lexicon.tokens"].fill(10**6), "outside its model's vocabulary"),
-        (lambda a, m: a.update({"lexicon.weights": np.ones((1, 1), "float32")}), "different sizes"),
+        (lambda a, m: a.update({"lexicon.weights": np.ones((1, 1), "float32")}), "'lexicon.weights' is"),
         (lambda a, m: a["module.tokens"].fill(0.5), "checksum"),
         (lambda a, m: a.pop("module.adapters"), "checksum"),
         (
@@ -75,12 +75,12 @@ def test_a_part_alone_is_not_judged_by_what_was_fitted_to_the_whole(model, plugi
         ),
         (lambda a, m: m.update(failed=True), "checksum"),
         (lambda a, m: m.pop("checksum"), "checksum"),
-        (lambda a, m: m.update(format=3), "format 3.*Upgrade plugat"),
+        (lambda a, m: m.update(format=4), "format 4.*Upgrade plugat"),
         (lambda a, m: m.update(format=0), "does not exist"),
-        (lambda a, m: m.update(format=2, requires=["telepathy"], labels=0), "'telepathy'.*Upgrade plugat"),
+        (lambda a, m: m.update(parts=["telepathy"]), "'telepathy'.*Upgrade plugat"),
         (lambda a, m: m.update(labels="ab"), "malformed 'labels'"),
         (lambda a, m: m["base"].pop("layers"), "malformed 'layers'"),
-        (lambda a, m: m.update(watch="spam"), "watched label"),
+        (lambda a, m: m.update(watch=["spam"]), "watched label"),
         (lambda a, m: m.update(temperature=0), "temperature"),
         (lambda a, m: m.update(window_tokens=1), "window"),
         (lambda a, m: m.update(metrics={"x": float("nan")}), "header is damaged"),
@@ -131,7 +131,7 @@ def test_the_fingerprint_follows_weights_and_tokenizer_not_the_path_or_precision
 
 def test_a_plugin_for_another_base_is_refused_by_name_unless_transferred(plugin, tmp_path):
     other = Classifier.load(build_model(tmp_path / "other", labels=("a", "b", "c")))
-    with pytest.raises(IncompatiblePluginError, match=r"made for 'tiny-reviews'.*but 'other'.*transfer"):
+    with pytest.raises(IncompatiblePluginError, match=r"made for 'tiny-reviews'.*but 'other'.*refit"):
         other.predict(TEXTS, plugin=plugin)
 
     moved = Plugin.from_bytes(other.transfer(plugin).to_bytes())

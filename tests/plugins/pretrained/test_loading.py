@@ -31,11 +31,10 @@ def configure(folder, **changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "gpt2"}, "is a 'gpt2' model. plugat runs these: bert,"),
+        ({"model_type": "gpt2"}, "no trained classifier"),
         ({"model_type": None}, "does not say what architecture"),
         ({"quantization_config": {"load_in_8bit": True}}, "saved quantised"),
         ({"architectures": ["BertForTokenClassification"]}, "no trained classifier"),
-        ({"position_embedding_type": "relative_key"}, "position_embedding_type"),
         ({"problem_type": "regression"}, "numbers, not labels"),
         ({"hidden_size": 16}, "Cannot load the model"),
     ],
@@ -45,6 +44,11 @@ def test_a_model_that_would_run_wrongly_is_refused(folder, changes, message):
 
     with pytest.raises(ModelError, match=message):
         Classifier.load(folder)
+
+
+@pytest.mark.parametrize("changes", [{"position_embedding_type": "relative_key_query"}, {"is_decoder": True}])
+def test_a_variant_that_our_encoder_would_run_wrongly_is_left_to_transformers(changes, tmp_path):
+    assert not Classifier.load(build_model(tmp_path, **changes)).runs_modules
 
 
 def test_a_checkpoint_with_no_head_is_refused_whatever_its_config_claims(folder):

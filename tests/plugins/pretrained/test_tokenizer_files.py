@@ -12,7 +12,7 @@ import transformers
 
 from plugat import Classifier, ModelError
 from plugat.encoder.checkpoint import UnusualFilesError
-from plugat.plugin.lexicon import Lexicon
+from plugat.parts.lexicon import Lexicon
 from plugat.pretrained.files import ModelFiles
 from plugat.pretrained.tokenizer import read_tokenizer
 from plugat.reading.tokenizer import Tokenizer
@@ -36,7 +36,7 @@ def assert_same_as_transformers(name):
     assert ours.backend.get_vocab() == theirs.get_vocab()
     assert min(saved.max_tokens, 1e9) == min(theirs.model_max_length, 1e9)
     for texts in [*zip(TEXTS), TEXTS[:2]]:
-        tokens, expected = ours.encode(texts, [None] * len(texts)), theirs(*texts)
+        tokens, expected = ours.encode(texts), theirs(*texts)
         window = ours.assemble(tokens, None)
         assert window.ids.tolist() == expected["input_ids"]
         if config["model_type"] != "distilbert":  # it has no use for token types
@@ -108,7 +108,7 @@ def test_settings_that_would_change_tokenizer_json_are_left_to_transformers(fold
 
     with pytest.raises(UnusualFilesError):
         read_tokenizer(ModelFiles(str(folder), None), {"model_type": "bert"})
-    windows = [reading.windows[0] for reading in Classifier.load(folder).read(TEXTS)]
+    windows = [reading.windows[0] for reading in Classifier.load(folder).first_windows(TEXTS)]
     assert [window.ids.tolist() for window in windows] == reference(folder)(TEXTS)["input_ids"]
 
 
@@ -142,7 +142,7 @@ def sentencepiece_file(request, tmp_path):
 def test_a_tokenizer_saved_only_for_sentencepiece_is_read(sentencepiece_file):
     text, model = "the film was great", Classifier.load(sentencepiece_file.parent)
 
-    [ids] = model.tokenizer.encode([text], [None])
+    [ids] = model.tokenizer.encode([text])
 
     pieces = sentencepiece.SentencePieceProcessor(str(sentencepiece_file)).encode(text, out_type=str)
     assert [model.tokenizer.backend.id_to_token(each) for each in ids] == pieces
@@ -156,18 +156,6 @@ def test_an_unreadable_sentencepiece_file_gets_advice_that_helps(sentencepiece_f
     monkeypatch.setitem(sys.modules, "sentencepiece", None)
     with pytest.raises(ModelError, match="pip install sentencepiece protobuf"):
         Classifier.load(sentencepiece_file.parent)
-
-
-def test_a_tokenizer_that_exists_only_in_python_is_refused_by_name(folder):
-    (folder / "tokenizer.json").unlink()
-    (folder / "vocab.txt").write_text("film 1\n")
-    (folder / "bpe.codes").write_text("f i 1\n")
-    write(folder, {"tokenizer_config.json": {"tokenizer_class": "BertweetTokenizer"}})
-
-    with pytest.raises(
-        ModelError, match=r"BertweetTokenizer, which exists only in Python.*--with-transformers"
-    ):
-        Classifier.load(folder)
 
 
 @pytest.mark.real_model
@@ -189,5 +177,5 @@ def test_real_tokenizers_are_read_directly_and_give_the_ids_of_transformers(name
     ours = assert_same_as_transformers(name)
 
     plugin = SimpleNamespace(lexicon=Lexicon(("splendiferous",), None, None), guard=None)
-    [merged] = ours.encode(["so splendiferous."], [plugin])
+    [merged] = ours.encode(["so splendiferous."], plugin)
     assert [token == ours.vocabulary_size for token in merged] == [False, True, False]

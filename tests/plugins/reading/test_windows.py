@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugat import Classifier, InputError, Plugin
+from plugat import InputError, Plugin
 from plugat.guard import Guard
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
 from plugat.reading.windows import cover
-from tests.tiny import build_model, random_plugin
+from tests.tiny import random_plugin
 
 PADDED = "the film was great . " * 60 + "the film was awful . " * 13
 
@@ -81,20 +81,6 @@ def test_with_watch_a_repair_cannot_erase_evidence(model):
             max(as_it_came.scores[label], repaired.scores[label]), abs=1e-5
         )
     assert as_it_came.logits != repaired.logits
-
-
-def test_watching_one_of_many_labels_leaves_the_others_averaged(tmp_path):
-    model = Classifier.load(build_model(tmp_path, labels="abc", problem_type="multi_label_classification"))
-    windows = model.score(model.read([PADDED])[0].windows)
-    guarded = Plugin(Manifest(model.base, model.labels), guard=Guard.build())
-
-    [logits] = model.logits([PADDED], watch="b")
-    [disguised] = model.logits(["so terriblе"], plugin=guarded, watch="b")
-
-    np.testing.assert_allclose(
-        logits, [windows[:, 0].mean(), windows[:, 1].max(), windows[:, 2].mean()], atol=1e-5
-    )
-    np.testing.assert_allclose(disguised[::2], model.logits(["so terrible"])[0, ::2], atol=1e-5)
 
 
 @pytest.mark.parametrize("text", ["", " ", "\0", "a \ud800 b", "👩‍🔬" * 200])

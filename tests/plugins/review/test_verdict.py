@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from plugat import Classifier, InputError, Pipeline, Plugin, PluginError
-from plugat.plugin.review import CLUES, Detector
+from plugat.review.detector import Detector
 from plugat.review.tamper import tamper_of
-from plugat.review.words import Word, examine
+from plugat.review.words import CLUES, Word, examine
 from tests.tiny import build_model, random_plugin, reviewing_plugin, with_review_rule
 
 # The guard leaves a word in backticks, and the model makes nothing of this one.
@@ -89,7 +89,7 @@ def test_with_a_watched_label_only_texts_that_would_pass_are_reviewed(model):
     assert [answer.review for answer in model.predict(texts, plugin=plugin)] == [False, True]
     counted = model.predict(texts, plugin=plugin, review_as_watched=True)
     assert [(answer.label, answer.review) for answer in counted] == [("NEGATIVE", False), ("NEGATIVE", True)]
-    with pytest.raises(InputError, match="watched label"):
+    with pytest.raises(InputError, match="harmful label"):
         model.predict(texts, plugin=plugin.replace(watch=None), review_as_watched=True)
 
 
@@ -116,14 +116,6 @@ def test_plugins_with_different_rules_share_a_batch_and_none_sees_anothers(model
     assert len({p.tamper for p in together[10:15]}) > 2
 
 
-def test_logits_from_elsewhere_still_get_a_verdict(model, plugin):
-    logits = model.score(model.read([HIDDEN], plugin=plugin)[0].windows)
-
-    answer = model.conclude(model.read([HIDDEN], plugin=plugin)[0], logits)
-
-    assert answer == model.predict([HIDDEN], plugin=plugin)[0]
-
-
 @pytest.mark.parametrize(
     "head",
     [
@@ -134,7 +126,7 @@ def test_logits_from_elsewhere_still_get_a_verdict(model, plugin):
 )
 def test_every_kind_of_head_is_judged_by_its_closest_change_of_label(tmp_path, head):
     model = Classifier.load(build_model(tmp_path, fit=True, **head), device="cpu")
-    plugin = reviewing_plugin(model)
+    plugin = reviewing_plugin(model).replace(watch=())
     texts = ["the film was great", "the film was `terirble`", "the film was `wonderufl`"]
 
     honest, *hidden = model.verdicts(texts, plugin=plugin)
@@ -203,7 +195,7 @@ def test_the_file_keeps_the_rule_and_a_part_alone_does_not(model, plugin):
     loaded = Plugin.from_bytes(plugin.to_bytes())
 
     assert model.predict(TEXTS, plugin=loaded) == model.predict(TEXTS, plugin=plugin)
-    assert (loaded.parts, loaded.manifest.requires) == (("guard", "review"), ("guard-2", "review"))
+    assert loaded.parts == ("guard", "review")
     assert with_review_rule(random_plugin(model), model).only("guard", "review").parts == ("guard",)
     with pytest.raises(PluginError, match="without a guard"):
         dataclasses.replace(plugin, guard=None)
@@ -226,10 +218,9 @@ def test_the_pipeline_says_what_is_reviewed_and_can_keep_a_given_label_over_a_ha
     ("word", "is_jumbled"), [("glorp-zib", False), ("glorp'zib", False), ("gl0rp^zib", True)]
 )
 def test_a_hyphen_or_apostrophe_does_not_make_a_word_jumbled(model, plugin, word, is_jumbled):
-    [reading] = model.read([f"the film was {word}"], plugin=plugin)
-    model.score(reading.windows)
+    [decision] = model.decide([f"the film was {word}"], plugin=plugin)
 
-    words, _ = examine(reading, plugin.review, least=-math.inf)
+    words, _ = examine(decision.case, plugin.review, least=-math.inf)
 
     assert any(each.clues[CLUES.index("jumbled")] for each in words) == is_jumbled
 

@@ -3,7 +3,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from plugat import Plugin
 from plugat.guard import Guard
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
 from tests.service.harness import hosted, program
 
 PATIENCE_MS = 120_000  # it only ends a test that has failed

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from plugat import Example, Plugin
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
 from plugat.source import ModelSource
 from plugat_trainer import WeightsRecipe
 from plugat_trainer.baselines import flooding, infobert
@@ -19,7 +19,7 @@ from plugat_trainer.baselines.weights import AllWeights
 from plugat_trainer.methods.ascent import freelb, pgd, plain
 from plugat_trainer.methods.batch import TrainingBatch
 from plugat_trainer.methods.fat import fat
-from tests.tiny import FAMILIES, build_model, build_tokenizer
+from tests.tiny import FAMILIES, build_model, build_tokenizer, window_logits
 
 EXAMPLES = [
     Example("the film was great", (1,)),
@@ -103,7 +103,9 @@ def test_the_model_that_is_trained_is_the_one_that_is_served(tmp_path, family):
 
     logits = weights(batch.windows, batch.x).logits
 
-    torch.testing.assert_close(logits, torch.tensor(batch.model.score(batch.windows)), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        logits, torch.tensor(window_logits(batch.model, batch.windows)), atol=1e-4, rtol=0
+    )
 
 
 def test_plain_is_the_gradient_that_transformers_gives_with_token_types(weights):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from plugat import Example, Plugin
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_cli.training_output import summary
 from plugat_trainer import Recipe, train

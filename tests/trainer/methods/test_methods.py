@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from plugat import Classifier, Example, Plugin
-from plugat.plugin.manifest import Manifest
-from plugat.plugin.module import Module
+from plugat.manifest import Manifest
+from plugat.parts.module import Module
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer import Recipe
 from plugat_trainer.fitting.parameters import ModuleParameters

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from plugat import Classifier, DataError, Example, InputError, Plugin
-from plugat.plugin.review import CLUES
-from plugat.review.verdict import Verdict
+from plugat.case import Verdict
+from plugat.review.rule import CLUES
 from plugat_attacks import Settings, evaluate
 from plugat_trainer import Recipe, train
 from plugat_trainer.review.bar import HonestTexts, least_threat

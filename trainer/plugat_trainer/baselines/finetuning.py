@@ -11,8 +11,8 @@ from typing import Any
 
 from plugat.data import Columns, ExampleSpool, describe
 from plugat.errors import DataError, InputError
-from plugat.plugin.file import Plugin
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
+from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat.source import ModelSource
 from plugat_trainer.baselines.catalogue import ALL_METHODS

@@ -17,7 +17,7 @@ from plugat.classifier import Classifier
 from plugat.encoder.families import FAMILIES
 from plugat.encoder.precision import gradient_precision
 from plugat.errors import ModelError
-from plugat.pretrained import loading
+from plugat.pretrained import load_network, load_tokenizer, loading
 from plugat.reading.windows import Window
 from plugat.source import ModelSource
 from plugat_trainer.methods.network import Network, Trainable
@@ -122,13 +122,8 @@ def _names(labels: Sequence[str]) -> dict[str, Any]:
 
 def _load(source: ModelSource, **config: Any) -> tuple[Any, Any, Sequence[str]]:
     """The model, its tokenizer, and the names of the weights that it had to make up."""
-    options: dict[str, Any] = {"revision": source.revision, "trust_remote_code": False}
-    with loading(source.model):
-        transformer, report = transformers.AutoModelForSequenceClassification.from_pretrained(
-            source.model, dtype=torch.float32, output_loading_info=True, **options, **config
-        )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source.model, **options)
-    return transformer, tokenizer, report["missing_keys"]
+    transformer, missing = load_network(source.model, source.revision, **config)
+    return transformer, load_tokenizer(source.model, source.revision), missing
 
 
 def _save(transformer: Any, tokenizer: Any, folder: Path) -> None:

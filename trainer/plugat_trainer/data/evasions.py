@@ -64,7 +64,7 @@ def label_for_unlabelled(watched: int | None, *, which: str) -> int:
 def within_one_window(model: Classifier, examples: Sequence[Example]) -> list[Example]:
     """Training reads one window. That of a padded evasion would teach that harmless prose is an evasion."""
     readings = (
-        model.read([e.text], text_pairs=[e.text_pair], truncate=True, max_tokens=MAX_TOKENS) for e in examples
+        model.first_windows([e.text], text_pairs=[e.text_pair], max_tokens=MAX_TOKENS) for e in examples
     )
     return [example for example, [reading] in zip(examples, readings, strict=True) if not reading.truncated]
 

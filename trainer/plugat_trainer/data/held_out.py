@@ -6,7 +6,7 @@ import numpy as np
 
 from plugat.classifier import Classifier
 from plugat.example import Example
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
 from plugat.task import Floats, Task
 from plugat_trainer.data.split import DataSplit, labelled

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from plugat.classifier import Classifier
-from plugat.plugin.module import Module
+from plugat.parts.module import Module
 from plugat_trainer.methods.network import ModuleNetwork, Network, Trainable
 
 MLP_WIDTH = 512

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.task import Floats, Task
 from plugat_attacks.evaluation.figures import threshold_at_fpr
 from plugat_attacks.search.goal import marks

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plugat.example import Example
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.task import Floats
 from plugat_attacks import evaluate
 from plugat_attacks.report.results import WORST

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from plugat.example import Example
-from plugat.plugin.file import Plugin
-from plugat.plugin.module import Module
+from plugat.parts.module import Module
+from plugat.plugin import Plugin
 from plugat_attacks import evaluate
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import served

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from plugat.example import Example
 from plugat.guard.tricks.trick import Trick
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.task import Floats
 from plugat_trainer.data.disguises import wearing
 from plugat_trainer.data.held_out import score

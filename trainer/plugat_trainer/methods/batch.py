@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from plugat.classifier import Classifier
-from plugat.encoder.device import to_device
+from plugat.device import to_device
 from plugat.example import Example
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.reading.windows import Window
 from plugat_attacks.search.goal import marks
 from plugat_trainer.data.reading import MAX_TOKENS
@@ -50,8 +50,8 @@ class TrainingBatch:
     def read(self, examples: Sequence[Example]) -> list[Window]:
         """Through the guard and the tokenizer, as when served, and cut to one window each."""
         texts, pairs = [e.text for e in examples], [e.text_pair for e in examples]
-        readings = self.model.read(
-            texts, text_pairs=pairs, plugin=self.plugin, truncate=True, max_tokens=MAX_TOKENS
+        readings = self.model.first_windows(
+            texts, text_pairs=pairs, plugin=self.plugin, max_tokens=MAX_TOKENS
         )
         return [reading.windows[0] for reading in readings]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from plugat.classifier import Classifier
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.methods.ascent import freelb, pgd, plain
 from plugat_trainer.methods.batch import TrainingBatch

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from plugat.encoder.device import to_device
+from plugat.device import to_device
 from plugat.example import Example
 from plugat.reading.windows import Window
 from plugat_attacks.edits.synonyms import Synonyms
@@ -141,7 +141,7 @@ def _repaired(batch: TrainingBatch, text: str) -> str:
 
 def _embed(batch: TrainingBatch, words: list[str]) -> Tensor:
     """The mean embedding of each word's tokens, [words, dim]."""
-    tokens = batch.model.tokenizer.encode([f" {word}" for word in words], [batch.plugin] * len(words))
+    tokens = batch.model.tokenizer.encode([f" {word}" for word in words], batch.plugin)
     ids = np.concatenate(tokens)
     pieces = batch.model.embed([Window(ids, ids, batch.plugin)])
     spans = np.split(np.arange(len(ids)), np.cumsum([len(own) for own in tokens[:-1]], dtype=np.int64))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from plugat.plugin.module import Module
+from plugat.parts.module import Module
 from plugat_trainer.methods.ascent import ascend
 from plugat_trainer.methods.batch import TrainingBatch
 from plugat_trainer.methods.network import ModuleNetwork

@@ -9,7 +9,7 @@ from typing import Protocol
 from torch import Tensor, nn
 
 from plugat.classifier import Classifier
-from plugat.plugin.module import Module
+from plugat.parts.module import Module
 from plugat.reading.windows import Window
 
 

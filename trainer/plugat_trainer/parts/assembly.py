@@ -12,9 +12,9 @@ from plugat.errors import InputError
 from plugat.example import Example
 from plugat.guard import Guard
 from plugat.guard.switches import NEW_IN_VERSION_2, REPAIRS
-from plugat.plugin.file import Plugin
-from plugat.plugin.lexicon import Lexicon
-from plugat.plugin.manifest import Manifest
+from plugat.manifest import Manifest
+from plugat.parts.lexicon import Lexicon
+from plugat.plugin import Plugin
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.data.split import DataSplit
 from plugat_trainer.parts.languages import find_languages
@@ -50,9 +50,8 @@ def inherit(recipe: Recipe, earlier: Plugin, model: Classifier) -> Recipe:
     had_thresholds = old.thresholds or old.transferred_from  # a transfer drops them, but not their rate
     return dataclasses.replace(
         recipe,
-        language=recipe.language
-        or (earlier.guard.languages if earlier.guard and earlier.guard.version > 1 else ()),
-        watch=recipe.watch or (old.watch and model.labels[old.labels.index(old.watch)]),
+        language=recipe.language or (earlier.guard.languages if earlier.guard else ()),
+        watch=recipe.watch or ((old.watch and model.labels[old.labels.index(old.watch[0])]) or None),
         window_tokens=recipe.window_tokens or old.window_tokens,
         target_fpr=recipe.target_fpr or (old.recipe.get("target_fpr") if had_thresholds else None),
         protect=tuple(dict.fromkeys([*old.recipe.get("protect", ()), *recipe.protect])),
@@ -100,7 +99,7 @@ def assemble(
     manifest = Manifest(
         model.base,
         model.labels,
-        watch=watch,
+        watch=(watch,) if watch else None,
         window_tokens=recipe.window_tokens or (_fitted_window(model, dataset.held_out) if watch else None),
         recipe=recipe.to_dict(),
         attacks_seen=tuple(sorted(seen)),
@@ -120,9 +119,7 @@ def _inherited_repairs(guard: Guard | None, recipe: Recipe) -> tuple[str, ...] |
 def _keeps_guard(earlier: Plugin, recipe: Recipe, lexicon: Lexicon | None) -> bool:
     """A guard of version 1 is made again, since only the newer one keeps doubts for a review rule."""
     guard, protected = earlier.guard, set(earlier.manifest.recipe.get("protect", ()))
-    is_same = (
-        guard and guard.version > 1 and (guard.repairs, guard.languages) == (recipe.repairs, recipe.language)
-    )
+    is_same = guard and (guard.repairs, guard.languages) == (recipe.repairs, recipe.language)
     return bool(is_same) and set(recipe.protect) == protected and lexicon in (earlier.lexicon, None)
 
 
@@ -146,9 +143,7 @@ def _control_tokens(model: Classifier, dataset: DataSplit, earlier: Plugin | Non
 
 def _fitted_window(model: Classifier, examples: Sequence[Example]) -> int:
     """A window that holds 95% of the data's texts whole. In a larger one, padding drowns a short text."""
-    readings = model.read(
-        [e.text for e in examples], text_pairs=[e.text_pair for e in examples], truncate=True
-    )
+    readings = model.first_windows([e.text for e in examples], text_pairs=[e.text_pair for e in examples])
     return max(
         math.ceil(np.quantile([len(reading.windows[0]) for reading in readings], 0.95)), MIN_FITTED_WINDOW
     )

@@ -8,7 +8,7 @@ import torch
 
 from plugat.classifier import Classifier
 from plugat.example import Example
-from plugat.plugin.lexicon import WORD, Lexicon
+from plugat.parts.lexicon import WORD, Lexicon
 from plugat_attacks.edits.synonyms import Synonyms
 
 # A rarer word could be a name or a secret, and must leave no trace in a plugin.
@@ -39,7 +39,7 @@ def build_lexicon(model: Classifier, synonyms: Synonyms, counts: Mapping[str, in
     """
     table = {word: found for word, found in synonyms.table.items() if WORD.fullmatch(word)}
     spellings = sorted({*table, *(other for found in table.values() for other in found)})
-    pieces = model.tokenizer.encode([f" {word}" for word in spellings], [None] * len(spellings))
+    pieces = model.tokenizer.encode([f" {word}" for word in spellings])
     special = model.tokenizer.backend.get_added_tokens_decoder()  # the unknown token among them
     token = {
         w: int(ids[0])
@@ -62,7 +62,7 @@ def build_lexicon(model: Classifier, synonyms: Synonyms, counts: Mapping[str, in
     )
     tokens, weights = slots[..., 0].int(), slots[..., 1].float()
     weights /= weights.sum(dim=1, keepdim=True)
-    embeddings = model.encoder.words.weight.cpu()
+    embeddings = model.backend.words.float().cpu()
     means = Lexicon(tuple(mixes), tokens, weights).embed(torch.arange(len(mixes)), embeddings)
     mean_norms = (weights * embeddings.norm(dim=1)[tokens]).sum(dim=1)
     return Lexicon(tuple(mixes), tokens, weights * (mean_norms / means.norm(dim=1).clamp_min(1e-12))[:, None])

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from plugat.case import Verdict
 from plugat.classifier import Classifier
 from plugat.example import Example
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
-from plugat.review.verdict import Verdict
 from plugat.task import Floats
 from plugat_attacks.report.statistics import upper_quantile
 from plugat_attacks.search import engine
@@ -68,13 +69,12 @@ class HonestTexts:
         return max(bar, -1e6) - 1e-3
 
 
-def least_threat(honest: Sequence[Verdict], weights: Floats, rate: float) -> float:
+def least_threat(threats: Floats, is_flipped: NDArray[np.bool_], weights: Floats, rate: float) -> float:
     """The threat from which texts may be read again, so that few honest labels are changed by it.
 
     If such texts took up the whole review rate, the bar would have to let changed labels stand.
     """
-    threats = np.array([verdict.threat if verdict.worst_margin < 0 else -np.inf for verdict in honest])
-    return upper_quantile(threats, FLIPPED_SHARE * rate, weights) + 1e-3
+    return upper_quantile(np.where(is_flipped, threats, -np.inf), FLIPPED_SHARE * rate, weights) + 1e-3
 
 
 def choose_tamper_weight(

@@ -8,16 +8,18 @@ from random import Random
 
 import numpy as np
 
+from plugat.case import Case, Verdict
+from plugat.defense import defend, drive, read_once
 from plugat.example import Example
-from plugat.plugin.file import Plugin
-from plugat.plugin.manifest import ReviewSettings
-from plugat.plugin.review import ReviewRule
+from plugat.manifest import ReviewSettings
+from plugat.plugin import Plugin
 from plugat.progress import Progress
-from plugat.reading.texts import Reading, by_text
-from plugat.review.verdict import Verdict, judge
+from plugat.reading.texts import as_inputs
+from plugat.review.rule import ReviewRule
+from plugat.review.verdict import gather_evidence
 from plugat.review.words import examine
-from plugat.task import Floats
 from plugat_attacks.report.statistics import upper_quantile
+from plugat_attacks.victims.victim import remembered_scores
 from plugat_trainer.data.held_out import correct
 from plugat_trainer.data.review_rows import chosen_rate
 from plugat_trainer.fitting.loop import seeded
@@ -79,7 +81,7 @@ def with_review(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, ReviewFit | N
     weight = choose_tamper_weight(run.model, plugin, _to_attack(run, plugin, rng), honest, run.progress)
     plugin = with_settings(plugin, tamper_weight=weight, bar=honest.bar(weight, rate))
     assert plugin.review is not None
-    sent = honest.margins - weight * honest.tampers < plugin.review.settings.bar
+    sent = plugin.review.settings.slack(honest.margins, honest.tampers) < plugin.review.settings.bar
     fit = ReviewFit(
         texts=len(sent),
         reviewed=float(np.average(sent, weights=honest.weights)),
@@ -113,9 +115,8 @@ def unsure_share(run: TrainingRun, plugin: Plugin, table: WordTable) -> float:
 
 def _reviewable(run: TrainingRun, plugin: Plugin) -> int:
     """How many held-out texts could be reviewed: with a watched label, those that do not get it."""
-    task = run.model.task_for(plugin)
-    watched = run.recipe.watched(task)
-    return sum(watched not in labels for labels in task.decide(run.held_out.logits(plugin)))
+    policy = run.model.policy(plugin)
+    return sum(not policy.flags(labels) for labels in policy.task.decide(run.held_out.logits(plugin)))
 
 
 def _with_word_odds(
@@ -138,7 +139,7 @@ def _with_word_odds(
         rate, bar=0.0, tamper_weight=0.0, odd_from=0.0, reread_from=0.0, word_chars=WORD_CHARS
     )
     rule = ReviewRule(
-        dataclasses.replace(settings, **WHEN_WATCHING) if plugin.manifest.watch else settings,
+        dataclasses.replace(settings, **WHEN_WATCHING) if model.policy(plugin).harmful else settings,
         detector,
         tampering.usual_clue_weights(),
         table.words,
@@ -156,56 +157,55 @@ def _with_word_odds(
 
 def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list[Verdict]]:
     """Set which words count as odd, and which texts are read again. Also the held-out texts' verdicts."""
-    model, examples = run.model, run.held_out.examples
-    scored: list[tuple[Reading, Floats]] = []
-    for start in range(0, len(examples), TEXTS_AT_A_TIME):
-        run.progress(Progress("review: held-out texts", start / len(examples)))
-        chunk = examples[start : start + TEXTS_AT_A_TIME]
-        readings = model.read([e.text for e in chunk], text_pairs=[e.text_pair for e in chunk], plugin=plugin)
-        scored += by_text(readings, model.score([window for each in readings for window in each.windows]))
+    model, examples, weights = run.model, run.held_out.examples, run.held_out.weights
+    policy = model.policy(plugin)
+    inputs = as_inputs([e.text for e in examples], [e.text_pair for e in examples])
+    score = remembered_scores(model)  # the texts are decided under several bars, and scored only once
+    cases: list[Case] = []
+    for start in range(0, len(inputs), TEXTS_AT_A_TIME):
+        run.progress(Progress("review: held-out texts", start / len(inputs)))
+        chunk = inputs[start : start + TEXTS_AT_A_TIME]
+        cases += drive([read_once(chunk, model.reader(plugin, policy), policy)], score)
 
-    def verdicts(under: Plugin, *, reread: bool) -> list[Verdict]:
-        own = [(dataclasses.replace(reading, plugin=under), logits) for reading, logits in scored]
-        return judge(own, model.tokenizer, model.score, reread=reread)
+    def verdicts(under: Plugin) -> list[Verdict]:
+        return [each.verdict for each in drive([defend(inputs, model.reader(under, policy), policy)], score)]
 
     assert plugin.review is not None
-    sample = Random(run.recipe.seed).sample(scored, len(scored))
-    words = (word for reading, _ in sample for word in examine(reading, plugin.review, least=-math.inf)[0])
+    rate, sample = plugin.review.settings.rate, Random(run.recipe.seed).sample(cases, len(cases))
+    words = (word for case in sample for word in examine(case, plugin.review, least=-math.inf)[0])
     odds = [word.odds for word in itertools.islice(words, CLUE_WORDS)]
     odd_from = upper_quantile(np.array(odds or [0.0]), ODD_WORD_SHARE) + 1e-3
-    lengths = np.array([sum(len(each.text.split()) for each in reading.texts) for reading, _ in scored])
+    lengths = np.array([sum(len(each.text.split()) for each in case.reading.texts) for case in cases])
     usual_words = float(np.quantile(lengths, 1 - LONG_SHARE))
     plugin = with_settings(plugin, odd_from=odd_from, reread_from=odd_from, usual_words=usual_words)
-    first = verdicts(plugin, reread=False)
-    # With a watched label the share is of the texts that could be reviewed, as most of real traffic is.
-    costs = run.held_out.weights * [sum(map(len, reading.windows)) for reading, _ in scored]
-    rows = [row for row, verdict in enumerate(first) if verdict.margin < math.inf]
-    threats = np.array([first[row].threat for row in rows])
-    tampers = np.array([first[row].tamper for row in rows])
-    plugin = with_settings(
-        plugin,
-        usual_tamper=upper_quantile(tampers, TAMPERED_SHARE, run.held_out.weights[rows]),
-        reread_from=max(odd_from, upper_quantile(threats, REREAD_SHARE, costs[rows]) + 1e-3),
-    )
-    second = verdicts(plugin, reread=True)
+
     assert plugin.review is not None
-    least = least_threat(
-        [second[row] for row in rows], run.held_out.weights[rows], plugin.review.settings.rate
-    )
-    if least <= plugin.review.settings.reread_from:
-        return plugin, second
+    evidence = [gather_evidence(case, plugin.review) for case in cases]
+    # With a harmful label the share is of the texts that could be reviewed, as most of real traffic is.
+    costs = weights * [sum(map(len, case.reading.windows)) for case in cases]
+    rows = [row for row, each in enumerate(evidence) if each.margin < math.inf]
+    threats = np.array([evidence[row].threat for row in rows])
+    tampers = np.array([evidence[row].tamper for row in rows])
+    reread_from = max(odd_from, upper_quantile(threats, REREAD_SHARE, costs[rows]) + 1e-3)
+    usual_tamper = upper_quantile(tampers, TAMPERED_SHARE, weights[rows])
+    plugin = with_settings(plugin, usual_tamper=usual_tamper, reread_from=reread_from)
+
+    found = verdicts(plugin)
+    is_flipped = np.array([found[row].worst_margin < 0 for row in rows])
+    if (least := least_threat(threats, is_flipped, weights[rows], rate)) <= reread_from:
+        return plugin, found
     plugin = with_settings(plugin, reread_from=least)
-    return plugin, verdicts(plugin, reread=True)
+    return plugin, verdicts(plugin)
 
 
 def _to_attack(run: TrainingRun, plugin: Plugin, rng: Random) -> list[Example]:
     """Short held-out texts that the plugin gets right. With a watched label, only those that have it."""
-    task, held_out = run.model.task_for(plugin), run.held_out
-    watched, right = run.recipe.watched(task), correct(task, held_out.logits(plugin), held_out.examples)
+    policy, held_out = run.model.policy(plugin), run.held_out
+    right = correct(policy.task, held_out.logits(plugin), held_out.examples)
     examples = [
         e
         for e, ok in zip(held_out.examples, right, strict=True)
-        if ok and watched in (None, *(e.labels or ()))
+        if ok and (not policy.harmful or policy.flags(e.labels or ()))
     ]
     return _up_to(
         ATTACKED_WORDS,

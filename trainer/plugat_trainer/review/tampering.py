@@ -13,15 +13,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from plugat.classifier import Classifier
+from plugat.defense import drive, read_once
 from plugat.example import Example
 from plugat.guard.draft import Span
 from plugat.guard.words.speller import Speller
 from plugat.guard.words.typos import one_edit_away
-from plugat.plugin.file import Plugin
-from plugat.plugin.review import CLUES, Detector, ReviewRule
+from plugat.plugin import Plugin
+from plugat.policy import Policy
 from plugat.progress import OnProgress, Progress
-from plugat.reading.texts import Reading
-from plugat.review.words import examine
+from plugat.reading.texts import Input, Reader, as_inputs
+from plugat.review.detector import Detector
+from plugat.review.rule import ReviewRule
+from plugat.review.words import CLUES, examine
 from plugat.task import Floats
 from plugat_attacks.edits import disguises, typos
 from plugat_attacks.edits.synonyms import Synonyms
@@ -141,11 +144,12 @@ def fit_detector(
 ) -> Detector:
     """Learn to tell the tokens of the words that were put in, from their states in the model."""
     states, labels = list[Tensor](), list[float]()
-    for chunk, readings in _read(model, plugin, rows, "review: reading tampered texts", progress):
+    for chunk, inputs in _chunks(rows, "review: reading tampered texts", progress):
+        readings = _first_window(model, plugin).read(inputs)
         windows = [reading.windows[0] for reading in readings]
         found: list[Tensor] = []
         with torch.no_grad():
-            model.forward(windows, model.embed(windows), observe=found.append)
+            model.backend.run(windows, observe=found.append)
         for row, reading, own in zip(chunk, readings, found[0].split([len(w) for w in windows]), strict=True):
             repaired, held = reading.texts[-1], reading.windows[0].last
             ends = model.tokenizer.token_ends(repaired.text, plugin)[: held.stop - held.start].tolist()
@@ -187,10 +191,13 @@ def fit_clue_weights(
     """A logistic regression for each kind of edit. The detector must not have seen `rows`."""
     clues: list[tuple[float, ...]] = []
     kinds: list[str | None] = []
-    for chunk, readings in _read(model, plugin, rows, "review: weighing the clues", progress):
-        model.score([reading.windows[0] for reading in readings])
-        for row, reading in zip(chunk, readings, strict=True):
-            for word in examine(reading, rule, least=-math.inf)[0]:
+    for chunk, inputs in _chunks(rows, "review: weighing the clues", progress):
+        cases = drive(
+            [read_once(inputs, _first_window(model, plugin), Policy(model.task))], model.backend.score
+        )
+        for row, case in zip(chunk, cases, strict=True):
+            reading = case.reading
+            for word in examine(case, rule, least=-math.inf)[0]:
                 if word.part == len(reading.texts) - 1:
                     typed = reading.texts[-1].as_typed(word.span)
                     edits = zip(row.spans, row.kinds, strict=True)
@@ -229,15 +236,17 @@ def _regression(clues: Floats, labels: list[bool], usual: Tensor) -> Floats:
     return weights.detach().numpy()
 
 
-def _read(
-    model: Classifier, plugin: Plugin, rows: Sequence[Tampered], stage: str, progress: OnProgress
-) -> Iterator[tuple[Sequence[Tampered], list[Reading]]]:
-    plugin = plugin.replace(watch=None)  # which would add a window for the text as it came
+def _chunks(
+    rows: Sequence[Tampered], stage: str, progress: OnProgress
+) -> Iterator[tuple[Sequence[Tampered], list[Input]]]:
     for start in range(0, len(rows), TEXTS_AT_A_TIME):
         progress(Progress(stage, start / len(rows)))
         chunk = rows[start : start + TEXTS_AT_A_TIME]
-        texts, pairs = zip(*(query(row.example) for row in chunk), strict=True)
-        yield chunk, model.read(texts, text_pairs=pairs, plugin=plugin, truncate=True)
+        yield chunk, as_inputs([row.example.text for row in chunk], [row.example.text_pair for row in chunk])
+
+
+def _first_window(model: Classifier, plugin: Plugin) -> Reader:
+    return Reader(model.tokenizer, plugin, model.max_tokens, truncate=True)
 
 
 def _overlaps(span: Span, others: Sequence[Span]) -> bool:

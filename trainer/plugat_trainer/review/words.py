@@ -11,7 +11,7 @@ from plugat.example import Example
 from plugat.guard.tables import LONGEST_WORD, lookup_form
 from plugat.guard.words.regions import PUNCTUATION
 from plugat.guard.words.speller import Speller
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.review.shapes import shapes_in
 from plugat.review.words import entry_form
 from plugat.task import Floats

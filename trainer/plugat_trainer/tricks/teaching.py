@@ -6,7 +6,7 @@ from plugat.example import Example
 from plugat.guard import Guard
 from plugat.guard.switches import TRICK
 from plugat.guard.tricks.trick import MAX_TRICKS
-from plugat.plugin.file import Plugin
+from plugat.plugin import Plugin
 from plugat.progress import Progress
 from plugat_trainer.run import TrainingRun
 from plugat_trainer.tricks.learning import learn_tricks

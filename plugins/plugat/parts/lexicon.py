@@ -3,10 +3,16 @@
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import regex
 import torch
 from torch import Tensor
+from torch.nn import functional
+
+from plugat.errors import PluginError
+from plugat.manifest import Manifest
+from plugat.part import Arrays, Stored, word_array
 
 # Whole words only: not the "don" of "don't", nor the "mp" of "mp3". Marks, such as Hindi's vowels, are in
 # them.
@@ -34,4 +40,25 @@ class Lexicon:
         tokens, weights = (
             part[entries].to(embeddings.device, non_blocking=True) for part in (self.tokens, self.weights)
         )
-        return torch.nn.functional.embedding_bag(tokens, embeddings, per_sample_weights=weights, mode="sum")
+        return functional.embedding_bag(
+            tokens, embeddings, per_sample_weights=weights.to(embeddings.dtype), mode="sum"
+        )
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "lexicon.words": word_array(self.words),
+            "lexicon.tokens": self.tokens.numpy(force=True),
+            "lexicon.weights": self.weights.numpy(force=True),
+        }
+
+    @classmethod
+    def from_arrays(cls, stored: Stored, manifest: Manifest) -> Self:
+        words = stored.take_words("lexicon.words")
+        tokens = stored.take("lexicon.tokens", "int32", len(words), None)
+        weights = stored.take("lexicon.weights", "float32", *tokens.shape)
+        if not tokens.size or tokens.min() < 0 or tokens.max() >= manifest.base.vocabulary_size:
+            raise PluginError("The plugin's lexicon names no token, or one outside its model's vocabulary.")
+        return cls(words, torch.from_numpy(tokens), torch.from_numpy(weights))
+
+    def summary(self) -> dict[str, int]:
+        return {"words": len(self.words)}

@@ -2,9 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from plugat.manifest import Manifest
+from plugat.part import Arrays, Stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +41,6 @@ class Module:
     def shape(self) -> dict[str, int]:
         return {"tokens": len(self.tokens), "prefixes": self.prefixes.shape[1], "rank": self.rank}
 
-    @property
-    def requires(self) -> tuple[str, ...]:
-        """The features that a reader of its file must have."""
-        return () if self.blend == 1 else ("blend",)
-
     def map(self, function: Callable[[Tensor], Tensor]) -> "Module":
         adapters = None if self.adapters is None else function(self.adapters)
         return Module(function(self.tokens), function(self.prefixes), adapters, self.blend)
@@ -52,3 +52,24 @@ class Module:
         if device not in self._copies:
             self._copies[device] = self.map(lambda tensor: tensor.to(device))
         return self._copies[device]
+
+    def to_arrays(self) -> Arrays:
+        names = ("module.tokens", "module.prefixes", "module.adapters")
+        arrays = {name: tensor.numpy(force=True) for name, tensor in zip(names, self.tensors, strict=False)}
+        return arrays | {"module.blend": np.array([self.blend], np.float64)}
+
+    @classmethod
+    def from_arrays(cls, stored: Stored, manifest: Manifest) -> Self:
+        def take(name: str, *shape: int | None) -> Tensor:
+            return torch.from_numpy(stored.take(f"module.{name}", "float32", *shape))
+
+        layers, hidden = manifest.base.layers, manifest.base.hidden_size
+        return cls(
+            take("tokens", None, manifest.base.embedding_size),
+            take("prefixes", layers, None, 2, hidden),
+            take("adapters", layers, 2, None, hidden) if "module.adapters" in stored else None,
+            stored.take("module.blend", "float64", 1).item() if "module.blend" in stored else 1.0,
+        )
+
+    def summary(self) -> dict[str, int]:
+        return self.shape

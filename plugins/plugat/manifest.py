@@ -12,17 +12,8 @@ from typing import Any, BinaryIO, get_args, get_origin
 from plugat.errors import PluginError
 from plugat.limits import MIN_WINDOW_TOKENS
 
-# Format 1 has no `requires`, and its readers ignore keys that they do not know. So a plugin that requires
-# anything is written as format 2, which they refuse. From format 2 on, `requires` is all that has to change.
-NEWEST_FORMAT = 2
-FEATURES: tuple[str, ...] = (
-    "blend",
-    "guard-2",
-    "review",
-    "tricks",
-)  # what a plugin may require of this plugat
+FORMAT = 3  # the one that is written. Every earlier one is read.
 METADATA_KEY = "plugat"
-PARTS = ("guard", "lexicon", "module", "review")
 MAX_HEADER_BYTES = 16 * 2**20
 
 
@@ -47,7 +38,7 @@ class Base:
 
 @dataclass(frozen=True)
 class ReviewSettings:
-    """The numbers of a review rule. docs/review.md explains them."""
+    """The numbers of a review rule. docs/how-it-works.md explains them."""
 
     rate: float  # the share of honest texts that it was fitted to send to review
     bar: float  # a label stands if its slack reaches this
@@ -60,6 +51,10 @@ class ReviewSettings:
     word_chars: float = 1e6  # a word of over twice this length counts as several
     unreadable_cost: float = 1.0  # of supposing that a word hides any word at all, in powers of ten
 
+    def slack(self, margin: Any, tamper: Any) -> Any:
+        """What is left of a label's margin after the penalty for tampering. They may be arrays."""
+        return margin - self.tamper_weight * tamper
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -68,7 +63,7 @@ class Manifest:
     base: Base
     labels: tuple[str, ...]
     parts: tuple[str, ...] = ()
-    watch: str | None = None
+    watch: tuple[str, ...] | None = None  # the harmful labels; None leaves them to the labels' names
     window_tokens: int | None = None  # read long texts in windows this small, not the model's largest
     temperature: float = 1.0
     thresholds: Mapping[str, float] = field(default_factory=dict)
@@ -78,29 +73,43 @@ class Manifest:
     failed: bool = False  # it failed its gate; metrics["failures"] says why
     job_id: str | None = None
     transferred_from: str | None = None
-    requires: tuple[str, ...] = ()  # features without which it would give other answers
     review: ReviewSettings | None = None
-    control_tokens: tuple[
-        str, ...
-    ] = ()  # those that the training data uses, such as "[SEP]"; others are text
+    control_tokens: tuple[str, ...] = ()  # that the training data uses, such as "[SEP]". Others are text.
+    format: int = FORMAT  # of the file that it was read from
 
-    def moved_to(self, base: Base, labels: tuple[str, ...]) -> "Manifest":
+    def __post_init__(self) -> None:
+        if isinstance(self.watch, str):
+            object.__setattr__(self, "watch", (self.watch,))
+
+    def moved_to(self, base: Base, labels: tuple[str, ...], *, dropped: tuple[str, ...] = ()) -> "Manifest":
         """For another model, without what was fitted to this one's scores or measured on it.
 
-        The watched label is found by its name. If all the labels have new names, it is found by its place.
+        `dropped` are the parts that the plugin loses. Harmful labels are found by their names. If all the
+        labels have new names, they are found by their places.
         """
         names = {label.casefold(): label for label in labels}
         if len(labels) == len(self.labels) and not any(old.casefold() in names for old in self.labels):
             names = {old.casefold(): new for old, new in zip(self.labels, labels, strict=True)}
-        watch = self.watch if self.watch in (None, *labels) else names.get(str(self.watch).casefold())
+        found = {old: old if old in labels else names.get(old.casefold()) for old in self.watch or ()}
+        lost = [
+            *(["its thresholds"] if self.thresholds else []),
+            *(f"its {part} part" for part in dropped),
+            *(f"its harmful label {old}" for old, new in found.items() if new is None),
+        ]
+        failures = list(self.metrics.get("failures", ())) if self.failed else []
+        if lost:
+            failures.append(
+                f"The transfer dropped {' and '.join(lost)}. Run `plugat refit` to fit them again."
+            )
         return Manifest(
             base,
             labels,
-            watch=watch,
+            watch=(tuple(filter(None, found.values())) or None) if self.watch else self.watch,
             window_tokens=self.window_tokens,
             recipe=self.recipe,
+            metrics={"failures": failures} if failures else {},
             attacks_seen=self.attacks_seen,
-            failed=self.failed,
+            failed=self.failed or bool(lost),
             transferred_from=self.base.name,
             control_tokens=self.control_tokens,
         )
@@ -108,31 +117,26 @@ class Manifest:
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON values."""
         plain: dict[str, Any] = json.loads(json.dumps(dataclasses.asdict(self)))
-        return {"format": NEWEST_FORMAT if self.requires else 1, **plain}
+        return plain
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> "Manifest":
         version = _checked(document.get("format"), int, "format")
         if version < 1:
             raise PluginError(f"The plugin has format {version}, which does not exist.")
-        if version > NEWEST_FORMAT:
+        if version > FORMAT:
             raise PluginError(
-                f"The plugin has format {version}; this plugat reads up to {NEWEST_FORMAT}. Upgrade plugat."
+                f"The plugin has format {version}; this plugat reads up to {FORMAT}. Upgrade plugat."
             )
-        # Before the rest is read, since a new feature may give other keys a new shape.
-        requires = _checked(document.get("requires", []), tuple[str, ...], "requires")
-        if unknown := set(requires) - set(FEATURES):
-            raise PluginError(
-                f"The plugin requires {min(unknown)[:40]!r}, which this plugat does not have. Upgrade plugat."
-            )
+        if version < 3 and isinstance(watched := document.get("watch"), str):  # there could be only one
+            document = {**document, "watch": [watched]}
         manifest: Manifest = _checked(document, cls, "manifest")
         manifest.check()
         return manifest
 
     def check(self) -> None:
         faults = {
-            "an unknown part": not set(self.parts) <= set(PARTS),
-            "a watched label that is not among its labels": self.watch not in (None, *self.labels),
+            "a watched label that is not among its labels": not set(self.watch or ()) <= set(self.labels),
             "a threshold for an unknown label": not set(self.thresholds) <= set(self.labels),
             "a threshold outside 0 to 1": not all(0 < cut < 1 for cut in self.thresholds.values()),
             "a temperature that is not above 0": not 0 < self.temperature < math.inf,

@@ -1,0 +1,118 @@
+"""What runs the frozen model. The defense knows no more of a model than this."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from plugat.device import to_device
+from plugat.manifest import Base
+from plugat.parts.lexicon import Lexicon
+from plugat.reading.tokenizer import Tokenizer
+from plugat.reading.windows import Scored, Window
+from plugat.review.detector import detect
+from plugat.task import Floats, Task
+from plugat.threads import MIN_TOKENS, side_by_side, worker_count
+
+# Tokens in one forward pass. On a CPU, more only pushes the activations out of the cache.
+CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 768, 32768
+
+# It is given each token's state two thirds of the way up the model, [tokens, hidden], for a detector.
+Observer = Callable[[Tensor], object]
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    base: Base
+    task: Task
+    tokenizer: Tokenizer
+    max_tokens: int
+    regression: bool  # `transformers` reports such a head's logit as its score
+
+
+class Backend(ABC):
+    """A frozen model on a device: plugat's own encoder, or `transformers` for any other architecture."""
+
+    facts: ModelFacts
+    device: torch.device
+    precision: str
+    words: Tensor  # the word embeddings, [vocabulary, embedding size]
+    pads: bool  # whether a batch costs as much as if all its windows were the longest
+
+    @abstractmethod
+    def run(self, windows: Sequence[Window], *, observe: Observer | None = None) -> Tensor:
+        """One batch's logits, [windows, outputs]."""
+
+    def score(self, windows: Sequence[Window]) -> list[Scored]:
+        """Score any windows, in batches of similar length. It changes nothing that it is given."""
+        workers = worker_count(self.device)
+        if len(windows) < workers or sum(map(len, windows)) < workers * MIN_TOKENS:
+            workers = 1
+        budget = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
+        batches = list(_batches(windows, budget, padded=self.pads, workers=workers))
+        suspicions: dict[Window, Floats] = {}
+
+        @torch.no_grad()
+        def run(rows: list[int]) -> Tensor:
+            batch = [windows[row] for row in rows]
+
+            def observe(states: Tensor) -> None:
+                suspicions.update(detect(batch, states))
+
+            return self.run(batch, observe=observe if any(window.detector for window in batch) else None)
+
+        if not (results := side_by_side(run, batches, workers=workers)):
+            return []
+        logits = np.empty((len(windows), self.facts.task.outputs), dtype=np.float32)
+        # The only wait for a GPU: it runs one batch while the host lays out the next.
+        logits[np.concatenate(batches)] = torch.cat(results).cpu().numpy()
+        return [Scored(row, suspicions.get(window)) for row, window in zip(logits, windows, strict=True)]
+
+    def embed(self, windows: Sequence[Window]) -> Tensor:
+        """The windows' word embeddings, end to end: [tokens, embedding size]."""
+        table = self.words
+        ids = np.concatenate([window.ids for window in windows])
+        embeddings = table.index_select(0, to_device(ids.clip(max=len(table) - 1), self.device))
+        words = np.flatnonzero(ids >= len(table))
+        owners = np.repeat(np.arange(len(windows)), [len(window) for window in windows])[words]
+        rows: dict[Lexicon, list[int]] = defaultdict(list)
+        for row, owner in zip(words.tolist(), owners.tolist(), strict=True):
+            if (plugin := windows[owner].plugin) and plugin.lexicon:
+                rows[plugin.lexicon].append(row)
+        if rows:
+            vectors = [each.embed(torch.from_numpy(ids[at] - len(table)), table) for each, at in rows.items()]
+            embeddings[to_device(np.concatenate(list(rows.values())), self.device)] = torch.cat(vectors)
+        return embeddings
+
+
+def _batches(windows: Sequence[Window], budget: int, *, padded: bool, workers: int) -> Iterator[list[int]]:
+    """Indices, in groups within `budget` tokens. Windows of one shape are neighbours, to attend at once.
+
+    The longest come first, and the last groups are cut to one size, so that the workers finish together.
+    """
+
+    def shape(window: Window) -> tuple[int, int]:
+        module = window.module
+        return (len(window) + len(module.tokens), module.prefixes.shape[1]) if module else (len(window), 0)
+
+    waiting = sorted((shape(window), row) for row, window in enumerate(windows))
+    left, started = sum(size for (size, _), _ in waiting), 0
+    while waiting:
+        if (turn := started % workers) == 0:
+            share = left / workers
+        batch: list[int] = []
+        (longest, _), total = waiting[-1][0], 0
+        while waiting:
+            (size, _), row = waiting[-1]
+            is_full = ((len(batch) + 1) * longest if padded else total + size) > budget
+            if batch and (is_full or (turn < workers - 1 and total + size / 2 > share)):
+                break
+            batch.append(row)
+            total += size
+            waiting.pop()
+        yield batch
+        left, started = left - total, started + 1

@@ -1,0 +1,156 @@
+"""The one path for a text. The library, the service, attacks and training all drive `defend`.
+
+text → guard → windows → model → labels → each part's suspicion → model again → held?
+"""
+
+import functools
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from plugat.case import CLEAR, Case, Verdict
+from plugat.policy import Policy
+from plugat.prediction import Prediction
+from plugat.reading.texts import Input, Reader, Reading
+from plugat.reading.windows import Scored, Window
+from plugat.task import Floats, Labels
+
+T = TypeVar("T")
+# It yields windows, and is sent what the model makes of them. So whoever drives it chooses the batches.
+Steps = Generator[list[Window], Sequence[Scored], list[T]]
+Score = Callable[[Sequence[Window]], Sequence[Scored]]
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """The answer for a text, with its evidence, so that nothing has to be run again to explain it."""
+
+    prediction: Prediction
+    verdict: Verdict
+    case: Case
+
+
+def defend(
+    inputs: Sequence[Input],
+    reader: Reader,
+    policy: Policy,
+    *,
+    assume: Callable[[int, Case], Case] | None = None,
+) -> Steps[Decision]:
+    """Decide on texts, under the reader's plugin.
+
+    `assume` is for attacks. It gives the case that the parts judge in place of each text's own, which shows
+    whether a wrong label would be held.
+    """
+    cases = yield from read_once(inputs, reader, policy)
+    parts = reader.plugin.suspecting.values() if reader.plugin else ()
+    judged = [assume(row, case) for row, case in enumerate(cases)] if assume else cases
+    suspicions = [[part.suspect(case) for part in parts] for case in judged]
+
+    others = [reading for own in suspicions for suspicion in own for reading in suspicion.readings]
+    scored = yield from _score(others)
+    logits = (_combine(reading, own, policy) for reading, own in zip(others, scored, strict=True))
+    findings = [
+        [each.verdict(list(islice(logits, len(each.readings)))) for each in own] for own in suspicions
+    ]
+    verdicts = [functools.reduce(Verdict.joined, own) if own else CLEAR for own in findings]
+    return _decisions(cases, verdicts, policy)
+
+
+def read_once(inputs: Sequence[Input], reader: Reader, policy: Policy) -> Steps[Case]:
+    """The first half of `defend`, which is all that the labels and scores depend on."""
+    # A repair can erase evidence, so a filter also reads each text as it came.
+    readings = reader.read(inputs, also_as_typed=bool(policy.harmful))
+    scored = yield from _score(readings)
+    logits = [_combine(reading, own, policy) for reading, own in zip(readings, scored, strict=True)]
+    labels: list[Labels] = policy.task.decide(np.stack(logits)) if logits else []
+    return [Case(*each, policy, reader) for each in zip(readings, scored, logits, labels, strict=True)]
+
+
+class Lockstep(Generic[T]):
+    """Drives several generators at once, so that their windows can share batches."""
+
+    def __init__(self) -> None:
+        self._waiting: list[tuple[Steps[T], list[Window], list[T]]] = []
+        self._results: list[list[T]] = []
+
+    def start(self, steps: Steps[T]) -> None:
+        """Run it as far as its first windows."""
+        self._results.append([])
+        self._advance(steps, None, self._results[-1])
+
+    @property
+    def windows(self) -> list[Window]:
+        """Those that are waited for. None are left when all the generators have ended."""
+        return [window for _, own, _ in self._waiting for window in own]
+
+    def send(self, scored: Iterable[Scored]) -> None:
+        """Give what the model made of `windows`."""
+        waiting, self._waiting, answers = self._waiting, [], iter(scored)
+        for steps, windows, results in waiting:
+            self._advance(steps, list(islice(answers, len(windows))), results)
+
+    @property
+    def results(self) -> list[T]:
+        """Those of all the generators, in the order in which they were started."""
+        return [result for own in self._results for result in own]
+
+    def _advance(self, steps: Steps[T], scored: list[Scored] | None, results: list[T]) -> None:
+        try:
+            self._waiting.append((steps, next(steps) if scored is None else steps.send(scored), results))
+        except StopIteration as end:
+            results += end.value
+
+
+def drive(generators: Iterable[Steps[T]], score: Score) -> list[T]:
+    """Run the generators to their ends."""
+    lockstep = Lockstep[T]()
+    for steps in generators:
+        lockstep.start(steps)
+    while windows := lockstep.windows:
+        lockstep.send(score(windows))
+    return lockstep.results
+
+
+def _score(readings: Sequence[Reading]) -> Steps[list[Scored]]:
+    """Each reading's own scored windows."""
+    if not readings:
+        return []
+    scored = iter((yield [window for reading in readings for window in reading.windows]))
+    return [list(islice(scored, len(reading.windows))) for reading in readings]
+
+
+def _combine(reading: Reading, scored: Sequence[Scored], policy: Policy) -> Floats:
+    """A text's logits, from its windows'. Where no label is harmful, they are the mean."""
+    if len(scored) == 1:
+        return scored[0].logits
+    logits = np.stack([each.logits for each in scored])
+    return policy.worst_of(logits) if policy.harmful else logits.mean(axis=0)
+
+
+def _decisions(cases: list[Case], verdicts: list[Verdict], policy: Policy) -> list[Decision]:
+    if not cases:
+        return []
+    task, logits = policy.task, np.stack([case.logits for case in cases])
+    nearest, scores = task.margins(logits).argmax(axis=1).tolist(), task.scores(logits).tolist()
+    decisions = []
+    for case, verdict, best, own in zip(cases, verdicts, nearest, scores, strict=True):
+        prediction = Prediction(
+            label=task.labels[best] if case.labels else None,
+            score=own[best],
+            scores=dict(zip(task.labels, own, strict=True)),
+            logits=case.logits.tolist(),
+            labels=[task.labels[label] for label in case.labels],
+            windows=len(case.scored),
+            repairs=list(case.reading.repairs),
+            truncated=case.reading.truncated,
+            review=verdict.review,
+            tamper=round(verdict.tamper, 3),
+            reasons=list(verdict.reasons),
+            held_for=[task.labels[label] for label in verdict.held_for],
+        )
+        decisions.append(Decision(prediction, verdict, case))
+    return decisions

@@ -1,1 +1,0 @@
-"""A plugin and its parts: the file, its manifest, the lexicon and the module."""
