@@ -14,6 +14,7 @@ from plugat.data import Columns
 from plugat.encoder import PRECISIONS
 from plugat.options import Option, options_of, value_type
 from plugat.source import ModelSource
+from plugat_cli.help import GroupedOption
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -33,9 +34,14 @@ class Finite(click.FloatRange):
 
 
 def option(flag: str, *names: str, **settings: Any) -> Decorator:
-    """`click.option`, read from the environment too: --redis-url from PLUGAT_REDIS_URL."""
+    """`click.option`, read from the environment too: --redis-url from PLUGAT_REDIS_URL.
+
+    With a `group`, a GroupedCommand shows it only in `--help-all`.
+    """
     variable = "PLUGAT_" + flag.split("/")[0].lstrip("-").replace("-", "_").upper()
-    return click.option(flag, *names, **{"envvar": variable, "show_default": True, **settings})
+    return click.option(
+        flag, *names, cls=GroupedOption, **{"envvar": variable, "show_default": True, **settings}
+    )
 
 
 def commas(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
@@ -53,13 +59,22 @@ def _pairs(context: click.Context, parameter: click.Parameter, values: tuple[str
 
 
 def declared_options(
-    owner: type[Any], parameter: str, *, build: bool = True, shown: Mapping[str, str] | None = None
+    owner: type[Any],
+    parameter: str,
+    *,
+    build: bool = True,
+    shown: Mapping[str, str] | None = None,
+    group: str | None = None,
 ) -> Decorator:
     """An option for each one that a dataclass declares. The command gets an instance, as `parameter`.
 
     Without `build` it gets a dict of the options that the user gave. `shown` replaces defaults in the help.
+    `group` is for the options that declare none, which would otherwise be common.
     """
-    declarations = list(options_of(owner))
+    declarations = [
+        (field, dataclasses.replace(declared, group=declared.group or group))
+        for field, declared in options_of(owner)
+    ]
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -83,7 +98,7 @@ def declared_options(
 
 def _declared_option(field: dataclasses.Field[Any], declared: Option, shown: str | None) -> Decorator:
     flag, kind = declared.flag or "--" + field.name.replace("_", "-"), value_type(field)
-    settings: dict[str, Any] = {"metavar": declared.metavar, "help": declared.help}
+    settings: dict[str, Any] = {"metavar": declared.metavar, "help": declared.help, "group": declared.group}
     if kind is Mapping:
         settings |= {"multiple": True, "callback": _pairs}
     elif kind is tuple:  # a metavar names one item, which may itself hold a comma
@@ -101,14 +116,15 @@ def _declared_option(field: dataclasses.Field[Any], declared: Option, shown: str
 
 def model_options(*, precision: str = "float32", required: bool = True) -> Decorator:
     """Give the command a `source: ModelSource` (None if the model is optional and absent)."""
+    rare = functools.partial(option, group="The base model")
 
     def decorate(command: Command) -> Command:
         @option("--model", required=required, metavar="NAME|DIR", help="A hub name or a model folder.")
-        @option("--revision", help="The hub branch, tag or commit to pin.")
-        @option("--labels", metavar="A,B,…", help="Names for the model's labels, in its order.")
-        @option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
-        @option("--precision", type=click.Choice(PRECISIONS), default=precision, help="Of matrix products.")
-        @option("--with-transformers", is_flag=True, help="Run the model in transformers, with no module.")
+        @rare("--revision", help="The hub branch, tag or commit to pin.")
+        @rare("--labels", metavar="A,B,…", help="Names for the model's labels, in its order.")
+        @rare("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
+        @rare("--precision", type=click.Choice(PRECISIONS), default=precision, help="Of matrix products.")
+        @rare("--with-transformers", is_flag=True, help="Run the model in transformers, with no module.")
         @functools.wraps(command)
         def run(
             *,
@@ -131,10 +147,11 @@ def model_options(*, precision: str = "float32", required: bool = True) -> Decor
 
 def column_options(command: Command) -> Command:
     """Give the command a `columns: Columns`."""
+    column = functools.partial(option, group="Columns of the data")
 
-    @option("--text-column", default=Columns.text, help="The data file's column of texts.")
-    @option("--label-column", default=Columns.label, help="Its column of labels.")
-    @option(
+    @column("--text-column", default=Columns.text, help="The data file's column of texts.")
+    @column("--label-column", default=Columns.label, help="Its column of labels.")
+    @column(
         "--text-pair-column", default=Columns.text_pair, help="Its column of second texts, for pair models."
     )
     @functools.wraps(command)

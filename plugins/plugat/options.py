@@ -25,6 +25,7 @@ class Option:
     choices: tuple[str, ...] = ()
     flag: str | None = None  # on the command line, if it is not the field's name
     metavar: str | None = None
+    group: str | None = None  # its heading in `--help-all`. An option with none is shown by `--help`.
 
     @property
     def limits(self) -> str:
