@@ -7,7 +7,7 @@ import click
 
 from plugat.source import ModelSource
 from plugat_cli.options import FILE, STORE, Finite, declared_options, model_options, option
-from plugat_service.config import Config, Limits, Policy, Retention, WorkerConfig
+from plugat_service.config import Config, Limits, Protection, Retention, WorkerConfig
 
 REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
 
@@ -26,7 +26,7 @@ REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
 @option("--predict-key", metavar="KEY", help="Closes /predict too. Best set as PLUGAT_PREDICT_KEY.")
 @option("--moderator-key", metavar="KEY", help="Opens only Review. Best set as PLUGAT_MODERATOR_KEY.")
 @option("--hide-scores", is_flag=True, help="Without the admin key, callers get only labels and review.")
-@declared_options(Policy, "policy")
+@declared_options(Protection, "protection")
 @declared_options(Retention, "retention")
 @declared_options(Limits, "limits")
 @declared_options(WorkerConfig, "worker")

@@ -55,12 +55,13 @@ class WorkerConfig:
 
 
 @dataclass(frozen=True)
-class Policy:
+class Protection:
     """What callers may choose, and what is made of the model's answers."""
 
     pin_plugin: bool = option(
         False, "Without the admin key, callers cannot choose base, a version, truncate or watch."
     )
+    review_passes: bool = option(False, "Do not flag a held text for clients that have no third answer.")
     review_as_watched: bool = option(False, "Give the watched label to every text that is sent to review.")
     label_map: tuple[str, ...] = option(
         (),
@@ -118,7 +119,7 @@ class Config:
     admin_key: str | None = field(default=None, repr=False)
     predict_key: str | None = field(default=None, repr=False)
     hide_scores: bool = False
-    policy: Policy = Policy()
+    protection: Protection = Protection()
     limits: Limits = Limits()
     worker: WorkerConfig = WorkerConfig()
     moderator_key: str | None = field(default=None, repr=False)

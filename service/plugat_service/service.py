@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import plugat
 from plugat.errors import IncompatiblePluginError, InputError, PluginError
+from plugat.policy import Policy
 from plugat_service.config import MB, Config
 from plugat_service.errors import ConflictError, StoreError, UnavailableError
 from plugat_service.jobs.jobs import Jobs
@@ -162,12 +163,16 @@ class Service:
         default = self.registry.known(self.config.default_plugin or BASE)
         # A replica with a new base model starts unready, so that it can be given a plugin for that model.
         awaited = default.is_live and default.rollout is None
-        _, plugin = self.plugin(None if awaited else self.config.default_plugin)
+        _, plugin = self.plugin(BASE if awaited else self.config.default_plugin)
         self.scheduler.submit(Inputs(["warm up"]), plugin).result()
+
+    def policy(self, plugin: "Plugin | None") -> Policy:
+        """A plugin's policy, with the operator's settings."""
+        return self.predictor.policy(plugin)
 
     def plugin(self, plugin_id: str | None) -> tuple[str | None, "Plugin | None"]:
         """The version that an id stands for now, as `name@number`, and its plugin. It waits for the load."""
-        name, version = self.registry.resolve(plugin_id or BASE)
+        name, version = self.registry.resolve(plugin_id or self.config.default_plugin or BASE)
         return (
             (f"{name}@{version.number}", self.cache.get(name, version).result()) if version else (None, None)
         )
@@ -216,10 +221,13 @@ def open_service(config: Config) -> Iterator[Service]:
         else:
             supervisor = Supervisor(store, config.source, config.worker)
             stack.enter_context(supervisor.running_jobs(service.jobs, base=model.fingerprint))
-        if config.policy.probing:
+        if config.protection.probing:
             service.predictor.detector = stack.enter_context(
                 open_detector(
-                    config.policy, redis_url=config.redis_url, admin_key=service.admin_key, store_id=store.id
+                    config.protection,
+                    redis_url=config.redis_url,
+                    admin_key=service.admin_key,
+                    store_id=store.id,
                 )
             )
         yield service

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -115,10 +116,12 @@ class Api(httpx.Client):
 @contextmanager
 def hosted(model_dir, **settings):
     """An Api for a service in this process. Its `.service` is there for tests that must hold the model up."""
-    config = Config(
-        ModelSource(str(model_dir), device="cpu"), **{"admin_key": KEY, "worker": QUICK, **settings}
-    )
-    with socket.create_server(("127.0.0.1", 0)) as listener, open_service(config) as service:
+    source, usual = ModelSource(str(model_dir), device="cpu"), {"admin_key": KEY, "worker": QUICK}
+    with (
+        tempfile.TemporaryDirectory() as store,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        open_service(Config(source, **{**usual, "store": store, **settings})) as service,
+    ):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = uvicorn.Server(
             uvicorn.Config(create_app(service), log_config=None, lifespan="off", ws="none")
@@ -134,19 +137,19 @@ def hosted(model_dir, **settings):
             thread.join(30)
 
 
-def review_if(api, condition):
-    """Make a hosted model send a text to review when `condition(its plugin, its number of tokens)` holds."""
-    conclude_all = api.service.model.conclude_all
+def review_if(api, condition, reasons=("tampered", "ambiguous")):
+    """Make a hosted model hold a text when `condition(its plugin, its number of tokens)` is true."""
+    scheduler = api.service.scheduler
+    continue_defense = scheduler._continue_defense
 
-    def conclude_with_review(scored, **options):
-        return [
-            replace(prediction, review=True, tamper=3.0, reasons=["tampered", "ambiguous"])
-            if condition(reading.windows[0].plugin, len(reading.windows[0]))
-            else prediction
-            for (reading, _), prediction in zip(scored, conclude_all(scored, **options), strict=True)
-        ]
+    def held(decision):
+        window = decision.case.reading.windows[0]
+        if not condition(window.plugin, len(window)):
+            return decision
+        prediction = replace(decision.prediction, review=True, tamper=3.0, reasons=list(reasons))
+        return replace(decision, prediction=prediction)
 
-    api.service.model.conclude_all = conclude_with_review
+    scheduler._continue_defense = lambda *step: [held(each) for each in continue_defense(*step) or ()]
 
 
 class Process(subprocess.Popen):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from plugat_service.config import Policy, Retention
+from plugat_service.config import Protection, Retention
 from tests.service.harness import BRIEF, Api, free_port, hosted, program, until
 from tests.service.jobs import stand_in
 from tests.tiny import review_rows
@@ -60,7 +60,7 @@ def test_compose_needs_no_editing_and_exposes_only_the_api():
 
 
 def test_compose_passes_on_every_option_of_policy_and_retention():
-    fields = (field for options in (Policy, Retention) for field in dataclasses.fields(options))
+    fields = (field for options in (Protection, Retention) for field in dataclasses.fields(options))
     given = {f"PLUGAT_{name.upper()}": "1" for name in ("moderator_key", *(field.name for field in fields))}
 
     assert given.items() <= compose(**given)["services"]["api"]["environment"].items()
@@ -74,9 +74,9 @@ def test_the_documented_acl_is_enough_for_jobs_and_probing(cluster, model_dir, p
     cluster.launcher, variables = ("-P", stand_in.__file__), {stand_in.FOLDER: str(cluster.folder)}
     plugins[0].save(cluster.folder / "plugin")
     (cluster.folder / "finish-p").touch()
-    worker, policy = cluster.worker(env=variables), Policy(probing=True, label_map=("NEGATIVE",))
+    worker, protection = cluster.worker(env=variables), Protection(probing=True, label_map=("NEGATIVE",))
 
-    with hosted(model_dir, store=cluster.store, redis_url=cluster.redis_url, policy=policy) as api:
+    with hosted(model_dir, store=cluster.store, redis_url=cluster.redis_url, protection=protection) as api:
         api.finished(api.submit("/train-plugin", name="p", examples=review_rows(40), **BRIEF))
         api.predict("the film was awful", caller="someone")
         until(lambda: client.keys("plugat:probing:*"))

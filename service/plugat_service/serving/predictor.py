@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -76,7 +76,7 @@ class Predictor:
     ) -> None:
         self._config, self._task, self._registry, self._cache = config, task, registry, cache
         self._scheduler, self._traffic = scheduler, metrics.traffic
-        self.label_map = read_label_map(config.policy.label_map, task)
+        self.label_map = read_label_map(config.protection.label_map, task)
         self.detector: ProbingDetector | None = None
         self.on_doubt: Callable[[Doubt], None] | None = None  # it must not wait
         self._warned: set[str] = set()
@@ -85,7 +85,7 @@ class Predictor:
     async def predict(self, inputs: Inputs, plugin_id: str | None, sender: Sender) -> Answer:
         config = self._config
         self._check_limits(inputs)
-        if config.policy.pin_plugin and not sender.is_admin:
+        if config.protection.pin_plugin and not sender.is_admin:
             check_pinned(inputs, plugin_id, default=config.default_plugin)
         history, target, shadow, plugin = await self._load(plugin_id, sender.routing_key)
         harmful = self._harmful(plugin, inputs)
@@ -107,7 +107,7 @@ class Predictor:
             report({})
         if hidden := config.hide_scores and not sender.is_admin:
             predictions = [
-                self._policy(plugin, inputs).without_scores(prediction) for prediction in predictions
+                self.policy(plugin, inputs.watch).without_scores(prediction) for prediction in predictions
             ]
         return Answer(None if target == BASE else answered_by, plugin, predictions, hidden, harmful)
 
@@ -157,14 +157,19 @@ class Predictor:
         rollout = history.require_rollout()
         return history, rollout.choose(name, routing_key), rollout.shadow
 
-    def _policy(self, plugin: "Plugin | None", inputs: Inputs) -> Policy:
-        manifest = plugin.manifest if plugin else None
-        return Policy.of(self._task, manifest, harmful=list(self.label_map), watch=inputs.watch)
+    def policy(self, plugin: "Plugin | None", watch: str | None = None) -> Policy:
+        manifest, settings = plugin.manifest if plugin else None, self._config.protection
+        policy = Policy.of(self._task, manifest, harmful=list(self.label_map), watch=watch)
+        return replace(
+            policy,
+            review_passes=settings.review_passes,
+            review_as_watched=settings.review_as_watched and bool(policy.harmful),
+        )
 
     async def _predictions(
         self, inputs: Inputs, plugin: "Plugin | None", *, spare: bool = False
     ) -> list[Prediction]:
-        answer = self._scheduler.submit(inputs, plugin, self._policy(plugin, inputs), spare=spare)
+        answer = self._scheduler.submit(inputs, plugin, self.policy(plugin, inputs.watch), spare=spare)
         return [decision.prediction for decision in await asyncio.wrap_future(answer)]
 
     def _check_limits(self, inputs: Inputs) -> None:
@@ -214,11 +219,11 @@ class Predictor:
         )
 
     def _harmful(self, plugin: "Plugin | None", inputs: Inputs) -> dict[str, tuple[str, ...]]:
-        names = self._policy(plugin, inputs).harmful_names
+        names = self.policy(plugin, inputs.watch).harmful_names
         return {label: self.label_map.get(label, (label.lower(),)) for label in names}
 
     def _warn_of_no_harmful_label(self, plugin_id: str) -> None:
-        policy = self._config.policy
+        policy = self._config.protection
         if (policy.probing or policy.review_as_watched) and plugin_id not in self._warned:
             self._warned.add(plugin_id)
             event = "--probing and --review-as-watched need a watched label or --label-map"
@@ -227,7 +232,7 @@ class Predictor:
     def _count_reviews_as_watched(
         self, predictions: list[Prediction], harmful: dict[str, tuple[str, ...]]
     ) -> list[Prediction]:
-        if not (self._config.policy.review_as_watched and harmful):
+        if not (self._config.protection.review_as_watched and harmful):
             return predictions
         policy = Policy(self._task, tuple(map(self._task.index, harmful)), review_as_watched=True)
         return [policy.for_our_clients(each) for each in predictions]

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from plugat.errors import InputError
-from plugat_service.config import Policy, Retention, WorkerConfig
+from plugat_service.config import Protection, Retention, WorkerConfig
 from plugat_service.moderation import capturing
 from plugat_service.storage import holds
 from plugat_service.storage.store import open_keys
@@ -88,7 +88,7 @@ def test_nothing_is_kept_unless_asked(serve):
 
 def test_a_caller_can_ask_that_a_text_is_not_kept(serve):
     serve()  # it uploads the plugin, which must exist before it can be the default
-    api = serve(default_plugin="p", policy=Policy(label_map=("NEGATIVE=toxicity",)))
+    api = serve(default_plugin="p", protection=Protection(label_map=("NEGATIVE=toxicity",)))
     comment = {"comment": {"text": "secret one"}, "requestedAttributes": {"TOXICITY": {}}}
     ok(api.post("/v1alpha1/comments:analyze", json=comment | {"doNotStore": True}))
     ok(api.post("/v1alpha1/comments:analyze", json=comment | {"do_not_store": True}))

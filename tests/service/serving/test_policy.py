@@ -6,7 +6,7 @@ import pytest
 
 from plugat import InputError
 from plugat.task import Task
-from plugat_service.config import Policy
+from plugat_service.config import Protection
 from plugat_service.serving.policy import read_label_map
 from tests.service.harness import Api, hosted, ok, refused, review_if
 
@@ -51,7 +51,7 @@ def test_review_reaches_the_answer_the_headers_and_the_metrics(serve):
 
 
 def test_review_can_count_as_the_watched_label(serve):
-    with serve(policy=Policy(review_as_watched=True)) as (_, caller):
+    with serve(protection=Protection(review_as_watched=True)) as (_, caller):
         plain, doubtful = ok(caller.post("/predict", json={"texts": [PLAIN, DOUBTFUL]}))["predictions"]
 
         assert (plain["labels"], doubtful["labels"]) == (["POSITIVE"], ["NEGATIVE"])
@@ -81,7 +81,7 @@ def test_with_hidden_scores_a_caller_learns_the_verdict_and_nothing_else(serve):
 
 @pytest.mark.parametrize("default", ["reviews", None])
 def test_a_pinned_plugin_cannot_be_avoided_without_the_admin_key(serve, default):
-    with serve(policy=Policy(pin_plugin=True), default_plugin=default) as (admin, caller):
+    with serve(protection=Protection(pin_plugin=True), default_plugin=default) as (admin, caller):
         for choice in (
             {"plugin_id": "base"},
             {"plugin_id": "reviews@1"},

@@ -37,7 +37,7 @@ async def judge(
 
     def judgement(prediction: Prediction) -> Judgement:
         scores = dict(prediction.scores)
-        if prediction.review and service.config.policy.review_as_watched:
+        if prediction.review and service.config.protection.review_as_watched:
             scores[next(iter(harmful))] = 1.0  # some clients read nothing but scores
         return Judgement(
             flagged=any(label in harmful for label in prediction.labels),

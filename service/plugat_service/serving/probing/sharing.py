@@ -18,7 +18,7 @@ from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from plugat_service.config import Policy
+from plugat_service.config import Protection
 from plugat_service.logs import log
 from plugat_service.serving.probing.detector import ProbingDetector
 from plugat_service.serving.probing.hashes import HASH_BYTES
@@ -37,11 +37,11 @@ _HEAD = struct.Struct("<dBQQQ?IHH")
 
 @contextmanager
 def open_detector(
-    policy: Policy, *, redis_url: str | None, admin_key: str, store_id: str
+    protection: Protection, *, redis_url: str | None, admin_key: str, store_id: str
 ) -> Iterator[ProbingDetector]:
     """A service's detector. With Redis, it also knows what the other replicas of that store have seen."""
     if redis_url is None:
-        detector = ProbingDetector(minutes=policy.probing_minutes, megabytes=policy.probing_mb)
+        detector = ProbingDetector(minutes=protection.probing_minutes, megabytes=protection.probing_mb)
         with repeating(lambda: detector.remember([], time.time()), every_s=10):  # hashes expire when idle too
             yield detector
         return
@@ -49,21 +49,21 @@ def open_detector(
     key = hashlib.pbkdf2_hmac("sha256", admin_key.strip().encode(), f"probing {store_id}".encode(), 100_000)
     redis = Redis.from_url(redis_url, socket_timeout=2, socket_connect_timeout=2, retry=Retry(NoBackoff(), 0))
     # Replicas with different admin keys make different hashes, so they get different streams.
-    stream = _Stream(redis, f"plugat:probing:{hashlib.sha256(key).hexdigest()[:16]}", policy, key)
+    stream = _Stream(redis, f"plugat:probing:{hashlib.sha256(key).hexdigest()[:16]}", protection, key)
     with redis, repeating(stream.exchange, every_s=_EXCHANGE_EVERY_S):
         yield stream.detector
 
 
 class _Stream:
-    def __init__(self, redis: Redis, name: str, policy: Policy, key: bytes) -> None:
-        self._redis, self._name, self._keep_ms = redis, name, int(60_000 * policy.probing_minutes)
+    def __init__(self, redis: Redis, name: str, protection: Protection, key: bytes) -> None:
+        self._redis, self._name, self._keep_ms = redis, name, int(60_000 * protection.probing_minutes)
         self._replica = secrets.token_bytes(8)
         self._unsent: deque[Sighting] = deque(maxlen=_MAX_UNSENT)
         self._last_read = b"0"  # so a new replica starts with all that the stream still has
         self._retry_at = 0.0
         self.detector = ProbingDetector(
-            minutes=policy.probing_minutes,
-            megabytes=policy.probing_mb,
+            minutes=protection.probing_minutes,
+            megabytes=protection.probing_mb,
             key=key,
             on_sighting=self._unsent.append,
         )

@@ -9,7 +9,7 @@ import pytest
 
 from plugat import Classifier
 from plugat_service.api.protocols.openai import CATEGORIES
-from plugat_service.config import Policy
+from plugat_service.config import Protection
 from tests.service.harness import KEY, Api, hosted, ok, refused, review_if
 from tests.tiny import build_model
 
@@ -34,8 +34,8 @@ OFFLINE = {
 
 
 def serving(model_dir, *, review_as_watched=False, **settings):
-    policy = Policy(label_map=LABEL_MAP, review_as_watched=review_as_watched)
-    return hosted(model_dir, policy=policy, **settings)
+    protection = Protection(label_map=LABEL_MAP, review_as_watched=review_as_watched)
+    return hosted(model_dir, protection=protection, **settings)
 
 
 @pytest.fixture(scope="module")
@@ -179,7 +179,7 @@ def test_labels_that_share_a_name_are_combined(tmp_path, problem_type, combine):
     folder = build_model(tmp_path / "model", labels=("a", "b", "c"), problem_type=problem_type)
     [prediction] = Classifier.load(folder, device="cpu").predict([GOOD])
 
-    with hosted(folder, policy=Policy(label_map=("a=hate", "b=hate"))) as api:
+    with hosted(folder, protection=Protection(label_map=("a=hate", "b=hate"))) as api:
         [result] = ok(api.post(OPENAI, json={"input": GOOD}))["results"]
 
     expected = combine([prediction.scores["a"], prediction.scores["b"]])

@@ -8,19 +8,19 @@ from itertools import count
 
 import pytest
 
-from plugat_service.config import Policy
+from plugat_service.config import Protection
 from plugat_service.serving.probing import Verdict
 from plugat_service.serving.probing.sharing import open_detector
 from tests.service.harness import Api, hosted, ok, until
 
-POLICY = Policy(probing=True, probing_mb=1, label_map=("NEGATIVE",))
+PROTECTION = Protection(probing=True, probing_mb=1, label_map=("NEGATIVE",))
 TRIES = [f"we thought the {thing} was {word} ." for thing, word in (("acting", "dull"), ("acting", "awful"))]
 PASSING = "we thought the acting was great ."
 
 
 @pytest.fixture
 def caller(model_dir):
-    with hosted(model_dir, policy=POLICY) as admin, Api(admin.url, None) as caller:
+    with hosted(model_dir, protection=PROTECTION) as admin, Api(admin.url, None) as caller:
         caller.admin = admin
         yield caller
 
@@ -75,8 +75,8 @@ def test_the_admin_keys_texts_are_left_out_unless_they_name_a_caller(caller, mon
 
 
 def test_a_litellm_user_who_probes_is_blocked_like_any_other(model_dir):
-    policy = Policy(probing=True, probing_mb=1, label_map=("NEGATIVE",), review_as_watched=True)
-    with hosted(model_dir, policy=policy) as admin, Api(admin.url, None) as api:
+    protection = Protection(probing=True, probing_mb=1, label_map=("NEGATIVE",), review_as_watched=True)
+    with hosted(model_dir, protection=protection) as admin, Api(admin.url, None) as api:
 
         def ask(text, key):
             sender = {"user_api_key_hash": key, "user_api_key_end_user_id": "user-17"}
@@ -89,7 +89,7 @@ def test_a_litellm_user_who_probes_is_blocked_like_any_other(model_dir):
 
 
 def test_the_log_says_once_if_there_is_no_label_to_protect(model_dir, caplog):
-    with hosted(model_dir, policy=Policy(probing=True, probing_mb=1)) as api:
+    with hosted(model_dir, protection=Protection(probing=True, probing_mb=1)) as api:
         api.predict(), api.predict()
 
     assert caplog.text.count("need a watched label or --label-map") == 1
@@ -109,7 +109,7 @@ def test_replicas_share_chains_through_redis_and_never_wait_for_it(cluster, capl
     with ExitStack() as stack:
 
         def replica():
-            opened = open_detector(POLICY, redis_url=cluster.redis_url, admin_key="key", store_id="store")
+            opened = open_detector(PROTECTION, redis_url=cluster.redis_url, admin_key="key", store_id="store")
             return stack.enter_context(opened)
 
         one, other = replica(), replica()
