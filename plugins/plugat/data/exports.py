@@ -26,7 +26,7 @@ def export_columns(columns: Columns) -> list[str]:
     return [PRODIGY_ANSWER, PRODIGY_CHOICES, *(f"{name}.status" for name in columns.label_names)]
 
 
-def annotations(heading: str, cell: object, *, answer: object, statuses: object) -> Sequence[object]:
+def row_annotations(heading: str, cell: object, *, answer: object, statuses: object) -> Sequence[object]:
     """What each annotator said of a row, from its label's cell. An ordinary file has one annotator."""
     cell = _unpacked(cell)
     answer = str(answer).strip().casefold()

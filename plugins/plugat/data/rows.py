@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from plugat.data.columns import Columns, find_column, missing_column, missing_text
-from plugat.data.exports import PRODIGY_ANSWER, PRODIGY_CHOICES, annotations
+from plugat.data.exports import PRODIGY_ANSWER, PRODIGY_CHOICES, row_annotations
 from plugat.data.labels import cell_text, class_labels, label_text, read_flags, read_labels
 from plugat.data.table import Row, RowError, Table
 from plugat.errors import DataError
@@ -97,7 +97,7 @@ class RowReader:
         if at.label is None:
             return []
         answer, statuses = (None if i is None else cells[i] for i in (at.answer, at.statuses))
-        return annotations(header[at.label], cells[at.label], answer=answer, statuses=statuses)
+        return row_annotations(header[at.label], cells[at.label], answer=answer, statuses=statuses)
 
     def _check(self, header: tuple[str, ...]) -> None:
         self._positions(header)

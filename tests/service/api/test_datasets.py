@@ -1,5 +1,6 @@
 """Checking and correcting an upload."""
 
+from tests.plugins.data.test_files import delimited, workbook
 from tests.service.harness import ok, refused
 
 CSV = "review,stars\nfine,positive\ngood,POSITIVE\nhm,\ndull,negativ\n"
@@ -34,3 +35,16 @@ def test_what_is_no_table_is_refused_even_as_a_draft(api):
     picture = api.post("/datasets", content=b"\x89PNG\r\n\x1a\n", params={"draft": True})
 
     assert "It is a picture" in refused(picture, 422)
+
+
+def test_a_table_below_a_dated_title_or_behind_a_summary_sheet_can_be_used(api):
+    rows = [["review", "verdict"], ["a fine, warm film", "POSITIVE"], ["dull from start to end", "NEGATIVE"]]
+    titled = delimited(rows, header=["Generated", "2024-05-02"]).encode()
+
+    for content in (titled, workbook([["Metric", "Value"], ["Rows", 2]], rows)):
+        draft = ok(api.post("/datasets?draft=true", content=content), 201)
+        chosen = {"text_column": "review", "label_column": "verdict"}
+        read = ok(api.patch(f"/datasets/{draft['dataset_id']}", json=chosen))
+
+        assert draft["columns"] == ["review", "verdict"]
+        assert read["labels"]["known"] == {"NEGATIVE": 1, "POSITIVE": 1}
