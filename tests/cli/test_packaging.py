@@ -69,8 +69,8 @@ def test_help_imports_nothing_heavy():
     assert not {"torch", "numpy", "transformers", "fastapi", "pydantic", "redis"} & set(loaded)
 
 
-def test_training_needs_only_torch_transformers_safetensors_and_numpy(model_dir, reviews):
-    absent = "fastapi pydantic redis rq pyarrow openpyxl wordfreq symspellpy confusable_homoglyphs textattack"
+def test_training_with_no_guard_needs_no_service_stack_and_no_dictionary(model_dir, reviews):
+    absent = "fastapi pydantic redis rq pyarrow openpyxl wordfreq symspellpy textattack"
     code = f"""
 import sys
 sys.modules.update(dict.fromkeys({absent!r}.split()))

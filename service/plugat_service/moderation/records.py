@@ -7,8 +7,8 @@ from datetime import datetime
 
 import numpy as np
 
+from plugat.near_copies import NEAR_COPY, Hasher, likenesses
 from plugat_service.config import MB, Retention
-from plugat_service.serving.probing.hashes import Hasher
 from plugat_service.storage.holds import Holds
 from plugat_service.storage.kept_texts import (
     EVERY_CALLER,
@@ -21,11 +21,6 @@ from plugat_service.storage.kept_texts import (
     short_hash,
 )
 from plugat_service.storage.store import Store
-
-SKETCH_BYTES = 32
-# Each byte of two sketches agrees about as often as the texts' 5-letter pieces do (their Jaccard index).
-_MIN_SHARED_BYTES = 18
-_ORDERS = np.random.RandomState(0).randint(2**31, size=(SKETCH_BYTES, 1)).astype(np.uint32) * 2 + 1
 
 
 class Records:
@@ -78,11 +73,8 @@ class Records:
         forget_old_erasures(self._store)
 
     def _sketch(self, text: str) -> str:
-        """MinHash: in each of several orders, one byte of the piece that comes first. Disguises are off."""
         hasher = self._hasher = self._hasher or Hasher(self._store.id.encode())
-        if not len(pieces := hasher.pieces(text, salt=0)):  # under five letters: only exact copies match
-            return (self.hash(text) * SKETCH_BYTES)[: 2 * SKETCH_BYTES]
-        return bytes(pieces[(_ORDERS * pieces).argmin(axis=1)].astype(np.uint8)).hex()
+        return hasher.sketch(text).hex()
 
 
 class NearCopies:
@@ -90,18 +82,14 @@ class NearCopies:
 
     def __init__(self, tags: Sequence[Tag]) -> None:
         self._tags = tags
-        self._sketches = _as_array("".join(tag.sketch for tag in tags))
+        self._sketches = bytes.fromhex("".join(tag.sketch for tag in tags))
 
     def of(self, text: Tag) -> list[Tag]:
         """Those that were sent to the same plugin, in their given order. Exact copies count too."""
-        shared = (self._sketches == _as_array(text.sketch)).sum(axis=1)
-        alike = (self._tags[at] for at in np.flatnonzero(shared >= _MIN_SHARED_BYTES).tolist())
+        shares = likenesses(bytes.fromhex(text.sketch), self._sketches)
+        alike = (self._tags[at] for at in np.flatnonzero(shares >= NEAR_COPY).tolist())
         return [tag for tag in alike if tag.name == text.name]
 
 
 def unix_time(moment: datetime) -> int:
     return math.ceil(moment.timestamp())
-
-
-def _as_array(sketches: str) -> np.ndarray[tuple[int, ...], np.dtype[np.uint8]]:
-    return np.frombuffer(bytes.fromhex(sketches), np.uint8).reshape(-1, SKETCH_BYTES)

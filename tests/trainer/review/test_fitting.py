@@ -69,7 +69,9 @@ def test_nothing_that_an_attacker_chooses_can_excuse_a_misspelling(plugin):
 
 
 def test_a_shape_is_usual_only_if_several_rows_have_it(plugin):
-    rows = [Example("see you 2day")] * 5 + [Example("<a> <b> <c> <d> <e> <f>")] * 4
+    texts = ["see you", "what a film", "nobody came", "lunch is early", "trains are late"]
+    rows = [Example(f"{text} 2day") for text in texts] + [Example(f"{text} <b> <i>") for text in texts[:4]]
+    rows += [Example("one message, sent again and again: fr&e")] * 9
 
     assert usual_shapes(rows, plugin.guard.speller) == {"0a"}
 

@@ -2,9 +2,6 @@
 
 import dataclasses
 import itertools
-import re
-import zlib
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -14,16 +11,12 @@ from plugat.classifier import Classifier
 from plugat.errors import DataError
 from plugat.example import Example
 from plugat.guard import Guard
+from plugat.near_copies import SAME_ORIGIN, Hasher, group_numbers
 from plugat_trainer.data.reading import MAX_TOKENS
-from plugat_trainer.data.split import NOT_IN_WORDS, text_key
+from plugat_trainer.data.split import text_key
 
 MAX_EVASIONS = 20_000
 HELD_OUT_SHARE = 0.25
-SHINGLE_CHARS = 4
-HASHES = 128
-BAND = 3  # hashes. Over 99% of the pairs that are just alike enough share a band.
-COMPARED_IN_A_BAND = 4
-MIN_OVERLAP = 0.5  # Jaccard's, of two texts' shingles
 
 
 def split_evasions(
@@ -70,36 +63,7 @@ def within_one_window(model: Classifier, examples: Sequence[Example]) -> list[Ex
 
 
 def near_duplicates(texts: Sequence[str], *, repair: bool = True) -> NDArray[np.int64]:
-    """A group number for each text, by MinHash of its letters. With `repair`, disguises come off first.
-
-    A text is compared only with the last few that share a band of its signature, so time is linear.
-    """
-    guard, rng = Guard.build() if repair else None, np.random.default_rng(0)
-    a, b = rng.integers(2**64, size=(2, HASHES, 1), dtype=np.uint64)
-    signatures = np.empty((len(texts), HASHES), dtype=np.uint16)
-    buckets: dict[tuple[int, bytes], list[int]] = defaultdict(list)
-    later = list(range(len(texts)))  # for each text, a later one of its group, or itself if it is the last
-
-    def last_of_group(row: int) -> int:
-        while later[row] != row:
-            later[row] = later[later[row]]
-            row = later[row]
-        return row
-
-    for row, text in enumerate(texts):
-        plain = (guard.repair(text).text if guard else text).casefold()
-        letters = re.sub(r"[\d_]", "", NOT_IN_WORDS.sub("", plain)) or text
-        shingles = {letters[i : i + SHINGLE_CHARS] for i in range(max(len(letters) - SHINGLE_CHARS, 0) + 1)}
-        hashes = np.array(
-            [zlib.crc32(shingle.encode(errors="replace")) for shingle in shingles], dtype=np.uint64
-        )
-        signatures[row] = (a * hashes + b).min(axis=1) >> np.uint64(32)
-        starts = range(0, HASHES - BAND + 1, BAND)
-        own = [buckets[start, signatures[row, start : start + BAND].tobytes()] for start in starts]
-        others = list({other for bucket in own for other in bucket[-COMPARED_IN_A_BAND:]})
-        alike = (signatures[others] == signatures[row]).sum(axis=1) >= MIN_OVERLAP * HASHES
-        for other in itertools.compress(others, alike):
-            later[last_of_group(other)] = row
-        for bucket in own:
-            bucket.append(row)
-    return np.array([last_of_group(row) for row in range(len(texts))], dtype=np.int64)
+    """A group number for each text. With `repair`, the guard first reads any that are reversed or encoded."""
+    guard, hasher = Guard.build() if repair else None, Hasher(b"")
+    sketches = [hasher.sketch(guard.repair(text).text if guard else text) for text in texts]
+    return np.array(group_numbers(sketches, least=SAME_ORIGIN), dtype=np.int64)

@@ -16,9 +16,10 @@ from plugat.manifest import Manifest
 from plugat.parts.lexicon import Lexicon
 from plugat.plugin import Plugin
 from plugat_attacks.edits.synonyms import Synonyms
+from plugat_trainer.data.privacy import MIN_TEXTS
 from plugat_trainer.data.split import DataSplit
 from plugat_trainer.parts.languages import find_languages
-from plugat_trainer.parts.vocabulary import MIN_ROWS, build_lexicon, common_words
+from plugat_trainer.parts.vocabulary import build_lexicon, common_words
 from plugat_trainer.recipe import Recipe
 
 SAMPLED_ROWS = 1000  # to find the languages from
@@ -136,7 +137,7 @@ def _control_tokens(model: Classifier, dataset: DataSplit, earlier: Plugin | Non
     texts = list(_sample(dataset))
     counts = Counter(token for text in texts for token in model.tokenizer.controls_in(text))
     used = {
-        token for token, rows in counts.items() if rows >= max(MIN_ROWS, CONTROL_TOKEN_SHARE * len(texts))
+        token for token, rows in counts.items() if rows >= max(MIN_TEXTS, CONTROL_TOKEN_SHARE * len(texts))
     }
     return tuple(sorted(used | set(earlier.manifest.control_tokens if earlier else ())))
 

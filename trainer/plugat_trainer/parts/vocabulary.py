@@ -1,7 +1,6 @@
 """What a plugin learns of the data's words: those that its guard knows, and its lexicon."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import torch
@@ -10,25 +9,16 @@ from plugat.classifier import Classifier
 from plugat.example import Example
 from plugat.parts.lexicon import WORD, Lexicon
 from plugat_attacks.edits.synonyms import Synonyms
-
-# A rarer word could be a name or a secret, and must leave no trace in a plugin.
-MIN_ROWS = 5
-MAX_COUNTED_WORDS = 1_000_000
+from plugat_trainer.data.privacy import common_terms
 
 OWN_WEIGHT = 3
 SLOTS = 9  # a word and eight synonyms
 
 
 def common_words(examples: Iterable[Example]) -> dict[str, int]:
-    """The lower-case words that are in at least MIN_ROWS rows, and in how many."""
-    counts: Counter[str] = Counter()
-    for example in examples:
-        counts.update(set(WORD.findall(f"{example.text} {example.text_pair or ''}".lower())))
-        if len(counts) > MAX_COUNTED_WORDS:  # bounds the memory, and can only undercount
-            counts = Counter(
-                dict(sorted(counts.items(), key=lambda c: (-c[1], c[0]))[: MAX_COUNTED_WORDS // 2])
-            )
-    return {word: count for word, count in counts.items() if count >= MIN_ROWS}
+    """The lower-case words that a plugin may keep, and how many rows have each."""
+    texts = (f"{example.text} {example.text_pair or ''}" for example in examples)
+    return common_terms(texts, lambda text: WORD.findall(text.lower()))
 
 
 def build_lexicon(model: Classifier, synonyms: Synonyms, counts: Mapping[str, int]) -> Lexicon | None:

@@ -16,7 +16,7 @@ from plugat.review.shapes import shapes_in
 from plugat.review.words import entry_form
 from plugat.task import Floats
 from plugat_attacks.search.goal import marks
-from plugat_trainer.parts.vocabulary import MIN_ROWS
+from plugat_trainer.data.privacy import common_terms, without_addresses
 
 MAX_WORDS = 8000
 ROWS_FOR_A_SHAPE = 500
@@ -34,25 +34,25 @@ class WordTable:
     def guesses(self, examples: Sequence[Example], speller: Speller) -> Floats:
         """Each label's log-odds by the words alone (naive Bayes), [texts, labels]."""
         entries = {word: at for at, word in enumerate(self.words)}
-        rows = ([entries[word] for word in set(_words(e, speller)) if word in entries] for e in examples)
+        words = (set(_words(_text_of(example), speller)) for example in examples)
+        rows = ([entries[word] for word in own if word in entries] for own in words)
         return np.array([self.prior + self.log_odds[own].sum(axis=0) for own in rows])
 
 
 def count_words(examples: Sequence[Example], model: Classifier, speller: Speller) -> WordTable:
-    """Only words that are in at least MIN_ROWS rows. Rows with no label count towards no label."""
-    uses, rows = Counter[str](), Counter[str]()
+    """Only words that a plugin may keep. Rows with no label count towards no label."""
+    rows = common_terms(map(_text_of, examples), lambda text: _words(text, speller))
+    words = sorted(rows, key=lambda word: (-rows[word], word))[:MAX_WORDS]
+    kept, uses = set(words), Counter[str]()
     labelled: dict[str, list[int]] = defaultdict(list)
-    known = [example for example in examples if example.labels is not None]
+    known = list[Example]()
     for example in examples:
-        words = _words(example, speller)
-        uses.update(words)
-        rows.update(set(words))
-    common = sorted((word for word in rows if rows[word] >= MIN_ROWS), key=lambda word: (-rows[word], word))
-    words = common[:MAX_WORDS]
-    kept = set(words)
-    for number, example in enumerate(known):
-        for word in kept.intersection(_words(example, speller)):
-            labelled[word].append(number)
+        own = _words(without_addresses(_text_of(example)), speller)
+        uses.update(own)
+        if example.labels is not None:
+            for word in kept.intersection(own):
+                labelled[word].append(len(known))
+            known.append(example)
     has_label = marks([example.labels or () for example in known], model.task)
     usual = (has_label.sum(axis=0) + 1) / (len(known) + 2)
     chances = np.array(
@@ -67,11 +67,14 @@ def count_words(examples: Sequence[Example], model: Classifier, speller: Speller
 
 
 def usual_shapes(examples: Sequence[Example], speller: Speller) -> frozenset[str]:
-    """Those that are in at least MIN_ROWS rows, and in one row of every ROWS_FOR_A_SHAPE."""
-    texts = (f"{example.text} {example.text_pair or ''}" for example in examples)
-    rows = Counter(shape for text in texts for shape in {each for _, each in shapes_in(text, speller.tables)})
-    least = max(MIN_ROWS, len(examples) / ROWS_FOR_A_SHAPE)
-    return frozenset(shape for shape, count in rows.items() if count >= least)
+    """Those that a plugin may keep, and that are in one row of every ROWS_FOR_A_SHAPE."""
+
+    def shapes(text: str) -> list[str]:
+        return [shape for _, shape in shapes_in(text, speller.tables)]
+
+    # An address must be able to look usual, and its shape, such as "a@a.a", has none of its letters.
+    rows = common_terms(map(_text_of, examples), shapes, read_addresses=True)
+    return frozenset(shape for shape, count in rows.items() if count >= len(examples) / ROWS_FOR_A_SHAPE)
 
 
 def leans_of(table: WordTable, model: Classifier, plugin: Plugin) -> Floats:
@@ -86,9 +89,12 @@ def leans_of(table: WordTable, model: Classifier, plugin: Plugin) -> Floats:
     return _scaled(by_data + by_model / 2).astype(np.float32)
 
 
-def _words(example: Example, speller: Speller) -> list[str]:
+def _text_of(example: Example) -> str:
+    return f"{example.text} {example.text_pair or ''}"
+
+
+def _words(text: str, speller: Speller) -> list[str]:
     """Its words and numbers, and its runs of symbols, such as ":)"."""
-    text = f"{example.text} {example.text_pair or ''}"
     pieces = speller.pieces(text)
     chunks = {chunk.strip(PUNCTUATION) or chunk for chunk in text.split() if not chunk.isalnum()} - set(
         pieces

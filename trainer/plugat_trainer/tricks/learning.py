@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from plugat.guard import Guard
 from plugat.guard.switches import TRICK
 from plugat.guard.tricks.reading import SENTENCE_MARKS, TrickReader
-from plugat.guard.tricks.trick import MAX_CHANGE_CHARS, MAX_CHANGES, Trick
+from plugat.guard.tricks.trick import MAX_CHANGE_CHARS, MAX_CHANGES, Change, Trick
 from plugat.guard.tricks.words import Vocabulary, word_pattern
-from plugat_trainer.parts.vocabulary import MIN_ROWS
+from plugat_trainer.data.privacy import common_terms
 from plugat_trainer.tricks.changes import Fit, refine, whole_families
 from plugat_trainer.tricks.letters import LetterModel, Trie
 
@@ -33,7 +33,7 @@ LEAST_GAIN = 0.25  # for each word, in powers of ten, for what was found to coun
 LEAST_GAIN_FOR_COST = 4.0
 GOOD_SHARE = 0.55  # if a trick reads this share of the odd words, no other start is tried
 FILLER_WORD_SHARE = 0.12  # of all words. Even "the" is half of that.
-LONGEST_ANONYMOUS = 3  # a longer string could be a name, and is kept only if MIN_ROWS rows have it
+LONGEST_ANONYMOUS = 3  # a longer string could be a name, and is kept only if it is common
 
 
 def learn_tricks(
@@ -87,13 +87,19 @@ def _is_trick(fit: Fit) -> bool:
 
 def _filler_words(texts: Sequence[str], vocabulary: Vocabulary) -> tuple[tuple[str, float], ...]:
     """Words that are repeated within many texts, far more often than any word is in honest text."""
-    rows = [Counter(chunk.strip(SENTENCE_MARKS) for chunk in text.lower().split()) for text in texts]
+
+    def uses_in(text: str) -> Counter[str]:
+        return Counter(chunk.strip(SENTENCE_MARKS) for chunk in text.lower().split())
+
+    rows = list(map(uses_in, texts))
+    repeated = common_terms(texts, lambda text: [word for word, uses in uses_in(text).items() if uses > 1])
     found = []
-    for word, count in Counter(word for row in rows for word, uses in row.items() if uses > 1).most_common(5):
-        having = [row for row in rows if word in row]
+    for word, count in Counter(repeated).most_common(5):
+        if not (having := [row for row in rows if word in row]):  # the zeros of a phone number
+            continue
         share = sum(row[word] for row in having) / sum(row.total() for row in having)
         is_frequent = share >= max(FILLER_WORD_SHARE, 10 * 10 ** vocabulary.chance(word))
-        if count >= max(MIN_ROWS, len(having) / 2) and is_frequent and 0 < len(word) <= MAX_CHANGE_CHARS:
+        if count >= len(having) / 2 and is_frequent and 0 < len(word) <= MAX_CHANGE_CHARS:
             found.append((word, round(share, 3)))
     return tuple(found) if sum(share for _, share in found) < 0.9 else ()
 
@@ -101,8 +107,8 @@ def _filler_words(texts: Sequence[str], vocabulary: Vocabulary) -> tuple[tuple[s
 def _one_trick(
     texts: Sequence[str], fillers: dict[str, float], vocabulary: Vocabulary, report: Callable[[], None]
 ) -> Trick | None:
-    rows = _written_words(texts, vocabulary)
-    words = [word for word in rows if word not in fillers][:REFINED_WORDS]
+    pattern = _written_word(texts, vocabulary)
+    words = [word for word in _written_words(texts, pattern) if word not in fillers][:REFINED_WORDS]
     if not (sample := _sample(words)):
         return None
     alphabet, common = vocabulary.tables.alphabet, _common_words(vocabulary)
@@ -125,31 +131,37 @@ def _one_trick(
     if not _is_trick(fit):
         return None
 
-    def is_anonymous(key: tuple[str, str, str]) -> bool:
-        is_short = max(len(key[0]), len(key[1])) <= LONGEST_ANONYMOUS
-        return is_short or len({row for word in users[key] for row in rows[word]}) >= MIN_ROWS
+    def changes_in(text: str) -> list[Change]:
+        own = set(_written_words([text], pattern))
+        return [change for change in fit.trick.changes if not own.isdisjoint(users[change[:3]])]
 
-    kept = [change for change in fit.trick.changes if is_anonymous(change[:3])]
+    shared = common_terms(texts, changes_in)
+    kept = [
+        change
+        for change in fit.trick.changes
+        if change in shared or max(len(change.plain), len(change.written)) <= LONGEST_ANONYMOUS
+    ]
     return dataclasses.replace(fit.trick, changes=tuple(kept[: MAX_CHANGES - len(fillers)]))
 
 
-def _written_words(texts: Sequence[str], vocabulary: Vocabulary) -> dict[str, set[int]]:
-    """Each word, with the texts that have it. A digit or symbol is part of words if many words have it."""
+def _written_word(texts: Sequence[str], vocabulary: Vocabulary) -> re.Pattern[str]:
+    """Finds the words of these texts. A digit or symbol is part of words if many words have it."""
     chunks = {chunk for text in texts for chunk in _chunks(text)}
     inside = Counter(
         char for chunk in chunks if re.search(r"[^\W\d]", chunk) for char in set(chunk.strip(SENTENCE_MARKS))
     )
     least = {char: 0.1 * len(chunks) if char in SENTENCE_MARKS + "’" else 2 for char in inside}
-    pattern = word_pattern(
+    return word_pattern(
         vocabulary.tables.alphabet, [c for c in inside if inside[c] >= least[c] or c.isalpha()]
     )
-    rows: dict[str, set[int]] = {}
-    for row, text in enumerate(texts):
-        for chunk in _chunks(text):
-            for word in pattern.findall(chunk):
-                if len(word) <= LONGEST_WRITTEN and word.strip(SENTENCE_MARKS):
-                    rows.setdefault(word, set()).add(row)
-    return rows
+
+
+def _written_words(texts: Sequence[str], pattern: re.Pattern[str]) -> list[str]:
+    """Each word once, in the order in which they come."""
+    found = dict.fromkeys(
+        word for text in texts for chunk in _chunks(text) for word in pattern.findall(chunk)
+    )
+    return [word for word in found if len(word) <= LONGEST_WRITTEN and word.strip(SENTENCE_MARKS)]
 
 
 def _sample(words: Sequence[str]) -> list[str]:

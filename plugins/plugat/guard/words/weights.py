@@ -1,4 +1,4 @@
-"""Every number that the search weighs by. `plugins/scripts/fit_guard_weights.py` fits them.
+"""Every number that the search weighs by. `benchmarks/guard_weights.py` fits them.
 
 The fitted values are in `building/weights.json`, and each guard stores its own. Costs are powers of ten: a
 cost of 3 makes a reading a thousand times less likely. Frequencies are on the Zipf scale.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plugat.near_copies import HASH_BYTES, Hasher, Pieces
 from plugat_service.serving.probing.chains import Evidence, Verdict, is_near
-from plugat_service.serving.probing.hashes import HASH_BYTES, Hasher, Pieces
 from plugat_service.serving.probing.memory import MAX_LINES, MAX_PIECES, Memory, Outcome, Overlap, Sighting
 
 _OUTCOMES = {

@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from plugat.near_copies import Pieces
 from plugat_service.config import MB
-from plugat_service.serving.probing.hashes import Pieces
 
 Value = TypeVar("Value")
 

@@ -18,10 +18,10 @@ from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from plugat.near_copies import HASH_BYTES
 from plugat_service.config import Protection
 from plugat_service.logs import log
 from plugat_service.serving.probing.detector import ProbingDetector
-from plugat_service.serving.probing.hashes import HASH_BYTES
 from plugat_service.serving.probing.memory import MAX_LINES, MAX_PIECES, Outcome, Sighting
 from plugat_service.threads import repeating
 

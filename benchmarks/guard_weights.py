@@ -1,6 +1,6 @@
 """Fit the weights of the guard's search, and write them to plugins/plugat/guard/building/weights.json.
 
-    python -m plugins.scripts.fit_guard_weights DATA [WEIGHT]... [--passes N]
+    python -m benchmarks.guard_weights DATA [WEIGHT]... [--passes N]
 
 DATA is the folder that benchmarks/guard.py reads. The fit sees only training splits and dev halves. It moves
 one weight at a time, from the present values, and keeps a move if the texts below score higher.
@@ -21,7 +21,7 @@ from plugat.guard.words.speller import Speller
 from plugat.guard.words.weights import TRICKS, Weights
 from tests.plugins.guard.cases import DISGUISED, HONEST, MIXED
 
-OUT = Path(__file__).parents[1] / "plugat/guard/building/weights.json"
+OUT = Path(__file__).parents[1] / "plugins/plugat/guard/building/weights.json"
 ALL = Switches(frozenset(REPAIRS), frozenset(), " ")
 
 # What a text is worth if the guard gets it right, against 1 for a disguised word. Changing tidy text is
