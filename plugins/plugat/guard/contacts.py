@@ -65,7 +65,7 @@ def mend_numbers(text: str, tables: Tables) -> Iterator[Edit]:
 
 def spoken_numbers(text: str, tables: Tables) -> Iterator[Edit]:
     """ "zero, eight, seven, one". Counting, and one digit said over and over, are left."""
-    values, pattern = _digit_names(tables.about.get("digits", ""))
+    values, pattern = _digit_names(tables.about["digits"])
     for run in pattern.finditer(text) if values else ():
         digits = "".join(values.get(name.lower(), "?") for name in re.findall(r"\w+", run[0]))
         if digits.isdigit() and len(set(digits)) > 1 and not _is_in_order(digits):

@@ -131,28 +131,13 @@ class Tables:
         self._firsts = [*(page.partition(" ")[0] for page in self._pages), _LAST]
         if len(self._pages) != -(-len(zipfs) // _PAGE):
             raise ValueError("pages that do not fit the tables")
-        self._by_initial: dict[str, frozenset[str]] = {}
         self.common: dict[str, int] = {}  # whole words, and their places
-        for listed, places in self._flagged(COMMON, range(len(self._pages))):
-            self.common.update(zip(listed, places, strict=True))
-
-    def settled_among(self, words: Set[str], initial: str) -> set[str]:
-        """Quicker than `is_settled` for hundreds of words, if most of them have that first letter."""
-        if (known := self._by_initial.get(initial)) is None:
-            first, last = (self._seek(key)[0] // _PAGE for key in (initial, initial + _LAST))
-            pages = self._flagged(SETTLED, range(first, min(last + 1, len(self._pages))))
-            known = self._by_initial[initial] = frozenset(chain.from_iterable(listed for listed, _ in pages))
-        return {word for word in words if word in known or (word[0] != initial and self.is_settled(word))}
-
-    def _flagged(self, flag: int, pages: range) -> Iterator[tuple[Iterator[str], Iterator[int]]]:
-        """For each page, its words that have the flag, and their places."""
-        has_flag = self._statuses.translate(bytes(status & flag for status in range(256)))
-        for number in pages:
-            start = number * _PAGE
-            words, chosen = self._pages[number].split(" "), has_flag[start : start + _PAGE]
-            if len(words) != len(chosen):
+        is_common = statuses.translate(bytes(status & COMMON for status in range(256)))
+        for start, page in zip(count(0, _PAGE), self._pages):
+            listed, chosen = page.split(" "), is_common[start : start + _PAGE]
+            if len(listed) != len(chosen):
                 raise ValueError("a page of the wrong size")
-            yield compress(words, chosen), compress(count(start), chosen)
+            self.common.update(zip(compress(listed, chosen), compress(count(start), chosen), strict=True))
 
     def shape(self, text: str) -> str:
         """The text with each character replaced by a stand-in for its class, for patterns to match on.
@@ -187,14 +172,6 @@ class Tables:
 
     def starts_word(self, prefix: str) -> bool:
         return len(prefix) <= _LONGEST_KEY and self._seek(prefix)[1].startswith(prefix)
-
-    def next_letters(self, prefix: str) -> str:
-        """Each character that follows the prefix in some word."""
-        letters, word = "", self._seek(prefix + "\0")[1]
-        while word.startswith(prefix) and word != _LAST and word[len(prefix) :][:1] > letters[-1:]:
-            letters += word[len(prefix)]
-            word = self._seek(prefix + letters[-1] + _LAST)[1]
-        return letters
 
     def branches(self, prefix: str) -> dict[str, float]:
         """Each character that follows the prefix in some word, with the frequency of the commonest such word.
