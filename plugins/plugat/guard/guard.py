@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Self
 
 from plugat.errors import InputError, PluginError
 from plugat.guard import characters, contacts, direction, encodings, language
@@ -86,7 +86,6 @@ class Guard:
 
     _switches: Switches = field(repr=False)
     _tables: Tables = field(repr=False)
-    version: ClassVar[int] = VERSION
     tricks: tuple[Trick, ...] = field(default=(), repr=False)  # learned from evasions, oldest first
 
     @property

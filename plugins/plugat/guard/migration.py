@@ -9,15 +9,16 @@ import struct
 from functools import lru_cache
 
 from plugat.guard.building.tables import about, offensive_words
-from plugat.guard.switches import NEW_IN_VERSION_2, REPAIRS
+from plugat.guard.switches import REPAIRS
 from plugat.guard.tables import OFFENSIVE, SETTLED, Tables, pack, shared_tables, unpack
 
 _ENGLISH = ("en",)  # the only language of version 1
+_NEW_IN_VERSION_2 = {"encoded", "digits", "links", "glued"}
 
 
 def migrated_repairs(repairs: frozenset[str]) -> frozenset[str]:
     """A guard that had all its repairs gets the newer ones too."""
-    return frozenset(REPAIRS) if repairs | NEW_IN_VERSION_2 == set(REPAIRS) else repairs
+    return frozenset(REPAIRS) if repairs | _NEW_IN_VERSION_2 == set(REPAIRS) else repairs
 
 
 @lru_cache(maxsize=1)  # a service may load many plugins with the same tables, and this takes a second

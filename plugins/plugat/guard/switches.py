@@ -10,7 +10,6 @@ REPAIRS = (
 )  # fmt: skip
 TRICK = "trick"  # the repair of a learned trick. It has no switch: a guard has tricks or it has none.
 REPORTED = (TRICK, *REPAIRS)  # the order in which repairs are named
-NEW_IN_VERSION_2 = frozenset({"encoded", "digits", "links", "glued"})
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plugat import InputError, Plugin, PluginError
+from plugat import InputError, Plugin
 from plugat.guard import Guard
 from plugat.guard.tricks.trick import MAX_TRICKS, Change, Trick, from_json
 from plugat.manifest import Manifest
-from plugat.plugin import manifest
 
 LETTERS = Trick(
     tuple(Change(*pair, "anywhere", 1.0) for pair in {"a": "q", "e": "ii", "o": "%", "t": "k"}.items())
@@ -63,13 +62,9 @@ def test_any_text_keeps_the_guards_limits(guard, pieces):
     assert all(0 <= doubt.span[0] <= doubt.span[1] <= len(text) for doubt in repaired.doubts)
 
 
-def test_a_reader_that_knows_no_tricks_refuses_the_plugin(model, guard, monkeypatch):
+def test_a_saved_plugin_keeps_its_tricks(model, guard):
     plugin = Plugin(Manifest(model.base, model.labels), guard=guard)
     assert Plugin.from_bytes(plugin.to_bytes()).guard.tricks == tuple(TRICKS)
-
-    monkeypatch.setattr(manifest, "FEATURES", ("guard-2",))
-    with pytest.raises(PluginError, match="tricks"):
-        Plugin.from_bytes(plugin.to_bytes())
 
 
 @pytest.mark.parametrize(

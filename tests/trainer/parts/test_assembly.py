@@ -50,7 +50,7 @@ def test_going_on_from_a_stored_plugin_gives_the_newer_guard(reviews):
 
     plugin = train(Classifier.load(MODEL, device="cpu"), reviews, recipe=QUICK, start_from=earlier)
 
-    assert (plugin.guard.version, plugin.guard.repairs) == (2, REPAIRS)
+    assert plugin.guard.repairs == REPAIRS
     assert set(earlier.guard.known) <= {
         *plugin.guard.known,
         *filter(plugin.guard.speller.tables.is_settled, earlier.guard.known),

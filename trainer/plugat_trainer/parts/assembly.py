@@ -11,7 +11,6 @@ from plugat.classifier import Classifier
 from plugat.errors import InputError
 from plugat.example import Example
 from plugat.guard import Guard
-from plugat.guard.switches import NEW_IN_VERSION_2, REPAIRS
 from plugat.manifest import Manifest
 from plugat.parts.lexicon import Lexicon
 from plugat.plugin import Plugin
@@ -112,13 +111,10 @@ def assemble(
 def _inherited_repairs(guard: Guard | None, recipe: Recipe) -> tuple[str, ...] | None:
     if guard is None:
         return None if recipe.review_rate else ()
-    # A guard of version 1 that had all its repairs goes on with the newer ones too.
-    has_all = guard.version == 1 and len(guard.repairs) == len(set(REPAIRS) - NEW_IN_VERSION_2)
-    return REPAIRS if has_all else guard.repairs
+    return guard.repairs
 
 
 def _keeps_guard(earlier: Plugin, recipe: Recipe, lexicon: Lexicon | None) -> bool:
-    """A guard of version 1 is made again, since only the newer one keeps doubts for a review rule."""
     guard, protected = earlier.guard, set(earlier.manifest.recipe.get("protect", ()))
     is_same = guard and (guard.repairs, guard.languages) == (recipe.repairs, recipe.language)
     return bool(is_same) and set(recipe.protect) == protected and lexicon in (earlier.lexicon, None)
