@@ -38,7 +38,11 @@ class Vocabulary:
         self.chance = lru_cache(maxsize=16384)(self._chance)
 
     def _chance(self, written: str) -> float:
-        """Of any lower-case string."""
+        """Of any lower-case string.
+
+        `honest.frequency` cannot stand in here. It scores one piece of a word, and a trick writes symbols
+        inside words too. With it, a trick that writes "%" for "o" reads an honest "50%" as "so".
+        """
         if zipf := self.tables.zipf(written):
             zipf += self.switches.favour(written)
         if zipf < _KNOWN_ZIPF and self.switches.keeps(written):
