@@ -73,7 +73,7 @@ class Hasher:
         """In each of several orders, one byte of the piece that comes first."""
         if not len(pieces := self.pieces(text, salt=0)):  # under five letters, only equal texts are alike
             return self._digest(self._fold(text) or text) * (SKETCH_BYTES // HASH_BYTES)
-        return pieces[(_ORDERS * pieces).argmin(axis=1)].astype(np.uint8).tobytes()
+        return bytes(pieces[(_ORDERS * pieces).argmin(axis=1)].astype(np.uint8))
 
     def _fold(self, text: str) -> str:
         """The text without what disguises vary: case, accents, look-alikes, spaces and signs."""
