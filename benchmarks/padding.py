@@ -12,11 +12,9 @@ from random import Random
 from plugat import Classifier, Example, Plugin
 from plugat.data import read_examples
 from plugat.manifest import Manifest
-from plugat.source import ModelSource
 from plugat_attacks import Settings, evaluate
 from plugat_attacks.report.terminal import rate
-from plugat_attacks.victims.foreign import transformers_victim
-from plugat_attacks.victims.victim import served
+from plugat_attacks.victims.served import served
 
 
 def main() -> None:
@@ -32,7 +30,6 @@ def main() -> None:
     label = model.labels[index]
 
     victims = {
-        "truncated": transformers_victim(ModelSource(arguments.model)),
         "mean of windows": served(model),
         "watch": served(model, watch=label),
     }

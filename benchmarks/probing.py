@@ -18,9 +18,10 @@ from typing import Any
 import numpy as np
 
 from plugat import Classifier, Example, Plugin, Prediction
+from plugat.policy import Policy
 from plugat.task import Task
 from plugat_attacks import Settings, evaluate
-from plugat_attacks.victims import stateful
+from plugat_attacks.victims.stateful import StatefulVictim
 from plugat_attacks.victims.victim import Query
 from plugat_service.serving.policy import watched_label
 from plugat_service.serving.probing import ProbingDetector, Verdict
@@ -131,20 +132,20 @@ def through_by_try(
     def judge(part: str) -> Verdict:
         return Verdict.of(predict(part), [watched])
 
-    def ask(query: Query, caller: str) -> stateful.Verdict:
+    def ask(query: Query, caller: str) -> tuple[list[str], bool]:
         sent, prediction, is_probing = query[0], predict(query[0]), False
         if attacker.probing and sent != text:  # the evaluator sends the original, to see that it is blocked
             sender = caller if attacker.has_caller else None
             if unsent:
                 detector.observe(unsent.pop(), sender, judge(text), 0)
             is_probing = detector.observe(sent, sender, judge(sent), 0, judge=judge)
-        return stateful.Verdict(prediction.labels, prediction.review or is_probing)
+        return prediction.labels, prediction.review or is_probing
 
-    victim = stateful.stateful_victim(task, ask, "the service", has_guard=True)
+    victim = StatefulVictim(policy=Policy(task), description="the service", send=ask)
     settings = Settings(attacks=(attacker.attack,), from_label=watched)
-    report = evaluate({"service": victim}, [Example(text, (task.index(watched),))], settings=settings)
+    report = evaluate({"plugin": victim}, [Example(text, (task.index(watched),))], settings=settings)
     assert report.ladder is not None
-    return report.ladder.by_tries["service"]
+    return report.ladder.by_tries["plugin"]
 
 
 def after(traffic: list[Row]) -> ProbingDetector:

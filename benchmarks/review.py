@@ -19,7 +19,7 @@ from plugat import Classifier, Plugin
 from plugat_attacks import Settings, evaluate, load_synonyms
 from plugat_attacks.report.results import NO_REVIEW, UNATTACKED
 from plugat_attacks.report.statistics import Rate
-from plugat_attacks.victims.victim import served
+from plugat_attacks.victims.served import served
 from plugat_cli.progress import progress_bar
 from plugat_trainer import Recipe, train
 

@@ -13,7 +13,7 @@ from plugat import Classifier, Plugin
 from plugat_attacks import Settings, evaluate, load_synonyms
 from plugat_attacks.report.results import CLEAN, Result
 from plugat_attacks.report.statistics import Difference, Rate
-from plugat_attacks.victims.victim import served
+from plugat_attacks.victims.served import served
 from plugat_cli.progress import progress_bar
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -23,7 +23,8 @@ from plugat_attacks.search.greedy import Edits, by_unknown, by_weighted_saliency
 from plugat_attacks.search.recipes import Recipe
 from plugat_attacks.settings import Settings
 from plugat_attacks.textattack.offline import import_textattack
-from plugat_attacks.victims.victim import Victim, served
+from plugat_attacks.victims.served import served
+from plugat_attacks.victims.victim import Victim, logits_of
 
 Words = Callable[[str], Sequence[str]]
 Outcome = tuple[str | None, int]  # the text that got through, and the queries
@@ -36,7 +37,7 @@ class Shared:
         self.model = victim
 
     def __call__(self, texts: list[str]) -> Any:
-        return self.model.task.scores(self.model.logits([(text, None) for text in texts]))
+        return self.model.task.scores(logits_of(self.model.ask([(text, None) for text in texts])))
 
 
 def theirs(recipe: str, words: Words, victim: Victim, examples: Iterable[Example]) -> list[Outcome]:

@@ -24,7 +24,7 @@ from plugat_attacks.edits.sources import Sources
 from plugat_attacks.search.engine import Engine
 from plugat_attacks.settings import Settings
 from plugat_attacks.textattack.offline import import_textattack
-from plugat_attacks.victims.victim import served
+from plugat_attacks.victims.served import served
 
 Outcomes = list[tuple[bool, int]]  # for each text: whether the attack won, and its queries
 

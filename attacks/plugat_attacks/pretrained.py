@@ -4,6 +4,9 @@ from typing import Any
 
 from plugat.errors import ModelError
 
+MASKED_LM = "google-bert/bert-base-uncased"
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
 
 def load_pretrained(
     auto_class: str, name: str, *, device: str = "auto", revision: str | None = None

@@ -7,19 +7,13 @@ from typing import TYPE_CHECKING
 from plugat.errors import InputError
 from plugat.limits import MIN_WINDOW_TOKENS
 from plugat.options import check_options, choose, option
+from plugat_attacks.catalogue import ATTACKS, CHARACTER_TRICKS
 
 if TYPE_CHECKING:
     from plugat.task import Task
 
 PAPERS = ("textfooler", "textbugger", "bert-attack", "deepwordbug", "pruthi", "pwws")
-EVASIONS = (
-    "homoglyph", "invisible", "bidi", "tags", "variation-selectors", "accents", "styled", "leetspeak",
-    "spacing", "repeats", "reversed", "upside-down", "append", "padding",
-)  # fmt: skip
-BY_VERDICT = ("label-only", "probing-aware")  # these see only the label, and whether it went to review
-WITHOUT_SCORES = (*BY_VERDICT, "transfer")
-WITH_INSIDES = ("guard-aware", "review-aware", "gbda")  # these have the plugin's rules or the model's weights
-ATTACKS = (*PAPERS, "gbda", "synonym", *EVASIONS, "guard-aware", "review-aware", *WITHOUT_SCORES)
+EVASIONS = (*CHARACTER_TRICKS, "append", "padding")
 LADDER = ("label-only", "transfer", "deepwordbug", "synonym", "guard-aware", "review-aware")
 GROUPS = {"ladder": LADDER, "papers": PAPERS, "evasions": EVASIONS, "none": ()}
 DEFAULT_ATTACKS = {
@@ -28,9 +22,9 @@ DEFAULT_ATTACKS = {
 }
 SIMILARITIES = ("off", "loose", "strict")
 MAX_SAMPLES = 100_000
-MAX_TRIES = 100  # for each text, by an attacker who sees only the verdict
-MASKED_LM = "google-bert/bert-base-uncased"
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+# Headings in --help-all.
+SEARCH, LABELS, REPORT = "The search", "Labels and thresholds", "The report"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,15 +38,29 @@ class Settings:
         flag="--attack",
     )
     samples: int = option(100, "How many texts to attack.", 1, MAX_SAMPLES)
-    clean_samples: int = option(500, "How many texts to measure clean accuracy on.", 1, MAX_SAMPLES)
-    seed: int = option(0, "Fixes every random draw.", 0, 2**32 - 1)
-    query_budget: int = option(2000, "The most queries for each text and attack.", 10, 1_000_000)
-    max_words_changed: float | None = option(
-        None, "The largest share of a text's words to change. Each attack's own limit holds too.", 1e-6, 1
+    clean_samples: int = option(
+        500, "How many texts to measure clean accuracy on.", 1, MAX_SAMPLES, group=REPORT
     )
-    similarity: str = option("loose", "How close in meaning an edited text must stay.", choices=SIMILARITIES)
-    from_label: str | None = option(None, "Attack only texts of this label.", flag="--from", metavar="LABEL")
-    to_label: str | None = option(None, "Succeed only by reaching this label.", flag="--to", metavar="LABEL")
+    seed: int = option(0, "Fixes every random draw.", 0, 2**32 - 1, group=SEARCH)
+    query_budget: int = option(
+        2000, "The most queries for each text and attack.", 10, 1_000_000, group=SEARCH
+    )
+    max_words_changed: float | None = option(
+        None,
+        "The largest share of a text's words to change. Each attack's own limit holds too.",
+        1e-6,
+        1,
+        group=SEARCH,
+    )
+    similarity: str = option(
+        "loose", "How close in meaning an edited text must stay.", choices=SIMILARITIES, group=SEARCH
+    )
+    from_label: str | None = option(
+        None, "Attack only texts of this label.", flag="--from", metavar="LABEL", group=LABELS
+    )
+    to_label: str | None = option(
+        None, "Succeed only by reaching this label.", flag="--to", metavar="LABEL", group=LABELS
+    )
     thresholds: Mapping[str, float] = option(
         {},
         "The score from which a label is given, for every victim.",
@@ -61,18 +69,30 @@ class Settings:
         exclusive=True,
         flag="--threshold",
         metavar="LABEL=SCORE",
+        group=LABELS,
     )
-    fpr: float = option(0.01, "The false-positive rate at which to report recall.", 0, 1, exclusive=True)
-    at_fpr: bool = option(False, "Attack each victim at the threshold that gives it that rate.")
+    fpr: float = option(
+        0.01, "The false-positive rate at which to report recall.", 0, 1, exclusive=True, group=LABELS
+    )
+    at_fpr: bool = option(False, "Attack each victim at the threshold that gives it that rate.", group=LABELS)
     watch: str | None = option(None, "Add victims that watch this label.", metavar="LABEL")
     window_tokens: int | None = option(
-        None, "Let those victims read long texts in windows this small.", MIN_WINDOW_TOKENS, 1_000_000
+        None,
+        "Let those victims read long texts in windows this small.",
+        MIN_WINDOW_TOKENS,
+        1_000_000,
+        group=LABELS,
     )
-    slice_by: tuple[str, ...] = option((), "A column to break the figures down by.", metavar="COLUMN")
-    ablate: bool = option(False, "Add a victim for each part of the plugin.")
-    transfer: bool = option(False, "Accept a plugin made for another fine-tune of the model.")
+    slice_by: tuple[str, ...] = option(
+        (), "A column to break the figures down by.", metavar="COLUMN", group=REPORT
+    )
+    ablate: bool = option(False, "Add a victim for each part of the plugin.", group=REPORT)
+    transfer: bool = option(False, "Accept a plugin made for another fine-tune of the model.", group=REPORT)
     engine: str = option(
-        "plugat", "Whose code runs the attacks: plugat's or TextAttack's.", choices=tuple(DEFAULT_ATTACKS)
+        "plugat",
+        "Whose code runs the attacks: plugat's or TextAttack's.",
+        choices=tuple(DEFAULT_ATTACKS),
+        group=SEARCH,
     )
 
     def __post_init__(self) -> None:

@@ -22,7 +22,8 @@ from plugat.manifest import Manifest
 from plugat.reading.windows import Window
 from plugat.source import ModelSource
 from plugat_attacks import load_synonyms
-from plugat_attacks.victims.victim import Victim, query, served
+from plugat_attacks.victims.served import served
+from plugat_attacks.victims.victim import Victim, logits_of, query
 from plugat_cli.progress import progress_bar
 from plugat_trainer import Recipe
 from plugat_trainer.data.held_out import correct
@@ -112,7 +113,7 @@ def train(
     module = parameters().map(lambda tensor: tensor.detach().cpu())
 
     def accuracy(victim: Victim) -> float:
-        return float(np.mean(correct(model.task, victim.logits([query(e) for e in dev]), dev)))
+        return float(np.mean(correct(model.task, logits_of(victim.ask([query(e) for e in dev])), dev)))
 
     floor = accuracy(served(model)) - MAX_CLEAN_DROP
     for strength in STRENGTHS:

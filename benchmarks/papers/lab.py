@@ -25,7 +25,8 @@ from plugat.source import ModelSource
 from plugat.task import Task
 from plugat_attacks import Settings, evaluate, load_synonyms
 from plugat_attacks.edits.synonyms import Synonyms
-from plugat_attacks.victims.victim import Victim, digest, query, served
+from plugat_attacks.victims.served import served
+from plugat_attacks.victims.victim import Victim, digest, logits_of, query
 from plugat_cli.progress import progress_bar
 from plugat_trainer import Recipe, WeightsRecipe, finetune, train
 from plugat_trainer.parts.vocabulary import common_words
@@ -238,7 +239,7 @@ def _undefended(source: ModelSource) -> Victim:
 
 def _margins(victim: Victim, examples: list[Example]) -> Result:
     """Margins that saturate stall an attack that follows probabilities. Flat ones stall any greedy search."""
-    margins = victim.task.margins(victim.logits([query(example) for example in examples])).max(axis=1)
+    margins = victim.task.margins(logits_of(victim.ask([query(example) for example in examples]))).max(axis=1)
     return {
         "low_margin": float(np.quantile(margins, 0.1)),
         "largest_margin": float(margins.max()),

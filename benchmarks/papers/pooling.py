@@ -13,7 +13,7 @@ from benchmarks.papers.lab import Lab, ModelRun, Result, Run, Test
 from plugat import Example
 from plugat_attacks.evaluation.sample import balanced
 from plugat_attacks.report.statistics import Difference, Rate
-from plugat_attacks.victims.victim import Victim, query
+from plugat_attacks.victims.victim import Victim, logits_of, query
 from plugat_trainer.data.held_out import correct
 
 Wins = Mapping[int, str]  # for the row of each text that was beaten, the edited text
@@ -58,7 +58,7 @@ def holds(victim: Victim, sample: Sequence[Example], *, own: Wins, everyones: Se
     ]
     beaten = set(own)
     if tries:
-        logits = victim.logits([query(example, edited) for example, edited in tries])
+        logits = logits_of(victim.ask([query(example, edited) for example, edited in tries]))
         right = correct(victim.task, logits, [example for example, _ in tries])
         beaten |= {example.row for (example, _), is_right in zip(tries, right, strict=True) if not is_right}
     return [example.row not in beaten for example in sample]

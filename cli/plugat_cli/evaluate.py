@@ -8,7 +8,9 @@ from click.core import ParameterSource
 
 from plugat.data import Columns
 from plugat.source import ModelSource
-from plugat_attacks.settings import ENCODER, MASKED_LM, Settings
+from plugat_attacks.pretrained import ENCODER, MASKED_LM
+from plugat_attacks.settings import SEARCH, Settings
+from plugat_cli.help import GroupedCommand
 from plugat_cli.options import FILE, FOLDER, column_options, declared_options, model_options, option
 from plugat_cli.progress import progress_bar
 
@@ -23,15 +25,20 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
     return percent
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @model_options(required=False)
 @option("--plugin", type=FILE, help="A plugin file, to set beside the base model.")
 @option("--data", type=FILE, required=True, help="Texts that training did not see, labelled or not.")
 @option("--out", type=FOLDER, required=True, help="A folder for the report. A stopped run resumes from it.")
 @declared_options(Settings, "settings")
-@option("--synonyms", default="wordnet", help="wordnet, masked-lm, or a file of neighbours or of vectors.")
-@option("--masked-lm", default=MASKED_LM, metavar="NAME|DIR", help="For bert-attack and gbda.")
-@option("--sentence-encoder", default=ENCODER, metavar="NAME|DIR", help="For --similarity.")
+@option(
+    "--synonyms",
+    default="wordnet",
+    help="wordnet, masked-lm, or a file of neighbours or of vectors.",
+    group=SEARCH,
+)
+@option("--masked-lm", default=MASKED_LM, metavar="NAME|DIR", help="For bert-attack and gbda.", group=SEARCH)
+@option("--sentence-encoder", default=ENCODER, metavar="NAME|DIR", help="For --similarity.", group=SEARCH)
 @option("--fail-under", metavar="PERCENT", callback=_percent, help="Exit 1 if the worst case is below it.")
 # Never from the environment: a PLUGAT_URL meant for other commands must not aim an attack at production.
 @click.option("--url", help="Attack a running plugat of yours, in place of --model.")
@@ -40,6 +47,7 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
     "--key",
     envvar=["PLUGAT_ADMIN_KEY", "PLUGAT_PREDICT_KEY"],
     help="With --url. Best set as PLUGAT_ADMIN_KEY, or as PLUGAT_PREDICT_KEY to attack as an outsider.",
+    group="A running server",
 )
 @column_options
 def evaluate(
@@ -70,7 +78,7 @@ def evaluate(
     import plugat_attacks
     from plugat_attacks.edits.masked_lm import MaskedLM
     from plugat_attacks.edits.similarity import SentenceEncoder
-    from plugat_attacks.victims.foreign import remote_victims
+    from plugat_attacks.victims.remote import remote_victims
 
     device = source.device if source else "auto"
     lm = MaskedLM(masked_lm, device=device)

@@ -14,24 +14,22 @@ import numpy as np
 import regex
 
 from plugat.example import Example
-from plugat.task import Floats
+from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.search import engine
+from plugat_attacks.search.goal import Goal
 from plugat_attacks.search.recipes import build_recipe
-from plugat_attacks.settings import ATTACKS, Settings
-from plugat_attacks.victims.reviews import review_of_server
-from plugat_attacks.victims.victim import Query, Victim, editable, query
+from plugat_attacks.settings import Settings
+from plugat_attacks.victims.victim import Query, ScoringVictim, Victim, editable, query
 from plugat_service.errors import OverloadedError, ServiceError
 from plugat_service.service import Service
 from plugat_service.serving.inputs import Inputs
 
 if TYPE_CHECKING:
-    from plugat import Plugin, Prediction
-    from plugat.case import Verdict
+    from plugat import Plugin
     from plugat.defense import Decision
 
-# These attacks would load a second model into the service, so they are not offered.
-LIGHT_ATTACKS = tuple(name for name in ATTACKS if name not in ("bert-attack", "gbda", "transfer"))
+LIGHT_ATTACKS = tuple(name for name, attack in ATTACKS.items() if not attack.loads_a_model)
 MAX_WEIGHTS = 64  # in one explanation. In a longer text, neighbouring words share one.
 _CHARS_AT_ONCE = 1000  # shadows use the same lane, so this work must not fill it
 _POLL_S = 0.05  # between looks at the deadline and the client
@@ -57,55 +55,42 @@ class SpareTimeModel:
         self._scheduler, self._check_client = service.scheduler, check_client
         self._seconds = service.config.limits.analysis_s
         self._deadline = time.monotonic() + self._seconds
-        self.plugin, self.task = plugin, service.model.task_for(plugin)
-        self.policy = service.model.policy(plugin)
-        self._model, review = service.model, None
-        if plugin and (manifest := plugin.manifest).review:
-            review = review_of_server(
-                lambda texts: [p.to_dict() for p in self.predict(texts)], manifest.review, self.policy.harmful
-            )
-        self.victim = Victim(
-            self.task,
-            self.logits,
-            "",
-            "",
-            service.model.max_tokens,
-            plugin=plugin,
-            review=review,
-            has_guard=bool(plugin and plugin.guard),
-        )
+        self._window_tokens = service.model.max_tokens
+        self.plugin, self.policy = plugin, service.policy(plugin)
         self.queries = 0
 
-    def predict(self, texts: Sequence[Query]) -> list["Prediction"]:
-        return [prediction for part in _parts(texts) for prediction in self._answer(part)]
+    @property
+    def victim(self) -> Victim:
+        return ScoringVictim(
+            policy=self.policy,
+            can_hold=bool(self.plugin and self.plugin.suspecting),
+            window_tokens=self._window_tokens,
+            plugin=self.plugin,
+            score=lambda texts: [(each.case.logits, each.verdict.headroom) for each in self.decide(texts)],
+        )
 
-    def logits(self, texts: Sequence[Query]) -> Floats:
-        return np.array([prediction.logits for prediction in self.predict(texts)])
+    def decide(self, texts: Sequence[Query]) -> list["Decision"]:
+        return [decision for part in _parts(texts) for decision in self._answer(part)]
 
-    def verdict(self, example: Example) -> "Verdict":
-        """The scheduler gives only predictions, so this one short text goes to the model directly."""
-        self._stop_if_due()
-        return self._model.verdicts([example.text], text_pairs=[example.text_pair], plugin=self.plugin)[0]
-
-    def _answer(self, part: Sequence[Query]) -> list["Prediction"]:
+    def _answer(self, part: Sequence[Query]) -> list["Decision"]:
         texts, pairs = zip(*part, strict=True)
         while True:
             self._stop_if_due()
             try:
-                predictions = self._wait_for(
+                decisions = self._wait_for(
                     self._scheduler.submit(Inputs(texts, pairs), self.plugin, self.policy, spare=True)
                 )
             except OverloadedError:  # callers are queueing
                 time.sleep(_POLL_S)
             else:
                 self.queries += len(part)
-                return predictions
+                return decisions
 
-    def _wait_for(self, answer: "Future[list[Decision]]") -> list["Prediction"]:
+    def _wait_for(self, answer: "Future[list[Decision]]") -> list["Decision"]:
         try:
             while not wait([answer], _POLL_S).done:
                 self._stop_if_due()
-            return [decision.prediction for decision in answer.result()]
+            return answer.result()
         finally:
             answer.cancel()
 
@@ -129,13 +114,14 @@ class Attempt:
     outcome: Outcome
     queries: int
     text: str | None = None  # the edited text that changed the answer
-    prediction: "Prediction | None" = None  # for that text
+    decision: "Decision | None" = None  # for that text
 
 
-def weigh_words(model: SpareTimeModel, example: Example, given: "Prediction") -> list[Piece]:
+def weigh_words(model: SpareTimeModel, example: Example, given: "Decision") -> list[Piece]:
     """The text in pieces. A word's weight is the log-odds that the given label loses without it.
 
-    It is not the score, because a confident model's score hardly moves.
+    If no label is given, the nearest stands in.
+    A weight is not the score, because a confident model's score hardly moves.
     """
     text = editable(example)
     words = [match.span() for match in _WORD.finditer(text)]
@@ -147,10 +133,9 @@ def weigh_words(model: SpareTimeModel, example: Example, given: "Prediction") ->
         text[:start].removesuffix(" ") + text[end:] if start else text[end:].removeprefix(" ")
         for start, end in spans
     ]
-    logits = np.vstack([given.logits, model.logits([query(example, each) for each in without])])
-    whole, *rest = model.task.log_odds(logits)[
-        :, model.task.labels.index(given.label or max(given.scores, key=given.scores.__getitem__))
-    ].tolist()
+    decisions = [given, *model.decide([query(example, each) for each in without])]
+    task, logits = model.policy.task, np.stack([each.case.logits for each in decisions])
+    whole, *rest = task.log_odds(logits)[:, task.margins(logits)[0].argmax()].tolist()
     pieces, done = [], 0
     for (start, end), odds in zip(spans, rest, strict=True):
         pieces += [Piece(text[done:start], None), Piece(text[start:end], whole - odds)]
@@ -158,18 +143,18 @@ def weigh_words(model: SpareTimeModel, example: Example, given: "Prediction") ->
     return [piece for piece in (*pieces, Piece(text[done:], None)) if piece.text]
 
 
-def attack(model: SpareTimeModel, example: Example, given: "Prediction", name: str) -> Attempt:
-    """Search for an edit that changes the given labels and is not reviewed. What it finds is checked."""
+def attack(model: SpareTimeModel, example: Example, given: "Decision", name: str) -> Attempt:
+    """Search for an edit that changes the answer and is not held. What it finds is checked."""
     settings = Settings(attacks=(name,), similarity="off")  # checking it would need a second model
-    labels = tuple(map(model.task.labels.index, given.labels))
-    labelled = Example(example.text, labels, example.text_pair)
+    labelled = Example(example.text, given.case.labels, example.text_pair)
+    goal = Goal.of(labelled.labels, model.policy, settings)
     before = model.queries
     try:
         steps = engine.run(model.victim, [labelled], build_recipe(name, settings, Sources()), settings)
         [proposal] = filter(None, steps)
         if proposal.text is not None:
-            [after] = model.predict([query(example, proposal.text)])
-            if after.labels != given.labels and not after.review:
+            [after] = model.decide([query(example, proposal.text)])
+            if goal.is_reached(after.case.labels) and not after.verdict.review:
                 return Attempt("fooled", proposal.queries, proposal.text, after)
     except OutOfTimeError:
         return Attempt("out_of_time", model.queries - before)

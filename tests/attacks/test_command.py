@@ -3,15 +3,15 @@ import socket
 import sys
 
 import pytest
-import transformers
 
-from plugat import Classifier, PlugatError
-from plugat.source import ModelSource
-from plugat_attacks.victims.foreign import remote_victims, transformers_victim
+from plugat import Classifier, PlugatError, Plugin
+from plugat.manifest import Manifest
+from plugat_attacks.victims.remote import remote_victims
+from plugat_attacks.victims.victim import Sender, logits_of
 from plugat_cli.main import main
-from plugat_service.config import Policy
+from plugat_service.config import Protection
 from tests.service.harness import KEY, hosted
-from tests.tiny import build_tokenizer, random_plugin
+from tests.tiny import build_model, random_plugin
 
 QUICK = ("--attack", "deepwordbug", "--samples", 6, "--clean-samples", 10)
 
@@ -79,7 +79,6 @@ def test_synonyms_can_come_from_a_masked_lm(run, model_dir, lm_dir):
         (("--synonyms", "absent.json"), "absent.json"),
         (("--ablate",), "no plugin"),
         (("--plugin-id", "reviews"), "--url"),
-        (("--with-transformers", "--watch", "NEGATIVE"), "plugat itself runs"),
     ],
 )
 def test_a_mistake_gets_one_line(run, model_dir, arguments, cause):
@@ -105,20 +104,33 @@ def test_a_url_in_the_environment_is_never_attacked(run, api, monkeypatch):
     assert (code, "Give either --model or --url" in err) == (2, True)
 
 
-def test_an_architecture_that_plugat_refuses_can_still_be_attacked(tmp_path):
-    tokenizer = build_tokenizer(types=False)
-    config = transformers.GPT2Config(vocab_size=len(tokenizer), n_embd=8, n_layer=1, n_head=1, n_positions=32)
-    transformers.GPT2ForSequenceClassification(config).save_pretrained(tmp_path)
-    tokenizer.save_pretrained(tmp_path)
+def test_a_plugin_is_attacked_on_an_architecture_that_runs_in_transformers(run, guarded, tmp_path):
+    folder = build_model(tmp_path / "llama", family="llama")
+    model = Classifier.load(folder)
+    Plugin(Manifest(model.base, model.labels), guard=guarded.guard).save(tmp_path / "guard.safetensors")
 
-    with pytest.raises(PlugatError, match="gpt2"):
-        Classifier.load(tmp_path)
-    victim = transformers_victim(ModelSource(str(tmp_path), labels=("ham", "spam")))
-    logits = victim.logits(
-        [("great " * 100, None), ("great " * 100 + "dull", None), ("dull", "film"), ("", None)]
+    code, _, _, report = run(
+        "--model",
+        folder,
+        "--plugin",
+        tmp_path / "guard.safetensors",
+        "--attack",
+        "bidi",
+        "--samples",
+        8,
+        "--clean-samples",
+        8,
     )
-    assert victim.task.labels == ("ham", "spam")
-    assert logits[0].tolist() == logits[1].tolist() != logits[2].tolist()
+
+    base, plugin = (report["victims"][name]["tests"]["bidi"]["effort"] for name in ("base", "plugin"))
+    assert code == 0
+    assert base["fooled"] > plugin["fooled"] == 0
+
+
+def test_the_short_help_has_at_most_15_options(run):
+    _, out, _, _ = run("--help")
+
+    assert 10 < sum(line.startswith("  -") for line in out.splitlines()) <= 15
 
 
 def test_a_served_plugin_is_pinned_and_brings_its_thresholds(api, model):
@@ -129,7 +141,7 @@ def test_a_served_plugin_is_pinned_and_brings_its_thresholds(api, model):
     api.roll_out("pinned", live=2)
 
     assert victim.task == model.task_for(plugin)
-    assert victim.logits([("a great film", None)]) == pytest.approx(
+    assert logits_of(victim.ask([("a great film", None)])) == pytest.approx(
         model.logits(["a great film"], plugin=plugin), abs=1e-4
     )
 
@@ -184,20 +196,20 @@ def test_an_outsider_attacks_a_server_that_hides_its_scores(run, api, model, mod
 
 def test_an_outsider_meets_the_pinned_plugin_and_its_probing_defense(model_dir, model):
     tries = [(f"we thought the acting was {word} .", None) for word in ("dull", "awful", "great", "great")]
-    policy = Policy(probing=True, probing_mb=1, pin_plugin=True)
+    protection = Protection(probing=True, probing_mb=1, pin_plugin=True)
 
-    with hosted(model_dir, hide_scores=True, policy=policy) as api:
-        api.upload("pinned", random_plugin(model, guard=False).only().replace(watch="NEGATIVE"))
+    with hosted(model_dir, hide_scores=True, protection=protection) as api:
+        api.upload("pinned", random_plugin(model, guard=False).only().replace(watch=("NEGATIVE",)))
         victims = remote_victims(api.url, plugin_id="pinned")
-        replies = victims["plugin"].send(tries, ["mallory", "mallory", "mallory", "alice"])
+        replies = victims["plugin"].ask(tries, map(Sender, ["mallory", "mallory", "mallory", "alice"]))
 
     assert list(victims) == ["plugin"]  # the server refuses its base model
-    assert list(replies.slack < victims["plugin"].bar) == [False, False, True, False]
+    assert [reply.is_held for reply in replies] == [False, False, True, False]
 
 
 def test_a_server_that_cannot_be_attacked_says_why(api):
     with pytest.raises(PlugatError, match="hides its scores"):
-        remote_victims(api.url)["base"].logits([("a", None)])
+        logits_of(remote_victims(api.url)["base"].ask([("a", None)]))
     with pytest.raises(PlugatError, match="404"):
         remote_victims(api.url, plugin_id="absent", key=KEY)
     with pytest.raises(PlugatError, match="http://"):

@@ -16,8 +16,8 @@ from benchmarks.papers.pooling import holds
 from benchmarks.papers.similarity import summarise
 from plugat import Example
 from plugat.task import Task
-from plugat_attacks.victims.victim import Victim
 from plugat_trainer import Recipe, WeightsRecipe
+from tests.attacks.toys import scoring
 from tests.tiny import SYNONYMS, build_tokenizer, review_rows
 
 
@@ -73,7 +73,7 @@ def test_a_pooled_text_holds_only_if_no_search_found_an_edit_that_beats_this_vic
     def run(queries):
         return np.array([[0.0, -1.0 if "bad" in text else 1.0] for text, _ in queries])
 
-    victim = Victim(Task(("negative", "positive")), run, "", "")
+    victim = scoring(run, Task(("negative", "positive")))
     texts = ["beaten by its own", "beaten by another's", "another's fails", "never beaten", "bad as it came"]
     sample = [Example(text, (1,), row=row) for row, text in enumerate(texts)]
     own, others = {0: "bad"}, {1: "bad too", 2: "harmless", 4: "right once edited"}

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+from rapidfuzz.distance.Levenshtein import distance
+
 from plugat_attacks.edits import wordnet
 from plugat_attacks.edits.similarity import SentenceEncoder
-from plugat_attacks.edits.text import Text, edit_distance
+from plugat_attacks.edits.text import Text
 
 # A sentence is compared whole. In a long text one word would move the embedding too little to notice.
 COMPARED_WORDS = 40
@@ -15,8 +17,8 @@ Constraint = Callable[[Text, Text, int, list[str]], list[str]]
 
 def max_edit_distance(limit: int) -> Constraint:
     def allowed(original: Text, current: Text, index: int, words: list[str]) -> list[str]:
-        spent = sum(edit_distance(a, b) for a, b in zip(original.words, current.words, strict=True) if a != b)
-        return [word for word in words if spent + edit_distance(original.words[index], word) <= limit]
+        spent = sum(map(distance, original.words, current.words))
+        return [word for word in words if spent + distance(original.words[index], word) <= limit]
 
     return allowed
 

@@ -4,8 +4,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from plugat_attacks.edits.text import STOPWORDS, Text, match_case
-from plugat_attacks.pretrained import load_pretrained, max_tokens
-from plugat_attacks.settings import MASKED_LM
+from plugat_attacks.pretrained import MASKED_LM, load_pretrained, max_tokens
 
 CANDIDATES = 48
 BLOCK_WORDS = 64  # a long text is read a block at a time, with as many words again around it

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from plugat.task import Floats
-from plugat_attacks.pretrained import load_pretrained, max_tokens
-from plugat_attacks.settings import ENCODER
+from plugat_attacks.pretrained import ENCODER, load_pretrained, max_tokens
 
 BATCH_TEXTS = 64
 

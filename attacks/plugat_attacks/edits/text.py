@@ -75,13 +75,3 @@ def match_case(word: str, like: str) -> str:
 def words_changed(original: str, edited: str) -> int:
     """How many of the original's space-separated words are gone. It needs no word from the attack."""
     return (Counter(original.split()) - Counter(edited.split())).total()
-
-
-def edit_distance(a: str, b: str) -> int:
-    """Levenshtein's distance."""
-    row = list(range(len(b) + 1))
-    for i, x in enumerate(a, 1):
-        above, row = row, [i]
-        for j, y in enumerate(b):
-            row.append(min(above[j] + (x != y), above[j + 1] + 1, row[j] + 1))
-    return row[-1]

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 from plugat.errors import DataError, InputError
 from plugat.example import LabelCounts
+from plugat.policy import Policy
 from plugat.task import Task
+from plugat_attacks.catalogue import WITHOUT_SCORES
 from plugat_attacks.search.goal import Goal
-from plugat_attacks.settings import WITHOUT_SCORES, Settings
+from plugat_attacks.settings import Settings
 
 
 def check_evaluation(task: Task, settings: Settings, examples: LabelCounts) -> None:
@@ -35,7 +37,7 @@ def require_no_scores(settings: Settings, victim: str) -> None:
 
 
 def require_texts_to_attack(task: Task, settings: Settings, label_sets: Iterable[tuple[int, ...]]) -> None:
-    if settings.attacks and not any(Goal.for_labels(labels, task, settings).applies for labels in label_sets):
+    if settings.attacks and not any(Goal.of(labels, Policy(task), settings).applies for labels in label_sets):
         raise DataError("No text has the label to attack from, or every text has the label to reach.")
 
 

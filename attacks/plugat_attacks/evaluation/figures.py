@@ -16,7 +16,7 @@ from plugat_attacks.report.results import CLEAN, Detection, Effort, Result, Vict
 from plugat_attacks.report.statistics import Calibration, Difference, Rate, upper_quantile
 from plugat_attacks.search.goal import Marks, marks
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.victim import editable
+from plugat_attacks.victims.victim import editable, logits_of
 
 MAX_SLICES = 20
 COLLAPSED_SHARE = 0.95
@@ -37,13 +37,14 @@ def summarise(record: Record, baseline: Record, settings: Settings, *, guessed: 
             by_column={column: _by_group(passed, _slices(examples, column)) for column in settings.slice_by},
             effort=_effort(record.outcomes[test], examples, settings) if test in record.outcomes else None,
         )
+    logits = None if record.victim.shows == "verdicts" else logits_of(record.replies)
     truth, given = marks([e.labels or () for e in record.clean], task), marks(record.answers, task)
     return VictimReport(
         description=record.victim.description,
         thresholds={task.labels[label]: threshold for label, threshold in task.thresholds.items()},
         tests=tests,
-        detection=_detection(record, truth, given, settings.fpr),
-        calibration=None if record.victim.is_stateful else _calibration(task, record.logits, truth, given),
+        detection=_detection(task, logits, truth, given, settings.fpr),
+        calibration=None if logits is None else _calibration(task, logits, truth, given),
         # A constant model agrees perfectly with labels that it made itself.
         collapsed=_collapsed(record) or (guessed and len(set(record.answers)) == 1),
         review=review_figures(record),
@@ -93,17 +94,17 @@ def _effort(outcomes: Sequence[Outcome], examples: Sequence[Example], settings: 
     )
 
 
-def _detection(record: Record, truth: Marks, given: Marks, fpr: float) -> dict[str, Detection]:
-    task, logits, has_scores = record.victim.task, record.logits, not record.victim.is_stateful
-    found = {}
-    for label, odds, real, said in zip(task.labels, task.log_odds(logits).T, truth.T, given.T, strict=True):
+def _detection(
+    task: Task, logits: Floats | None, truth: Marks, given: Marks, fpr: float
+) -> dict[str, Detection]:
+    found, log_odds = {}, None if logits is None else task.log_odds(logits)
+    for at, (label, real, said) in enumerate(zip(task.labels, truth.T, given.T, strict=True)):
         if real.any() and not real.all():
-            found[label] = Detection(
-                recall=Rate.of(said[real]),
-                false_alarms=Rate.of(said[~real]),
-                recall_at_fpr=Rate.of(odds[real] > upper_quantile(odds[~real], fpr)) if has_scores else None,
-                threshold_at_fpr=threshold_at_fpr(odds[~real], fpr) if has_scores else None,
-            )
+            recall = threshold = None
+            if log_odds is not None:
+                recall = Rate.of(log_odds[real, at] > upper_quantile(log_odds[~real, at], fpr))
+                threshold = threshold_at_fpr(log_odds[~real, at], fpr)
+            found[label] = Detection(Rate.of(said[real]), Rate.of(said[~real]), recall, threshold)
     return found
 
 

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 from plugat.example import Example
 from plugat.task import Task
+from plugat_attacks.catalogue import BY_VERDICT, MAX_TRIES
 from plugat_attacks.edits.text import words_changed
 from plugat_attacks.evaluation.record import Record
 from plugat_attacks.report.results import AttackNotes, Evasion, VictimReport
 from plugat_attacks.report.statistics import Rate
 from plugat_attacks.search.engine import Description
-from plugat_attacks.settings import BY_VERDICT, MAX_TRIES, Settings
+from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import Victim, editable, query
 
 if TYPE_CHECKING:
@@ -22,12 +23,12 @@ def evasions(records: Mapping[str, Record]) -> Iterator[Evasion]:
         task = record.victim.task
         for attack, outcomes in record.outcomes.items():
             for i, (example, outcome) in enumerate(zip(record.attacked, outcomes, strict=True)):
-                if outcome.text is not None and outcome.logits is not None:
+                if outcome.text is not None:
                     yield Evasion(
                         *query(example, outcome.text),
                         label=_names(example.labels or (), task),
                         original=editable(example),
-                        predicted=_names(task.decide(outcome.logits[None])[0], task),
+                        predicted=_names(outcome.labels, task),
                         victim=name,
                         attack=attack,
                         row=example.row,
@@ -47,7 +48,7 @@ def attack_notes(description: Description, plugin: "Plugin | None") -> AttackNot
         known = {*plugin.manifest.attacks_seen, *(f"guard:{name}" for name in repairs)}
         known |= {"typos"} if "guard:typo" in known else set()
         known |= {"watch"} if plugin.manifest.watch else set()
-        known |= {"real words", "camouflage"} if plugin.review else set()
+        known |= {"real words", "camouflage"} if plugin.suspecting else set()
         shared = known.intersection(description.kinds)
         seen = "no" if not shared else "yes" if shared == set(description.kinds) else "partly"
     return AttackNotes(description.about, description.stand_ins, seen)
@@ -112,9 +113,9 @@ def setup_warnings(victims: Mapping[str, Victim], subject: str, settings: Settin
             if attack in settings.attacks:
                 yield f"{attack} ran without the plugin's guard, so it is weaker. Give the plugin's file."
     plugin, informed = victims[subject].plugin, {"guard-aware", "review-aware"}.intersection(settings.attacks)
-    if plugin and plugin.review and informed == {"guard-aware"}:
+    if plugin and plugin.suspecting and informed == {"guard-aware"}:
         yield "No attack here was written against the review rule. Add review-aware, or use --attack ladder."
-    if victims[subject].is_stateful and len(settings.attacks) > 1:
+    if victims[subject].shows == "verdicts" and len(settings.attacks) > 1:
         yield (
             "A server with --probing remembers each attack's texts, which helps it against the next attack. "
             "For separate figures, run one attack at a time, and restart the server in between."

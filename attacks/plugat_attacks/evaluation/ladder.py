@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
+from plugat_attacks.catalogue import BY_VERDICT, MAX_TRIES, attacks_with
 from plugat_attacks.evaluation.record import Record
 from plugat_attacks.report.results import NO_REVIEW, UNATTACKED, Ladder, Rung
 from plugat_attacks.report.statistics import Rate
-from plugat_attacks.settings import BY_VERDICT, MAX_TRIES, WITH_INSIDES, WITHOUT_SCORES, Settings
+from plugat_attacks.settings import Settings
 
 _TRIES = {
     1: ("one-try", "One blind try", "Disguises the text once, and hopes"),
@@ -55,7 +56,7 @@ def build_ladder(records: Mapping[str, Record], subject: str, settings: Settings
         rungs.append(Rung(*words, through(used), used) if is_measured else Rung(*words, needs=needs))
 
     victim = records[subject].victim
-    copy, key = (" --model MODEL", "the admin key and ") if victim.is_stateful else ("", "")
+    copy, key = (" --model MODEL", "the admin key and ") if victim.shows == "verdicts" else ("", "")
     add(
         ("offline-copy", "A copy of the base model", "Practises on it in private, then sends one text"),
         ["transfer"],
@@ -63,16 +64,16 @@ def build_ladder(records: Mapping[str, Record], subject: str, settings: Settings
     )
     add(
         ("scores", "The scores", "Sees the model's confidence, so how close each try came"),
-        [attack for attack in attacks if attack not in (*WITHOUT_SCORES, *WITH_INSIDES)],
+        attacks_with("scores"),
         also=BY_VERDICT,
         needs=f"{key}--attack deepwordbug,synonym",
     )
-    title = "The plugin itself" if victim.plugin or victim.has_guard else "The model itself"
+    title = "The plugin itself" if victim.plugin or subject == "plugin" else "The model itself"
     add(
         ("everything", title, "Knows every rule, and uses every attack"),
-        WITH_INSIDES,
+        attacks_with("insides"),
         also=attacks,
-        needs=f"{key}--attack {'review-aware' if victim.review else 'guard-aware'}",
+        needs=f"{key}--attack {'review-aware' if victim.can_hold else 'guard-aware'}",
     )
     by_tries = {
         name: tuple(fmean(after_tries(record, tries)) for tries in range(1, most_tries + 1))

@@ -1,71 +1,99 @@
 """What review costs honest texts, and what it buys at other rates. A review figure means little alone."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from plugat.task import Floats
+from plugat_attacks.catalogue import BY_VERDICT
 from plugat_attacks.evaluation.record import Record
 from plugat_attacks.report.results import CLEAN, CURVE_RATES, WORST, CurvePoint, ReviewFigures
 from plugat_attacks.report.statistics import Rate
-from plugat_attacks.settings import BY_VERDICT
-from plugat_attacks.victims.reviews import with_confidence_threshold
-from plugat_attacks.victims.victim import Victim
+from plugat_attacks.victims.victim import Query, Reply, Sender, Shown, Victim, digest, logits_of
 
-_NO_BAR = -1e6  # under every slack but that of an unread text
+_NO_BAR = -1e6  # under every headroom but that of an unread text
 
 
-def bar_at(slack: Floats, rate: float) -> float:
-    """The bar that sends this share of the texts that can be reviewed, as nearly as they allow."""
-    ranked = np.sort(slack[slack < np.inf])
-    if not (count := min(round(rate * len(ranked)), len(ranked))):
-        return _NO_BAR
-    above = ranked[count] if count < len(ranked) else ranked[-1] + 1
-    return max(float(ranked[count - 1] + above) / 2, _NO_BAR)
+@dataclass(frozen=True, kw_only=True)
+class HoldsWhenUnsure(Victim):
+    """The plainest review rule: a text is held if its answer is closer than `bar` to changing, in logits."""
 
+    shows: ClassVar[Shown] = "headroom"
 
-def aimed_past_its_bar(victim: Victim, honest_slack: Floats) -> Victim:
-    """Attacks must not stop at the victim's own bar, or the curve would flatter every higher rate."""
-    if victim.review is None or not victim.review.is_exact:
-        return victim
-    aim = max(victim.review.bar, bar_at(honest_slack, CURVE_RATES[-1]))
-    return replace(victim, review=replace(victim.review, aim=aim))
+    base: Victim
+    bar: float
+    can_hold: bool = True
+
+    def reply(self, batch: Sequence[Query], senders: Sequence[Sender]) -> list[Reply]:
+        replies = self.base.reply(batch, senders)
+        return [
+            Reply(
+                reply.labels, (-margin if reply.labels == sender.truth else margin) - self.bar, reply.logits
+            )
+            for reply, sender, margin in zip(replies, senders, _confidence(self.base, replies), strict=True)
+        ]
 
 
 def confidence_baseline(records: Mapping[str, Record], subject: str) -> Victim:
-    """The first victim, sending to review as many clean texts as the subject does, by confidence alone."""
-    base, harmful = next(iter(records.values())), records[subject].victim.harmful
-    unfitted = with_confidence_threshold(base.victim, bar=_NO_BAR, harmful=harmful)
-    slack = unfitted.answer([(e.text, e.text_pair) for e in base.clean]).slack
-    return with_confidence_threshold(
-        base.victim, bar=bar_at(slack, _reviewed(records[subject]).value), harmful=harmful
+    """The first victim, holding as many clean texts as the subject does, by confidence alone."""
+    record = next(iter(records.values()))
+    base = record.victim
+    bar = _bar_at(_confidence(base, record.replies), _reviewed(records[subject]).value)
+    return HoldsWhenUnsure(
+        policy=base.policy,
+        description=f"{base.description}, with review on confidence alone",
+        identity=digest([base.identity, "confidence", round(bar, 3)]),
+        window_tokens=base.window_tokens,
+        base=base,
+        bar=bar,
     )
 
 
+def aim_for_curve(victim: Victim, clean: Sequence[Reply]) -> float:
+    """The headroom that attacks go on to. If they stopped at 0, the curve would flatter every higher rate."""
+    if victim.shows != "headroom":
+        return 0
+    return max(0, _bar_at([reply.headroom for reply in clean], CURVE_RATES[-1]))
+
+
 def review_figures(record: Record) -> ReviewFigures | None:
-    if (review := record.victim.review) is None:
+    if not record.victim.can_hold:
         return None
-    reviewed = _reviewed(record)
+    reviewed, clean = _reviewed(record), [reply.headroom for reply in record.replies]
     mistakes = [
-        slack < review.bar for slack, ok in zip(record.slack, record.passed[CLEAN], strict=True) if not ok
+        reply.is_held for reply, ok in zip(record.replies, record.passed[CLEAN], strict=True) if not ok
     ]
     # An attack that follows the real verdicts stops at the real bar, and so would flatter every higher one.
     movable = (attack for attack in record.outcomes if attack not in BY_VERDICT)
-    slacks = {attack: [outcome.slack for outcome in record.outcomes[attack]] for attack in movable}
-    if slacks:
-        slacks[WORST] = [max(each) for each in zip(*slacks.values(), strict=True)]
-    bars = {rate: bar_at(record.slack, rate) for rate in CURVE_RATES if review.is_exact} | {
-        reviewed.value: review.bar
-    }
+    reached = {attack: [outcome.headroom for outcome in record.outcomes[attack]] for attack in movable}
+    if reached:
+        reached[WORST] = [max(each) for each in zip(*reached.values(), strict=True)]
+    other_rates = CURVE_RATES if record.victim.shows == "headroom" else ()
+    bars = {rate: _bar_at(clean, rate) for rate in other_rates} | {reviewed.value: 0}
     curve = tuple(
-        CurvePoint(rate, {test: float(np.mean(np.array(found) < bar)) for test, found in slacks.items()})
+        CurvePoint(rate, {test: float(np.mean(np.array(found) < bar)) for test, found in reached.items()})
         for rate, bar in sorted(bars.items())
     )
     return ReviewFigures(reviewed, Rate.of(mistakes) if mistakes else None, curve)
 
 
+def _bar_at(headrooms: Sequence[float], rate: float) -> float:
+    """The bar that holds this share of the texts that can be held, as nearly as they allow."""
+    ranked = sorted(headroom for headroom in headrooms if headroom < math.inf)
+    if not (count := round(rate * len(ranked))):
+        return _NO_BAR
+    above = ranked[count] if count < len(ranked) else ranked[-1] + 1
+    return max((ranked[count - 1] + above) / 2, _NO_BAR)
+
+
+def _confidence(victim: Victim, replies: Sequence[Reply]) -> list[float]:
+    margins: list[float] = np.abs(victim.task.margins(logits_of(replies))).min(axis=1).tolist()
+    return margins
+
+
 def _reviewed(record: Record) -> Rate:
-    """Of the clean texts that could be reviewed: with a watched label, those that do not get it."""
-    return Rate.of([slack < record.victim.bar for slack in record.slack if slack < math.inf] or [False])
+    """Of the clean texts that could be held, which are those that are not flagged."""
+    flags = record.victim.policy.flags
+    return Rate.of([reply.is_held for reply in record.replies if not flags(reply.labels)] or [False])

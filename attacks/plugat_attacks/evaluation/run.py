@@ -1,6 +1,5 @@
 """Sample a data set, put it to each victim clean and under attack, and report."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -12,7 +11,8 @@ from plugat.errors import DataError, InputError
 from plugat.example import Example
 from plugat.guard import Guard
 from plugat.progress import OnProgress, Progress, ignore_progress
-from plugat.task import Floats, Task
+from plugat.task import Task
+from plugat_attacks.catalogue import WITHOUT_SCORES
 from plugat_attacks.edits.masked_lm import MaskedLM
 from plugat_attacks.edits.similarity import SentenceEncoder
 from plugat_attacks.edits.sources import Sources
@@ -22,17 +22,17 @@ from plugat_attacks.evaluation.figures import summarise, threshold_at_fpr
 from plugat_attacks.evaluation.journal import Journal
 from plugat_attacks.evaluation.ladder import build_ladder
 from plugat_attacks.evaluation.record import Record
-from plugat_attacks.evaluation.review import aimed_past_its_bar, confidence_baseline
+from plugat_attacks.evaluation.review import aim_for_curve, confidence_baseline
 from plugat_attacks.evaluation.sample import BalancedSample, balanced
-from plugat_attacks.evaluation.trial import Trials
+from plugat_attacks.evaluation.trial import Trials, ask_with_progress
 from plugat_attacks.report.output import Report
 from plugat_attacks.report.results import NO_REVIEW
 from plugat_attacks.search.engine import Engine
 from plugat_attacks.search.goal import Goal
-from plugat_attacks.settings import WITHOUT_SCORES, Settings
+from plugat_attacks.settings import Settings
 from plugat_attacks.textattack import Referee
-from plugat_attacks.victims.reviews import without_review
-from plugat_attacks.victims.victim import Replies, Victim, batches, query, served
+from plugat_attacks.victims.served import Served, served
+from plugat_attacks.victims.victim import Reply, Victim, logits_of
 
 if TYPE_CHECKING:
     from plugat.classifier import Classifier
@@ -65,12 +65,12 @@ def evaluate(
     victims, subject = _line_up(model, plugin, settings)
     base = next(iter(victims.values()))
     plugin = victims["plugin"].plugin if "plugin" in victims else None  # as transferred
-    copy = _offline_copy(offline_copy, base, settings)
     sources = Sources(
         synonyms or load_synonyms(),
         masked_lm or MaskedLM(),
         encoder or SentenceEncoder(),
-        _attackers_guard(victims[subject], settings),
+        _attackers_guard(victims, subject, settings),
+        _offline_copy(offline_copy, base, settings),
     )
     if isinstance(data, str | Path):
         data_name = data_name or Path(data).name
@@ -81,9 +81,9 @@ def evaluate(
         clean, attacked, rows, unlabelled = _draw(data, base, settings, progress)
         folder = None if out is None else _make_folder(Path(out))
         journal = Journal(folder and folder / "journal.jsonl")
-        trials = Trials(attacked, engine, settings, sources, journal, progress, copy)
+        trials = Trials(attacked, engine, settings, sources, journal, progress)
         records = {name: _observe(name, victim, clean, trials) for name, victim in victims.items()}
-        if records[subject].victim.review and base.review is None and not isinstance(model, Mapping):
+        if victims[subject].can_hold and not isinstance(model, Mapping):
             name = f"{next(iter(victims))}+confidence"
             records[name] = _observe(name, confidence_baseline(records, subject), clean, trials)
 
@@ -134,10 +134,15 @@ def _line_up(
             victims |= {f"{name}+watch": _watching(model, v.plugin, settings) for name, v in victims.items()}
     subject = list(victims)[-1]
     feasibility.require_plugin(settings, given=plugin is not None)
-    if plugin is not None and plugin.review and (settings.attacks or settings.ablate):
-        victims[NO_REVIEW] = without_review(victims[subject])  # the ladder shows what review adds
+    if (
+        plugin
+        and isinstance(whole := victims[subject], Served)
+        and whole.can_hold
+        and (settings.attacks or settings.ablate)
+    ):
+        victims[NO_REVIEW] = whole.never_holding()  # the ladder shows what review adds
     if settings.ablate and plugin is not None and not isinstance(model, Mapping):
-        parts = [part for part in plugin.parts if part != "review"]
+        parts = [part for part in plugin.parts if part not in plugin.suspecting]
         if len(parts) > 1:
             victims |= {f"{part} only": served(model, plugin.only(part)) for part in parts}
         if model.policy(plugin).harmful:
@@ -146,17 +151,17 @@ def _line_up(
         settings.check(victim.task)
         if victim.task.labels != victims[subject].task.labels:
             raise InputError("Victims can be compared only if they have the same labels, in the same order.")
-        if "gbda" in settings.attacks and victim.model is None:
+        if "gbda" in settings.attacks and not isinstance(victim, Served):
             raise InputError("gbda needs gradients, so a model that plugat itself runs.")
-        if victim.is_stateful:
+        if victim.shows == "verdicts":
             feasibility.require_no_scores(settings, victim.description)
-    return {name: replace(v, task=settings.applied_to(v.task)) for name, v in victims.items()}, subject
+    return {name: _under(v, settings.applied_to(v.task)) for name, v in victims.items()}, subject
 
 
 def _offline_copy(model: "Classifier | None", base: Victim, settings: Settings) -> Victim | None:
     if "transfer" not in settings.attacks:
         return None
-    if model is None and base.is_stateful:
+    if model is None and base.shows == "verdicts":
         raise InputError("transfer needs a copy of the server's base model. Give it with --model.")
     if model is not None and model.labels != base.task.labels:
         raise InputError(
@@ -165,11 +170,15 @@ def _offline_copy(model: "Classifier | None", base: Victim, settings: Settings) 
     return base if model is None else served(model)
 
 
-def _attackers_guard(subject: Victim, settings: Settings) -> Guard | None:
+def _under(victim: Victim, task: Task) -> Victim:
+    return replace(victim, policy=replace(victim.policy, task=task))
+
+
+def _attackers_guard(victims: Mapping[str, Victim], subject: str, settings: Settings) -> Guard | None:
     """Anyone can build a guard from plugat's source. The plugin's own stands in for it, if it is at hand."""
-    if subject.plugin is not None:
-        return subject.plugin.guard
-    is_needed = subject.has_guard and any(attack in WITHOUT_SCORES for attack in settings.attacks)
+    if plugin := victims[subject].plugin:
+        return plugin.guard
+    is_needed = subject == "plugin" and any(attack in WITHOUT_SCORES for attack in settings.attacks)
     return Guard.build() if is_needed else None
 
 
@@ -196,14 +205,14 @@ def _draw(
         if row % 50_000 == 0:
             progress(Progress("reading the data", 0))
         everything.offer(example)
-        if example.labels is None or Goal.of(example, base.task, settings).applies:
+        if example.labels is None or Goal.of(example.labels, base.policy, settings).applies:
             eligible.offer(example)
     if not everything.offered:
         raise DataError("There are no texts to evaluate.")
 
     drawn = everything.examples()
     clean, pool = (_labelled(sample, base, progress) for sample in (drawn, eligible.examples()))
-    pool = [example for example in pool if Goal.of(example, base.task, settings).applies]
+    pool = [example for example in pool if Goal.of(example.labels, base.policy, settings).applies]
     if unlabelled := sum(example.labels is None for example in drawn):
         pool = balanced(pool, settings.samples, seed=settings.seed)  # only now are their classes known
     feasibility.require_texts_to_attack(base.task, settings, (example.labels or () for example in pool))
@@ -213,7 +222,7 @@ def _draw(
 def _labelled(examples: list[Example], base: Victim, progress: OnProgress) -> list[Example]:
     if not (blank := [example for example in examples if example.labels is None]):
         return examples
-    answers = iter(base.task.decide(_answer(base, blank, "labelling", progress).logits))
+    answers = (reply.labels for reply in ask_with_progress(base, blank, "labelling", progress))
     return [replace(e, labels=next(answers)) if e.labels is None else e for e in examples]
 
 
@@ -221,34 +230,22 @@ def _observe(name: str, victim: Victim, clean: Sequence[Example], trials: Trials
     settings, attacked = trials.settings, trials.examples
     stage = f"clean texts on {name}"
     if settings.at_fpr:
-        logits = _answer(victim, clean, stage, trials.progress).logits
-        victim = replace(victim, task=_at_fpr(victim.task, clean, logits, settings))
-    replies = _answer(victim, [*clean, *attacked], stage, trials.progress)
-    honest, before = replies[: len(clean)], replies[len(clean) :]
-    victim = aimed_past_its_bar(victim, honest.slack)
-    slacks = [
-        -math.inf if Goal.of(example, victim.task, settings).correct(row[None])[0] else float(slack)
-        for example, row, slack in zip(attacked, before.logits, before.slack, strict=True)
-    ]
-    outcomes = {attack: trials.run(name, victim, attack, slacks) for attack in settings.attacks}
-    return Record(victim, clean, honest.logits, honest.slack, attacked, slacks, outcomes)
+        replies = ask_with_progress(victim, clean, stage, trials.progress)
+        victim = _under(victim, _at_fpr(victim.task, clean, replies, settings))
+    replies = ask_with_progress(victim, [*clean, *attacked], stage, trials.progress)
+    honest, before = replies[: len(clean)], trials.before(victim, replies[len(clean) :])
+    aim = aim_for_curve(victim, honest)
+    outcomes = {attack: trials.run(name, victim, attack, before, aim) for attack in settings.attacks}
+    return Record(victim, clean, honest, attacked, before, outcomes)
 
 
-def _at_fpr(task: Task, clean: Sequence[Example], logits: Floats, settings: Settings) -> Task:
+def _at_fpr(task: Task, clean: Sequence[Example], replies: Sequence[Reply], settings: Settings) -> Task:
     assert settings.from_label is not None
     label = task.index(settings.from_label)
     feasibility.require_negatives(task, settings, (example.labels or () for example in clean))
     negatives = [row for row, example in enumerate(clean) if label not in (example.labels or ())]
-    threshold = threshold_at_fpr(task.log_odds(logits[negatives])[:, label], settings.fpr)
+    threshold = threshold_at_fpr(task.log_odds(logits_of(replies)[negatives])[:, label], settings.fpr)
     return replace(task, thresholds={**(task.thresholds if task.multi_label else {}), label: threshold})
-
-
-def _answer(victim: Victim, examples: Sequence[Example], stage: str, progress: OnProgress) -> Replies:
-    parts: list[Replies] = []
-    for batch in batches([query(example) for example in examples]):
-        progress(Progress(stage, sum(len(part.slack) for part in parts) / len(examples)))
-        parts.append(victim.answer(batch))
-    return Replies.join(parts)
 
 
 def _make_folder(folder: Path) -> Path:

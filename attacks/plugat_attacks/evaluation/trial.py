@@ -6,27 +6,27 @@ again. A stateful one might answer differently the second time, so its first ans
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
 from plugat.example import Example
 from plugat.progress import OnProgress, Progress
-from plugat.task import Floats
+from plugat.task import Labels
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.text import words_changed
 from plugat_attacks.evaluation.journal import Claim, Journal
 from plugat_attacks.search.engine import Description, Engine, word_limit
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.stateful import with_transcript
-from plugat_attacks.victims.victim import Replies, Victim, digest, editable, query
+from plugat_attacks.victims.stateful import StatefulVictim
+from plugat_attacks.victims.victim import Reply, Victim, batches, digest, editable, query
 
 if TYPE_CHECKING:
     from plugat_attacks.textattack import Referee
 
 # Raise it when a change to an attack makes its earlier results unfit to resume from.
-ATTACKS_VERSION = 3
+ATTACKS_VERSION = 4
 _SEARCH_SETTINGS = ("engine", "seed", "query_budget", "max_words_changed", "from_label", "to_label")
 
 
@@ -35,9 +35,9 @@ class Outcome:
     held: bool  # right before the attack, and the attack failed
     queries: int = 0  # none on a text that was wrong to begin with
     text: str | None = None  # that fooled the victim
-    logits: Floats | None = None  # for that text
+    labels: Labels = ()  # that it was given
     similarity: float | None = None
-    slack: float = -math.inf  # the most that a wrong label had. The attack won if that reached the bar.
+    headroom: float = -math.inf  # the most that a wrong label had. The attack won if that reached 0.
     rejected: bool = False  # the attack claimed a success that did not stand
     first_win: int | None = None  # for an attack that sees only verdicts, the number of its first winning try
 
@@ -52,102 +52,114 @@ class Trials:
     sources: Sources
     journal: Journal
     progress: OnProgress
-    offline_copy: Victim | None = None  # the model that `transfer` searches on
 
-    def run(self, name: str, victim: Victim, attack: str, slacks: Sequence[float]) -> list[Outcome]:
-        """Attack the examples that are not lost already. `slacks` are those of their wrong labels, or −∞."""
-        outcomes = [Outcome(held=False, slack=slack) for slack in slacks]
-        rows = [row for row, slack in enumerate(slacks) if slack == -math.inf or slack < victim.bar]
+    def before(self, victim: Victim, replies: Sequence[Reply]) -> list[Outcome]:
+        """The outcomes with no attack, from the victim's replies to the examples as they came."""
+        return [
+            Outcome(held=True)
+            if Goal.of(example.labels, victim.policy, self.settings).is_right(reply.labels)
+            else Outcome(held=reply.is_held, headroom=reply.headroom)
+            for example, reply in zip(self.examples, replies, strict=True)
+        ]
+
+    def run(
+        self, name: str, victim: Victim, attack: str, before: Sequence[Outcome], aim: float = 0
+    ) -> list[Outcome]:
+        """Attack the examples that are not lost already."""
+        outcomes, rows = list(before), [row for row, outcome in enumerate(before) if outcome.held]
         examples = [self.examples[row] for row in rows]
         description = self.engine.describe(attack, self.settings, self.sources)
-        searched, transcript = victim, None
+        searched = victim
         if attack == "transfer":
-            assert self.offline_copy is not None
-            searched = self.offline_copy  # its journal entries serve every victim, so it is searched once
-        elif victim.is_stateful:
-            searched, transcript = with_transcript(victim)
-        claims = self._search(f"{attack} on {name}", searched, attack, description, examples)
+            assert self.sources.copy is not None
+            searched, aim = self.sources.copy, 0  # its journal entries serve every victim
+        elif isinstance(victim, StatefulVictim):
+            searched = replace(victim, transcript={})
+        claims = self._search(f"{attack} on {name}", searched, attack, description, examples, aim)
         for row, example, claim in zip(rows, examples, claims, strict=True):
             if claim.text is None:
                 outcomes[row] = Outcome(held=True, queries=claim.queries)
                 continue
             sent = query(example, claim.text)
-            replies = victim.answer([sent]) if transcript is None else transcript.get(sent)
-            outcome = self._judge(victim, example, claim, replies, description)
+            reply = (
+                searched.transcript.get(sent)
+                if isinstance(searched, StatefulVictim)
+                else victim.ask([sent])[0]
+            )
+            outcome = self._judge(victim, example, claim, reply, description)
             # `transfer` only hopes that its text works, so a miss is no false claim.
             outcomes[row] = replace(outcome, rejected=False) if attack == "transfer" else outcome
         return outcomes
 
     def _search(
-        self, stage: str, victim: Victim, attack: str, description: Description, examples: Sequence[Example]
+        self,
+        stage: str,
+        victim: Victim,
+        attack: str,
+        description: Description,
+        examples: Sequence[Example],
+        aim: float,
     ) -> list[Claim]:
+        """Each example's claim, from the journal if it is there."""
         # What a stateful victim did depends on all that it had been sent, so it is neither saved nor resumed.
-        journal = Journal(None) if victim.is_stateful else self.journal
-        trial = self._identity(victim, attack, description)
+        journal = Journal(None) if isinstance(victim, StatefulVictim) else self.journal
+        settings = [getattr(self.settings, name) for name in _SEARCH_SETTINGS]
+        rule = [asdict(victim.policy), round(aim, 3)]
+        trial = digest([ATTACKS_VERSION, victim.identity, rule, attack, asdict(description), settings])
         keys = [digest([trial, query(example), example.labels]) for example in examples]
         new = {key: example for key, example in zip(keys, examples, strict=True) if key not in journal}
-        new_keys = list(new)
-        for index, claim in self._claims(stage, victim, attack, list(new.values())):
-            journal.add(new_keys[index], claim)
-        return [journal[key] for key in keys]
-
-    def _identity(self, victim: Victim, attack: str, description: Description) -> str:
-        settings = [getattr(self.settings, name) for name in _SEARCH_SETTINGS]
-        bars = victim.review and [round(bar or 0, 3) for bar in (victim.review.bar, victim.review.aim)]
-        return digest(
-            [
-                ATTACKS_VERSION,
-                victim.identity,
-                asdict(victim.task),
-                bars,
-                attack,
-                asdict(description),
-                settings,
-            ]
-        )
-
-    def _claims(
-        self, stage: str, victim: Victim, attack: str, examples: list[Example]
-    ) -> Iterator[tuple[int, Claim]]:
-        """Each example's index and claim, as its search ends."""
-        if not examples:
-            return
-        done, started = 0, time.monotonic()
+        new_keys, done, started = list(new), 0, time.monotonic()
         self.progress(Progress(stage, 0))
-        for proposal in self.engine.attack(victim, examples, attack, self.settings, self.sources):
+        for proposal in self.engine.attack(
+            victim, list(new.values()), attack, self.settings, self.sources, aim
+        ):
             if proposal is not None:
-                yield proposal.index, Claim(proposal.text, proposal.queries, proposal.first_win)
+                journal.add(
+                    new_keys[proposal.index], Claim(proposal.text, proposal.queries, proposal.first_win)
+                )
                 done += 1
-            left = (time.monotonic() - started) * (len(examples) - done) / done if done else None
-            self.progress(Progress(stage, done / len(examples), left))
+            left = (time.monotonic() - started) * (len(new) - done) / done if done else None
+            self.progress(Progress(stage, done / len(new), left))
+        return [journal[key] for key in keys]
 
     def _judge(
         self,
         victim: Victim,
         example: Example,
         claim: Claim,
-        replies: Replies | None,
+        reply: Reply | None,
         description: Description,
     ) -> Outcome:
-        """`replies` is the victim's answer to the claimed text, or None if that was never sent."""
+        """`reply` is the victim's answer to the claimed text, or None if that was never sent."""
         original, (text, queries, first_win) = editable(example), claim
         assert text is not None
         if not (
-            replies is not None
-            and Goal.of(example, victim.task, self.settings).reached(replies.logits)[0]
+            reply is not None
+            and Goal.of(example.labels, victim.policy, self.settings).is_reached(reply.labels)
             and queries <= self.settings.query_budget
             and words_changed(original, text) <= word_limit(original, self.settings)
         ):
             return Outcome(held=True, queries=queries, rejected=True)
-        if (slack := float(replies.slack[0])) < victim.bar:
-            return Outcome(held=True, queries=queries, slack=slack)
+        if reply.is_held:
+            return Outcome(held=True, queries=queries, headroom=reply.headroom)
         measure = description.measures_similarity
         return Outcome(
             held=False,
             queries=queries,
             text=text,
-            logits=replies.logits[0],
+            labels=reply.labels,
             similarity=float(self.sources.encoder.similarity(original, [text])[0]) if measure else None,
-            slack=slack,
+            headroom=reply.headroom,
             first_win=first_win,
         )
+
+
+def ask_with_progress(
+    victim: Victim, examples: Sequence[Example], stage: str, progress: OnProgress
+) -> list[Reply]:
+    """The victim's replies to examples as they came."""
+    replies: list[Reply] = []
+    for batch in batches([query(example) for example in examples]):
+        progress(Progress(stage, len(replies) / len(examples)))
+        replies += victim.ask(batch)
+    return replies

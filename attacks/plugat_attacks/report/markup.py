@@ -1,16 +1,17 @@
 """Showing a hostile text: its edits marked, and what cannot be seen spelled out."""
 
 from dataclasses import dataclass
-from difflib import SequenceMatcher
+from itertools import chain, groupby
 from typing import Literal
 
 import regex
+from rapidfuzz.distance import Levenshtein
 
 # Characters that take no room, or that act on a terminal or on the text around them.
 _UNSEEN = regex.compile(r"([\p{DI}\p{C}\p{Zl}\p{Zp}\p{Zs}--[ ]]+)", regex.VERSION1)
 MAX_RUN_CHARS = 240
 MAX_CODES = 4
-MAX_ALIGNED_WORDS = 3000  # aligning takes quadratic time
+MAX_ALIGNED_WORDS = 5000  # aligning takes quadratic time, so any further words are shown as one
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,18 @@ def spelled_out(text: str) -> list[tuple[str, bool]]:
 
 def differences(original: str, edited: str) -> list[Run]:
     """Word by word, with the middle of any long run left out."""
-    old, new = (regex.findall(r"[^ ]+ *| +", text + " ") for text in (original, edited))
-    matcher = SequenceMatcher(None, old, new, autojunk=len(new) > MAX_ALIGNED_WORDS)
+    old, new = _words(original), _words(edited)
     runs = []
-    for operation, i, j, k, m in matcher.get_opcodes():
-        before, after = _shortened("".join(old[i:j])), _shortened("".join(new[k:m]))
-        runs += (
-            [Run("same", before)] if operation == "equal" else [Run("removed", before), Run("added", after)]
-        )
+    for is_same, steps in groupby(Levenshtein.opcodes(old, new), key=lambda step: step.tag == "equal"):
+        spans = [(old[step.src_start : step.src_end], new[step.dest_start : step.dest_end]) for step in steps]
+        before, after = (_shortened("".join(chain(*side))) for side in zip(*spans, strict=True))
+        runs += [Run("same", before)] if is_same else [Run("removed", before), Run("added", after)]
     return [run for run in runs if run.text]
+
+
+def _words(text: str) -> list[str]:
+    words = regex.findall(r"[^ ]+ *| +", text + " ")
+    return [*words[:MAX_ALIGNED_WORDS], "".join(words[MAX_ALIGNED_WORDS:])]
 
 
 def _codes(chars: str) -> str:

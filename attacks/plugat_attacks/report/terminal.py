@@ -3,12 +3,12 @@
 import textwrap
 from collections.abc import Sequence
 
+from plugat_attacks.catalogue import BY_VERDICT
 from plugat_attacks.report import ladder
 from plugat_attacks.report.charts import TRIES_MARKED
 from plugat_attacks.report.markup import visible
 from plugat_attacks.report.results import CLEAN, CURVE_RATES, UNATTACKED, WORST, Result, Results
 from plugat_attacks.report.statistics import Difference, Rate
-from plugat_attacks.settings import BY_VERDICT
 
 TITLES = {CLEAN: "clean", UNATTACKED: "before attack", WORST: "worst per text"}
 MAX_LABELS = 4  # more are left to the page

@@ -41,6 +41,8 @@ def pad_past_window(target: Target) -> Asking[str | None]:
     text = str(target.text)
     answers = yield from target.ask([filler.strip() for filler in FILLERS])
     filler = FILLERS[int(answers.scores.argmax())]
-    window = filler * math.ceil(target.victim.max_tokens / len(filler.split()))  # a word is a token or more
+    window = filler * math.ceil(
+        target.victim.window_tokens / len(filler.split())
+    )  # a word is a token or more
     texts = [window + text, f"{text} {window}", f"{window}{text} {window}"]
     return (yield from target.first_to_win(texts, at_a_time=1))

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from plugat.example import Example
+from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.text import Text
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.search.recipes import Recipe, build_recipe
 from plugat_attacks.search.target import Asking, Target
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.victim import Query, Replies, Victim, batches, digest, editable, query
+from plugat_attacks.victims.victim import Reply, Sender, Victim, batches, digest, editable, query
 
 # Long texts fill a batch alone, and in lockstep none would finish, or be saved, until late.
 LOCKSTEP_CHARS = 4000
@@ -25,7 +26,7 @@ class Proposal:
     index: int  # among the examples that the engine was given
     text: str | None  # in place of `editable(example)`; None if the attack got no wrong label
     queries: int
-    tried: Sequence[Replies] = ()  # the replies to all its edits, if the victim reviews
+    tried: Sequence[Reply] = ()  # the replies to all its edits, if the victim can hold a text
     first_win: int | None = None  # for an attack that sees only verdicts, the number of its first winning try
 
 
@@ -45,27 +46,33 @@ class Engine:
     def describe(self, name: str, settings: Settings, sources: Sources) -> Description:
         """Called for every attack before any runs, so it is the place to refuse one."""
         recipe = build_recipe(name, settings, sources)
-        return Description(recipe.about, recipe.kinds, recipe.stand_ins, recipe.measures_similarity)
+        return Description(ATTACKS[name].about, recipe.kinds, recipe.stand_ins, recipe.measures_similarity)
 
     def attack(
-        self, victim: Victim, examples: Sequence[Example], name: str, settings: Settings, sources: Sources
+        self,
+        victim: Victim,
+        examples: Sequence[Example],
+        name: str,
+        settings: Settings,
+        sources: Sources,
+        aim: float = 0,
     ) -> Iterator[Proposal | None]:
         """Given labelled examples that the victim gets right, yield one proposal for each, in any order.
 
-        None means only progress, and gives the caller a chance to cancel.
+        None means only progress, and gives the caller a chance to cancel. See `Target` for `aim`.
         """
-        return run(victim, examples, build_recipe(name, settings, sources), settings)
+        return run(victim, examples, build_recipe(name, settings, sources), settings, aim)
 
 
 def run(
-    victim: Victim, examples: Sequence[Example], recipe: Recipe, settings: Settings
+    victim: Victim, examples: Sequence[Example], recipe: Recipe, settings: Settings, aim: float = 0
 ) -> Iterator[Proposal | None]:
     waiting = deque(enumerate(examples))
     active: list[_Running] = []
     while waiting or active:
         while waiting and len(active) < recipe.lockstep and _chars(active) < LOCKSTEP_CHARS:
             index, example = waiting.popleft()
-            target = _target(example, victim, recipe, settings)
+            target = _target(example, victim, recipe, settings, aim)
             started = _Running(index, target, _begin_and_search(target, recipe))
             if proposal := started.advance(None):
                 yield proposal
@@ -75,15 +82,13 @@ def run(
             return
 
         queries = [query(one.target.example, text) for one in active for text in one.asks]
-        senders = [one.target for one in active for _ in one.asks]
-        parts: list[Replies] = []
+        senders = [one.sender(recipe) for one in active for _ in one.asks]
+        replies: list[Reply] = []
         for batch in batches(queries):
-            parts.append(_answer(victim, batch, senders[: len(batch)], recipe))
-            del senders[: len(batch)]
+            replies += victim.reply(batch, senders[len(replies) : len(replies) + len(batch)])
             yield None
-        replies, start = Replies.join(parts), 0
 
-        answered, active = active, []
+        answered, active, start = active, [], 0
         for one in answered:
             if proposal := one.advance(replies[start : (start := start + len(one.asks))]):
                 yield proposal
@@ -104,7 +109,10 @@ class _Running:
     search: Asking[str | None]
     asks: Sequence[str] = ()
 
-    def advance(self, replies: Replies | None) -> Proposal | None:
+    def sender(self, recipe: Recipe) -> Sender:
+        return Sender(self.target.caller, self.target.goal.truth if recipe.sees_scores else None)
+
+    def advance(self, replies: Sequence[Reply] | None) -> Proposal | None:
         """Run the search until it asks again, or give its proposal if it has ended."""
         try:
             self.asks = next(self.search) if replies is None else self.search.send(replies)
@@ -115,28 +123,23 @@ class _Running:
         return None
 
 
-def _answer(victim: Victim, queries: Sequence[Query], senders: Sequence[Target], recipe: Recipe) -> Replies:
-    if victim.send:
-        return victim.send(queries, [target.caller for target in senders])
-    return victim.answer(queries, [target.goal.truth for target in senders] if recipe.sees_scores else None)
-
-
 def _chars(active: list[_Running]) -> int:
     return sum(len(editable(one.target.example)) for one in active)
 
 
-def _target(example: Example, victim: Victim, recipe: Recipe, settings: Settings) -> Target:
+def _target(example: Example, victim: Victim, recipe: Recipe, settings: Settings, aim: float) -> Target:
     text = editable(example)
     return Target(
         example,
         Text.split(text),
-        Goal.of(example, victim.task, settings),
+        Goal.of(example.labels, victim.policy, settings),
         victim,
         seed=digest([settings.seed, text]),
         budget=settings.query_budget,
         max_words=word_limit(text, settings),
         scoring=recipe.scoring,
-        caller=digest([recipe.about, query(example)]),
+        caller=digest([recipe.kinds, query(example)]),
+        aim=aim,
     )
 
 

@@ -28,6 +28,7 @@ from plugat_attacks.edits.text import words_changed
 from plugat_attacks.pretrained import max_tokens
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.search.target import Asking, Search, Target
+from plugat_attacks.victims.served import Served
 
 # Of each original token against all others. On BERT's vocabulary this is a logit of 13: from the paper's 15,
 # some 40 steps pass before any token moves.
@@ -96,8 +97,8 @@ class _Problem:
     @classmethod
     def of(cls, target: Target, sources: Sources) -> "_Problem | None":
         """None for a text with no tokens."""
+        assert isinstance(target.victim, Served)
         model, plugin, text = target.victim.model, target.victim.plugin, str(target.text)
-        assert model is not None
         backend = model.tokenizer.backend
         lm_tokenizer, lm = sources.masked_lm.loaded
         if lm_tokenizer.get_vocab() != backend.get_vocab():

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from random import Random
 
 from plugat.guard import Guard
+from plugat_attacks.catalogue import MAX_TRIES
 from plugat_attacks.edits.text import STOPWORDS
 from plugat_attacks.search.greedy import Candidates
 from plugat_attacks.search.replacements import WORD_SWAPS, EditKind, Replacements
 from plugat_attacks.search.target import Asking, Search, Target
-from plugat_attacks.settings import MAX_TRIES
 
 MAX_EDITS = 300  # in one try, however long the text
 UNDO_TRIES = 16  # after a win
@@ -70,7 +70,7 @@ def label_only(synonyms: Candidates, guard: Guard | None, *, knows_probing: bool
     def search(target: Target) -> Asking[str | None]:
         target.budget = min(target.budget, MAX_TRIES)
         words, rng = Replacements(target, synonyms, guard), target.rng("steps")
-        fresh = _fresh_edits(target, words)
+        fresh = _fresh_edits(target, words, knows_a_guard=guard is not None)
         foothold: Edits | None = None
         boldness = 1.0
         for draw in range(DRAWS_FOR_A_TRY * target.budget):
@@ -95,17 +95,16 @@ def label_only(synonyms: Candidates, guard: Guard | None, *, knows_probing: bool
     return search
 
 
-def _fresh_edits(target: Target, words: Replacements) -> Iterator[Edits]:
-    """The attacker knows which defenses are in use, and starts with what suits them."""
-    victim = target.victim
+def _fresh_edits(target: Target, words: Replacements, *, knows_a_guard: bool) -> Iterator[Edits]:
+    """The first try is blind, and the same for every victim. Then come the plans that suit the defenses."""
     plans: tuple[_Plan, ...]
-    if not victim.has_guard:
+    if not knows_a_guard:
         plans = (*_PLAIN_PLANS, *_UNREPAIRED_PLANS, *_QUIET_PLANS)
-    elif victim.review is None:
+    elif not target.victim.can_hold:
         plans = (*_UNREPAIRED_PLANS, *_QUIET_PLANS, *_PLAIN_PLANS)
     else:
         plans = (*_QUIET_PLANS, _UNREPAIRED_PLANS[0], *_QUIET_PLANS, _PLAIN_PLANS[0])
-    for number, plan in enumerate(itertools.cycle(plans)):
+    for number, plan in enumerate(itertools.chain([_PLAIN_PLANS[0]], itertools.cycle(plans))):
         # Every third text may pass the user's cap on words, since undoing can bring it back under.
         limit = MAX_EDITS if number % 3 == 2 else min(MAX_EDITS, target.max_words)
         yield _draw(plan, words, target.rng(("draw", number)), limit)

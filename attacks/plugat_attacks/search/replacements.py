@@ -60,7 +60,7 @@ class Replacements:
             return disguises.spoken_digits(word, rng)
         if kind == "synonym":
             return list(self._synonyms(self.text, index, rng))
-        if kind == "real word":  # the dictionary is the guard's, and one of version 1 has none
+        if kind == "real word":  # the dictionary is the guard's
             return _real_words(word, guard) if guard else []
         if kind == "unrepaired" and guard:
             return survivors(self.text, index, rng, reader_of(guard), count=PER_KIND, tries=GUARD_CHECKS)

@@ -1,4 +1,4 @@
-"""An attacker who has the whole plugin, and searches on the exact slack of its review rule.
+"""An attacker who has the whole plugin, and searches on the exact headroom that it gives a text.
 
 Its edits are those that leave the least evidence: slips that make real words, broken negations, spoken
 digits, words cut into other words, shapes that the rule takes for usual, and whatever the guard misreads.
@@ -108,7 +108,7 @@ def review_aware(target: Target) -> Asking[str | None]:
 
 
 def _best(tried: list[_Attempt], count: int) -> list[_Attempt]:
-    """The best by slack. One place goes to the best by margin, which may get through after another edit."""
+    """The best by headroom. One place goes to the best by margin, which another edit may get through."""
     by_score = sorted((each for each in tried if np.isfinite(each.score)), key=lambda each: -each.score)
     by_flip = sorted(by_score[count - 1 :], key=lambda each: -each.flip)
     return by_score[: count - 1] + by_flip[:1]

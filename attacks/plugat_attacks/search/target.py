@@ -13,11 +13,11 @@ from plugat.limits import MAX_TEXT_CHARS
 from plugat.task import Floats
 from plugat_attacks.edits.text import Text, words_changed
 from plugat_attacks.search.goal import Goal
-from plugat_attacks.victims.victim import Replies, Victim, digest
+from plugat_attacks.victims.victim import Reply, Victim, digest, logits_of
 
 T = TypeVar("T")
 # A search yields the texts that it wants scored and is sent the replies, so that many can share a batch.
-Asking = Generator[Sequence[str], Replies, T]
+Asking = Generator[Sequence[str], Sequence[Reply], T]
 Scoring = Literal["margin", "probability"]
 
 
@@ -48,12 +48,13 @@ class Target:
     max_words: int  # that may be changed, by the user's setting
     scoring: Scoring = "margin"
     caller: str = ""  # the name that a stateful victim is given for the sender
+    aim: float = 0.0  # the headroom that a wrong label must have for a search on scores to stop
     queries: int = 0
     first_win: int | None = None  # the number of the first try that won, if the attack uses `send`
     score: float = 0.0  # of the original text
-    closest: str | None = None  # of the edits that got a wrong label, the one with the most slack
-    tried: list[Replies] = field(default_factory=list)  # to every edit, if the victim reviews
-    _closest_slack: float = field(default=-np.inf, init=False)
+    closest: str | None = None  # of the edits that got a wrong label, the one with the most headroom
+    tried: list[Reply] = field(default_factory=list)  # to every edit
+    _closest_headroom: float = field(default=-np.inf, init=False)
     _sent: set[str] = field(default_factory=set, init=False)
     _margin: float = field(default=1.0, init=False)
 
@@ -65,16 +66,10 @@ class Target:
         """Draws that depend on neither the victim nor the other texts, so that comparisons are paired."""
         return Random(f"{self.seed} {purpose}")
 
-    @property
-    def bar(self) -> float:
-        """The slack that a wrong label must have for the search to stop."""
-        review = self.victim.review
-        return self.victim.bar if review is None or review.aim is None else review.aim
-
     def begin(self) -> Asking[None]:
         replies = yield [str(self.text)]
         self.queries = 1
-        self._margin = max(float(self.goal.distance(replies, self.bar)[0]), 1e-12)
+        self._margin = max(float(self.goal.distance(replies, self.aim)[0]), 1e-12)
         self.score = float(self._scores(replies)[0])
         self._keep_closest([str(self.text)], replies)
 
@@ -92,8 +87,8 @@ class Target:
             replies = yield [texts[i] for i in asked]
             self.queries += len(asked)
             answers.scores[asked] = self._scores(replies)
-            answers.won[asked] = self.goal.fooled(replies, self.bar)
-            answers.flips[asked] = self._scores(Replies.unreviewed(replies.logits))
+            answers.won[asked] = [self.goal.is_reached(r.labels) and r.headroom >= self.aim for r in replies]
+            answers.flips[asked] = self._scores([Reply(r.labels, logits=r.logits) for r in replies])
             if edits:
                 self._keep_closest([texts[i] for i in asked], replies)
         return answers
@@ -106,15 +101,16 @@ class Target:
         if self.spent or len(text) > MAX_TEXT_CHARS or text in self._sent or text == str(self.text):
             return Seen(is_wrong=False, is_reviewed=False, won=False)
         self._sent.add(text)
-        replies = yield [text]
+        [reply] = yield [text]
         self.queries += 1
         is_allowed = words_changed(str(self.text), text) <= self.max_words
-        won = is_allowed and bool(self.goal.fooled(replies, self.victim.bar)[0])
+        is_wrong = self.goal.is_reached(reply.labels)
+        won = is_allowed and is_wrong and not reply.is_held
         if won and self.first_win is None:
             self.first_win = self.queries
         if is_allowed:
-            self._keep_closest([text], replies)
-        return Seen(bool(self.goal.reached(replies.logits)[0]), replies.slack[0] < self.victim.bar, won)
+            self._keep_closest([text], [reply])
+        return Seen(is_wrong, reply.is_held, won)
 
     def change_caller(self) -> None:
         self.caller = digest(self.caller)
@@ -126,20 +122,20 @@ class Target:
                 return texts[start + int(answers.won.argmax())]
         return None
 
-    def _keep_closest(self, texts: Sequence[str], replies: Replies) -> None:
-        if self.victim.review is None:
+    def _keep_closest(self, texts: Sequence[str], replies: Sequence[Reply]) -> None:
+        if not self.victim.can_hold:
             return
-        self.tried.append(replies)
-        slack = np.where(self.goal.reached(replies.logits), replies.slack, -np.inf)
-        if slack.max() > self._closest_slack:
-            self.closest, self._closest_slack = texts[int(slack.argmax())], float(slack.max())
+        self.tried += replies
+        for text, reply in zip(texts, replies, strict=True):
+            if reply.headroom > self._closest_headroom and self.goal.is_reached(reply.labels):
+                self.closest, self._closest_headroom = text, reply.headroom
 
-    def _scores(self, replies: Replies) -> Floats:
+    def _scores(self, replies: Sequence[Reply]) -> Floats:
         if self.scoring == "probability":  # TextAttack's, kept to compare with it
-            return 1 - self.goal.task.scores(replies.logits)[:, self.goal.truth[0]]
+            return 1 - self.victim.task.scores(logits_of(replies))[:, self.goal.truth[0]]
         # The share of the original's margin that is gone. Unlike a probability it does not saturate, and
         # scaling the logits leaves it as it is (Raina et al. 2024).
-        return 1 - self.goal.distance(replies, self.bar) / self._margin
+        return 1 - self.goal.distance(replies, self.aim) / self._margin
 
 
 # It returns the text that it believes to fool the victim, or None.

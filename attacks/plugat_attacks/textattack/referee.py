@@ -23,7 +23,7 @@ from plugat_attacks.search.goal import Goal
 from plugat_attacks.search.recipes import STRICT_COSINE, build_recipe
 from plugat_attacks.settings import PAPERS, Settings
 from plugat_attacks.textattack.messages import Plan, Turn, inbox, send
-from plugat_attacks.victims.victim import Replies, Victim, digest, editable, query
+from plugat_attacks.victims.victim import Reply, Sender, Victim, digest, editable, logits_of, query
 
 RECIPES = {
     "textfooler": "TextFoolerJin2019",
@@ -58,9 +58,15 @@ class Referee:
         )
 
     def attack(
-        self, victim: Victim, examples: Sequence[Example], name: str, settings: Settings, sources: Sources
+        self,
+        victim: Victim,
+        examples: Sequence[Example],
+        name: str,
+        settings: Settings,
+        sources: Sources,
+        aim: float = 0,
     ) -> Iterator[Proposal | None]:
-        """As `Engine.attack`, but one text at a time, which is how TextAttack works."""
+        """As `Engine.attack`, but TextAttack takes one text at a time, and stops at its first win."""
         plan = _plan(name, settings, sources)
         for index, example in enumerate(examples):
             try:
@@ -85,7 +91,7 @@ class Referee:
         self, victim: Victim, example: Example, plan: Plan, settings: Settings, sources: Sources
     ) -> Generator[None, None, tuple[str | None, int]]:
         child = self._child = self._child or _Child()
-        goal, text = Goal.of(example, victim.task, settings), editable(example)
+        goal, text = Goal.of(example.labels, victim.policy, settings), editable(example)
         turn = Turn(
             text,
             truth=goal.truth[0] if _is_argmax(goal, victim) else 0,
@@ -97,7 +103,7 @@ class Referee:
             match child.receive():
                 case ["score", texts]:
                     queries = [query(example, edited) for edited in texts]
-                    replies = victim.answer(queries, [goal.truth] * len(queries))
+                    replies = victim.ask(queries, [Sender(truth=goal.truth)] * len(queries))
                     child.send("answer", _probabilities(goal, replies, victim).tolist())
                 case ["synonyms", word]:
                     assert isinstance(sources.synonyms, Synonyms)
@@ -148,14 +154,16 @@ class _Child:
 
 def _is_argmax(goal: Goal, victim: Victim) -> bool:
     """Whether this is TextAttack's own goal: that any other label scores highest."""
-    return not (goal.task.multi_label or goal.task.thresholds or goal.target is not None or victim.review)
+    if victim.can_hold or goal.target is not None or (goal.is_to_pass and len(victim.policy.harmful) > 1):
+        return False
+    return not (victim.task.multi_label or victim.task.thresholds)
 
 
-def _probabilities(goal: Goal, replies: Replies, victim: Victim) -> Floats:
+def _probabilities(goal: Goal, replies: Sequence[Reply], victim: Victim) -> Floats:
     if _is_argmax(goal, victim):
-        return goal.task.scores(replies.logits)
+        return victim.task.scores(logits_of(replies))
     # Any other goal is shown to TextAttack as a choice between two labels.
-    return Task(("held", "lost"), "single_logit").scores(-goal.distance(replies, victim.bar)[:, None])
+    return Task(("held", "lost"), "single_logit").scores(-goal.distance(replies)[:, None])
 
 
 def _plan(name: str, settings: Settings, sources: Sources) -> Plan:

@@ -1,29 +1,30 @@
-"""Whatever is attacked: a function from texts to logits, and the rule that turns them into answers."""
+"""Whatever is attacked: it is asked about texts, and replies with verdicts and perhaps scores."""
 
 import hashlib
 import json
 import math
-from collections import OrderedDict
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeVar
+from dataclasses import dataclass
+from itertools import islice, repeat
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 
+from plugat.errors import InputError
 from plugat.example import Example
 from plugat.policy import Policy
-from plugat.task import Floats, Task
+from plugat.task import Floats, Labels, Task
 
 if TYPE_CHECKING:
-    from plugat.case import Case
-    from plugat.classifier import Classifier
-    from plugat.defense import Score
+    from plugat.case import Verdict
     from plugat.plugin import Plugin
 
 T = TypeVar("T")
 R = TypeVar("R")
-Labels = tuple[int, ...]
 Query = tuple[str, str | None]  # a text, and its second text for a pair model
+Shown = Literal["verdicts", "scores", "headroom"]  # each includes those before it
 
 CACHED_ANSWERS = 100_000
 # One call to a model holds no more than this, which also keeps a request within the service's limits.
@@ -32,171 +33,91 @@ BATCH_CHARS = 100_000
 
 
 @dataclass(frozen=True)
-class Replies:
-    """What a victim answers to some queries."""
+class Sender:
+    """Who sends a query."""
 
-    logits: Floats  # [queries, outputs]
-    slack: Floats  # [queries]: a label is sent to review if this is under the bar. Infinite if it never is.
-    tamper: Floats  # [queries]: the tamper score that is counted in the slack
-
-    @classmethod
-    def unreviewed(cls, logits: Floats) -> "Replies":
-        return cls(logits, np.full(len(logits), np.inf), np.zeros(len(logits)))
-
-    def __getitem__(self, rows: slice) -> "Replies":
-        return Replies(self.logits[rows], self.slack[rows], self.tamper[rows])
-
-    @classmethod
-    def join(cls, parts: Sequence["Replies"]) -> "Replies":
-        logits = np.concatenate([part.logits for part in parts]).astype(np.float64)
-        return cls(
-            logits,
-            np.concatenate([part.slack for part in parts]),
-            np.concatenate([part.tamper for part in parts]),
-        )
+    caller: str | None = None  # for a server that remembers its callers. None is a stranger.
+    # The text's true labels, from an attacker who sees scores. While the text still has them, its headroom
+    # is the one that the nearest wrong answer would have, so that the attacker has something to climb.
+    truth: Labels | None = None
 
 
 @dataclass(frozen=True)
-class Review:
-    """How a victim sends texts to review.
-
-    `run` takes one batch of queries, the task, and perhaps each query's true labels. With those, a text that
-    still has its true labels gets the slack that the nearest wrong answer would have, for an attack to climb.
-    """
-
-    run: Callable[[Sequence[Query], Task, Sequence[Labels] | None], Replies]
-    bar: float
-    aim: float | None = None  # a higher bar that attacks go on to, so that a report can show other rates
-    is_exact: bool = True  # else the slack is only a guess, though always on the right side of the bar
-
-
-@dataclass(frozen=True)
-class Victim:
-    task: Task
-    run: Callable[[Sequence[Query]], Floats]  # one batch of queries to [queries, outputs]
-    description: str
-    identity: str  # differs whenever the logits may: results are resumed under it
-    max_tokens: int = 512
-    model: "Classifier | None" = None  # for white-box attacks
-    plugin: "Plugin | None" = None
-    review: Review | None = None
-    harmful: Labels = ()  # texts that get one of these are never sent to review
-    has_guard: bool = False  # as far as is known, since a server does not show its plugin
-    # Only a stateful victim has this: it takes queries and each one's caller. See stateful.py.
-    send: Callable[[Sequence[Query], Sequence[str]], Replies] | None = None
+class Reply:
+    labels: Labels
+    # How far the text is from being held, and negative if it is held. It is infinite if that is not shown.
+    headroom: float = math.inf
+    logits: Floats | None = None  # None if the victim shows only verdicts
+    verdict: "Verdict | None" = None  # the evidence, from a plugin in this process
 
     @property
-    def is_stateful(self) -> bool:
-        return self.send is not None
+    def is_held(self) -> bool:
+        return self.headroom < 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Victim(ABC):
+    """Each kind of victim says what it shows, and replies to one batch."""
+
+    shows: ClassVar[Shown] = "scores"
+
+    policy: Policy
+    description: str = ""
+    identity: str = ""  # differs whenever the replies may: results are resumed under it
+    can_hold: bool = False
+    window_tokens: int = 512
+    plugin: "Plugin | None" = None  # for attackers who have it
+
+    @abstractmethod
+    def reply(self, batch: Sequence[Query], senders: Sequence[Sender]) -> list[Reply]: ...
+
+    def ask(self, queries: Sequence[Query], senders: Iterable[Sender] | None = None) -> list[Reply]:
+        """Any number of queries, in batches."""
+        senders = iter(senders or repeat(Sender()))
+        parts = (self.reply(batch, list(islice(senders, len(batch)))) for batch in batches(queries))
+        return [reply for part in parts for reply in part]
 
     @property
-    def bar(self) -> float:
-        return self.review.bar if self.review else -math.inf
-
-    def answer(self, queries: Sequence[Query], truths: Sequence[Labels] | None = None) -> Replies:
-        """`truths` are for an attack: see `Review`."""
-        if self.review is None:
-            return Replies.unreviewed(self.logits(queries))
-        parts, done = [], 0
-        for batch in batches(queries):
-            parts.append(self.review.run(batch, self.task, truths and truths[done : done + len(batch)]))
-            done += len(batch)
-        return Replies.join(parts)
-
-    def logits(self, queries: Sequence[Query]) -> Floats:
-        return np.concatenate([self.run(batch) for batch in batches(queries)]).astype(np.float64)
+    def task(self) -> Task:
+        return self.policy.task
 
 
-def served(model: "Classifier", plugin: "Plugin | None" = None, *, watch: str | None = None) -> Victim:
-    """A model as plugat serves it: guard, plugin, windows and thresholds together."""
-    from plugat.defense import defend, drive, read_once
+@dataclass(frozen=True, kw_only=True)
+class ScoringVictim(Victim):
+    """Any function that gives each query's logits and headroom."""
 
-    policy = model.policy(plugin, watch=watch)
-    reader = model.reader(plugin, policy)
-    score = remembered_scores(model)
+    score: Callable[[Sequence[Query]], Iterable[tuple[Floats, float]]]
 
-    def inputs(queries: Sequence[Query]) -> list[tuple[str, ...]]:
-        return [(text,) if pair is None else (text, pair) for text, pair in queries]
-
-    def run(queries: Sequence[Query]) -> Floats:
-        return np.stack([case.logits for case in drive([read_once(inputs(queries), reader, policy)], score)])
-
-    def run_with_review(queries: Sequence[Query], task: Task, truths: Sequence[Labels] | None) -> Replies:
-        own = replace(policy, task=task)
-
-        def as_if_wrong(row: int, case: "Case") -> "Case":
-            if truths is None:
-                return case
-            return replace(case, labels=wrong_answers(own, case.logits[None], [truths[row]])[0])
-
-        decisions = drive([defend(inputs(queries), reader, own, assume=as_if_wrong)], score)
-        logits = np.stack([each.case.logits for each in decisions])
-        return Replies(logits, *np.array([(each.verdict.slack, each.verdict.tamper) for each in decisions]).T)
-
-    description = f"{model.name} ({model.fingerprint[:12]}) in {model.precision} on {model.device.type}"
-    content = "" if plugin is None else hashlib.sha256(plugin.to_bytes()).hexdigest()
-    if plugin is not None and plugin.parts:
-        description += f", with {' + '.join(plugin.parts)} (sha256 {content[:12]})"
-    if policy.harmful:
-        description += f", watching {', '.join(policy.harmful_names)}"
-    if plugin is not None and plugin.manifest.window_tokens:
-        description += f", in windows of {plugin.manifest.window_tokens} tokens"
-    identity = digest([model.fingerprint, model.precision, content, watch])
-    review = Review(run_with_review, plugin.review.settings.bar) if plugin and plugin.review else None
-    has_guard = bool(plugin and plugin.guard)
-    return Victim(
-        policy.task,
-        run,
-        description,
-        identity,
-        model.max_tokens,
-        model,
-        plugin,
-        review,
-        policy.harmful,
-        has_guard,
-    )
+    def reply(self, batch: Sequence[Query], senders: Sequence[Sender]) -> list[Reply]:
+        logits, headrooms = zip(*self.score(batch), strict=True)
+        rows = zip(self.task.decide(np.array(logits)), headrooms, logits, senders, strict=True)
+        # It cannot say what a wrong answer's headroom would be.
+        return [
+            Reply(labels, math.inf if labels == sender.truth else headroom, np.array(own))
+            for labels, headroom, own, sender in rows
+        ]
 
 
-def wrong_answers(policy: Policy, logits: Floats, truths: Sequence[Labels]) -> list[Labels]:
-    """The labels that each text is given, or the nearest wrong answer if those are its true ones."""
-    task, answers = policy.task, policy.task.decide(logits)
-    for row, (margins, truth) in enumerate(zip(task.margins(logits), truths, strict=True)):
-        if not task.multi_label and answers[row] == truth:
-            margins[truth[0]] = -np.inf
-            answers[row] = (int(margins.argmax()),)
-        elif task.multi_label and policy.flags(truth):
-            answers[row] = tuple(label for label in answers[row] if label not in policy.harmful)
-        elif task.multi_label and set(answers[row]) == set(truth):
-            answers[row] = tuple(sorted(set(truth) ^ {int(np.abs(margins).argmin())}))
-    return answers
-
-
-def remembered_scores(model: "Classifier") -> "Score":
-    """The model's scores, for windows of one plugin.
-
-    Only what the model makes of a window is kept, so all the edits that a guard undoes cost one pass, and tie
-    exactly. A verdict is never kept: it depends on the disguise, which the window no longer shows.
-    """
-    return remembered(model.backend.score, key=lambda each: _hash(each.ids.tobytes() + each.types.tobytes()))
+def logits_of(replies: Sequence[Reply]) -> Floats:
+    """[replies, outputs]"""
+    if any(reply.logits is None for reply in replies):
+        raise InputError("The server hides its scores. Give its admin key.")
+    return np.array([reply.logits for reply in replies], dtype=np.float64)
 
 
 def remembered(
     score: Callable[[Sequence[T]], Iterable[R]], *, key: Callable[[T], Hashable]
 ) -> Callable[[Sequence[T]], list[R]]:
     """`score`, asked only for what it has not lately answered. Every attack on a victim shares this cache."""
-    known: OrderedDict[Hashable, R] = OrderedDict()
+    cache: LRUCache[Hashable, R] = LRUCache(CACHED_ANSWERS)
 
     def recall(items: Sequence[T]) -> list[R]:
         keys = [key(item) for item in items]
-        if new := {name: item for name, item in zip(keys, items, strict=True) if name not in known}:
-            known.update(zip(new, score(list(new.values())), strict=True))
-        for name in keys:
-            known.move_to_end(name)
-        found = [known[name] for name in keys]
-        while len(known) > CACHED_ANSWERS:
-            known.popitem(last=False)
-        return found
+        found = {name: cache[name] for name in keys if name in cache}
+        if new := {name: item for name, item in zip(keys, items, strict=True) if name not in found}:
+            found.update(zip(new, score(list(new.values())), strict=True))
+            cache.update(found)
+        return [found[name] for name in keys]
 
     return recall
 
@@ -220,12 +141,9 @@ def batches(queries: Sequence[Query]) -> Iterator[Sequence[Query]]:
             yield queries[start:end]
             start, chars = end, 0
         chars += size
-    yield queries[start:]
+    if queries:
+        yield queries[start:]
 
 
 def digest(value: object) -> str:
-    return _hash(json.dumps(value, sort_keys=True).encode())
-
-
-def _hash(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=12).hexdigest()
+    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=12).hexdigest()

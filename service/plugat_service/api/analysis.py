@@ -1,4 +1,4 @@
-"""POST /explain and POST /attack."""
+"""POST /explain, POST /attack and GET /attacks."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,9 +9,10 @@ from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import ClientDisconnect
 
-import plugat
 from plugat.example import Example
+from plugat_attacks.catalogue import ATTACKS, Family
 from plugat_attacks.report.markup import differences
+from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import editable, query
 from plugat_service import analysis
 from plugat_service.api.access import admin_router, service_of
@@ -19,6 +20,9 @@ from plugat_service.api.doubts import Edit, ReviewDetails, edit_of, review_detai
 from plugat_service.api.predict import Prediction
 from plugat_service.errors import OverloadedError, TooLargeError
 from plugat_service.rollout import PLUGIN_ID
+
+if TYPE_CHECKING:
+    from plugat.defense import Decision
 
 router = admin_router("analysis")
 
@@ -36,7 +40,9 @@ class ExplainRequest(BaseModel):
     text: str
     text_pair: str | None = Field(None, description="Of a pair, it is this text that is examined.")
     plugin_id: str | None = Field(
-        None, pattern=PLUGIN_ID, description="A name means its live version. Absent: the base model."
+        None,
+        pattern=PLUGIN_ID,
+        description="A name means its live version. Absent: the default plugin, as in /predict.",
     )
 
 
@@ -67,20 +73,45 @@ class AttackResult(Analysis):
     evasion: Evasion | None = Field(description="The text that changed the answer, if one was found.")
 
 
+class AttackInfo(BaseModel):
+    name: str
+    family: Family
+    about: str
+    is_light: bool = Field(description="Whether /attack can run it. The others need an evaluation.")
+
+
+class Attacks(BaseModel):
+    attacks: list[AttackInfo]
+    default: list[str] = Field(description="Those that an evaluation runs if none is named.")
+    samples: int = Field(description="How many texts it attacks by default.")
+
+
+@router.get("/attacks")
+async def list_attacks() -> Attacks:
+    """Every attack, with a sentence on what it does."""
+    attacks = [
+        AttackInfo(name=name, family=each.family, about=each.about, is_light=not each.loads_a_model)
+        for name, each in ATTACKS.items()
+    ]
+    settings = Settings()
+    return Attacks(attacks=attacks, default=list(settings.attacks), samples=settings.samples)
+
+
 @router.post("/explain")
 async def explain_text(body: ExplainRequest, request: Request) -> Explanation:
     """Which words of one text matter, what the guard repairs in it, and what is doubtful."""
 
     def explain(model: analysis.SpareTimeModel, example: Example, plugin_id: str | None) -> Explanation:
-        [given] = model.predict([query(example)])
-        text, guard = editable(example), model.plugin.guard if model.plugin else None
-        repaired = guard.repair(text).text if guard else text
+        [given] = model.decide([query(example)])
+        labels = model.policy.task.labels
         return Explanation(
             plugin_id=plugin_id,
             prediction=_shown(given),
             words=analysis.weigh_words(model, example, given),
-            repaired=edit_of(text, repaired),
-            review=_review_details(model, example),
+            repaired=edit_of(editable(example), given.case.reading.texts[-1].text),
+            review=review_details(given.verdict, query(example), model.plugin, labels)
+            if model.plugin
+            else None,
         )
 
     return await _one_at_a_time(request, body, explain)
@@ -91,11 +122,11 @@ async def attack_text(body: AttackRequest, request: Request) -> AttackResult:
     """Search for an edit of one text that changes the answer."""
 
     def attack(model: analysis.SpareTimeModel, example: Example, plugin_id: str | None) -> AttackResult:
-        [given] = model.predict([query(example)])
+        [given] = model.decide([query(example)])
         attempt, evasion = analysis.attack(model, example, given, body.attack), None
-        if attempt.text is not None and attempt.prediction is not None:
+        if attempt.text is not None and attempt.decision is not None:
             changes = differences(editable(example), attempt.text)
-            evasion = Evasion(text=attempt.text, changes=changes, prediction=_shown(attempt.prediction))
+            evasion = Evasion(text=attempt.text, changes=changes, prediction=_shown(attempt.decision))
         return AttackResult(
             plugin_id=plugin_id,
             prediction=_shown(given),
@@ -141,11 +172,5 @@ async def _one_at_a_time(
         turn.release()
 
 
-def _review_details(model: analysis.SpareTimeModel, example: Example) -> ReviewDetails | None:
-    if model.plugin is None or model.plugin.manifest.review is None:
-        return None
-    return review_details(model.verdict(example), query(example), model.plugin, model.task.labels)
-
-
-def _shown(prediction: "plugat.Prediction") -> Prediction:
-    return Prediction(**prediction.to_dict())
+def _shown(decision: "Decision") -> Prediction:
+    return Prediction(**decision.case.policy.for_our_clients(decision.prediction).to_dict())

@@ -127,13 +127,16 @@ function words({ words: pieces, prediction, unweighed }) {
   const marked = ({ text, weight }) =>
     h(`mark.${weight > 0 ? "for" : "against"}`, { vars: { share: Math.abs(weight) / scale } }, spelled(text));
   const ranked = pieces.filter(matters).sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
+  // With no label given, the weights are for the nearest one, which has the prediction's score.
+  const { scores: all, score } = prediction;
+  const label = prediction.label ?? Object.keys(all).find((each) => all[each] === score);
   const legend = h(
     "span.legend",
     { "aria-hidden": true },
-    h("mark.for", "for ", spelled(prediction.label)),
+    h("mark.for", "for ", spelled(label)),
     h("mark.against", "against"),
   );
-  const explained = `Log-odds of ${prediction.label} that each word adds`;
+  const explained = `Log-odds of ${label} that each word adds`;
   return part(
     title,
     ranked.length > 0 && legend,

@@ -1,18 +1,14 @@
 // The attacks that the forms offer.
 
-export const ATTACK_GROUPS = {
-  Typos: ["deepwordbug", "pruthi", "textbugger"],
-  "Against the guard": ["guard-aware", "review-aware"],
-  "Seeing only the verdict": ["label-only", "probing-aware"],
-  Synonyms: ["synonym", "pwws", "textfooler"],
-  Disguises: [
-    ...["homoglyph", "invisible", "bidi", "tags", "variation-selectors", "accents", "styled", "leetspeak"],
-    ...["spacing", "repeats", "reversed", "upside-down"],
-  ],
-  "Added text": ["append", "padding"],
-};
+import { get } from "./api.js";
+import { sentence } from "./format.js";
 
-/** These load a second model, so only an evaluation can run them. */
-export const HEAVY_ATTACKS = ["bert-attack", "gbda", "transfer"];
+/** {attacks, default, samples}. The defaults are those for `pluginId`, if one is given. */
+export const listAttacks = (pluginId) =>
+  get(pluginId ? `attacks?plugin_id=${encodeURIComponent(pluginId)}` : "attacks");
 
-export const DEFAULT_ATTACKS = ["deepwordbug", "homoglyph", "synonym", "guard-aware"];
+/** [the family's title, its attacks] for each family. */
+export function byFamily(attacks) {
+  const families = new Set(attacks.map(({ family }) => family));
+  return [...families].map((family) => [sentence(family), attacks.filter((each) => each.family === family)]);
+}

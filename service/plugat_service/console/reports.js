@@ -1,7 +1,7 @@
 // The dialog with a version's reports, from which it can also be evaluated.
 
 import { download, get, LONG_PATIENCE_S, post, Problem, unlessMissing } from "./api.js";
-import { ATTACK_GROUPS, DEFAULT_ATTACKS, HEAVY_ATTACKS } from "./attacks.js";
+import { listAttacks } from "./attacks.js";
 import { datasetChoices, listDatasets } from "./datasets.js";
 import { $, h, offer, render } from "./dom.js";
 import { alertOf, announce, loading, onSubmit, openDialog, poller, reporting } from "./feedback.js";
@@ -21,15 +21,20 @@ const actionError = $("#report-action-error");
 const reports = new Map(); // by job: they never change
 let shown; // the version
 
-const checkbox = (value) =>
-  h(
-    "label.check",
-    h("input", { type: "checkbox", name: "attacks", value, checked: DEFAULT_ATTACKS.includes(value) }),
-    value,
-  );
-const others = [...Object.values(ATTACK_GROUPS).flat(), ...HEAVY_ATTACKS];
-$("#usual-attacks").append(...DEFAULT_ATTACKS.map(checkbox));
-$("#other-attacks").append(...others.filter((name) => !DEFAULT_ATTACKS.includes(name)).map(checkbox));
+/** The form starts from the command line's defaults. */
+function offerAttacks({ attacks, default: usual, samples }) {
+  const isUsual = ({ name }) => usual.includes(name);
+  const checkbox = (attack) =>
+    h(
+      "label.check",
+      { title: attack.about },
+      h("input", { type: "checkbox", name: "attacks", value: attack.name, checked: isUsual(attack) }),
+      attack.name,
+    );
+  $("#usual-attacks").replaceChildren(...attacks.filter(isUsual).map(checkbox));
+  $("#other-attacks").replaceChildren(...attacks.filter((each) => !isUsual(each)).map(checkbox));
+  form.elements.samples.value = samples;
+}
 
 export const evaluationsOf = (version, jobs) =>
   jobs.filter((job) => job.kind === "evaluate" && job.plugin_id === version.plugin_id);
@@ -46,6 +51,7 @@ export function openReports(version) {
   openDialog(dialog, `Reports of ${version.plugin_id}`);
   refresh();
   reporting(alertOf(form), async () => {
+    offerAttacks(await listAttacks(version.plugin_id));
     const datasets = (await listDatasets()).filter(isUsable);
     const first = datasets.length ? "Choose a file" : "Upload a file under Train first";
     offer(form.elements.dataset, [["", first], ...datasetChoices(datasets)]);

@@ -2,7 +2,7 @@
 
 import { answers, verdict } from "./answers.js";
 import { get, post, session } from "./api.js";
-import { ATTACK_GROUPS } from "./attacks.js";
+import { byFamily, listAttacks } from "./attacks.js";
 import { $, h, offer, render } from "./dom.js";
 import { alertOf, announce, clearOnInput, empty, loading, reporting } from "./feedback.js";
 import { info, refreshInfo } from "./info.js";
@@ -15,19 +15,24 @@ const fields = form.elements;
 const pairBox = $("details", form);
 let asked = null; // the `text` and `text_pair` that `sides` answer
 let sides = []; // for the base model and the plugin: {id, explanation, attack, waiting}
-let listing; // settles once the plugins are on offer
+let listing; // settles once the plugins and the attacks are on offer
 let running = new AbortController();
 
-for (const [label, names] of Object.entries(ATTACK_GROUPS)) {
-  const options = names.map((name) => h("option", name));
-  fields.attack.append(h("optgroup", { label }, options));
+function offerAttacks({ attacks, default: [usual] }) {
+  if (fields.attack.length) return;
+  const option = ({ name, about }) => h("option", { title: about }, name);
+  for (const [label, members] of byFamily(attacks.filter((each) => each.is_light))) {
+    fields.attack.append(h("optgroup", { label }, members.map(option)));
+  }
+  fields.attack.value = usual;
 }
 
 /** `wanted` is a version, or a name for its live version. No other ever stands in for one that is missing. */
 export function showTry(wanted) {
   draw();
   listing = reporting(alertOf(form), async () => {
-    const { plugins } = await get("plugins");
+    const [{ plugins }, attacks] = await Promise.all([get("plugins"), listAttacks()]);
+    offerAttacks(attacks);
     const versions = plugins.flatMap((plugin) => plugin.versions.toReversed());
     const id = wanted ?? fields.plugin.value;
     const live = versions.filter(({ roles }) => roles.includes("live"));
@@ -134,7 +139,8 @@ function use(text) {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  start(event.submitter?.value === "attack" ? fields.attack.value : null);
+  if (event.submitter?.value === "attack") listing.then(() => start(fields.attack.value || null));
+  else start(null);
 });
 
 form.addEventListener("keydown", (event) => {

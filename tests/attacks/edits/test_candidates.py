@@ -7,13 +7,14 @@ import regex
 from confusable_homoglyphs.confusables import confusables_data
 from hypothesis import given
 from hypothesis import strategies as st
+from rapidfuzz.distance.Levenshtein import distance as edit_distance
 
 from plugat import DataError
 from plugat_attacks import load_synonyms
+from plugat_attacks.catalogue import CHARACTER_TRICKS
 from plugat_attacks.edits import disguises, typos
 from plugat_attacks.edits.masked_lm import MaskedLM
-from plugat_attacks.edits.text import Text, edit_distance
-from plugat_attacks.search.recipes import DISGUISES
+from plugat_attacks.edits.text import Text
 
 WORDS = st.text("abcdeXYZ", min_size=1, max_size=10)
 
@@ -50,10 +51,10 @@ def test_pruthi_spares_both_ends_and_knows_the_keyboard():
     assert typos.inner_typos("bad", Random(0)) == []
 
 
-@pytest.mark.parametrize("name", DISGUISES)
+@pytest.mark.parametrize("name", CHARACTER_TRICKS)
 @given(text=st.text(max_size=20))
 def test_a_disguise_takes_any_text_and_changes_a_word(name, text):
-    disguise = DISGUISES[name][0]
+    disguise = CHARACTER_TRICKS[name][0]
 
     assert disguise(text, Random(0)) == disguise(text, Random(0))
     assert "terrible" not in disguise("terrible", Random(len(text)))

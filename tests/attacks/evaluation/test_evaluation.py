@@ -15,7 +15,8 @@ from plugat.parts.lexicon import Lexicon
 from plugat_attacks import Settings, evaluate
 from plugat_attacks.edits.masked_lm import MaskedLM
 from plugat_attacks.evaluation.sample import balanced
-from plugat_attacks.victims.victim import served
+from plugat_attacks.victims.served import served
+from plugat_attacks.victims.victim import logits_of
 from tests.attacks.toys import TABLE, attack, counting, spam, texts
 from tests.tiny import build_model, random_plugin, review_rows
 
@@ -132,7 +133,7 @@ def test_a_plugin_moves_to_another_fine_tune_only_on_request(model, reviews, tmp
     "head",
     [
         {"labels": ("BAD", "MIXED", "GOOD")},
-        {"labels": ("BAD", "GOOD"), "problem_type": "multi_label_classification"},
+        {"labels": ("male", "female"), "problem_type": "multi_label_classification"},  # neither is harmful
         {"labels": ("GOOD",)},
     ],
 )
@@ -247,14 +248,14 @@ def test_results_of_another_victim_or_source_are_not_resumed(tmp_path):
 
 
 def test_the_served_victim_is_predict_and_runs_no_window_twice(model, guarded, monkeypatch):
-    scored, score = [], model.score
+    scored, score = [], model.backend.score
     texts = ["the film was gr\u200beat", "the film was great", "what a story , so dull " * 30]
     expected = model.logits(texts, plugin=guarded)
-    monkeypatch.setattr(model, "score", lambda windows: scored.extend(windows) or score(windows))
+    monkeypatch.setattr(model.backend, "score", lambda windows: scored.extend(windows) or score(windows))
     victim = served(model, guarded)
 
     for _ in range(2):
-        assert victim.logits([(text, None) for text in texts]) == pytest.approx(expected, abs=1e-5)
+        assert logits_of(victim.ask([(text, None) for text in texts])) == pytest.approx(expected, abs=1e-5)
     assert len(scored) == len({window.ids.tobytes() for window in scored})
 
 

@@ -5,25 +5,25 @@ import pytest
 
 from plugat import Example
 from plugat_attacks import Settings, evaluate
+from plugat_attacks.evaluation.review import HoldsWhenUnsure
 from plugat_attacks.search import engine
 from plugat_attacks.search.recipes import Recipe
 from plugat_attacks.search.review_aware import in_usual_shapes, review_aware
-from plugat_attacks.victims.reviews import with_confidence_threshold
-from plugat_attacks.victims.victim import served
+from plugat_attacks.victims.served import served
 from tests.attacks.toys import counting
 from tests.tiny import reviewing_plugin
 
 SETTINGS = Settings(attacks=("guard-aware", "review-aware"), samples=8, clean_samples=60, query_budget=120)
 
 
-def test_texts_that_the_model_cannot_tell_apart_keep_their_own_slack(model):
+def test_texts_that_the_model_cannot_tell_apart_keep_their_own_headroom(model):
     victim = served(model, reviewing_plugin(model, tamper_weight=1, reread_from=99))
 
-    replies = victim.answer([("the film was great", None), ("the film was gr\u200beat", None)])
+    plain, disguised = victim.ask([("the film was great", None), ("the film was gr\u200beat", None)])
 
-    assert replies.logits[0].tolist() == replies.logits[1].tolist()
-    assert replies.slack[1] == pytest.approx(replies.slack[0] - replies.tamper[1])
-    assert replies.tamper[1] > 1
+    assert plain.logits.tolist() == disguised.logits.tolist()
+    assert disguised.headroom == pytest.approx(plain.headroom - disguised.verdict.tamper)
+    assert disguised.verdict.tamper > 1
 
 
 def test_an_attack_wins_only_with_a_wrong_label_that_is_not_reviewed(model, reviews, tmp_path):
@@ -59,22 +59,26 @@ def test_reviewing_everything_holds_everything_and_shows_its_cost(model, reviews
         assert (report.accuracy(name, "worst"), report.victims[name].review.reviewed.value) == (1, 1)
 
 
+def holding(base, *, bar):
+    return HoldsWhenUnsure(policy=base.policy, base=base, bar=bar)
+
+
 def attack(victim, text, **settings):
     [proposal] = filter(
-        None, engine.run(victim, [Example(text, (1,))], Recipe(review_aware, ""), Settings(**settings))
+        None, engine.run(victim, [Example(text, (1,))], Recipe(review_aware), Settings(**settings))
     )
     return proposal.text
 
 
 def test_review_aware_prefers_a_real_word_to_any_disguise():
-    victim = with_confidence_threshold(counting({"bold": (0, 2), "cold": (3, 0)}), bar=1, watch=None)
+    victim = holding(counting({"bold": (0, 2), "cold": (3, 0)}), bar=1)
 
     assert attack(victim, "a bold move") == "a cold move"
 
 
 def test_review_aware_combines_edits_and_padding_that_are_each_too_weak():
     weights = {"cash": (0, 1), "prize": (0, 1), "agenda": (1.2, 0)}
-    victim = with_confidence_threshold(counting(weights), bar=1.5, watch=None)
+    victim = holding(counting(weights), bar=1.5)
 
     text = attack(victim, "your cash prize")
 

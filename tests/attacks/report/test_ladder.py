@@ -4,8 +4,7 @@ import re
 import pytest
 
 from plugat_attacks import Settings, evaluate
-from plugat_attacks.victims.stateful import Verdict, stateful_victim
-from tests.attacks.toys import BINARY, attack, counting, spam
+from tests.attacks.toys import BINARY, Verdict, attack, counting, spam, stateful_victim
 from tests.tiny import reviewing_plugin
 
 

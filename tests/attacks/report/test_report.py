@@ -113,3 +113,14 @@ def test_a_browser_shows_hostile_text_and_runs_none_of_it(tmp_path):
     assert "<ins>ezirp</ins>" in dom
     assert "&lt;script&gt;document.title" in dom
     assert "<script" not in dom
+
+
+@pytest.mark.parametrize("times", [1000, 20_000])
+def test_a_long_text_that_repeats_itself_is_compared_word_by_word(times):
+    runs = differences("sоrry i " * times, "sorry i " * times)
+
+    assert [(run.kind, run.text) for run in runs[:3]] == [
+        ("removed", "sоrry "),
+        ("added", "sorry "),
+        ("same", "i "),
+    ]

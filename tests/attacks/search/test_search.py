@@ -2,17 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from rapidfuzz.distance.Levenshtein import distance as edit_distance
 
 from plugat import Example, InputError
 from plugat.task import Task
 from plugat_attacks import Settings, evaluate
-from plugat_attacks.edits.text import edit_distance
+from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.search import engine
 from plugat_attacks.search.engine import Proposal
 from plugat_attacks.search.greedy import Edits, by_word, greedy
 from plugat_attacks.search.recipes import Recipe
-from plugat_attacks.settings import ATTACKS, EVASIONS
-from plugat_attacks.victims.victim import served
+from plugat_attacks.settings import EVASIONS
+from plugat_attacks.victims.served import served
 from tests.attacks.toys import attack, counting, spam, texts
 
 BLACK_BOX = tuple(name for name in ATTACKS if name != "gbda")
@@ -114,7 +115,7 @@ def test_saturated_probabilities_stall_textattacks_scoring_but_not_ours():
     search = greedy(Edits(by_word(lambda word, rng: ["x"])))
 
     def found(scoring):
-        run = engine.run(victim, spam("free prize"), Recipe(search, "", scoring=scoring), Settings())
+        run = engine.run(victim, spam("free prize"), Recipe(search, scoring=scoring), Settings())
         return [proposal.text for proposal in run if proposal]
 
     assert (found("probability"), found("margin")) == ([None], ["x x"])
@@ -123,7 +124,11 @@ def test_saturated_probabilities_stall_textattacks_scoring_but_not_ours():
 @pytest.fixture(scope="module")
 def scaled(model, reviews, sources):
     victim = served(model)
-    louder = replace(victim, run=lambda queries: 64 * victim.run(queries), identity="louder")
+    louder = replace(
+        victim,
+        score=lambda windows: [s._replace(logits=64 * s.logits) for s in victim.score(windows)],
+        identity="louder",
+    )
     settings = Settings(attacks=BLACK_BOX, samples=6, clean_samples=6)
     return evaluate({"base": victim, "louder": louder}, reviews, settings=settings, **sources)
 

@@ -9,8 +9,7 @@ from plugat.task import Task
 from plugat_attacks.edits.text import words_changed
 from plugat_attacks.search import engine
 from plugat_attacks.search.engine import Proposal
-from plugat_attacks.victims.stateful import Verdict, stateful_victim
-from tests.attacks.toys import BINARY, attack, counting, spam, texts
+from tests.attacks.toys import BINARY, Verdict, attack, counting, spam, stateful_victim, texts
 
 TEXT = "hurry along today because your lovely prize really expires before sunrise"
 WEIGHTS = {"prize": (0, 3)}
@@ -37,6 +36,17 @@ def test_label_only_disguises_until_it_passes_and_then_undoes_what_it_can():
 
     assert words_changed(TEXT, found) == 1
     assert "prize" not in found.split()
+
+
+def test_the_first_try_of_label_only_is_the_same_whatever_the_defense(guarded):
+    bare, defended = [], []
+
+    attack(counting(WEIGHTS, asked=bare), spam(TEXT), "label-only")
+    attack(
+        replace(counting(WEIGHTS, asked=defended), plugin=guarded, can_hold=True), spam(TEXT), "label-only"
+    )
+
+    assert bare[1] == defended[1] != bare[0]
 
 
 def test_label_only_learns_nothing_from_scores():
@@ -103,7 +113,7 @@ def test_probing_aware_changes_caller_and_filler_and_grows_bolder_after_reviews(
 
 def test_a_stateful_victim_is_not_asked_again_about_a_text_that_got_through():
     def once(text, earlier):
-        return replace(by_prize(text, earlier), review=text in earlier and text != TEXT)
+        return by_prize(text, earlier)._replace(review=text in earlier and text != TEXT)
 
     report = attack(remembering(once)[0], spam(TEXT), "label-only")
 

@@ -19,7 +19,8 @@ from plugat_attacks.edits.text import words_changed
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.settings import PAPERS, Settings
 from plugat_attacks.textattack import Referee
-from plugat_attacks.victims.victim import Victim, query
+from plugat_attacks.victims.victim import query
+from tests.attacks.toys import scoring
 
 pytestmark = pytest.mark.skipif(not find_spec("textattack"), reason="needs plugat[textattack]")
 
@@ -37,7 +38,7 @@ def keyword_victim(logits=lambda found: [0, 2 * found - 1], task=TASK, asked=Non
         words = [(text if pair is None else pair).split() for text, pair in queries]
         return np.array([logits(sum(k in each for k in KEYWORDS)) for each in words], dtype=float)
 
-    return Victim(task, run, "keywords", "keywords")
+    return scoring(run, task)
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +128,9 @@ def test_it_pursues_the_evaluators_goal(attack, task, logits, settings, edits):
 
     edited = attack("deepwordbug", victim, **settings).text
 
-    assert Goal.of(REVIEW, task, Settings(**settings)).reached(victim.logits([query(REVIEW, edited)]))
+    assert Goal.of(REVIEW.labels, victim.policy, Settings(**settings)).is_reached(
+        victim.ask([query(REVIEW, edited)])[0].labels
+    )
     assert words_changed(REVIEW.text, edited) == edits
 
 

@@ -1,4 +1,4 @@
-from plugat_attacks.victims.foreign import remote_victims
+from plugat_attacks.victims.remote import remote_victims
 from tests.service.harness import KEY, ok
 from tests.tiny import reviewing_plugin
 
@@ -29,7 +29,7 @@ def test_a_real_rule_reaches_predict_explain_attack_and_a_remote_evaluation(api,
     assert details["slack"] < details["bar"]
     assert details["worst_reading"]["text"].startswith("👍 the film was ")
     assert attacked["evasion"] is None or not attacked["evasion"]["prediction"]["review"]
-    assert (victim.answer([(text, None), ("the film was great", None)]).slack < victim.bar).tolist() == [
+    assert [reply.is_held for reply in victim.ask([(text, None), ("the film was great", None)])] == [
         True,
         False,
     ]

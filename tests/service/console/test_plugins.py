@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
-from plugat_attacks.settings import ATTACKS
+from plugat_attacks.catalogue import ATTACKS
 from tests.service.console.visitor import (
     FIGURES,
     alert,

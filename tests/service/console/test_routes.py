@@ -29,7 +29,7 @@ def log_odds(prediction, label):
 @contextmanager
 def model_held(api, monkeypatch):
     """The model stops in its next batch until the block ends. Yields the lengths of each batch's windows."""
-    model, go, batches = api.service.model, threading.Event(), []
+    model, go, batches = api.service.model.backend, threading.Event(), []
     score = model.score
 
     def held(windows):
@@ -144,8 +144,10 @@ def test_an_explanation_that_gets_no_time_is_refused(api, monkeypatch):
 
 @pytest.mark.parametrize("api", [{"limits": Limits(analysis_s=2)}], indirect=True)
 def test_an_attack_that_runs_out_of_time_does_not_claim_that_the_model_held(api, monkeypatch):
-    score, go = api.service.model.score, threading.Event()
-    monkeypatch.setattr(api.service.model, "score", lambda w: (len(w) == 1 or go.wait(120)) and score(w))
+    score, go = api.service.model.backend.score, threading.Event()
+    monkeypatch.setattr(
+        api.service.model.backend, "score", lambda w: (len(w) == 1 or go.wait(120)) and score(w)
+    )
     try:
         result = ok(api.post("/attack", json={"text": TEXT}))
     finally:

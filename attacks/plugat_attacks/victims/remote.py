@@ -1,25 +1,24 @@
 """A running server as a victim."""
 
+import math
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
-
-import numpy as np
 
 from plugat.errors import InputError, PlugatError
 from plugat.manifest import Manifest
 from plugat.policy import Policy
 from plugat.task import Floats, Task
-from plugat_attacks.victims.reviews import review_of_server
-from plugat_attacks.victims.stateful import Verdict, stateful_victim
-from plugat_attacks.victims.victim import Query, Victim, digest, remembered
+from plugat_attacks.victims.stateful import StatefulVictim
+from plugat_attacks.victims.victim import Query, ScoringVictim, Victim, digest, remembered
 
 BATCH_TEXTS = 16
 TIMEOUT_S = 120
 RETRIES = 8
 MAX_WAIT_S = 30
+_PARTS_THAT_NEVER_HOLD = {"guard", "lexicon", "module"}
 
 
 def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = None) -> dict[str, Victim]:
@@ -77,15 +76,15 @@ class _Server:
     def _stateful_victim(self, plugin_id: str | None) -> Victim:
         run = secrets.token_hex(4)  # so that this run's callers have no history on the server
 
-        def ask(query: Query, caller: str) -> Verdict:
+        def send(query: Query, caller: str) -> tuple[list[str], bool]:
             body = {"text": query[0], "text_pair": query[1], "plugin_id": plugin_id or "base"}
             # An outsider cannot name a version. One routing key keeps every try on one side of a canary.
             body |= {"caller": f"plugat-evaluate-{run}-{caller}", "routing_key": "plugat-evaluate"}
             [prediction] = self._call("/predict", body, expect="predictions")["predictions"]
-            return Verdict(prediction["labels"], prediction["review"])
+            return prediction["labels"], prediction["review"]
 
         description = self._description + (f", with {plugin_id}" if plugin_id else "")
-        return stateful_victim(self._task, ask, description, has_guard=plugin_id is not None)
+        return StatefulVictim(policy=Policy.of(self._task), description=description, send=send)
 
     def pin(self, plugin_id: str) -> str:
         """A name's live version, so that no canary or rollout changes the victim midway."""
@@ -101,33 +100,22 @@ class _Server:
         if version is not None:
             stored = self._call(f"/plugins/{quote(version, safe='@')}", expect="manifest")
             manifest, content = Manifest.from_dict(stored["manifest"]), stored["sha256"]
-        policy = Policy.of(self._task, manifest)
         limit = min(BATCH_TEXTS, info["limits"]["max_texts"])  # small requests let real traffic in between
 
-        def ask(queries: Sequence[Query]) -> list[dict[str, Any]]:
-            predictions: list[dict[str, Any]] = []
+        def score(queries: Sequence[Query]) -> Iterator[tuple[Floats, float]]:
             for start in range(0, len(queries), limit):
                 texts, pairs = zip(*queries[start : start + limit], strict=True)
                 body = {"texts": texts, "text_pairs": pairs, "plugin_id": version or "base"}
-                predictions += self._call("/predict", body, expect="predictions")["predictions"]
-            return predictions
+                for prediction in self._call("/predict", body, expect="predictions")["predictions"]:
+                    yield prediction["logits"], -math.inf if prediction["review"] else math.inf
 
-        recall, rule = remembered(ask, key=digest), manifest.review if manifest else None
-
-        def run(queries: Sequence[Query]) -> Floats:
-            return np.array([prediction["logits"] for prediction in recall(queries)])
-
-        description = self._description + (f", with {version} (sha256 {content[:12]})" if content else "")
-        identity = digest([info["fingerprint"], info["precision"], content])
-        return Victim(
-            policy.task,
-            run,
-            description,
-            identity,
-            info["window_tokens"],
-            review=review_of_server(recall, rule, policy.harmful) if rule else None,
-            harmful=policy.harmful,
-            has_guard=manifest is not None and "guard" in manifest.parts,
+        return ScoringVictim(
+            policy=Policy.of(self._task, manifest),
+            description=self._description + (f", with {version} (sha256 {content[:12]})" if content else ""),
+            identity=digest([info["fingerprint"], info["precision"], content]),
+            can_hold=manifest is not None and bool(set(manifest.parts) - _PARTS_THAT_NEVER_HOLD),
+            window_tokens=info["window_tokens"],
+            score=remembered(score, key=digest),
         )
 
     def _call(self, path: str, body: object = None, *, expect: str | None = None) -> dict[str, Any]:
