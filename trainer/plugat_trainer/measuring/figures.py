@@ -15,7 +15,7 @@ from plugat_attacks import evaluate
 from plugat_attacks.report.results import WORST
 from plugat_attacks.report.statistics import Difference
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.victim import served
+from plugat_attacks.victims.served import served
 from plugat_trainer.data.held_out import correct, score
 from plugat_trainer.data.split import class_of
 from plugat_trainer.measuring.tricks import trick_figures

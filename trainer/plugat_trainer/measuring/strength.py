@@ -14,7 +14,7 @@ from plugat.parts.module import Module
 from plugat.plugin import Plugin
 from plugat_attacks import evaluate
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.victim import served
+from plugat_attacks.victims.served import served
 from plugat_trainer.data.held_out import correct, score
 from plugat_trainer.measuring.figures import MAX_EVASIONS_SCORED, attack_samples, clean_accuracies, shortened
 from plugat_trainer.measuring.tricks import disguised_accuracy

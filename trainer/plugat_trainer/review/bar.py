@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from plugat.case import Verdict
 from plugat.classifier import Classifier
 from plugat.example import Example
+from plugat.manifest import ReviewSettings
 from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
 from plugat.task import Floats
@@ -19,7 +20,8 @@ from plugat_attacks.search.goal import Goal
 from plugat_attacks.search.recipes import Recipe as Attack
 from plugat_attacks.search.review_aware import review_aware
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.victim import Replies, served
+from plugat_attacks.victims.served import served
+from plugat_attacks.victims.victim import logits_of
 
 TAMPER_WEIGHTS = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0)  # in tenths of the usual margin
 FIRST_GUESS = 4.0  # the attack searches against this one
@@ -43,9 +45,7 @@ class HonestTexts:
     @classmethod
     def of(cls, verdicts: Sequence[Verdict], weights: Floats, unsure_share: float) -> "HonestTexts":
         rows = [row for row, verdict in enumerate(verdicts) if verdict.margin < np.inf]
-        margins = [
-            -np.inf if "unread" in verdicts[row].reasons else verdicts[row].worst_margin for row in rows
-        ]
+        margins = [_worst_margin(verdicts[row]) for row in rows]
         return cls(
             np.array(margins), np.array([verdicts[row].tamper for row in rows]), weights[rows], unsure_share
         )
@@ -56,8 +56,9 @@ class HonestTexts:
 
     def bar(self, tamper_weight: float, rate: float) -> float:
         """The slack that a new honest text falls under with probability at most `rate`."""
+        rule = ReviewSettings(rate, bar=0, tamper_weight=tamper_weight, odd_from=0, reread_from=0)
         shrunk = [np.where(self.margins > 0, shrink * self.margins, self.margins) for shrink in SHRINKS]
-        slack = np.array([self.margins, *shrunk]) - tamper_weight * self.tampers
+        slack = rule.slack(np.array([self.margins, *shrunk]), self.tampers)
         if not self.unsure_share:
             bar = -upper_quantile(-slack[0], rate, self.weights)
         else:
@@ -88,31 +89,32 @@ def choose_tamper_weight(
     settings, unit = plugin.review.settings, honest.usual_margin / 10
     guess = FIRST_GUESS * unit
     victim = served(model, with_settings(plugin, tamper_weight=guess, bar=honest.bar(guess, settings.rate)))
-    assert victim.review is not None
     # It goes on past its first win, to find the edits that other weights are weak against.
-    victim = dataclasses.replace(
-        victim, review=dataclasses.replace(victim.review, aim=honest.usual_margin / 2)
-    )
+    aim = honest.usual_margin / 2 - honest.bar(guess, settings.rate)
     limits = Settings(query_budget=QUERIES_FOR_A_TEXT, max_words_changed=ATTACKED_SHARE)
-    tries: list[tuple[Floats, Replies]] = []
-    for proposal in filter(None, engine.run(victim, examples, Attack(review_aware, "", lockstep=4), limits)):
-        replies = Replies.join(proposal.tried)
-        tries.append(
-            (-Goal.of(examples[proposal.index], victim.task, limits).margin(replies.logits), replies)
-        )
+    tries: list[tuple[Floats, Floats, Floats]] = []  # each edit's wrongness, worst margin and tamper score
+    for proposal in filter(None, engine.run(victim, examples, Attack(review_aware, lockstep=4), limits, aim)):
+        goal = Goal.of(examples[proposal.index].labels, victim.policy, limits)
+        verdicts = [reply.verdict for reply in proposal.tried if reply.verdict]
+        margins = np.array([_worst_margin(verdict) for verdict in verdicts])
+        tampers = np.array([verdict.tamper for verdict in verdicts])
+        tries.append((-goal.margin(logits_of(proposal.tried)), margins, tampers))
         progress(Progress("review: choosing the weight of tampering", len(tries) / len(examples)))
 
     def badness(tenths: float) -> float:
         weight = tenths * unit
         bar = honest.bar(weight, settings.rate)
-        best = [
-            np.minimum(wrong, own.slack + (guess - weight) * own.tamper - bar).max() for wrong, own in tries
-        ]
+        slack = dataclasses.replace(settings, tamper_weight=weight).slack
+        best = [np.minimum(wrong, slack(margins, tampers) - bar).max() for wrong, margins, tampers in tries]
         lost = np.tanh(np.array(best) / (NEARLY * honest.usual_margin)).sum() / 2
         # The search looked for one weight's weak spots, so a weight far from that one has to win clearly.
         return float(lost + CAUTION * max(len(tries), 1) * np.log(tenths / FIRST_GUESS) ** 2)
 
     return unit * min(TAMPER_WEIGHTS, key=badness)
+
+
+def _worst_margin(verdict: Verdict) -> float:
+    return -np.inf if "unread" in verdict.reasons else verdict.worst_margin
 
 
 def with_settings(plugin: Plugin, **changes: float) -> Plugin:

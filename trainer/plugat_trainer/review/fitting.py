@@ -19,7 +19,7 @@ from plugat.review.rule import ReviewRule
 from plugat.review.verdict import gather_evidence
 from plugat.review.words import examine
 from plugat_attacks.report.statistics import upper_quantile
-from plugat_attacks.victims.victim import remembered_scores
+from plugat_attacks.victims.served import remembered_scores
 from plugat_trainer.data.held_out import correct
 from plugat_trainer.data.review_rows import chosen_rate
 from plugat_trainer.fitting.loop import seeded
