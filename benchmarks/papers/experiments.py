@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.papers.lab import Data, IdeaRun, ModelRun, PluginRun, Run, Test
+from benchmarks.papers.lab import Data, ModelRun, PluginRun, Run, Test
 from plugat_attacks.settings import DEFAULT_ATTACKS
 
 
@@ -55,10 +55,6 @@ def all_weights(data: Data, method: str, epochs: float) -> ModelRun:
     return ModelRun(data, {"epochs": epochs, "method": method})
 
 
-def idea(**options: Any) -> IdeaRun:
-    return IdeaRun(VICTIMS["sst2"], options)
-
-
 def default_plugin(data: str, guard_aware_texts: int = 100) -> Experiment:
     victim = VICTIMS[data]
     tests = CLEAN | {
@@ -91,22 +87,6 @@ EXPERIMENTS = {
         },
     ),
     "ag_news": papers("ag_news", {f"FAT, {n} epochs": all_weights(AG_NEWS, "fat", n) for n in (3, 10)}),
-    "ideas": Experiment(
-        VICTIMS["sst2"],
-        {
-            "The default module": idea(),
-            **{f"Temperature {t}": idea(temperature=t) for t in (5, 20, 100)},
-            "Rarity": idea(rarity=True),
-            "Temperature 20 and rarity": idea(temperature=20, rarity=True),
-        },
-        CLEAN
-        | {
-            "Unseen synonyms": Test("synonym", 500, "table"),
-            "Unseen, common words only": Test("synonym", 500, "common"),
-            "Its own synonyms": Test("synonym", 500),
-        },
-        pooled=("Unseen synonyms", "Its own synonyms"),
-    ),
     **{f"default-{name}": default_plugin(name) for name in ("sst2", "sms_spam", "toxicity")},
     # On these longer texts, `guard-aware` can take a minute a text.
     **{f"default-{name}": default_plugin(name, guard_aware_texts=30) for name in ("ag_news", "qnli", "imdb")},

@@ -10,26 +10,23 @@ import math
 import re
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.papers import ideas
 from plugat import Classifier, Example, Plugin
 from plugat.data import describe, read_examples
 from plugat.files import write_atomically
 from plugat.source import ModelSource
 from plugat.task import Task
 from plugat_attacks import Settings, evaluate, load_synonyms
-from plugat_attacks.edits.synonyms import Synonyms
 from plugat_attacks.victims.served import served
 from plugat_attacks.victims.victim import Victim, digest, logits_of, query
 from plugat_cli.progress import progress_bar
 from plugat_trainer import Recipe, WeightsRecipe, finetune, train
-from plugat_trainer.parts.vocabulary import common_words
 
 Result = dict[str, Any]
 
@@ -62,15 +59,7 @@ class PluginRun:
     precision: str = "float32"
 
 
-@dataclass(frozen=True)
-class IdeaRun:
-    """The default module, with one of the changes in ideas.py."""
-
-    victim: ModelRun
-    options: Mapping[str, Any] = field(default_factory=dict)
-
-
-Run = ModelRun | PluginRun | IdeaRun
+Run = ModelRun | PluginRun
 
 
 @dataclass(frozen=True)
@@ -79,7 +68,7 @@ class Test:
 
     attack: str | None = None
     samples: int = ALL
-    synonyms: str = "wordnet"  # or "table", or "common": those of the table that are common in training
+    synonyms: str = "wordnet"  # or "table"
     engine: str = "plugat"
 
 
@@ -124,7 +113,7 @@ class Lab:
                     victims,
                     examples,
                     settings=settings,
-                    synonyms=self._synonyms(test.synonyms, base.data, victims["base"].task),
+                    synonyms=load_synonyms(self.synonyms if test.synonyms == "table" else test.synonyms),
                     out=self.results / "journals" / label,  # shared, so that the base is attacked once
                     progress=progress,
                 )
@@ -144,8 +133,6 @@ class Lab:
         if isinstance(run, ModelRun):
             return _undefended(self.source(run))
         folder, _ = self.trained(run)
-        if isinstance(run, IdeaRun):
-            return ideas.load(self.source(base), folder)
         model = self.classifier(base)
         return served(model, model.transfer(Plugin.load(folder / "plugin.safetensors")))
 
@@ -166,9 +153,6 @@ class Lab:
             spec = [self.model, run.data.words, options]
             return self.once(name, spec, lambda out: self._finetune(run.data, options, out))
         data, victim = run.victim.data, self.trained(run.victim)[0].name
-        if isinstance(run, IdeaRun):
-            spec = [victim, self.precision, options]
-            return self.once(f"idea-{data.name}", spec, lambda out: self._try_idea(run, options, out))
         name = f"plugin-{data.name}-{options.get('method', 'edit')}"
         return self.once(name, [victim, run.precision, options], lambda out: self._train(run, options, out))
 
@@ -218,18 +202,6 @@ class Lab:
             )
         plugin.save(out / "plugin.safetensors")
         return dict(plugin.manifest.metrics)
-
-    def _try_idea(self, run: IdeaRun, options: Mapping[str, Any], out: Path) -> Result:
-        task = self.classifier(run.victim).task
-        rows, dev = (self.examples(run.victim.data, split, task) for split in ("train", "dev"))
-        return ideas.train(self.source(run.victim), rows, dev, out, **options)
-
-    def _synonyms(self, kind: str, data: Data, task: Task) -> Synonyms:
-        if kind != "common":
-            return load_synonyms(self.synonyms if kind == "table" else kind)
-        common, table = common_words(self.examples(data, "train", task)), load_synonyms(self.synonyms).table
-        kept = {word: [other for other in found if other in common] for word, found in table.items()}
-        return Synonyms.from_table(kept, name="common words of the table")
 
 
 @lru_cache(maxsize=2)

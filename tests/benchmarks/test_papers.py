@@ -44,12 +44,12 @@ def papers(model_dir, tmp_path):
 
 
 def test_each_kind_of_experiment_runs_once_and_is_then_read_back(papers, tmp_path):
-    names = ("sst2", "ideas", "similarity", "default-sst2")
+    names = ("sst2", "similarity", "default-sst2")
     assert papers(*names, "--tables")["FAT"][0] == "not run"
 
     rows = papers(*names)
 
-    assert {"PlugAT", "FAT", "Rarity", "Epoch 1 against 2", "Default plugin"} < set(rows)
+    assert {"PlugAT", "FAT", "Epoch 1 against 2", "Default plugin"} < set(rows)
     assert re.fullmatch(r"[\d.]+: [+−][\d.]+ \(.+ to .+\)", rows["PlugAT"][1])
     alone, pooled = (
         float(rows[name][column].split(":")[0]) for name, column in (("FAT", 1), ("FAT, pooled", 0))
