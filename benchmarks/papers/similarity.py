@@ -58,7 +58,9 @@ def perturbations(source: ModelSource, examples: list[Example], *, steps: int) -
     """Each text's δ after `steps` steps of length ε / steps, with no projection."""
     weights = AllWeights(source, dropout=0)
     model = weights.frozen
-    recipe = WeightsRecipe(ascent_steps=steps, ascent_rate=WeightsRecipe.epsilon / steps, epsilon=1e6)
+    recipe = WeightsRecipe(
+        method="pgd", ascent_steps=steps, ascent_rate=WeightsRecipe.epsilon / steps, epsilon=1e6
+    )
     for start in range(0, len(examples), recipe.batch_size):
         batch = TrainingBatch(
             model=model,

@@ -26,6 +26,7 @@ def cli() -> None:
 for command in (
     demo.demo,
     train.train,
+    train.finetune,
     refit.refit,
     evaluate.evaluate,
     predict.predict,

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -63,17 +63,19 @@ def declared_options(
     parameter: str,
     *,
     build: bool = True,
-    shown: Mapping[str, str] | None = None,
+    shown: str | None = None,
+    only: Container[str] | None = None,
     group: str | None = None,
 ) -> Decorator:
     """An option for each one that a dataclass declares. The command gets an instance, as `parameter`.
 
     Without `build` it gets a dict of the options that the user gave. `shown` replaces defaults in the help.
-    `group` is for the options that declare none, which would otherwise be common.
+    `group` is for the options that declare none, which would otherwise be common. `only` leaves out others.
     """
     declarations = [
         (field, dataclasses.replace(declared, group=declared.group or group))
         for field, declared in options_of(owner)
+        if only is None or field.name in only
     ]
 
     def decorate(command: Command) -> Command:
@@ -90,7 +92,7 @@ def declared_options(
 
         decorated: Command = run
         for field, declared in reversed(declarations):
-            decorated = _declared_option(field, declared, (shown or {}).get(field.name))(decorated)
+            decorated = _declared_option(field, declared, shown)(decorated)
         return decorated
 
     return decorate

@@ -8,14 +8,13 @@ import click
 
 from plugat.data import Columns
 from plugat.source import ModelSource
+from plugat_cli.help import GroupedCommand
 from plugat_cli.options import FILE, column_options, declared_options, model_options, option
 from plugat_cli.training_output import check_out, checkpoints_of, finish, read_must_pass, resumable
 from plugat_trainer import Recipe
 
-_FROM_THE_PLUGIN = {field.name: "the plugin's" for field in dataclasses.fields(Recipe)}
 
-
-@click.command()
+@click.command(cls=GroupedCommand)
 @model_options(precision="auto")
 @option("--plugin", type=FILE, required=True, help="The plugin that was made for the old model.")
 @option("--data", type=FILE, required=True, help="Texts, with labels or without.")
@@ -25,11 +24,16 @@ _FROM_THE_PLUGIN = {field.name: "the plugin's" for field in dataclasses.fields(R
     metavar="NAME|DIR",
     help="To measure the old plugin on the same rows. Without it, its recorded figures are used.",
 )
-@option("--old-revision", help="The old model's hub branch, tag or commit.")
-@option("--synonyms", metavar="FILE|wordnet", help="As for train. A plugin does not keep its table.")
+@option("--old-revision", help="The old model's hub branch, tag or commit.", group="The base model")
+@option(
+    "--synonyms",
+    metavar="FILE|wordnet",
+    help="As for train. A plugin does not keep its table.",
+    group="The plugin's parts",
+)
 @option("--evasions", type=FILE, help="As for train. A plugin does not keep them.")
 @option("--must-pass", type=FILE, help="Labelled rows that the plugin must get right, or fail its gate.")
-@declared_options(Recipe, "changes", build=False, shown=_FROM_THE_PLUGIN)
+@declared_options(Recipe, "changes", build=False, shown="the plugin's")
 @column_options
 def refit(
     *,
@@ -47,7 +51,7 @@ def refit(
 ) -> None:
     """Make a plugin again for a new base model, --model, and compare it with the old one.
 
-    It keeps the plugin's recipe, guard, tricks, watched label, window and rates. An option of train that
+    It keeps the plugin's recipe, guard, tricks, harmful labels, window and rates. An option of train that
     you give replaces the recipe's. The gate, the exit code and resuming are as for train.
     """
     check_out(out)
@@ -59,7 +63,7 @@ def refit(
 
     old, table, model = Plugin.load(plugin), load_synonyms(synonyms) if synonyms else None, source.load()
     old_source = old_model and dataclasses.replace(source, model=old_model, revision=old_revision)
-    required = read_must_pass(must_pass, model, columns)
+    required = read_must_pass(must_pass, model, columns, old)
     with resumable() as progress:
         new = plugat_trainer.refit(
             model,

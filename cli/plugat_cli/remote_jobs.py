@@ -2,14 +2,12 @@
 
 import json
 import time
-import warnings
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
-from plugat.errors import InputError, PlugatError
+from plugat.errors import InputError
 from plugat.files import write_atomically
 from plugat.progress import Progress
 from plugat_cli.options import Command
@@ -24,7 +22,9 @@ def jobs() -> None:
 def _job_options(command: Command) -> Command:
     for decorate in (
         remote_options,
-        click.option("--wait", is_flag=True, help="Show progress until it ends. Exits 1 unless it succeeds."),
+        click.option(
+            "--wait", is_flag=True, help="Show progress until it ends. Exits 1 if it or its gate fails."
+        ),
         click.option("--idempotency-key", help="Makes it safe to run this command again."),
         click.option(
             "--set",
@@ -41,7 +41,11 @@ def _job_options(command: Command) -> Command:
 def _training_options(command: Command) -> Command:
     for decorate in (
         _job_options,
-        click.option("--start-from", metavar="PLUGIN_ID", help="The version to go on from."),
+        click.option(
+            "--start-from",
+            metavar="PLUGIN_ID",
+            help="The version to go on from, or base for none.  [default: the live one]",
+        ),
         click.option("--must-pass", "must_pass_id", metavar="ID", help="A data set that it must get right."),
         click.option("--evasions", "evasions_id", metavar="ID", help="A data set of texts that got through."),
     ):
@@ -61,7 +65,7 @@ earlier_dataset_option = click.option(
 @dataset_option
 @_training_options
 def train(**given: Any) -> None:
-    """Train the next version of a name."""
+    """Train the next version of a name. It goes on from the live one."""
     _submit("train-plugin", **given)
 
 
@@ -103,7 +107,7 @@ def list_jobs(*, remote: Remote, **params: object) -> None:
 
 @jobs.command("show")
 @click.argument("job_id")
-@click.option("--wait", is_flag=True, help="Show progress until it ends. Exits 1 unless it succeeds.")
+@click.option("--wait", is_flag=True, help="Show progress until it ends. Exits 1 if it or its gate fails.")
 @remote_options
 def show_job(*, remote: Remote, job_id: str, wait: bool) -> None:
     """A job's status, progress and error."""
@@ -179,16 +183,11 @@ def _follow(remote: Remote, job: dict[str, Any], *, wait: bool) -> None:
     show(job)
     if wait and job["status"] != "succeeded":
         raise click.exceptions.Exit(1)
-    if wait and job["kind"] != "evaluate":
-        _warn_if_failed(remote, job["plugin_id"])
-
-
-def _warn_if_failed(remote: Remote, plugin_id: str) -> None:
-    """The job has succeeded all the same: it published a version."""
-    with suppress(PlugatError):  # the version may have been deleted since
-        if (version := remote.call("GET", "plugins", plugin_id))["failed"]:
-            reasons = " ".join((version["manifest"] or {}).get("metrics", {}).get("failures", ()))
-            warnings.warn(f"{plugin_id} failed its gate. {json.dumps(reasons)[1:-1]}", stacklevel=1)
+    if wait and job["failures"]:  # the job has published a version, but it must not be rolled out
+        click.echo(
+            f"{job['plugin_id']} failed its gate. {json.dumps(' '.join(job['failures']))[1:-1]}", err=True
+        )
+        raise click.exceptions.Exit(1)
 
 
 _WAITING = Progress("waiting for a worker", 0)

@@ -1,6 +1,5 @@
-"""`plugat train`"""
+"""`plugat train` and `plugat finetune`"""
 
-import dataclasses
 import shutil
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,8 @@ import click
 
 from plugat.data import Columns
 from plugat.source import ModelSource
-from plugat_cli.options import FILE, column_options, declared_options, model_options, option
+from plugat_cli.help import GroupedCommand
+from plugat_cli.options import FILE, Decorator, column_options, declared_options, model_options, option
 from plugat_cli.training_output import (
     check_out,
     checkpoints_of,
@@ -20,55 +20,48 @@ from plugat_cli.training_output import (
     resumable,
 )
 from plugat_trainer import Recipe, WeightsRecipe
-from plugat_trainer.recipe import CHECKPOINT_SECONDS, WEIGHTS_METHODS
-
-_DEFAULTS_BY_WEIGHTS = {
-    field.name: f"{field.default}; {other} with --weights all"
-    for field in dataclasses.fields(Recipe)
-    if (other := getattr(WeightsRecipe, field.name)) != field.default
-}
+from plugat_trainer.recipe import CHECKPOINT_SECONDS, WEIGHTS_OPTIONS
 
 
-@click.command()
+def _checkpoint_option(weights: str) -> Decorator:
+    return option(
+        "--checkpoint-seconds",
+        type=click.FloatRange(0),
+        show_default=str(CHECKPOINT_SECONDS[weights]),
+        help="Time between checkpoints.",
+        group="Training steps",
+    )
+
+
+@click.command(cls=GroupedCommand)
 @model_options(precision="auto")
 @option("--data", type=FILE, required=True, help="Texts, with labels or without.")
-@option(
-    "--out",
-    type=click.Path(path_type=Path),
-    required=True,
-    help="The plugin file, or model folder, to write.",
-)
-@option(
-    "--weights",
-    type=click.Choice(["plugin", "all"], case_sensitive=False),
-    default="plugin",
-    help=f"all makes a new model and no plugin, by the --method {', '.join(WEIGHTS_METHODS)}.",
-)
-@option(
-    "--synonyms", metavar="FILE|wordnet", help="For the lexicon and for edit, which otherwise uses WordNet."
-)
-@option(
-    "--evasions",
-    type=FILE,
-    help="Texts that got past the model, with their true labels. Their trick is learned.",
-)
+@option("--out", type=click.Path(path_type=Path), required=True, help="The plugin file to write.")
+@option("--evasions", type=FILE, help="Texts that got past the model. Their trick is learned.")
 @option("--must-pass", type=FILE, help="Labelled rows that the plugin must get right, or fail its gate.")
-@option("--start-from", type=FILE, help="An earlier plugin to continue.")
-@option("--transfer", is_flag=True, help="Accept an earlier plugin made for another fine-tune of the model.")
+@option("--start-from", type=FILE, help="An earlier plugin to continue. The gate compares the two.")
 @option(
-    "--checkpoint-seconds",
-    type=click.FloatRange(0),
-    show_default="{plugin}; {all} with --weights all".format_map(CHECKPOINT_SECONDS),
-    help="Time between checkpoints.",
+    "--transfer",
+    is_flag=True,
+    help="Accept a --start-from that was made for another fine-tune of the model.",
+    group="The base model",
 )
-@declared_options(Recipe, "given", build=False, shown=_DEFAULTS_BY_WEIGHTS)
+@option(
+    "--synonyms",
+    metavar="FILE|wordnet",
+    help="For the lexicon and for edit, which otherwise uses WordNet.",
+    group="The plugin's parts",
+)
+@option("--weights", type=click.Choice(["plugin", "all"], case_sensitive=False), hidden=True)
+@_checkpoint_option("plugin")
+@declared_options(Recipe, "given", build=False)
 @column_options
 def train(
     *,
     source: ModelSource,
     data: Path,
     out: Path,
-    weights: str,
+    weights: str | None,
     synonyms: str | None,
     evasions: Path | None,
     must_pass: Path | None,
@@ -78,20 +71,20 @@ def train(
     columns: Columns,
     given: dict[str, Any],
 ) -> None:
-    """Train a plugin, or with --weights all a new model, and measure it on held-out rows.
+    """Train a plugin, and measure it on held-out rows.
 
     If a run is stopped, the same command resumes it. The exit code is 1 if the plugin fails its gate;
     its file is still written, marked as failed, but never over a good one.
     """
-    every_s = CHECKPOINT_SECONDS[weights] if checkpoint_seconds is None else checkpoint_seconds
-    if weights == "all":
+    if weights == "all":  # another way to write `plugat finetune`
         if synonyms or evasions or must_pass or start_from or transfer:
             raise click.UsageError(
                 "--synonyms, --evasions, --must-pass, --start-from and --transfer are for a plugin."
             )
-        _train_all_weights(source, data, out, WeightsRecipe(**given), columns, every_s)
+        _finetune(source, data, out, checkpoint_seconds, columns, given)
         return
     recipe = Recipe(**given)
+    recipe.refuse_unread(given)
     check_out(out)
     import plugat_trainer
     from plugat import Plugin
@@ -99,8 +92,8 @@ def train(
 
     table = load_synonyms(synonyms) if synonyms else None
     earlier = Plugin.load(start_from) if start_from else None
-    model, checkpoints = source.load(), checkpoints_of(out)
-    required = read_must_pass(must_pass, model, columns)
+    model = source.load()
+    required = read_must_pass(must_pass, model, columns, earlier)
     with resumable() as progress:
         plugin = plugat_trainer.train(
             model,
@@ -111,19 +104,42 @@ def train(
             evasions=evasions,
             must_pass=required,
             start_from=model.transfer(earlier) if earlier and transfer else earlier,
-            checkpoints=checkpoints,
-            checkpoint_every_s=every_s,
+            live=earlier,
+            checkpoints=checkpoints_of(out),
+            checkpoint_every_s=checkpoint_seconds,
             progress=progress,
         )
     finish(plugin, out, required)
 
 
-def _train_all_weights(
-    source: ModelSource, data: Path, out: Path, recipe: WeightsRecipe, columns: Columns, every_s: float
+@click.command(cls=GroupedCommand)
+@model_options(precision="auto")
+@option("--data", type=FILE, required=True, help="Texts with labels.")
+@option("--out", type=click.Path(path_type=Path), required=True, help="A new or empty folder for the model.")
+@_checkpoint_option("all")
+@declared_options(WeightsRecipe, "given", build=False, only=WEIGHTS_OPTIONS)
+@column_options
+def finetune(**arguments: Any) -> None:
+    """Train all of a model's weights, and write a new model. This makes no plugin.
+
+    The model is a classifier, or a bare encoder that gets a new head. If a run is stopped, the same command
+    resumes it. The exit code is 1 if the new model fails its gate; it is still written.
+    """
+    _finetune(**arguments)
+
+
+def _finetune(
+    source: ModelSource,
+    data: Path,
+    out: Path,
+    checkpoint_seconds: float | None,
+    columns: Columns,
+    given: dict[str, Any],
 ) -> None:
     import plugat_trainer
 
-    checkpoints = checkpoints_of(out)
+    recipe, checkpoints = WeightsRecipe(**given), checkpoints_of(out)
+    recipe.refuse_unread(given)
     with resumable() as progress:
         metrics = plugat_trainer.finetune(
             source,
@@ -132,11 +148,11 @@ def _train_all_weights(
             recipe=recipe,
             columns=columns,
             checkpoints=checkpoints,
-            checkpoint_every_s=every_s,
+            checkpoint_every_s=checkpoint_seconds,
             progress=progress,
         )
     shutil.rmtree(checkpoints, ignore_errors=True)
     click.echo("\n".join(figure_table(metrics, "model")))
     click.echo(f"Wrote {out} ({len(metrics['labels'])} labels).")
     if metrics["failed"]:
-        fail([f"The model loses more than {recipe.max_clean_drop:g} points of clean accuracy."])
+        fail(metrics["failures"])

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,8 +42,12 @@ def check_out(out: Path) -> None:
         raise click.UsageError(f"The folder {out.parent} is not writable.")
 
 
-def read_must_pass(file: Path | None, model: "Classifier", columns: Columns) -> list[Example]:
+def read_must_pass(
+    file: Path | None, model: "Classifier", columns: Columns, earlier: "Plugin | None"
+) -> list[Example]:
     """They are read here, since a plugin does not keep the texts of those that fail."""
+    if earlier and "must_pass" in earlier.manifest.metrics and not file:
+        warnings.warn("The earlier plugin had must-pass rows. Give them again as --must-pass.", stacklevel=1)
     return must_pass_rows(read_examples(file, model.task, columns=columns)) if file else []
 
 
@@ -88,6 +93,11 @@ def resumable() -> Iterator[OnProgress]:
 
 
 def _comparison(metrics: Mapping[str, Any]) -> Iterator[str]:
+    if live := metrics.get("live"):
+        yield f"{'Beside the earlier plugin, %':29}{'earlier':>8}{'new':>8}"
+        yield from (
+            f"{name:29}{100 * row['before']:8.1f}{100 * row['after']:8.1f}" for name, row in live.items()
+        )
     if not (refit := metrics.get("refit")):
         return
     yield f"{'Each on its base, %':29}{'old':>8}{'new':>8}"
@@ -150,7 +160,7 @@ def _tricks(metrics: Mapping[str, Any]) -> Iterator[str]:
         yield from (f"  {change}" for change in trick["changes"])
         if (caught := trick.get("caught")) and (flagged := trick.get("flagged")):
             yield (
-                f"  It catches {caught['after']:.1%} of {trick['label']} that wears this "
+                f"  It catches {caught['after']:.1%} of {trick['label']} texts that wear this "
                 f"({caught['undisguised']:.1%} undisguised), and flags {flagged['after']:.1%} of other texts "
                 f"that do ({flagged['undisguised']:.1%})."
             )
@@ -178,8 +188,14 @@ def summary(manifest: Manifest) -> str:
     if strength := manifest.metrics.get("strength"):
         lines += _strength(strength)
     if manifest.watch:
-        lines.append(f"Watches {', '.join(manifest.watch)} in windows of {manifest.window_tokens} tokens.")
-    lines.append(f"Temperature {manifest.temperature:g}.")
+        lines.append(
+            f"Harmful labels (--watch changes them): {', '.join(manifest.watch)}. "
+            f"A long text is read in windows of {manifest.window_tokens} tokens, and the worst one decides."
+        )
+    else:
+        lines.append("No label is harmful, so padding can hide a text. For a filter, name them with --watch.")
+    if manifest.temperature != 1:
+        lines.append(f"Temperature {manifest.temperature:g}.")
     lines += _review(manifest)
     lines += [f"Gives {label} from a score of {cut:.6g}." for label, cut in manifest.thresholds.items()]
     return "\n".join(lines)

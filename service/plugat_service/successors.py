@@ -1,129 +1,205 @@
-"""The jobs that go on from an earlier version: the next one from verdicts, and a refit to a new base model.
+"""The jobs that make a name's next version: a training, one from verdicts, and a refit to a new base model.
 
-Each takes what the request leaves out from that version: its recipe, and the files of the job that made it.
+Each goes on from an earlier version. It keeps that version's evasions and must-pass rows, and adds its own,
+so that a fix cannot undo the one before it.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from plugat.errors import InputError
+from plugat.manifest import Manifest
+from plugat.policy import Policy
 from plugat_service.errors import ConflictError, DamagedError, NotFoundError
+from plugat_service.jobs.inputs import KEPT_ROLES, earlier_name, role_of
 from plugat_service.jobs.records import JobSpec
 from plugat_service.jobs.submission import Submission
-from plugat_service.jobs.verdict_rows import VerdictRow
 from plugat_service.moderation.verdicts import training_rows
-from plugat_service.rollout import Rollout, split_id
+from plugat_service.rollout import BASE, Rollout, split_id
 from plugat_service.service import Service
-from plugat_service.storage.revisions import Version
 from plugat_trainer.recipe import Recipe
-
-_BUDGET = {"preset", "epochs", "minutes"}  # a request that gives one of these replaces them all
 
 
 @dataclass(frozen=True)
 class Request:
+    name: str
     given: Submission  # its options are not used
     changes: Mapping[str, Any]  # the fields of Recipe that were given
-    own_files: frozenset[str]  # the roles of the files that were given, even as null. They are not inherited.
+    own_files: frozenset[str]  # the roles of the files that were given, even as null
 
 
-def next_version(service: Service, request: Request) -> Submission:
-    name = request.given.name
-    assert name is not None
-    rollout = service.registry.read(name).require().rollout
-    plugin_id = request.given.plugin_id or _first_version(name, rollout)
-    earlier_name, version = service.registry.resolve(plugin_id) if plugin_id else (name, None)
-    manifest = version and service.registry.manifest(earlier_name, version)
-    wanted = {field.name for field in dataclasses.fields(Recipe)} - {"watch"}  # a label may have a new name
-    if _BUDGET & request.changes.keys():
-        wanted -= _BUDGET
-    inherited = {key: value for key, value in (manifest.recipe if manifest else {}).items() if key in wanted}
-    recipe = Recipe(**{**inherited, **request.changes})
-    watch = recipe.watch or (
-        manifest.labels.index(manifest.watch[0]) if manifest and manifest.watch else None
+def train(service: Service, request: Request) -> Submission:
+    """The recipe is the request's. Training fills it in from the plugin that it starts from."""
+    history = service.registry.read(request.name)
+    if history.is_live and history.rollout is None and request.given.plugin_id is None:
+        raise ConflictError(
+            f"{request.name} is live for another base model, and a new training would lose what it has "
+            "learned. Refit it, or set start_from to base to start from nothing."
+        )
+    submission = _from_live(service, request, history.rollout)
+    jobs = _jobs_before(service, submission)
+    submission = dataclasses.replace(submission, options=Recipe(**request.changes))
+    submission = _with_earlier_rows(service, request, _with_mapped_labels(service, submission), jobs)
+    return (
+        _with_verdicts(service, request, submission)
+        if any("verdicts" in job.files for job in jobs)
+        else submission
     )
-    if not (verdicts := _verdict_rows(service, name, watch)):
-        raise ConflictError(f"{name} has no verdicts to train on. Review some texts, or send /feedback.")
-    submission = _with_earlier_files(service, request, version)
-    return dataclasses.replace(submission, options=recipe, plugin_id=plugin_id, verdicts=verdicts)
+
+
+def train_from_verdicts(service: Service, request: Request) -> Submission:
+    submission = _from_live(service, request, service.registry.read(request.name).require().rollout)
+    manifest = _manifest(service, submission.plugin_id)
+    stored = manifest.recipe if manifest else {}
+    # The harmful labels come with the plugin, since the model's labels may have new names.
+    changes = {"watch": None, **_so_that_it_learns(Recipe.read(stored)), **request.changes}
+    submission = dataclasses.replace(submission, options=Recipe.read(stored, **changes))
+    submission = _with_verdicts(service, request, _with_mapped_labels(service, submission))
+    if not submission.verdicts:
+        raise ConflictError(
+            f"{request.name} has no verdicts to train on. Review some texts, or send /feedback."
+        )
+    return _with_earlier_files(service, request, submission)
 
 
 def refit(service: Service, request: Request) -> Submission:
     from plugat import Plugin
     from plugat_trainer.refitting import plan_refit
 
-    name = request.given.name
-    assert name is not None
-    history = service.registry.read(name).require()
-    if (plugin_id := request.given.plugin_id) is None:
-        rollouts = reversed(history.other_rollouts.values())  # the one that changed last comes first
-        plugin_id = next(filter(None, (_first_version(name, rollout) for rollout in rollouts)), None)
+    name, history = request.name, service.registry.read(request.name).require()
+    rollouts = reversed(history.other_rollouts.values())  # the one that changed last comes first
+    live_ids = filter(None, (_live_id(name, rollout) for rollout in rollouts))
+    plugin_id = request.given.plugin_id or next(live_ids, None)
     if plugin_id is None or split_id(plugin_id)[1] is None:
         raise ConflictError(
             f"Name the version to refit as start_from, such as {name}@1. It can be left out only if {name} "
             "has a rollout for another base model."
         )
-    earlier_name, version = service.registry.resolve(plugin_id)
+    owner, version = service.registry.resolve(plugin_id)
     assert version is not None
-    submission = _with_earlier_files(service, request, version)
+    plugin = Plugin.from_bytes(service.registry.content(owner, version))
+    submission = dataclasses.replace(request.given, plugin_id=plugin_id, refit=True)
+    submission = _with_earlier_files(service, request, submission)
     recipe, _ = plan_refit(
         service.model,
-        Plugin.from_bytes(service.registry.content(earlier_name, version)),
+        plugin,
         changes=request.changes,
         has_synonyms=bool(submission.synonyms or submission.synonyms_id),
     )
-    verdicts = _verdict_rows(service, name, recipe.watch)
-    return dataclasses.replace(submission, options=recipe, plugin_id=plugin_id, verdicts=verdicts, refit=True)
+    return _with_verdicts(service, request, dataclasses.replace(submission, options=recipe))
 
 
-def _first_version(name: str, rollout: Rollout | None) -> str | None:
-    """The live one. While the base model is live, the canary or else the shadow."""
+def _so_that_it_learns(earlier: Recipe) -> dict[str, None]:
+    """The options to put back to their defaults, because with them no module would learn from a verdict."""
+    return {
+        name: None for name, off in {"method": "none", "strength": 0}.items() if getattr(earlier, name) == off
+    }
+
+
+def _from_live(service: Service, request: Request, rollout: Rollout | None) -> Submission:
+    """The gate compares the new version with the live one, even if the request starts from another."""
+    live_id = _live_id(request.name, rollout)
+    return dataclasses.replace(request.given, plugin_id=request.given.plugin_id or live_id, live_id=live_id)
+
+
+def _live_id(name: str, rollout: Rollout | None) -> str | None:
+    """While the base model is live, the canary stands in, or else the shadow."""
     roles = (rollout.live, rollout.canary and rollout.canary.version, rollout.shadow) if rollout else ()
     return next((f"{name}@{target}" for target in roles if isinstance(target, int)), None)
 
 
-def _verdict_rows(service: Service, name: str, watch: str | int | None) -> list[VerdictRow]:
-    task = service.model.task
-    harmful = {*service.predictor.label_map, *([] if watch is None else [task.labels[task.index(watch)]])}
-    return training_rows(service.records, name, task, harmful)
+def _manifest(service: Service, plugin_id: str | None) -> Manifest | None:
+    name, version = service.registry.resolve(plugin_id or BASE)
+    return service.registry.manifest(name, version) if version else None
 
 
-def _with_earlier_files(service: Service, request: Request, version: Version | None) -> Submission:
-    given, spec = request.given, _job_of(service, version)
-    earlier = spec.datasets if spec else {}
-    if spec and spec.dataset_id:  # the first release noted only this one
-        earlier = {"examples": spec.dataset_id, **earlier}
-    kept = {role: dataset_id for role, dataset_id in earlier.items() if _exists(service, dataset_id)}
-    wanted = {"examples", "evasions", "must_pass"} - given.files.keys() - request.own_files
-    files = {role: kept[role] for role in sorted(wanted & kept.keys())}
-    if "examples" not in files and "examples" not in given.files:
-        raise InputError(
-            "Give the examples to train on, as dataset_id. The service does not have a data set that the "
-            "earlier version was trained on."
+def _policy(service: Service, submission: Submission) -> Policy:
+    """The harmful labels that the job will have, joined by those of --label-map."""
+    recipe, task, mapped = submission.options, service.model.task, list(service.predictor.label_map)
+    assert isinstance(recipe, Recipe)
+    if recipe.watch is not None:
+        return Policy(task, (*recipe.harmful(task), *map(task.index, mapped)))
+    manifest = None if submission.refit else _manifest(service, submission.plugin_id)
+    is_for_this_model = manifest and manifest.base.fingerprint == service.model.fingerprint
+    return Policy.of(task, manifest if is_for_this_model else None, harmful=mapped)
+
+
+def _with_mapped_labels(service: Service, submission: Submission) -> Submission:
+    """The labels of --label-map are harmful in training too, unless the request names its own."""
+    recipe, task = submission.options, service.model.task
+    assert isinstance(recipe, Recipe)
+    if recipe.watch is not None or not service.predictor.label_map:
+        return submission
+    watch = _policy(service, submission).harmful_names
+    if len(watch) == len(task.labels) and not task.multi_label:  # the map renames a harmless label too
+        return submission
+    return dataclasses.replace(submission, options=dataclasses.replace(recipe, watch=watch))
+
+
+def _with_verdicts(service: Service, request: Request, submission: Submission) -> Submission:
+    harmful = _policy(service, submission).harmful_names
+    verdicts = training_rows(service.records, request.name, service.model.task, harmful)
+    return dataclasses.replace(submission, verdicts=verdicts)
+
+
+def _with_earlier_files(service: Service, request: Request, submission: Submission) -> Submission:
+    """With the earlier version's examples and synonyms, unless the request has its own, and with its rows."""
+    jobs = _jobs_before(service, submission)
+    submission = _with_earlier_rows(service, request, submission, jobs)
+    job = jobs[-1] if jobs else None
+    if "examples" not in submission.files:
+        if job is None or not _exists(service, job.dataset_id):
+            raise InputError(
+                "Give the examples to train on, as dataset_id. The service does not have a data set that the "
+                "earlier version was trained on."
+            )
+        assert job.dataset_id is not None
+        submission = dataclasses.replace(
+            submission,
+            files={"examples": job.dataset_id, **submission.files},
+            columns={**vars(job.columns["examples"]), **submission.columns},
         )
-    if spec and "must_pass" in (wanted & spec.columns.keys()) - kept.keys():
-        raise InputError(
-            "The earlier version had must-pass rows, and the service does not have them as a data set. "
-            "Give them again as must_pass_id, or set that to null to go without."
-        )
-    changes: dict[str, Any] = {"files": {**files, **given.files}}
-    if spec and "examples" in files:
-        changes["columns"] = {**vars(spec.columns["examples"]), **given.columns}
-    if spec and "synonyms" not in request.own_files:
-        changes |= {"synonyms": "wordnet" if spec.wordnet else None, "synonyms_id": kept.get("synonyms")}
-    return dataclasses.replace(given, **changes)
+    if job is None or "synonyms" in request.own_files:
+        return submission
+    synonyms_id = job.datasets.get("synonyms")
+    return dataclasses.replace(
+        submission,
+        synonyms="wordnet" if job.wordnet else None,
+        synonyms_id=synonyms_id if _exists(service, synonyms_id) else None,
+    )
 
 
-def _job_of(service: Service, version: Version | None) -> JobSpec | None:
+def _with_earlier_rows(
+    service: Service, request: Request, submission: Submission, jobs: Sequence[JobSpec]
+) -> Submission:
+    """With the evasions and must-pass rows of these jobs, but for a role that the request sets to null."""
+    earlier: dict[str, str] = {}
+    for role in KEPT_ROLES:
+        if role in request.own_files and role not in submission.files:
+            continue
+        ids = [job.datasets.get(name) for job in jobs for name in job.columns if role_of(name) == role]
+        kept = [each for each in dict.fromkeys(ids) if each and _exists(service, each)]
+        if role == "must_pass" and set(ids) != set(kept) and role not in submission.files:
+            raise InputError(
+                "The earlier version had must-pass rows, and the service no longer has them as a data set. "
+                "Give them again as must_pass_id, or set that to null to go without."
+            )
+        earlier |= {earlier_name(role, number): each for number, each in enumerate(kept, 1)}
+    return dataclasses.replace(submission, files={**earlier, **submission.files})
+
+
+def _jobs_before(service: Service, submission: Submission) -> list[JobSpec]:
+    """Those that made the live version and, last, the version to start from. An upload has none."""
+    ids = filter(None, (submission.live_id, submission.plugin_id))
+    versions = map(service.registry.resolve, ids)
+    specs = (service.jobs.spec_of(name, version) for name, version in versions if version)
+    return list(filter(None, specs))
+
+
+def _exists(service: Service, dataset_id: str | None) -> bool:
     with suppress(NotFoundError, DamagedError):
-        return service.jobs.get(version.job_id).spec if version and version.job_id else None
-    return None
-
-
-def _exists(service: Service, dataset_id: str) -> bool:
-    with suppress(NotFoundError, DamagedError):
-        return bool(service.datasets.get(dataset_id))
+        return bool(dataset_id and service.datasets.get(dataset_id))
     return False

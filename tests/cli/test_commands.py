@@ -7,7 +7,7 @@ import time
 import pytest
 
 from plugat import Plugin
-from tests.tiny import build_model, random_plugin
+from tests.tiny import build_model, random_plugin, review_rows
 
 SMALL = ["--tokens", 2, "--prefixes", 3, "--attack-samples", 0, "--precision", "float32"]
 
@@ -56,7 +56,7 @@ def test_predict_takes_pairs_names_truncation_and_a_transfer(plugat, model, tmp_
         "--model",
         other,
         "--labels",
-        "ham,spam",
+        "bad,good",
         "--plugin",
         tmp_path / "p",
         "a",
@@ -68,7 +68,7 @@ def test_predict_takes_pairs_names_truncation_and_a_transfer(plugat, model, tmp_
 
     assert refused[0] == 2
     assert "made for 'tiny-reviews'" in refused[2]
-    assert (list(answer["scores"]), answer["truncated"]) == (["ham", "spam"], True)
+    assert (list(answer["scores"]), answer["truncated"]) == (["bad", "good"], True)
 
 
 def test_a_failed_plugin_is_loud_and_written_beside_a_good_one(plugat, model, model_dir, reviews, tmp_path):
@@ -81,7 +81,7 @@ def test_a_failed_plugin_is_loud_and_written_beside_a_good_one(plugat, model, mo
     )  # fmt: skip
 
     assert code == 1
-    assert "FAILED: The plugin loses more than 1.5 points" in errors
+    assert "FAILED: It loses more than 1.5 points" in errors
     assert Plugin.load(tmp_path / "p.failed.safetensors").manifest.failed
     assert not Plugin.load(out).manifest.failed
 
@@ -99,6 +99,7 @@ def test_a_failed_plugin_is_loud_and_written_beside_a_good_one(plugat, model, mo
         ("train --model {model} --data {data} --out {data}/p", "reviews.jsonl"),
         ("train --model {model} --data {data} --out {tmp}/p --method magic", "no method 'magic'"),
         ("train --model {model} --data {tmp}/bad.csv --out {tmp}/p", "NEGATIVE, POSITIVE"),
+        ("train --model {model} --data {data} --out {tmp}/p --epsilon 0.1", "edit does not read epsilon"),
         ("trian", "No such command"),
     ],
 )
@@ -153,3 +154,41 @@ def test_the_demo_does_the_whole_job_from_any_folder(plugat, tmp_path, monkeypat
     assert 'plugin_id "reviews@1"' in out
     assert "plugin_id null" in out
     assert "Against an attacker who has the guard" in out
+
+
+def test_a_model_that_runs_in_transformers_gets_a_guard_and_review(plugat, tmp_path, brief_review):
+    llama = build_model(tmp_path / "llama", family="llama", labels=("spam", "ham"), fit=True)
+    rows = [{"text": row["text"], "label": int(row["label"] == "POSITIVE")} for row in review_rows(300)]
+    (tmp_path / "rows").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    command = ["train", "--model", llama, "--data", tmp_path / "rows", "--out", tmp_path / "p"]
+
+    with pytest.warns(UserWarning, match="Only the module needs"):
+        code, out, _ = plugat(*command, "--attack-samples", 2, "--review-rate", 0.2)
+    [answer] = lines(plugat("predict", "--model", llama, "--plugin", tmp_path / "p", "the film was аwful")[1])
+
+    assert (code, Plugin.load(tmp_path / "p").parts) == (0, ("guard", "review"))
+    assert "Harmful labels (--watch changes them): spam." in out
+    assert (answer["label"], answer["repairs"]) == ("spam", ["homoglyph"])
+    assert "needs plugat's own encoder" in plugat(*command, "--method", "edit")[2]
+
+
+def test_a_transfer_that_loses_a_threshold_fails_and_names_refit(plugat, model, tmp_path):
+    random_plugin(model, guard=False).replace(thresholds={"NEGATIVE": 0.1}).save(tmp_path / "p")
+    other = build_model(tmp_path / "other", seed=1)
+
+    code, out, errors = plugat("predict", "--model", other, "--plugin", tmp_path / "p", "--transfer", "a")
+
+    assert (code, len(lines(out))) == (1, 1)
+    assert "plugat refit" in errors
+
+
+def test_predict_can_watch_several_labels_or_none(plugat, model_dir):
+    padded = "the film was great . " * 60 + "the film was awful and dull . " * 12
+
+    def label(labels, *watch):
+        return lines(plugat("predict", "--model", model_dir, "--labels", labels, *watch, padded)[1])[0][
+            "label"
+        ]
+
+    assert (label("spam,ham"), label("spam,ham", "--watch", "none")) == ("spam", "ham")
+    assert (label("a,b"), label("a,b", "--watch", "A,0")) == ("b", "a")

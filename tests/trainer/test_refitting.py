@@ -33,7 +33,7 @@ def test_a_transfer_keeps_the_watched_label_the_window_and_the_rate(old, retrain
 
     new = train(retrained, ROWS, recipe=recipe, start_from=retrained.transfer(old))
 
-    assert decision_rule(new) == ("NEGATIVE", 24, 0.1, ["NEGATIVE"])
+    assert decision_rule(new) == (("NEGATIVE",), 24, 0.1, ["NEGATIVE"])
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_a_transfer_keeps_the_watched_label_the_window_and_the_rate(old, retrain
     ],
 )
 def test_the_watched_label_is_found_by_name_and_else_by_place(old, labels, watch):
-    assert old.manifest.moved_to(old.manifest.base, labels).watch == watch
+    assert old.manifest.moved_to(old.manifest.base, labels).watch == (watch,)
 
 
 def test_a_watched_label_that_is_gone_is_not_dropped_in_silence(old, tmp_path):
@@ -65,7 +65,7 @@ def test_a_refit_keeps_the_recipe_and_compares_with_the_old(model, old, retraine
 
     retrained.check(new)
     assert (new.guard, new.parts) == (old.guard, old.parts)
-    assert decision_rule(new) == ("NEGATIVE", 24, 0.1, ["NEGATIVE"])
+    assert decision_rule(new) == (("NEGATIVE",), 24, 0.1, ["NEGATIVE"])
     assert (new.manifest.recipe["epochs"], new.manifest.recipe["seed"]) == (0.2, 3)
     metrics = new.manifest.metrics
     assert metrics["refit"]["same_rows"] == has_old_model

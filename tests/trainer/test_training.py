@@ -1,4 +1,4 @@
-import dataclasses
+import itertools
 import random
 import string
 
@@ -20,7 +20,7 @@ UNUSED = Synonyms.from_table({"zebra": ["horse"]})
 
 
 def quick(**changes):
-    return dataclasses.replace(QUICK, **changes)
+    return Recipe.read(QUICK.to_dict(), **changes)
 
 
 def toy(n=120):
@@ -121,7 +121,7 @@ def test_a_module_that_has_not_learned_is_the_base_model(model, method):
 def test_tokens_and_prefixes_count_in_full_after_an_ordinary_run(model):
     plugin = train(model, toy(400), recipe=quick(method="plain", epochs=2, strength=1))
 
-    assert (plugin.module.blend, plugin.manifest.requires) == (1, ())
+    assert plugin.module.blend == 1
 
 
 @pytest.mark.parametrize(("preset", "epochs"), [(None, 3), ("quick", 3), (" Full", 20)])
@@ -290,7 +290,7 @@ def test_training_continues_from_an_earlier_plugin(model):
     assert (later.lexicon, later.guard.repairs, later.manifest.watch) == (
         earlier.lexicon,
         ("homoglyph",),
-        "NEGATIVE",
+        ("NEGATIVE",),
     )
 
 
@@ -306,12 +306,13 @@ def test_only_what_was_trained_is_counted(model):
 
 
 def test_a_word_in_under_five_rows_leaves_no_trace_in_the_guard(model):
-    def guard(rows, rare):
-        data = toy() + [Example(f"{word} {rare}", (1,)) for word in (GOOD + BAD)[:rows]]
-        return train(model, data, recipe=quick(method="none", repairs=None)).guard.to_bytes()
+    def known(rows):
+        pairs = zip((GOOD + BAD)[:rows], itertools.cycle(THINGS))
+        data = toy() + [Example(f"{word} zyxwvq {thing}", (1,)) for word, thing in pairs]
+        return train(model, data, recipe=quick(method="none", repairs=None)).guard.known
 
-    assert guard(4, "zyxwvq") == guard(4, "")
-    assert guard(12, "zyxwvq") != guard(12, "")
+    assert "zyxwvq" not in known(4)
+    assert "zyxwvq" in known(12)
 
 
 @pytest.mark.parametrize(
@@ -323,6 +324,13 @@ def test_a_word_in_under_five_rows_leaves_no_trace_in_the_guard(model):
         ({"repairs": ("spelling",)}, "no repair 'spelling'"),
         ({"tokens": 0, "prefixes": 0, "rank": 0}, "nothing to train"),
         ({"method": "frat", "rank": 4}, "frat trains no adapters"),
+        (
+            {"epsilon": 0.5},
+            "edit does not read epsilon. Leave it out, or choose a method that does: frat, fat",
+        ),
+        ({"method": "fat", "ascent_steps": 3}, "fat does not read ascent_steps"),
+        ({"method": "none", "rank": 4}, "none does not read rank"),
+        ({"watch": ["negative", "positive"]}, "Leave out the harmless label"),
         ({"preset": "slow"}, "Choose from: fix, quick, full"),
         ({"watch": "spam"}, "labels are NEGATIVE, POSITIVE"),
         ({"target_fpr": 0.1}, "needs a label to watch"),

@@ -21,10 +21,9 @@ def check_training(
     must_pass: LabelCounts | None = None,
 ) -> None:
     """Raise the error that `train` would. What depends on the texts, such as copies, is left to it."""
-    recipe.check(task)
     require_few_evasions(evasions.total())
     if evasions[None]:
-        label_for_unlabelled(recipe.watched(task), which="An evasion")
+        label_for_unlabelled(next(iter(recipe.harmful(task)), None), which="An evasion")
     if must_pass:
         require_few_must_pass(must_pass.total())
         if must_pass[None]:

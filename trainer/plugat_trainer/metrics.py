@@ -24,7 +24,7 @@ class CleanAccuracy(Accuracy):
 @dataclass(frozen=True)
 class EvasionAccuracy(Accuracy):
     trained_on: int  # how many other evasions were trained on
-    missed: int  # of all the evasions, how many the earlier plugin got wrong, or else the base model
+    missed: int  # of all the evasions, how many the live plugin got wrong, or else the base model
     fixed: int  # how many of those are right now
 
 
@@ -45,9 +45,9 @@ class MustPass(Accuracy):
 
 @dataclass(frozen=True)
 class WatchedRates:
-    """The shares of held-out texts that are given the watched label."""
+    """The shares of held-out texts that are given a harmful label."""
 
-    caught: Accuracy | None  # of those that have it
+    caught: Accuracy | None  # of those that have one
     flagged: Accuracy | None  # of the others
 
 
@@ -62,7 +62,7 @@ class DisguisedRate(Accuracy):
 class TrickFigures:
     changes: list[str]  # what the trick does, in plain words
     is_new: bool  # False if the earlier plugin had it
-    label: str  # the one that evaders hide
+    label: str  # the one that evaders hide, or "harmful" if there are several
     caught: DisguisedRate | None  # of the texts that have that label
     flagged: DisguisedRate | None  # of the others
 
@@ -133,10 +133,6 @@ class Metrics:
     balanced: CleanAccuracy  # with each class counting equally, which shows the loss of a rare one
     training: TrainingFigures | None
 
-    def fails_gate(self, max_clean_drop: float) -> bool:
-        """The clean-accuracy gate: whether either clean accuracy surely fell by more than so many points."""
-        return 100 * max(self.clean.least_drop, self.balanced.least_drop) > max_clean_drop
-
     def to_dict(self) -> dict[str, Any]:
         """What was not measured has no key."""
         return dataclasses.asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v is not None})
@@ -154,6 +150,7 @@ class PluginMetrics(Metrics):
     tricks: list[TrickFigures] | None  # in the guard's order
     watched: WatchedRates | None
     must_pass: MustPass | None
+    live: Mapping[str, Accuracy] | None = None  # here `before` is the live plugin's, not the base model's
     failures: list[str] = dataclasses.field(default_factory=list)  # why it failed its gate, as sentences
 
 
@@ -162,6 +159,7 @@ class ModelMetrics(Metrics):
     """Of a model whose weights were all trained."""
 
     labels: list[str]
+    failures: list[str]
 
 
 def figure_rows(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
@@ -170,7 +168,7 @@ def figure_rows(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     rows = {
         "clean": metrics.get("clean"),
         "clean, classes equal": metrics.get("balanced"),
-        "watched label caught": watched.get("caught"),
+        "harmful caught": watched.get("caught"),
         "honest flagged": watched.get("flagged"),
         **metrics.get("attacks", {}),
         "your evasions": metrics.get("evasions"),

@@ -16,8 +16,8 @@ from plugat_trainer.data.held_out import HeldOut
 from plugat_trainer.data.reading import Data
 from plugat_trainer.measuring.figures import measure
 from plugat_trainer.metrics import OldAndNew, RefitComparison, figure_rows
-from plugat_trainer.parts.assembly import inherit
-from plugat_trainer.recipe import CHECKPOINT_SECONDS, Recipe
+from plugat_trainer.parts.assembly import complete_recipe
+from plugat_trainer.recipe import Recipe
 from plugat_trainer.run import TrainingRun, open_run
 from plugat_trainer.training import run_stages
 
@@ -34,7 +34,7 @@ def refit(
     evasions: Data | None = None,
     must_pass: Data | None = None,
     checkpoints: str | Path | None = None,
-    checkpoint_every_s: float = CHECKPOINT_SECONDS["plugin"],
+    checkpoint_every_s: float | None = None,
     progress: OnProgress = ignore_progress,
     clock: Callable[[], float] = time.monotonic,
 ) -> Plugin:
@@ -61,6 +61,7 @@ def refit(
         recipe=recipe,
         synonyms=synonyms,
         earlier=carried,
+        live=plugin,
         progress=progress,
     ) as run:
         new = run_stages(run, checkpoints, checkpoint_every_s, clock)
@@ -83,8 +84,6 @@ def plan_refit(
 ) -> tuple[Recipe, Plugin]:
     """The recipe of a refit, and the plugin that it starts from. It raises what `refit` would about them."""
     old, changes = plugin.manifest, dict(changes or {})
-    if unknown := {*old.recipe, *changes} - {field.name for field in dataclasses.fields(Recipe)}:
-        raise InputError(f"This plugat has no training option {min(unknown)[:40]!r}.")
     is_fine_tune = old.base.same_shape(model.base)
     # A lexicon and a module only fit the old model's tokens and layers. A guard fits any model.
     carried = (
@@ -92,21 +91,22 @@ def plan_refit(
         if is_fine_tune
         else Plugin(old.moved_to(model.base, model.labels), plugin.guard)
     )
-    recipe = Recipe(**{**old.recipe, "watch": None, **changes})
+    if not model.runs_modules:
+        carried = carried.without("module")
+        changes.setdefault("method", "none")
+    elif plugin.module and not is_fine_tune and Recipe.read(old.recipe).method == "none":
+        changes.setdefault("method", "edit")  # the module came from an earlier version
+    recipe = Recipe.read(old.recipe, **{"watch": None} | changes)  # the labels may have new names
     if plugin.lexicon and recipe.lexicon and not (is_fine_tune or has_synonyms):
         raise InputError(
             "The plugin's lexicon does not fit the new model's tokens. "
             "Give the synonyms that it was built from, or turn the lexicon off."
         )
-    if plugin.module and not is_fine_tune and recipe.method == "none" and "method" not in changes:
-        recipe = dataclasses.replace(recipe, method="edit")  # the module came from an earlier version
-    recipe = inherit(recipe, carried, model)
-    recipe.check(model.task)
-    return recipe, carried
+    return complete_recipe(recipe, model, carried), carried
 
 
 def _measured_again(run: TrainingRun, old_model: Classifier, plugin: Plugin) -> Mapping[str, Any]:
     """The old plugin's figures, on its own base and on this run's held-out rows."""
     held_out = HeldOut(old_model, run.split, run.progress)
-    old_run = dataclasses.replace(run, model=old_model, held_out=held_out, earlier=None)
+    old_run = dataclasses.replace(run, model=old_model, held_out=held_out, earlier=None, live=None)
     return measure(old_run, plugin, review=None, training=None, strength=None).to_dict()

@@ -1,5 +1,6 @@
 """What every stage of training a plugin is given."""
 
+import dataclasses
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from plugat.data import Columns, ExampleSpool
 from plugat.example import Example
 from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
+from plugat.task import Labels
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
 from plugat_trainer.data.evasions import split_evasions, within_one_window
 from plugat_trainer.data.held_out import HeldOut
@@ -28,7 +30,9 @@ class TrainingRun:
     recipe: Recipe
     synonyms: Synonyms  # the user's, or else WordNet
     has_own_synonyms: bool
+    harmful: tuple[int, ...]  # the labels that mean "stop this text"
     earlier: Plugin | None  # the plugin to continue
+    live: Plugin | None  # the plugin that the new one will replace. In a refit it is for another model.
     progress: OnProgress
     examples: ExampleSpool  # every row of the data
     split: DataSplit  # the rows to train on, the trained evasions among them
@@ -36,8 +40,18 @@ class TrainingRun:
     studied_evasions: list[Example]  # all that are not held out, for learning tricks
     trained_evasions: list[Example]  # those of them that fit in one window
     held_out_evasions: list[Example]
+    earlier_evasions: list[Example]  # those that the live plugin was trained to stop
     must_pass: list[Example]
     warnings: list[str]
+
+    @property
+    def live_on_this_model(self) -> Plugin | None:
+        if self.live is None or (self.live.module and not self.model.runs_modules):
+            return None
+        return self.live if self.live.manifest.base.fingerprint == self.model.fingerprint else None
+
+    def is_harmful(self, labels: Labels | None) -> bool:
+        return not set(self.harmful).isdisjoint(labels or ())
 
     def warn(self, message: str) -> None:
         """Tell the user now, and keep it for the manifest."""
@@ -56,15 +70,17 @@ def open_run(
     recipe: Recipe,
     synonyms: Synonyms | None,
     earlier: Plugin | None,
+    live: Plugin | None,
+    earlier_evasions: Data | None = None,
     progress: OnProgress,
 ) -> Iterator[TrainingRun]:
     """Read and split the data. The rows wait in a temporary file until the block ends."""
     progress(Progress("reading the data", 0))
-    columns = columns or Columns()
+    columns, harmful = columns or Columns(), recipe.harmful(model.task)
     required = must_pass_rows(examples_in(must_pass, model.task, columns))
     offered, held_out_evasions = split_evasions(
         examples_in(evasions, model.task, columns),
-        default_label=recipe.watched(model.task),
+        default_label=harmful[0] if harmful else None,
         repair=recipe.repairs != (),
     )
     trained_evasions = within_one_window(model, offered)
@@ -88,7 +104,9 @@ def open_run(
             recipe=recipe,
             synonyms=synonyms or load_synonyms("wordnet"),
             has_own_synonyms=synonyms is not None,
+            harmful=harmful,
             earlier=earlier,
+            live=live,
             progress=progress,
             examples=examples,
             split=split,
@@ -96,6 +114,10 @@ def open_run(
             studied_evasions=offered,
             trained_evasions=trained_evasions,
             held_out_evasions=held_out_evasions,
+            earlier_evasions=[
+                example if example.labels is not None else dataclasses.replace(example, labels=harmful[:1])
+                for example in examples_in(earlier_evasions, model.task, columns)
+            ],
             must_pass=required,
             warnings=messages,
         )
@@ -110,5 +132,5 @@ def _warnings(unlabelled: int, *, long_evasions: int) -> Iterator[str]:
     if long_evasions:
         yield (
             f"{long_evasions:,} evasions are longer than the model's window, and are not trained on: their "
-            "start may be mere padding. Watching their label is the defense against padding."
+            "start may be mere padding. A filter reads every window, which is the defense against padding."
         )

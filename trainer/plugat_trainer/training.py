@@ -20,13 +20,14 @@ from plugat_trainer.fitting.checkpoints import Checkpoints
 from plugat_trainer.fitting.loop import fit, seeded
 from plugat_trainer.fitting.parameters import ModuleParameters
 from plugat_trainer.measuring.calibration import with_temperature, with_thresholds
+from plugat_trainer.measuring.comparison import compare_with_live
 from plugat_trainer.measuring.figures import measure
 from plugat_trainer.measuring.gate import failures
 from plugat_trainer.measuring.strength import with_module, without_harmful_transfer
 from plugat_trainer.measuring.tricks import new_tricks
 from plugat_trainer.methods.catalogue import MethodSetup
 from plugat_trainer.metrics import TrainingFigures
-from plugat_trainer.parts.assembly import assemble, inherit
+from plugat_trainer.parts.assembly import assemble, complete_recipe
 from plugat_trainer.recipe import CHECKPOINT_SECONDS, Recipe, WeightsRecipe
 from plugat_trainer.review.fitting import with_review
 from plugat_trainer.run import TrainingRun, open_run
@@ -43,8 +44,10 @@ def train(
     evasions: Data | None = None,
     must_pass: Data | None = None,
     start_from: Plugin | None = None,
+    live: Plugin | None = None,
+    earlier_evasions: Data | None = None,
     checkpoints: str | Path | None = None,
-    checkpoint_every_s: float = CHECKPOINT_SECONDS["plugin"],
+    checkpoint_every_s: float | None = None,
     progress: OnProgress = ignore_progress,
     clock: Callable[[], float] = time.monotonic,
 ) -> Plugin:
@@ -54,15 +57,16 @@ def train(
     `metrics["failures"]`. `must_pass` are labelled rows that it has to get right. They are not trained on.
     A disguise that the `evasions` share is taught to the guard, and described in `metrics["tricks"]`.
     With `checkpoints`, a folder, the same call made again resumes. `start_from` is an earlier plugin to
-    continue: its guard, lexicon and watched label stay unless the recipe or `synonyms` give new ones.
+    continue: its guard, lexicon and harmful labels stay unless the recipe or `synonyms` give new ones.
+    The gate compares the result with `live`, the plugin that it will replace, which by default is
+    `start_from`. `earlier_evasions` are those that `live` was trained on. They are used only to compare.
     `clock` gives the seconds that the recipe's minutes are counted in.
     """
     recipe = recipe or Recipe()
     if isinstance(recipe, WeightsRecipe):
         raise InputError("A WeightsRecipe is for finetune. A plugin is trained with a Recipe.")
-    if start_from is not None:
-        recipe = inherit(recipe, start_from, model)
-    recipe.check(model.task)
+    if live is None and start_from and not start_from.manifest.transferred_from:
+        live = start_from
 
     with open_run(
         model,
@@ -70,16 +74,26 @@ def train(
         evasions=evasions,
         must_pass=must_pass,
         columns=columns,
-        recipe=recipe,
+        recipe=complete_recipe(recipe, model, start_from),
         synonyms=synonyms,
         earlier=start_from,
+        live=live,
+        earlier_evasions=earlier_evasions,
         progress=progress,
     ) as run:
+        if recipe.method is None and not model.runs_modules:
+            run.warn(
+                f"{model.name!r} runs in transformers, so the plugin gets a guard and review but no module. "
+                "Only the module needs plugat's own encoder."
+            )
         return run_stages(run, checkpoints, checkpoint_every_s, clock)
 
 
 def run_stages(
-    run: TrainingRun, checkpoints: str | Path | None, checkpoint_every_s: float, clock: Callable[[], float]
+    run: TrainingRun,
+    checkpoints: str | Path | None,
+    checkpoint_every_s: float | None,
+    clock: Callable[[], float],
 ) -> Plugin:
     run.progress(Progress("building the guard and lexicon", 0))
     synonyms = run.synonyms if run.has_own_synonyms else None
@@ -98,6 +112,7 @@ def run_stages(
     plugin = with_thresholds(run, plugin)
     plugin, review = with_review(run, plugin)
     metrics = measure(run, plugin, review=review, training=training, strength=strength)
+    metrics = dataclasses.replace(metrics, live=compare_with_live(run, plugin))
     metrics = dataclasses.replace(metrics, failures=failures(run, metrics))
     return plugin.replace(metrics=metrics.to_dict(), failed=bool(metrics.failures))
 
@@ -106,11 +121,12 @@ def _train_module(
     run: TrainingRun,
     plugin: Plugin,
     folder: str | Path | None,
-    checkpoint_every_s: float,
+    checkpoint_every_s: float | None,
     clock: Callable[[], float],
 ) -> tuple[Module, TrainingFigures]:
     """Train a module on top of the plugin's guard and lexicon, starting from its own module if it has one."""
     model, recipe = run.model, run.recipe
+    assert recipe.method is not None
     with seeded(model, recipe.seed):
         parameters = ModuleParameters(model, **recipe.shape, dropout=recipe.dropout, earlier=plugin.module)
     inputs = [run.examples.digest, repr(run.trained_evasions), run.synonyms.digest, model.precision]
@@ -118,7 +134,7 @@ def _train_module(
         checkpoints = Checkpoints(
             Path(folder or scratch),
             inputs=json.dumps(inputs).encode() + plugin.to_bytes(),
-            every_s=checkpoint_every_s,
+            every_s=CHECKPOINT_SECONDS["plugin"] if checkpoint_every_s is None else checkpoint_every_s,
         )
         figures = fit(
             parameters,

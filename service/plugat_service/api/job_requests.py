@@ -51,12 +51,16 @@ class JobRequest(BaseModel):
 
 
 class TrainFields(JobRequest):
+    """Evasions and must-pass rows are added to the live version's. Give either as null to go without."""
+
     name: str = Field(pattern=NAME, description="The plugin becomes the next version of this name.")
     evasions: Rows | None = Field(None, description="Texts that got past the model, with their true labels.")
     evasions_id: DatasetId | None = None
     must_pass: Rows | None = Field(None, description="Rows that it must get right, or fail its gate.")
     must_pass_id: DatasetId | None = None
-    start_from: PluginId | None = Field(None, description="An earlier plugin to continue training from.")
+    start_from: PluginId | None = Field(
+        None, description="The version to go on from, or `base` for none. By default it is the live one."
+    )
 
 
 class SuccessorFields(TrainFields):
@@ -74,14 +78,14 @@ SuccessorRequest = with_options("SuccessorRequest", SuccessorFields, Recipe)
 EvaluateRequest = with_options("EvaluateRequest", EvaluateFields, Settings)
 
 
-def submission_of(body: TrainFields | EvaluateFields) -> Submission:
-    kind = Recipe if isinstance(body, TrainFields) else Settings
-    return _with_files(body, kind(**_given_options(body, kind)))
+def evaluation_of(body: EvaluateFields) -> Submission:
+    return _with_files(body, Settings(**_given_options(body, Settings)))
 
 
-def successor_of(body: SuccessorFields) -> successors.Request:
-    given = (role for role in _OPTIONAL_FILES if {role, f"{role}_id"} & body.model_fields_set)
-    return successors.Request(_with_files(body, Recipe()), _given_options(body, Recipe), frozenset(given))
+def training_of(body: TrainFields) -> successors.Request:
+    own_files = frozenset(role for role in _OPTIONAL_FILES if {role, f"{role}_id"} & body.model_fields_set)
+    changes = _given_options(body, Recipe)
+    return successors.Request(body.name, _with_files(body, Recipe()), changes, own_files)
 
 
 def _given_options(body: JobRequest, kind: type[Recipe | Settings]) -> dict[str, Any]:

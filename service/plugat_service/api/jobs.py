@@ -1,6 +1,7 @@
 """The routes that start a job, and /jobs."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -17,11 +18,11 @@ from plugat_service.api.job_requests import (
     SuccessorFields,
     SuccessorRequest,
     TrainRequest,
-    submission_of,
-    successor_of,
+    evaluation_of,
+    training_of,
 )
 from plugat_service.api.uploads import read_file
-from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
+from plugat_service.errors import ConflictError, DamagedError, NotFoundError, UnavailableError
 from plugat_service.jobs.job import Job
 from plugat_service.jobs.records import JobKind, JobProgress, JobState, JobStatus
 from plugat_service.jobs.submission import Submission
@@ -29,6 +30,7 @@ from plugat_service.jobs.training_report import render
 from plugat_service.jobs.verdict_rows import FAILING_ROWS, FailingRow
 from plugat_service.jobs.workspace import MUST_PASS_REPORT, REPORTS
 from plugat_service.logs import log
+from plugat_service.rollout import split_id
 from plugat_service.service import Service
 from plugat_service.storage.store import in_parallel
 
@@ -61,6 +63,7 @@ class JobView(BaseModel):
     error: str | None = Field(description="Why it failed. Until it ends: why its last attempt failed.")
     name: str | None = Field(description="The plugin name for which it trains a version.")
     plugin_id: str | None = Field(description="The version that it published, or that it evaluates.")
+    failures: list[str] = Field(description="Why the version that it published failed its gate, if it did.")
     start_from: str | None
     dataset_id: str | None
     files: dict[str, str] = Field(
@@ -80,8 +83,9 @@ def train_plugin(
     request: Request,
     idempotency_key: IdempotencyKey = None,
 ) -> JobView:
-    """Train the next version of a name."""
-    return _submit(request, body, idempotency_key, lambda: submission_of(body))
+    """Train the next version of a name. By default it goes on from the live one."""
+    service = service_of(request)
+    return _submit(request, body, idempotency_key, lambda: successors.train(service, training_of(body)))
 
 
 @router.post("/train-from-verdicts", status_code=202)
@@ -93,7 +97,7 @@ def train_from_verdicts(
     """Train a name's next version from people's verdicts. By default it starts from the live version."""
     service = service_of(request)
     return _submit(
-        request, body, idempotency_key, lambda: successors.next_version(service, successor_of(body))
+        request, body, idempotency_key, lambda: successors.train_from_verdicts(service, training_of(body))
     )
 
 
@@ -105,7 +109,7 @@ def refit(
 ) -> JobView:
     """Make a version again for this replica's base model: by default, the one that is live for another."""
     service = service_of(request)
-    return _submit(request, body, idempotency_key, lambda: successors.refit(service, successor_of(body)))
+    return _submit(request, body, idempotency_key, lambda: successors.refit(service, training_of(body)))
 
 
 @router.post("/evaluate", status_code=202)
@@ -115,7 +119,7 @@ def evaluate(
     idempotency_key: IdempotencyKey = None,
 ) -> JobView:
     """Attack the base model and a plugin, side by side."""
-    return _submit(request, body, idempotency_key, lambda: submission_of(body))
+    return _submit(request, body, idempotency_key, lambda: evaluation_of(body))
 
 
 @router.get("/jobs")
@@ -158,7 +162,7 @@ def cancel_job(job_id: str, request: Request) -> JobView:
 
 @router.delete("/jobs/{job_id}", status_code=204)
 def delete_job(job_id: str, request: Request) -> None:
-    """Delete a finished job and its report. A version that it published stays."""
+    """Delete a finished job and its report. Its version stays, with the record of what it was trained on."""
     service = service_of(request)
     service.jobs.delete(job_id)
     if service.queue:
@@ -230,6 +234,17 @@ def _submit(
     return _current_view(service, job)
 
 
+def _gate_failures(service: Service, plugin_id: str) -> list[str]:
+    name, number = split_id(plugin_id)
+    assert number is not None
+    history = service.registry.known(name)
+    with suppress(NotFoundError, DamagedError):  # the version may have been deleted since
+        version = (history if number in history.published else service.registry.read(name)).version(number)
+        if version.failed:
+            return list(service.registry.manifest(name, version).metrics.get("failures") or ["It failed."])
+    return []
+
+
 def _current_view(service: Service, job: Job) -> JobView:
     state = job.state()
     return _view(service, job, state, job.progress(len(state.attempts)))
@@ -257,6 +272,7 @@ def _view(service: Service, job: Job, state: JobState, progress: JobProgress | N
         error=error,
         name=spec.name,
         plugin_id=published if training else spec.plugin_id,
+        failures=_gate_failures(service, published) if published else [],
         start_from=spec.plugin_id if training else None,
         dataset_id=spec.dataset_id,
         files=spec.files,

@@ -1,4 +1,4 @@
-// What a training found, beyond its accuracies: the tricks, why it failed its gate, and how a refit compares.
+// What a training found, beyond its accuracies: the tricks, why it failed its gate, and how it compares.
 
 import { h } from "./dom.js";
 import { labelsOf } from "./doubts.js";
@@ -68,6 +68,21 @@ function trick({ changes, is_new: isNew, label, caught, flagged }, at) {
     ),
     rows.length > 0 && table(["Held-out rows that wear it", "Texts", "Base", "Plugin", "Undisguised"], rows),
   );
+}
+
+export function harmfulLabels(manifest) {
+  const labels = listed(manifest?.watch).join(", ");
+  return h("p.hint", labels ? ["Harmful labels: ", spelled(labels), "."] : "No label counts as harmful.");
+}
+
+export function liveComparison({ live }) {
+  if (!live) return null;
+  const rows = Object.entries(live).map(([name, each]) => [
+    spelled(name),
+    percent(each?.before),
+    percent(each?.after),
+  ]);
+  return h("section", h("h3", "Beside the version that was live"), table(["Accuracy", "Live", "New"], rows));
 }
 
 export function refitComparison({ refit }) {

@@ -4,7 +4,7 @@ import { lossCurve } from "./curve.js";
 import { h } from "./dom.js";
 import { change, isMeasured, warningsOf } from "./figures.js";
 import { duration, moment, sentence } from "./format.js";
-import { failedGate, failingRows, refitComparison, tricksOf } from "./gate.js";
+import { failedGate, failingRows, harmfulLabels, liveComparison, refitComparison, tricksOf } from "./gate.js";
 import { spelled } from "./text.js";
 
 const TONES = { queued: "plain", running: "busy", succeeded: "good", failed: "bad", cancelled: "plain" };
@@ -44,8 +44,11 @@ function inputs(job) {
   );
 }
 
+/** A job that published a version has succeeded, but the version may have failed its gate. */
+export const outcomeOf = (job) => (job.failures.length > 0 ? "failed its gate" : job.status);
+
 const status = (job) =>
-  h(`span.badge.${TONES[job.status]}`, isOpen(job) && job.cancel_requested ? "cancelling" : job.status);
+  h(`span.badge.${TONES[outcomeOf(job)] ?? "bad"}`, isOpen(job) && job.cancel_requested ? "cancelling" : outcomeOf(job));
 
 /** `version` is the one that a training job published, if any, and `failing` are its failing must-pass rows. */
 export function jobCard(job, version, { failing, onCancel, onForget, onShadow }) {
@@ -56,7 +59,7 @@ export function jobCard(job, version, { failing, onCancel, onForget, onShadow })
     h(
       "div.bar",
       h("h2", { id: "job-title", tabindex: -1 }, titleOf(job)),
-      version?.failed ? h("span.badge.bad", "failed its gate") : status(job),
+      status(job),
     ),
     inputs(job),
     isOpen(job) && progressOf(job),
@@ -111,6 +114,8 @@ function result(version, failing, onForget) {
       optional("Held-out evasions", metrics.evasions),
       optional("Must-pass rows", metrics.must_pass),
     ),
+    harmfulLabels(version.manifest),
+    liveComparison(metrics),
     tricksOf(metrics),
     refitComparison(metrics),
   );

@@ -28,6 +28,7 @@ function open(route, { name, versions }, title, rollout) {
   const wasUploaded = versions.some(({ version, job_id: job }) => version === rollout?.live && !job);
   fields.dataset.required = wasUploaded;
   for (const hint of form.querySelectorAll("[data-route]")) hint.hidden = hint.dataset.route !== route;
+  fields.method.options[0].text = route === "refit" ? AS_BEFORE[1] : "As before, or the default in place of none";
   const offerFiles = (datasets) => {
     const ask = ["", datasets.length ? "Choose a file" : "Upload a file under Train first"];
     const files = datasetChoices(datasets);

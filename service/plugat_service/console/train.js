@@ -1,11 +1,12 @@
 // The view "Train": starting a job, and keeping the jobs beside it fresh.
 
 import { get, LONG_PATIENCE_S, post, Problem, put, session, unlessMissing } from "./api.js";
-import { $, offer, render } from "./dom.js";
+import { $, h, render } from "./dom.js";
 import { alertOf, announce, empty, loading, onSubmit, poller, reporting } from "./feedback.js";
 import { info } from "./info.js";
-import { isOpen, jobCard, jobList, titleOf } from "./jobs.js";
+import { isOpen, jobCard, jobList, outcomeOf, titleOf } from "./jobs.js";
 import { Picker, refreshPickers } from "./picker.js";
+import { spelled } from "./text.js";
 
 const LISTED_JOBS = 8;
 
@@ -16,8 +17,10 @@ const examples = new Picker($("#examples-form"), {
   onChange,
   ifBlank: "The base model's answer stands in for a missing label.",
 });
-const evasions = new Picker($("#evasions-form"), { onChange, ifBlank: "An evasion with no label gets the watched one, so choose a label to watch." });
+const evasions = new Picker($("#evasions-form"), { onChange, ifBlank: "An evasion with no label gets the first harmful one." });
 const mustPass = new Picker($("#must-pass-form"), { onChange, ifBlank: "Each row needs its right label." });
+const harmfulBoxes = h("fieldset", { hidden: "" });
+addControls();
 let selected = null; // a job's id, as the address has it; null until there is one
 let status = null; // of that job. An action's error goes when it changes.
 let told = null; // the job and stage that were last seen
@@ -34,7 +37,37 @@ export async function showTrain(jobId, { arriving }) {
   if (!arriving) $("#job-title")?.focus();
 }
 
-const offerLabels = () => offer(fields.watch, [["", "None"], ...info.labels.map((label) => [label, label])]);
+function addControls() {
+  const select = (title, name, choices) =>
+    h("label", title, h("select", { name }, choices.map(([value, text]) => h("option", { value }, text))));
+  fields.watch.closest("label").replaceWith(
+    select("Harmful labels", "watch", [
+      ["", "As before, or found from their names"],
+      ["chosen", "Choose them"],
+      ["none", "None: this is not a filter"],
+    ]),
+    select("Start from", "start", [
+      ["", "The live version, if there is one"],
+      ["base", "Nothing, but keep its evasions and must-pass rows"],
+      ["afresh", "Nothing, and only the files chosen here"],
+    ]),
+  );
+  $(".fields", form).after(harmfulBoxes);
+  fields.watch.onchange = () => (harmfulBoxes.hidden = fields.watch.value !== "chosen");
+}
+
+function offerLabels() {
+  const box = (label) =>
+    h("label.check", { "data-key": label }, h("input", { type: "checkbox", value: label }), spelled(label));
+  render(harmfulBoxes, h("legend", "Labels that mean “stop this text”"), info.labels.map(box));
+}
+
+function chosenLabels() {
+  const labels = [...harmfulBoxes.querySelectorAll(":checked")].map((box) => box.value);
+  if (!labels.length) throw new Problem("Choose at least one harmful label.");
+  return labels;
+}
+
 session.addEventListener("model", offerLabels);
 
 const refresh = poller($("#train-view"), $("#train-error"), async () => {
@@ -64,7 +97,7 @@ const refresh = poller($("#train-view"), $("#train-error"), async () => {
 });
 
 function tell(job) {
-  const stage = job.status === "running" ? (job.progress?.stage ?? "starting") : job.status;
+  const stage = job.status === "running" ? (job.progress?.stage ?? "starting") : outcomeOf(job);
   if (told?.id === job.job_id && told.stage !== stage) announce(`${titleOf(job)}: ${stage}.`);
   told = { id: job.job_id, stage };
 }
@@ -107,13 +140,15 @@ onSubmit(form, async () => {
     must_pass_id: required?.dataset_id,
     method: fields.method.value,
     minutes: fields.minutes.valueAsNumber,
-    watch: fields.watch.value,
+    watch: fields.watch.value === "chosen" ? chosenLabels() : fields.watch.value,
+    start_from: fields.start.value && "base",
     synonyms: fields.synonyms.value,
   };
   if (!/^[A-Za-z0-9][\w.-]*$/.test(options.name)) {
     throw new Problem("A name takes letters, digits, “.”, “_” and “-”, and starts with a letter or a digit.");
   }
   const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value));
-  const job = await post("train-plugin", given, { seconds: LONG_PATIENCE_S });
+  const without = fields.start.value === "afresh" ? { evasions_id: null, must_pass_id: null } : {};
+  const job = await post("train-plugin", { ...without, ...given }, { seconds: LONG_PATIENCE_S });
   location.hash = `#train/${job.job_id}`;
 });

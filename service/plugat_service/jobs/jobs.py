@@ -13,6 +13,7 @@ from plugat_service.errors import ConflictError, DamagedError, NotFoundError, St
 from plugat_service.jobs.job import OPEN_JOBS, RESULT, SPEC, TOPIC, Job
 from plugat_service.jobs.records import JobProgress, JobSpec, JobState
 from plugat_service.storage.registry import Registry
+from plugat_service.storage.revisions import Version
 from plugat_service.storage.store import ABANDONED, ID, Store, Watch, new_id, now
 
 _ALL_JOBS = "all-jobs/"  # an empty key TIME-ID for each job, so that one listing puts them in order
@@ -50,6 +51,14 @@ class Jobs:
             raise NotFoundError(f"There is no job {job_id}.")
         return Job(self._store, self._registry, job_id, spec)
 
+    def spec_of(self, name: str, version: Version) -> JobSpec | None:
+        """What a version was trained on. The version keeps this record when its job is deleted."""
+        if version.job_id is None:
+            return None
+        with suppress(NotFoundError, DamagedError):
+            return self.get(version.job_id).spec
+        return self._store.read(_kept_spec_key(name, version.job_id), JobSpec)
+
     def add(self, spec: JobSpec, inputs: Path) -> Job:
         """`inputs` is a folder of the job's files. If its key has a job already, that one is returned."""
         job_id = new_id()
@@ -78,8 +87,10 @@ class Jobs:
         except DamagedError:  # such a job can only be deleted
             keys = [key for key, listed in self._list_all().items() if listed == job_id]
         else:
-            if job.state().result is None:
+            if (result := job.state().result) is None:
                 raise ConflictError(f"The job {job_id} has not finished. Cancel it first.")
+            if job.spec.name and result.plugin_id:
+                self._store.write(_kept_spec_key(job.spec.name, job_id), job.spec)
             keys = [_list_key(job), *([f"idempotency/{job.spec.key}"] if job.spec.key else [])]
         for key in (*keys, OPEN_JOBS + job_id, f"jobs/{job_id}/{SPEC}"):
             self._store.keys.delete(key)
@@ -186,6 +197,10 @@ class Jobs:
         for deleted in self._finished.copy().keys() - ids.values():
             self._finished.pop(deleted, None)
         return ids
+
+
+def _kept_spec_key(name: str, job_id: str) -> str:
+    return f"plugins/{name}/jobs/{job_id}.json"
 
 
 def _list_key(job: Job) -> str:

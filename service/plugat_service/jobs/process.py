@@ -8,15 +8,15 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
 import plugat
-from plugat.data import read_examples
 from plugat.example import Example
 from plugat.progress import OnProgress, Progress
 from plugat_attacks.settings import Settings
+from plugat_service.jobs.inputs import read_role
 from plugat_service.jobs.records import JobSpec
 from plugat_service.jobs.reporting import Checkpointer, ProgressWriter
 from plugat_service.jobs.verdict_rows import (
@@ -33,15 +33,13 @@ from plugat_trainer.recipe import Recipe
 if TYPE_CHECKING:
     from plugat_attacks.edits.synonyms import Synonyms
 
-Options = TypeVar("Options", Recipe, Settings)
-
 # The trainer saves more often than its files are zipped, so that a zip never holds a much older state.
 _SAVES_FOR_EACH_CHECKPOINT = 4
 
 
 def run_job(assignment: Assignment, progress: OnProgress) -> None:
     spec, workspace, inputs = assignment.spec, assignment.workspace, assignment.workspace.inputs
-    options = _options(Settings, spec) if spec.kind == "evaluate" else _options(Recipe, spec)
+    options = _options(spec)
     progress(Progress("loading the model", 0))
     model = assignment.source.load()
     if model.fingerprint != spec.fingerprint:
@@ -69,8 +67,7 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
     verdicts = read_verdict_rows(inputs)
 
     def from_file(role: str) -> Iterator[Example]:
-        if columns := spec.columns.get(role):
-            yield from read_examples(inputs / role, model.task, columns=columns)
+        return read_role(inputs, role, spec.columns, model.task)
 
     def rows(role: str) -> Iterator[Example]:
         return chain(from_file(role), as_examples(rows_in_role(verdicts, role)))
@@ -87,7 +84,16 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
         assert plugin is not None
         trained = refit(model, plugin, rows("examples"), changes=options.to_dict(), **shared)
     else:
-        trained = train(model, rows("examples"), recipe=options, start_from=plugin, **shared)
+        earlier_files = {name: columns for name, columns in spec.columns.items() if name != "evasions"}
+        trained = train(
+            model,
+            rows("examples"),
+            recipe=options,
+            start_from=plugin,
+            live=plugat.Plugin.load(inputs / "live") if spec.live_id else None,
+            earlier_evasions=read_role(inputs, "evasions", earlier_files, model.task),
+            **shared,
+        )
     progress(Progress("publishing", 1))
     required = list(from_file("must_pass")), rows_in_role(verdicts, "must_pass")
     if failing := failing_rows(trained.manifest.metrics, *required):
@@ -95,15 +101,17 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
     trained.replace(job_id=assignment.job_id).save(workspace.plugin)
 
 
-def _options(kind: type[Options], spec: JobSpec) -> Options:
+def _options(spec: JobSpec) -> Recipe | Settings:
     """An option that is not known here would otherwise be ignored, and the job would do something else."""
-    known = {field.name for field in dataclasses.fields(kind)}
+    known = {field.name for field in dataclasses.fields(Settings if spec.kind == "evaluate" else Recipe)}
     if unknown := (spec.options.keys() - known) | (spec.model_extra or {}).keys():
         raise DeclinedError(
             f"The worker does not know the option {', '.join(sorted(unknown))}. "
             "Give it the same version of plugat as the API."
         )
-    return TypeAdapter(kind).validate_python(spec.options)
+    if spec.kind == "evaluate":
+        return TypeAdapter(Settings).validate_python(spec.options)
+    return Recipe.read(spec.options)
 
 
 def _synonyms(spec: JobSpec, workspace: Workspace) -> "Synonyms | None":

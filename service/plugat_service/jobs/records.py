@@ -25,12 +25,13 @@ class JobSpec(BaseModel, frozen=True, extra="allow"):
     key: str | None = None  # that key's hash
     fingerprint: str  # of the base model that it was checked against
     options: dict[str, Any]  # the fields of a Recipe, or of Settings
-    columns: dict[str, Columns]  # for each file of examples
+    columns: dict[str, Columns]  # for each file of rows, by its name: see inputs.py
     wordnet: bool = False
     name: str | None = None  # to publish under
     plugin_id: str | None = None  # to evaluate, or to start from
+    live_id: str | None = None  # the version that a training's gate compares with
     dataset_id: str | None = None
-    datasets: dict[str, str] = {}  # the id of each input that is a data set, by its role
+    datasets: dict[str, str] = {}  # the id of each input that is a data set, by its name
     files: dict[str, str] = {}  # what to call its input in each role
     note: str | None = None
 

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,12 +17,13 @@ from plugat.example import LabelCounts
 from plugat_attacks.settings import Settings
 from plugat_service.errors import ConflictError
 from plugat_service.jobs import verdict_rows
+from plugat_service.jobs.inputs import KEPT_ROLES, read_role, role_of
 from plugat_service.jobs.job import Job
 from plugat_service.jobs.jobs import Jobs
 from plugat_service.jobs.records import JobSpec
 from plugat_service.jobs.verdict_rows import VERDICT_ROWS, VerdictRow, rows_in_role
 from plugat_service.rollout import BASE, check_name
-from plugat_service.storage.datasets import Datasets
+from plugat_service.storage.datasets import Datasets, inspect_upload
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.store import Store, now
 from plugat_trainer.recipe import Recipe
@@ -34,18 +35,20 @@ if TYPE_CHECKING:
 Rows = list[dict[str, Any]]
 # Called as read(function, path, *more). It runs function(path, *more) where a bad file can do no harm.
 Reader = Callable[..., Any]
+_SENT_ROWS = "rows sent with the request"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Submission:
     options: Recipe | Settings  # a Recipe for a training, and Settings for an evaluation
-    # By role, "examples" and perhaps "evasions" and "must_pass": a data set's id, or the rows themselves.
+    # By the names of inputs.py: a data set's id, or the rows themselves.
     files: Mapping[str, str | Rows]
     columns: Mapping[str, str] = field(default_factory=dict)  # fields of Columns to change for "examples"
     synonyms: Literal["wordnet"] | dict[str, list[str]] | None = None
     synonyms_id: str | None = None
     name: str | None = None  # to publish under
     plugin_id: str | None = None  # to evaluate, or to start from
+    live_id: str | None = None  # for a training's gate to compare with
     note: str | None = None
     verdicts: Sequence[VerdictRow] = ()  # they are added to the files' rows
     refit: bool = False  # if so, the plugin is for another base model, and the recipe is complete
@@ -75,6 +78,7 @@ class Submitter:
             check_name(submission.name)
         with self.store.scratch() as inputs:
             plugin_id, plugin = self._place_plugin(submission.plugin_id or BASE, inputs / "plugin")
+            live_id, _ = self._place_plugin(submission.live_id or BASE, inputs / "live")
             options = self._check_options(submission.options, None if submission.refit else plugin)
             if submission.synonyms_id:
                 self.datasets.fetch_to(submission.synonyms_id, "synonyms", inputs / "synonyms")
@@ -87,6 +91,10 @@ class Submitter:
                 (inputs / verdict_rows.FILE).write_bytes(VERDICT_ROWS.dump_json(list(submission.verdicts)))
             given = {**submission.files, "synonyms": submission.synonyms_id}
             datasets = {role: rows for role, rows in given.items() if isinstance(rows, str)}
+            file_names = self._file_names(submission, datasets)
+            for role in KEPT_ROLES:
+                if role in submission.files and role not in datasets:
+                    datasets[role] = self._keep_as_dataset(inputs / role, f"{role} of {submission.name}")
 
             spec = JobSpec(
                 kind="refit" if submission.refit else "train" if isinstance(options, Recipe) else "evaluate",
@@ -99,17 +107,27 @@ class Submitter:
                 wordnet=submission.synonyms == "wordnet",
                 name=submission.name,
                 plugin_id=plugin_id,
+                live_id=live_id,
                 dataset_id=datasets.get("examples"),
                 datasets=datasets,
-                files=self._file_names(submission, datasets),
+                files=file_names,
                 note=submission.note,
             )
             return self.jobs.add(spec, inputs)
 
+    def _keep_as_dataset(self, path: Path, filename: str) -> str:
+        """Later versions need these rows. The id comes from the content, so the same rows are kept once."""
+        info = inspect_upload(path, "examples", filename, Columns(), self.model.task, draft=False)
+        dataset_id = _sha256(filename + path.read_text(encoding="utf-8"))[: len(info.dataset_id)]
+        self.datasets.add(path, info.model_copy(update={"dataset_id": dataset_id}))
+        return dataset_id
+
     def _file_names(self, submission: Submission, datasets: Mapping[str, str]) -> dict[str, str]:
-        names = dict.fromkeys(submission.files, "rows sent with the request")
-        for role, dataset_id in datasets.items():
-            names[role] = self.datasets.get(dataset_id).filename or dataset_id
+        by_role = defaultdict(list)
+        for name in dict.fromkeys([*submission.files, *datasets]):
+            info = self.datasets.get(datasets[name]) if name in datasets else None
+            by_role[role_of(name)].append(info.filename or info.dataset_id if info else _SENT_ROWS)
+        names = {role: ", ".join(dict.fromkeys(files)) for role, files in by_role.items()}
         if roles := Counter(row.role for row in submission.verdicts):
             names["verdicts"] = (
                 f"{roles.total():,} (evasions: {roles['evasions']:,}, must pass: {roles['must_pass']:,}, "
@@ -125,16 +143,15 @@ class Submitter:
         """Returns them as the job will use them: a recipe inherits from the plugin that it starts from."""
         from plugat_attacks.evaluation.feasibility import require_plugin
         from plugat_attacks.textattack import Referee
-        from plugat_trainer.parts.assembly import inherit
+        from plugat_trainer.parts.assembly import complete_recipe
 
         if isinstance(options, Recipe):
-            options = inherit(options, plugin, self.model) if plugin else options
-        else:
-            require_plugin(options, given=plugin is not None)
-            if plugin:
-                self.model.check(self.model.transfer(plugin) if options.transfer else plugin)
-            if options.engine == "textattack" and self.runs_jobs:
-                Referee()  # it refuses if the extra is missing
+            return complete_recipe(options, self.model, plugin)
+        require_plugin(options, given=plugin is not None)
+        if plugin:
+            self.model.check(self.model.transfer(plugin) if options.transfer else plugin)
+        if options.engine == "textattack" and self.runs_jobs:
+            Referee()  # it refuses if the extra is missing
         options.check(self.model.task)
         return options
 
@@ -150,7 +167,11 @@ class Submitter:
         from plugat_trainer.feasibility import check_training
 
         task, keep = self.model.task, options.slice_by if isinstance(options, Settings) else ()
-        counts = {role: read(count_labels, inputs / role, task, columns[role], keep) for role in columns}
+        counts = {"examples": read(count_labels, inputs / "examples", task, columns["examples"], keep)}
+        for role in KEPT_ROLES:
+            if paths := [inputs / name for name in columns if role_of(name) == role]:
+                largest = max(paths, key=lambda path: path.stat().st_size)  # it sets the time limit
+                counts[role] = read(count_labels_of_role, largest, columns, task)
         if isinstance(options, Recipe):
             examples, evasions, must_pass = (
                 counts.get(role, Counter()) + Counter(row.labels for row in rows_in_role(verdicts, role))
@@ -188,6 +209,11 @@ class Submitter:
 def count_labels(path: Path, task: "Task", columns: Columns, keep: tuple[str, ...]) -> LabelCounts:
     """Reads the file as the job will, and so raises any error that the job would meet in it."""
     return Counter(example.labels for example in read_examples(path, task, columns=columns, keep=keep))
+
+
+def count_labels_of_role(path: Path, files: Mapping[str, Columns], task: "Task") -> LabelCounts:
+    """Of the rows in `path`, and in the other files beside it that have its role."""
+    return Counter(example.labels for example in read_role(path.parent, role_of(path.name), files, task))
 
 
 def _sha256(text: str) -> str:

@@ -72,7 +72,7 @@ Finished on {{ date }}.
 </svg>
 {% endif %}
 <h2>Decision rule</h2>
-{{ show({"temperature": temperature, "thresholds": thresholds or none, "watch": watch}) }}
+{{ show({"temperature": temperature, "thresholds": thresholds or none, "harmful labels": watch or none}) }}
 <h2>Recipe</h2>
 {{ show(recipe) }}
 """

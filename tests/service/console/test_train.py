@@ -157,3 +157,22 @@ def test_a_version_that_fails_its_gate_says_so_everywhere_and_answers_only_by_fo
     press(page, "Roll out")
     expect(page.locator(".shares li")).to_have_text(["Live 100% version 1"])
     assert api.answers("bad") == "bad@1"
+
+
+@without_workers
+def test_a_training_goes_on_from_the_live_version_with_the_harmful_labels_that_are_chosen(page, api, plugins):
+    api.upload("reviews", plugins[0])
+    sign_in(page, "train")
+    upload(page, reviews_csv())
+    expect(picker(page)).to_contain_text("60 rows")
+    page.get_by_label("Name", exact=True).fill("reviews")
+    choice(page, "Harmful labels").select_option("chosen")
+    press(page, "Start training")
+    expect(alert(page)).to_have_text("Choose at least one harmful label.")
+    page.get_by_role("checkbox", name="NEGATIVE").check()
+    assert_accessible(page)
+
+    press(page, "Start training")
+
+    expect(page.locator("#jobs").get_by_role("definition")).to_have_text(["reviews@1", "reviews.csv"])
+    assert ok(api.get("/jobs"))["jobs"][0]["options"]["watch"] == ["NEGATIVE"]

@@ -78,6 +78,8 @@ def test_a_bad_upload_is_refused_with_its_cause_and_no_server_path(idle, content
         ("/train-plugin", {"method": "magic"}, 422, "frat"),
         ("/train-plugin", {"method": "infobert"}, 422, "makes no plugin"),
         ("/train-plugin", {"weights": "all"}, 422, "weights: Extra"),
+        ("/train-plugin", {"epsilon": 0.5}, 422, "edit does not read epsilon"),
+        ("/train-plugin", {"watch": ["negative", "spam"]}, 422, "NEGATIVE, POSITIVE"),
         ("/train-plugin", {"epochs": -1}, 422, "epochs"),
         ("/train-plugin", {"epoch": 1}, 422, "epoch: Extra"),
         ("/train-plugin", {"seed": True}, 422, "seed"),
@@ -223,7 +225,7 @@ def test_train_go_on_training_and_evaluate_with_no_restart(api, name):
     version, report = ok(api.get(f"/plugins/{name}@1")), ok(api.get(f"/jobs/{job}/report"))
     assert version["job_id"] == report["job_id"] == job
     assert version["manifest"]["metrics"] == report["metrics"] != {}
-    assert (report["watch"], report["parts"], version["note"]) == ("NEGATIVE", ["lexicon", "module"], "<i>")
+    assert (report["watch"], report["parts"], version["note"]) == (["NEGATIVE"], ["lexicon", "module"], "<i>")
     assert {"evasions", f"synonyms:{Synonyms.from_table(SYNONYMS).digest}"} <= set(report["attacks_seen"])
     assert "<polyline" in api.get(f"/jobs/{job}/report?format=html").text
     until(lambda: not any(api.service.store.keys.list(f"jobs/{job}/{part}") for part in ("in", "check")))

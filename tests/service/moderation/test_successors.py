@@ -5,8 +5,10 @@ import json
 import pytest
 
 from plugat import Plugin
+from plugat.manifest import Manifest
+from plugat_service.jobs.inputs import read_role
 from plugat_service.jobs.verdict_rows import FILE
-from tests.service.harness import BRIEF, free_port, hosted, ok, refused, until
+from tests.service.harness import free_port, hosted, ok, refused, until
 from tests.tiny import build_model, review_rows
 
 WRONG = {"text": "the ending was awful <b>\u200b", "label": "POSITIVE"}  # no version will get it right
@@ -31,6 +33,7 @@ def publish_from_a_job(api, plugin, **body):
     """As if a worker had run the job."""
     job = api.service.jobs.get(api.submit("/train-plugin", name="p", **body))
     job.publish(plugin.replace(recipe=job.spec.options).to_bytes())
+    return job
 
 
 def roles(api, job_id):
@@ -93,24 +96,28 @@ def test_the_recipe_and_files_are_inherited_and_must_pass_rows_are_never_dropped
 
 def test_a_refit_makes_a_new_base_ready_and_failing_rows_are_shown_while_they_are_kept(model_dir, tmp_path):
     store, new_dir = tmp_path / "store", build_model(tmp_path / "new", fit=True, seed=1)
-    recipe = BRIEF | {"method": "none", "watch": "NEGATIVE", "window_tokens": 20}
+    recipe = {"method": "none", "watch": "NEGATIVE", "window_tokens": 20, "repairs": []}
+    recipe |= {"attack_samples": 0, "max_clean_drop": 100}
     with hosted(model_dir, store=store) as old, hosted(new_dir, store=store) as new:
         dataset = old.dataset(lines(review_rows(100)))
         old.finished(old.submit("/train-plugin", name="p", dataset_id=dataset, **recipe))
         until(lambda: new.get("/ready").status_code == 503)
 
+        assert "Refit it" in refused(
+            new.post("/train-plugin", json={"name": "p", "dataset_id": dataset}), 409
+        )
         job = new.finished(new.submit("/refit", name="p"))
 
         assert (job["kind"], job["start_from"], job["plugin_id"]) == ("refit", "p@1", "p@2")
         manifest = ok(new.get("/plugins/p@2"))["manifest"]
-        assert (manifest["watch"], manifest["window_tokens"]) == ("NEGATIVE", 20)
+        assert (manifest["watch"], manifest["window_tokens"]) == (["NEGATIVE"], 20)
         assert manifest["metrics"]["refit"]["figures"]["clean"] == {"old": 1, "new": 1}
         until(lambda: new.get("/ready").status_code == 200)
         assert (old.answers("p"), new.answers("p")) == ("p@1", "p@2")
 
         verdict = feed(new, "the secret was awful", "POSITIVE", caller="u")
         right = {"text": "the film was great", "label": "POSITIVE"}
-        job_id = new.submit("/train-from-verdicts", name="p", must_pass=[right, WRONG])
+        job_id = new.submit("/train-from-verdicts", name="p", must_pass=[right, WRONG], method="none")
         new.finished(job_id)
 
         def failing():
@@ -126,3 +133,105 @@ def test_a_refit_makes_a_new_base_ready_and_failing_rows_are_shown_while_they_ar
         assert not [
             path for path in store.rglob("*") if path.is_file() and b"secret was" in path.read_bytes()
         ]
+
+
+def rows_of(api, job_id, role):
+    """The texts and labels that the job will read in this role."""
+    job = api.service.jobs.get(job_id)
+    with api.service.store.scratch() as folder:
+        job.fetch_inputs(folder)
+        return [(e.text, e.labels) for e in read_role(folder, role, job.spec.columns, api.service.model.task)]
+
+
+def row(text, label="NEGATIVE"):
+    return {"text": text, "label": label}
+
+
+def test_each_version_gets_the_rows_of_all_before_it_even_when_their_jobs_are_deleted(idle, plugins):
+    data = {"dataset_id": idle.dataset(lines(review_rows(60)))}
+    waves = [
+        {"evasions": [row("wave one")], "must_pass": [row("fine", "POSITIVE"), row("mislabelled")]},
+        {
+            "evasions_id": idle.dataset(lines([row("wave two")])),
+            "must_pass": [row("mislabelled", "POSITIVE")],
+        },
+    ]
+    for number, files in enumerate(waves, 1):
+        job = publish_from_a_job(idle, plugins[0], **data, **files)
+        job.finish("succeeded")
+        idle.roll_out("p", live=number)
+        ok(idle.delete(f"/jobs/{job.id}"), 204)
+
+    third = idle.submit("/train-plugin", name="p", **data, evasions=[row("wave three")])
+    from_nothing = idle.submit("/train-plugin", name="p", **data, start_from="base", must_pass_id=None)
+
+    assert idle.job(third)["start_from"] == "p@2"
+    assert [text for text, _ in rows_of(idle, third, "evasions")] == ["wave one", "wave two", "wave three"]
+    assert rows_of(idle, third, "must_pass") == [("fine", (1,)), ("mislabelled", (1,))]
+    spec = idle.service.jobs.get(from_nothing).spec
+    assert (spec.plugin_id, spec.live_id) == (None, "p@2")
+    assert (len(rows_of(idle, from_nothing, "evasions")), rows_of(idle, from_nothing, "must_pass")) == (2, [])
+
+
+@pytest.mark.parametrize("first", [{"method": "none"}, {"strength": 0}])
+def test_the_next_version_does_not_inherit_what_would_keep_it_from_learning(idle, plugins, first):
+    dataset = idle.dataset(lines(review_rows(60)))
+    publish_from_a_job(idle, plugins[0], dataset_id=dataset, seed=7, **first)
+    feed(idle, "a film", "NEGATIVE")
+
+    options = idle.job(idle.submit("/train-from-verdicts", name="p"))["options"]
+
+    assert (options["method"], options["strength"], options["seed"]) == (None, None, 7)
+    assert (
+        idle.job(idle.submit("/train-from-verdicts", name="p", **first))["options"].items() >= first.items()
+    )
+
+
+def test_a_plain_training_keeps_the_verdicts_that_the_live_version_had(idle, plugins):
+    dataset = idle.dataset(lines(review_rows(60)))
+    idle.upload("p", plugins[0])
+    feed(idle, "a fine film", "POSITIVE", must_pass=True)
+    job = idle.service.jobs.get(idle.submit("/train-from-verdicts", name="p", dataset_id=dataset))
+    job.publish(plugins[1].to_bytes())
+    idle.roll_out("p", live=2)
+
+    assert roles(idle, idle.submit("/train-plugin", name="p", dataset_id=dataset)) == {
+        "a fine film": ("must_pass", [1])
+    }
+
+
+def test_a_version_that_undoes_the_live_ones_fix_fails_its_gate(api, name):
+    """The first version's threshold is what stops the wave."""
+    wave = [row(each["text"]) for each in review_rows(24, seed=3) if each["label"] == "POSITIVE"]
+    plugin = Plugin(Manifest(api.service.model.base, api.service.model.labels, watch=("NEGATIVE",)))
+    first = api.service.jobs.get(
+        api.submit("/train-plugin", name=name, examples=review_rows(200), evasions=wave, method="none")
+    )
+    first.publish(plugin.replace(thresholds={"NEGATIVE": 1e-9}).to_bytes())
+    first.finish("succeeded")
+
+    quick = {"method": "none", "attack_samples": 0, "repairs": [], "max_clean_drop": 100, "min_fixed": 1}
+    job = api.finished(api.submit("/train-plugin", name=name, examples=review_rows(200), **quick))
+
+    manifest = ok(api.get(f"/plugins/{name}@2"))["manifest"]
+    assert manifest["watch"] == ["NEGATIVE"]
+    assert manifest["metrics"]["live"]["earlier evasions"] == {"texts": 12, "before": 1, "after": 0}
+    assert any(
+        "worse than the plugin that it replaces (earlier evasions)" in each for each in job["failures"]
+    )
+
+
+def test_a_transfer_that_drops_a_threshold_does_not_go_live_and_can_be_refitted(model, tmp_path):
+    recipe = {"method": "none", "watch": ["NEGATIVE"], "target_fpr": 0.2}
+    manifest = Manifest(
+        model.base, model.labels, watch=("NEGATIVE",), thresholds={"NEGATIVE": 0.1}, recipe=recipe
+    )
+    nobody = f"redis://127.0.0.1:{free_port()}"
+    with hosted(build_model(tmp_path / "new", seed=1), store=tmp_path / "store", redis_url=nobody) as api:
+        version = ok(api.post("/plugins/p?transfer=true", content=Plugin(manifest).to_bytes()), 201)
+
+        assert (version["failed"], version["roles"]) == (True, [])
+        assert "plugat refit" in version["manifest"]["metrics"]["failures"][0]
+        refused(api.put("/plugins/p/rollout", json={"live": 1}), 409)
+        job = api.job(api.submit("/refit", name="p", start_from="p@1", examples=review_rows(100)))
+        assert (job["options"]["watch"], job["options"]["target_fpr"]) == (["NEGATIVE"], 0.2)

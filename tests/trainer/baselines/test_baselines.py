@@ -26,7 +26,7 @@ EXAMPLES = [
     Example("dull", (0,)),
     Example("what a story , so awful", (1,), text_pair="lovely music"),
 ]
-RECIPE = WeightsRecipe(ascent_steps=3, ascent_rate=0.03, epsilon=0.07)
+RECIPE = WeightsRecipe(method="freelb", ascent_steps=3, ascent_rate=0.03, epsilon=0.07)
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +145,7 @@ def test_tavat_starts_each_token_from_the_table_and_leaves_its_last_perturbation
         TokenPerturbations(weights.frozen.base.vocabulary_size, 32, noise=1),
     )
     ids, before = torch.from_numpy(batch.windows[0].ids), table.rows.clone()
-    recipe = WeightsRecipe(noise=0, ascent_steps=1, ascent_rate=0.03, epsilon=99)
+    recipe = WeightsRecipe(method="freelb", noise=0, ascent_steps=1, ascent_rate=0.03, epsilon=99)
 
     gradient = gradient_of(partial(tavat, recipe=recipe, table=table), weights, examples=EXAMPLES[:1])
 
@@ -167,7 +167,7 @@ def test_tavat_keeps_a_texts_token_perturbations_within_epsilon(weights):
 
 
 def test_infobert_adds_its_two_terms_to_freelbs_loss(weights, inputs):
-    critic, recipe = infobert.Critic(32), WeightsRecipe(ascent_steps=1)
+    critic, recipe = infobert.Critic(32), WeightsRecipe(method="freelb", ascent_steps=1)
     batch = batch_for(weights)
 
     loss = infobert.infobert(batch, recipe=recipe, critic=critic)

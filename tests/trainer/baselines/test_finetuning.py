@@ -44,7 +44,7 @@ def test_a_bare_encoder_becomes_a_classifier_that_both_libraries_load(plugat, en
     out, before = tmp_path / "new" / "model", contents(encoder)
 
     code, table, _ = plugat(
-        "train", "--weights", "all", "--model", encoder, "--data", write(tmp_path / "d", pairs),
+        "finetune", "--model", encoder, "--data", write(tmp_path / "d", pairs),
         "--out", out, "--learning-rate", 3e-3, "--epochs", 12,
     )  # fmt: skip
 
@@ -105,7 +105,7 @@ def test_a_resumed_run_writes_the_weights_of_an_unbroken_one(
 ):
     monkeypatch.setattr("plugat_trainer.baselines.flooding.JUDGE_EVERY_STEPS", 3)
     monkeypatch.setattr("plugat_trainer.baselines.flooding.accordance", lambda *_: 1)
-    recipe, stages = WeightsRecipe(method=method, epochs=2, ascent_steps=1, batch_size=32), []
+    recipe, stages = WeightsRecipe(method=method, epochs=2, batch_size=32), []
     options = {"recipe": recipe, "checkpoints": tmp_path / "c", "checkpoint_every_s": 0}
 
     def interrupt(progress):
@@ -140,6 +140,15 @@ def test_a_model_that_loses_its_accuracy_is_marked_failed(model_dir, reviews, tm
     assert finetune(model_dir, reviews, tmp_path, recipe=WeightsRecipe(epochs=1, learning_rate=1))["failed"]
 
 
+def test_a_model_cannot_pass_its_gate_on_one_label(model_dir, tmp_path):
+    rows = [Example(row["text"], (0,)) for row in review_rows(200)[::2]]
+
+    figures = finetune(model_dir, rows, tmp_path, recipe=QUICK)
+
+    assert figures["failed"]
+    assert "All the held-out rows have one label" in figures["failures"][0]
+
+
 def test_files_that_appear_in_the_folder_meanwhile_are_kept(model_dir, reviews, tmp_path):
     with pytest.raises(OSError, match="not empty"):
         finetune(model_dir, reviews, tmp_path, recipe=QUICK, progress=lambda _: (tmp_path / "mine").touch())
@@ -153,10 +162,10 @@ def test_files_that_appear_in_the_folder_meanwhile_are_kept(model_dir, reviews, 
         ("--weights all --out {model}", "would overwrite"),
         ("--weights all --out {data}", "would overwrite"),
         ("--weights all --out {data.parent}", "would overwrite"),
-        ("--weights all --out {tmp}/m --method frat", "no method 'frat' for all weights"),
+        ("--weights all --out {tmp}/m --method frat", "no fine-tuning method 'frat'"),
         ("--weights all --out {tmp}/m --watch negative", "watch is for a plugin"),
         ("--weights all --out {tmp}/m --synonyms wordnet", "are for a plugin"),
-        ("--out {tmp}/m --method infobert", "--weights all"),
+        ("--out {tmp}/m --method infobert", "plugat finetune"),
         ("--out {tmp}", "is a directory"),
     ],
 )

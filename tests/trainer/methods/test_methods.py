@@ -155,7 +155,7 @@ def test_the_restriction_must_fire_when_the_perturbed_text_pulls_the_other_way()
         def losses_of(self, logits):
             return (logits - 1) ** 2
 
-    frat.frat(Toy(), recipe=Recipe(epsilon=1, ascent_rate=0.3))
+    frat.frat(Toy(), recipe=Recipe(method="frat", epsilon=1, ascent_rate=0.3))
 
     assert Toy.counts["restricted"] == 1
     gradient_at_start = 2 * (0.9 * 1.2 - 1) * 1.2  # δ = 0.2
@@ -164,7 +164,7 @@ def test_the_restriction_must_fire_when_the_perturbed_text_pulls_the_other_way()
 
 def test_fat_takes_one_step_of_length_epsilon_uphill(make_batch, inputs):
     batch = make_batch()
-    fat(batch, recipe=Recipe(epsilon=0.02), history=None)
+    fat(batch, recipe=Recipe(method="fat", epsilon=0.02), history=None)
 
     (start, _), (end, _) = inputs
     assert [float(step.norm()) for step in (end - start).split(batch.lengths)] == pytest.approx(
@@ -191,7 +191,7 @@ def test_fat_starts_from_each_rows_last_direction_wherever_it_falls_in_the_batch
 def test_fat_i_reuses_its_perturbation_between_intervals(make_batch, inputs, tmp_path):
     history, passes = PerturbationHistory(tmp_path / "h", dim=32, signs_only=False), []
     for epoch in range(3):
-        fat(make_batch(epoch=epoch, seed=epoch), recipe=Recipe(interval=2), history=history)
+        fat(make_batch(epoch=epoch, seed=epoch), recipe=Recipe(method="fat", interval=2), history=history)
         passes.append(len(inputs))
 
     assert passes == [2, 3, 5]

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from plugat import Classifier, DataError, Example, InputError, Plugin
-from plugat.case import Verdict
 from plugat.review.rule import CLUES
 from plugat_attacks import Settings, evaluate
 from plugat_trainer import Recipe, train
@@ -107,7 +106,7 @@ def test_with_too_few_rows_it_says_why_or_refuses_a_rate_that_was_asked_for(mode
 
     assert plugin.review is None
     assert "needs 150 held-out texts" in plugin.manifest.metrics["review"]["why_not"]
-    with pytest.raises(DataError, match="needs 99 held-out texts that are not NEGATIVE"):
+    with pytest.raises(DataError, match="needs 99 held-out texts that have no harmful label"):
         train(model, varied(600, 0), recipe=Recipe(**QUICK, review_rate=0.01, watch="NEGATIVE"))
     with pytest.raises(InputError, match="guard's doubts"):
         Recipe(review_rate=0.1, repairs=("none",))
@@ -152,10 +151,9 @@ def test_a_model_that_has_seen_the_rows_gets_a_lower_bar():
 
 
 def test_honest_labels_that_a_second_reading_changes_take_at_most_half_of_the_rate():
-    steady = [Verdict(worst_margin=5, threat=9)] * 960
-    changed = [Verdict(worst_margin=-1, threat=threat) for threat in range(1, 41)]
+    threats, is_flipped = np.array([*[9] * 960, *range(1, 41)]), np.arange(1000) >= 960
 
-    least = least_threat(steady + changed, np.ones(1000), 0.02)
+    least = least_threat(threats, is_flipped, np.ones(1000), 0.02)
 
-    assert 8 <= sum(verdict.threat >= least for verdict in changed) <= 10
-    assert least_threat(steady + changed, np.ones(1000), 0.1) == -np.inf
+    assert 8 <= (threats[is_flipped] >= least).sum() <= 10
+    assert least_threat(threats, is_flipped, np.ones(1000), 0.1) == -np.inf

@@ -23,6 +23,7 @@ from plugat_trainer.data.split import DataSplit
 from plugat_trainer.fitting.checkpoints import Checkpoints
 from plugat_trainer.fitting.loop import fit
 from plugat_trainer.measuring.figures import clean_accuracies
+from plugat_trainer.measuring.gate import clean_failures
 from plugat_trainer.methods.catalogue import MethodSetup
 from plugat_trainer.metrics import ModelMetrics
 from plugat_trainer.recipe import CHECKPOINT_SECONDS, WeightsRecipe
@@ -38,14 +39,14 @@ def finetune(
     recipe: WeightsRecipe | None = None,
     columns: Columns | None = None,
     checkpoints: str | Path | None = None,
-    checkpoint_every_s: float = CHECKPOINT_SECONDS["all"],
+    checkpoint_every_s: float | None = None,
     progress: OnProgress = ignore_progress,
     clock: Callable[[], float] = time.monotonic,
 ) -> dict[str, Any]:
     """Train all weights, write the model to `out`, a new or empty folder, and return its held-out figures.
 
     A bare encoder gets a new head, for the source's labels or else the file's. Check the figures' "failed":
-    a model that loses too much clean accuracy is still written. The other options are those of `train`.
+    a model that fails its gate is still written. The other options are those of `train`.
     """
     recipe, columns = recipe or WeightsRecipe(), columns or Columns()
     if not isinstance(recipe, WeightsRecipe):
@@ -74,7 +75,8 @@ def finetune(
             raise DataError(f"Training all weights needs labels, but {split.unlabelled:,} rows have none.")
         folder = Path(checkpoints or stack.enter_context(tempfile.TemporaryDirectory()))
         inputs = json.dumps([examples.digest, base.fingerprint, base.precision, recipe.to_dict()]).encode()
-        saved = Checkpoints(folder, inputs=inputs, every_s=checkpoint_every_s)
+        every_s = CHECKPOINT_SECONDS["all"] if checkpoint_every_s is None else checkpoint_every_s
+        saved = Checkpoints(folder, inputs=inputs, every_s=every_s)
         training = fit(
             weights,
             ALL_METHODS[recipe.method],
@@ -99,10 +101,11 @@ def finetune(
         )
         draft.rename(out)  # it fails if files have appeared there meanwhile
     clean, balanced = clean_accuracies(held_out, split.weights, before=before, after=after)
+    failures = list(clean_failures(held_out, (clean, balanced), recipe.max_clean_drop))
     metrics = ModelMetrics(
-        rows=rows, labels=list(base.labels), training=training, clean=clean, balanced=balanced
+        rows=rows, labels=[*base.labels], training=training, clean=clean, balanced=balanced, failures=failures
     )
-    return metrics.to_dict() | {"failed": metrics.fails_gate(recipe.max_clean_drop)}
+    return metrics.to_dict() | {"failed": bool(failures)}
 
 
 def _require_vacant(out: Path) -> None:

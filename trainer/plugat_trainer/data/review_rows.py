@@ -15,21 +15,18 @@ def chosen_rate(recipe: Recipe, texts: int) -> tuple[float | None, str | None]:
     """The rate to fit, given so many held-out texts that could be reviewed. Or None, and the reason."""
     rate = recipe.review_rate or DEFAULT_REVIEW_RATE
     needed = draws_needed(rate) if recipe.review_rate else math.ceil(REVIEWED_HELD_OUT / rate)
-    return (rate, None) if texts >= needed else (None, _too_few(recipe, rate, needed, texts))
+    if texts >= needed:
+        return rate, None
+    return None, (
+        f"a rate of {100 * rate:g}% needs {needed:,} held-out texts that have no harmful label, but there "
+        f"are {texts:,} (at most a fifth of the data is held out). Add rows, which need no labels, or give a "
+        "higher review rate"
+    )
 
 
 def require_review_rows(task: Task, held_out: LabelCounts, recipe: Recipe) -> None:
     """Refuse a rate that the user asked for and the held-out texts cannot show, before any training."""
-    watched = recipe.watched(task)
-    texts = sum(rows for labels, rows in held_out.items() if watched not in (labels or ()))
+    harmful = set(recipe.harmful(task))
+    texts = sum(rows for labels, rows in held_out.items() if harmful.isdisjoint(labels or ()))
     if recipe.review_rate and (why_not := chosen_rate(recipe, texts)[1]):
         raise DataError(f"No review rule can be fitted: {why_not}.")
-
-
-def _too_few(recipe: Recipe, rate: float, needed: int, texts: int) -> str:
-    which = f" that are not {recipe.watch}" if recipe.watch else ""
-    return (
-        f"a rate of {100 * rate:g}% needs {needed:,} held-out texts{which}, but there are {texts:,} (at "
-        "most a "
-        "fifth of the data is held out). Add rows, which need no labels, or give a higher review rate"
-    )

@@ -1,32 +1,40 @@
-"""The held-out texts that a target false-positive rate needs.
-
-A label's negatives are the labelled texts that do not have it.
-"""
+"""The labels that get a threshold for a target false-positive rate, and the held-out texts that it needs."""
 
 import math
-from collections.abc import Sequence
 
-from plugat.errors import DataError
-from plugat.example import Example, LabelCounts
-from plugat.task import Task
+from plugat.errors import DataError, InputError
+from plugat.example import LabelCounts
+from plugat.task import Labels, Task
 from plugat_attacks.report.statistics import draws_needed
 from plugat_trainer.recipe import Recipe
 
 FALSE_POSITIVES_HELD_OUT = 5  # hold out enough negatives that this many pass the threshold
 
 
-def thresholded_labels(task: Task, recipe: Recipe) -> Sequence[int]:
-    watched = recipe.watched(task)
-    return range(len(task.labels)) if task.multi_label else [1 if watched is None else watched]
+def thresholded_labels(task: Task, recipe: Recipe) -> dict[int, Labels]:
+    """Each label that gets a threshold, with the labels whose false positives that threshold limits.
+
+    A head that gives one label a text can have only one threshold. If several of its labels are harmful,
+    the threshold is the harmless label's: a text that falls short of it gets a harmful one.
+    """
+    harmful, labels = recipe.harmful(task), range(len(task.labels))
+    if task.multi_label:
+        return {label: (label,) for label in labels}
+    if len(harmful) == 1:
+        return {harmful[0]: harmful}
+    if task.kind == "single_logit":
+        return {1: (1,)}
+    if len(harmless := set(labels) - set(harmful)) == 1:
+        return {harmless.pop(): harmful}
+    raise InputError(
+        f"A target false-positive rate needs a label to watch: one of {', '.join(task.labels)}, "
+        "or all of them but one."
+    )
 
 
-def negative_rows(examples: Sequence[Example], label: int) -> list[int]:
-    return [row for row, example in enumerate(examples) if _is_negative(example.labels, label)]
-
-
-def _is_negative(labels: tuple[int, ...] | None, label: int) -> bool:
+def is_negative(labels: Labels | None, positives: Labels) -> bool:
     """Only labelled rows: under the base model's answers, its own false positives would never count."""
-    return labels is not None and label not in labels
+    return labels is not None and set(labels).isdisjoint(positives)
 
 
 def negatives_wanted(recipe: Recipe) -> int:
@@ -38,11 +46,11 @@ def require_negatives(task: Task, held_out: LabelCounts, recipe: Recipe) -> None
     """Refuse a rate that the held-out texts cannot show, before any time is spent on training."""
     if (fpr := recipe.target_fpr) is None:
         return
-    for label in thresholded_labels(task, recipe):
-        count = sum(rows for labels, rows in held_out.items() if _is_negative(labels, label))
+    for positives in thresholded_labels(task, recipe).values():
+        count = sum(rows for labels, rows in held_out.items() if is_negative(labels, positives))
         if count < (needed := draws_needed(fpr)):
             raise DataError(
-                f"A false-positive rate of {fpr:g} needs {needed:,} held-out texts labelled as "
-                f"not {task.labels[label]}, but there are {count:,} (at most a fifth of the data is held "
-                "out). Add labelled data, or raise the rate."
+                f"A false-positive rate of {fpr:g} needs {needed:,} held-out texts labelled as not "
+                f"{' or '.join(task.labels[label] for label in positives)}, but there are {count:,} (at most "
+                "a fifth of the data is held out). Add labelled data, or raise the rate."
             )

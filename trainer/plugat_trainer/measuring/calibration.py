@@ -1,6 +1,7 @@
 """A plugin shifts scores. These put them back on a scale that a user's rules can rely on."""
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -8,14 +9,16 @@ from plugat.plugin import Plugin
 from plugat.task import Floats, Task
 from plugat_attacks.evaluation.figures import threshold_at_fpr
 from plugat_attacks.search.goal import marks
-from plugat_trainer.data.thresholds import negative_rows, thresholded_labels
+from plugat_trainer.data.thresholds import is_negative, thresholded_labels
 from plugat_trainer.run import TrainingRun
 
 TEMPERATURES = np.geomspace(1 / 8, 8, 241)
 
 
 def with_temperature(run: TrainingRun, plugin: Plugin) -> Plugin:
-    if not (plugin.module or plugin.lexicon):  # a guard alone leaves the scores of clean texts as they were
+    """A filter gets none: its clients hold and remove texts at scores that they chose for the base model."""
+    moves_scores = plugin.module or plugin.lexicon  # a guard alone leaves those of clean texts as they were
+    if run.harmful or not moves_scores:
         return plugin
     task, held_out, as_given = run.model.task, run.held_out, run.split.held_out
     # For a row with no label, the scores to come close to are the base model's.
@@ -32,9 +35,14 @@ def with_thresholds(run: TrainingRun, plugin: Plugin) -> Plugin:
         return plugin
     task, thresholds = run.model.task_for(plugin), {}
     odds = task.log_odds(run.held_out.logits(plugin))
-    for label in thresholded_labels(task, run.recipe):
-        rows = negative_rows(run.split.held_out, label)
-        thresholds[task.labels[label]] = threshold_at_fpr(odds[rows, label], fpr, run.held_out.weights[rows])
+    for label, positives in thresholded_labels(task, run.recipe).items():
+        rows = [row for row, e in enumerate(run.split.held_out) if is_negative(e.labels, positives)]
+        weights = run.held_out.weights[rows]
+        if label in positives:
+            threshold = threshold_at_fpr(odds[rows, label], fpr, weights)
+        else:  # it is the harmless label, so the false positives are the texts with its lowest scores
+            threshold = min(1 - threshold_at_fpr(-odds[rows, label], fpr, weights), math.nextafter(1, 0))
+        thresholds[task.labels[label]] = threshold
     return plugin.replace(thresholds=thresholds)
 
 

@@ -151,19 +151,24 @@ def _evasion_accuracy(run: TrainingRun, plugin: Plugin, trained_on: int) -> Evas
     if not (reported := run.held_out_evasions or run.trained_evasions):
         return None
     others = run.trained_evasions[-MAX_EVASIONS_SCORED:] if run.held_out_evasions else []
-    base, now = (_right(run, each, reported + others, "evasions") for each in (None, plugin))
-    # A plugin from another base model has not been serving this one.
-    earlier = run.earlier if run.earlier and not run.earlier.manifest.transferred_from else None
-    missed = ~(_right(run, earlier, reported + others, "evasions") if earlier else base)
+    base, now = (evasions_stopped(run, each, reported + others) for each in (None, plugin))
+    live = run.live_on_this_model
+    missed = ~(evasions_stopped(run, live, reported + others) if live else base)
     before, after = (float(each[: len(reported)].mean()) for each in (base, now))
     return EvasionAccuracy(
         len(reported), before, after, trained_on, int(missed.sum()), int(now[missed].sum())
     )
 
 
-def _right(run: TrainingRun, plugin: Plugin | None, examples: list[Example], stage: str) -> NDArray[np.bool_]:
-    logits = score(run.model, plugin, examples, stage, run.progress)
-    return np.array(correct(run.model.task_for(plugin), logits, examples))
+def evasions_stopped(run: TrainingRun, plugin: Plugin | None, evasions: list[Example]) -> NDArray[np.bool_]:
+    """A harmful text is stopped by any harmful label. Any other text needs exactly its own labels."""
+    answers = run.model.task_for(plugin).decide(score(run.model, plugin, evasions, "evasions", run.progress))
+    return np.array(
+        [
+            run.is_harmful(given) if run.is_harmful(e.labels) else set(given) == set(e.labels or ())
+            for given, e in zip(answers, evasions, strict=True)
+        ]
+    )
 
 
 def _must_pass(run: TrainingRun, plugin: Plugin) -> MustPass | None:
@@ -181,17 +186,18 @@ def _must_pass(run: TrainingRun, plugin: Plugin) -> MustPass | None:
         for index, (example, given) in enumerate(zip(examples, answers, strict=True))
         if set(given) != set(example.labels or ())
     ]
-    before = float(_right(run, None, examples, "must-pass rows").mean())
+    base_logits = score(run.model, None, examples, "must-pass rows", run.progress)
+    before = float(np.mean(correct(run.model.task, base_logits, examples)))
     return MustPass(len(examples), before, 1 - len(failing) / len(examples), failing)
 
 
 def _watched_rates(run: TrainingRun, plugin: Plugin) -> WatchedRates | None:
     model, held_out = run.model, run.held_out
-    if (watched := run.recipe.watched(model.task)) is None:
+    if not run.harmful:
         return None
     answers = model.task.decide(held_out.base_logits), model.task_for(plugin).decide(held_out.logits(plugin))
-    given = np.array([[watched in labels for labels in each] for each in answers])
-    has_label = np.array([watched in (example.labels or ()) for example in held_out.examples])
+    given = np.array([[run.is_harmful(labels) for labels in each] for each in answers])
+    has_label = np.array([run.is_harmful(example.labels) for example in held_out.examples])
 
     def rate(rows: NDArray[np.bool_]) -> Accuracy | None:
         if not rows.any():

@@ -1,10 +1,12 @@
 """The gate: the reasons why a plugin should not go live. Each is a sentence for the user."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from plugat.example import Example
 from plugat_trainer.data.split import class_of
-from plugat_trainer.metrics import EvasionAccuracy, PluginMetrics, TrickFigures
+from plugat_trainer.metrics import CleanAccuracy, EvasionAccuracy, PluginMetrics, TrickFigures
 from plugat_trainer.recipe import Recipe
 from plugat_trainer.run import TrainingRun
 
@@ -13,29 +15,57 @@ MIN_TEXTS_OF_A_LABEL = 5  # two labels must have this many of them
 MIN_MISSED = 3  # with fewer evasions left to fix, fixing none says little
 # A model that flags many honest texts as they are may flag this much more of them in disguise.
 MORE_FLAGGED = 0.03
+# Of the texts that an earlier fix was for, a new version may get this share fewer right, rounded up.
+LOST_SHARE = 0.02
+MIN_TEXTS_TO_LOSE_ONE = 10
+_ADVICE = "Train a module for longer, or add more evasions."
 
 
 def failures(run: TrainingRun, metrics: PluginMetrics) -> list[str]:
     """Empty if the plugin passes."""
-    recipe, found = run.recipe, list[str]()
-    if recipe.max_clean_drop < 100:
-        found += _too_little_data(run)
-    if metrics.fails_gate(recipe.max_clean_drop):
-        found.append(
-            f"The plugin loses more than {recipe.max_clean_drop:g} points of clean accuracy. Do not trust "
-            "its figures under attack: a model that gives every text one label looks robust."
-        )
+    recipe, accuracies = run.recipe, (metrics.clean, metrics.balanced)
+    found = list(clean_failures(run.held_out.examples, accuracies, recipe.max_clean_drop))
     if metrics.evasions:
         found += _evasions_not_fixed(metrics.evasions, recipe.min_fixed / 100)
     for number, trick in enumerate(metrics.tricks or (), 1):
         found += _trick_not_handled(number, trick, recipe)
     if metrics.must_pass and (wrong := metrics.must_pass.failing):
         found.append(f"It gets {len(wrong):,} of the {metrics.must_pass.texts:,} must-pass rows wrong.")
-    return found
+    return [*found, *_worse_than_live(run, metrics)]
 
 
-def _too_little_data(run: TrainingRun) -> Iterator[str]:
-    examples = run.held_out.examples
+def clean_failures(
+    held_out: Sequence[Example], accuracies: Sequence[CleanAccuracy], max_clean_drop: float
+) -> Iterator[str]:
+    """The checks of clean accuracy, which are all that a fine-tuned model meets."""
+    if max_clean_drop < 100:
+        yield from _too_little_data(held_out)
+    if any(100 * each.least_drop > max_clean_drop for each in accuracies):
+        yield (
+            f"It loses more than {max_clean_drop:g} points of clean accuracy. Do not trust its figures under "
+            "attack: a model that gives every text one label looks robust."
+        )
+
+
+def _worse_than_live(run: TrainingRun, metrics: PluginMetrics) -> Iterator[str]:
+    recipe = run.recipe
+    why_no_review = metrics.review and metrics.review.why_not
+    if run.live and run.live.review and why_no_review and recipe.repairs != ():
+        yield f"The plugin that it replaces has a review rule, and it has none: {why_no_review}."
+    for name, figure in (metrics.live or {}).items():
+        if isinstance(figure, CleanAccuracy):
+            is_worse = 100 * figure.least_drop > recipe.max_clean_drop
+        else:
+            allowed = math.ceil(LOST_SHARE * figure.texts) if figure.texts >= MIN_TEXTS_TO_LOSE_ONE else 0
+            is_worse = recipe.min_fixed > 0 and round((figure.before - figure.after) * figure.texts) > allowed
+        if is_worse:
+            yield (
+                f"It is worse than the plugin that it replaces ({name}): {figure.after:.0%} of "
+                f"{figure.texts:,} texts are right, where {figure.before:.0%} were."
+            )
+
+
+def _too_little_data(examples: Sequence[Example]) -> Iterator[str]:
     sizes = Counter(map(class_of, examples))
     advice = "Add ordinary rows of every label to the data; a fifth of them is held out, up to the holdout."
     if len(sizes) == 1:
@@ -50,28 +80,26 @@ def _too_little_data(run: TrainingRun) -> Iterator[str]:
 
 
 def _trick_not_handled(number: int, trick: TrickFigures, recipe: Recipe) -> Iterator[str]:
-    advice = "Train a module for longer, or add more evasions."
     caught, flagged = trick.caught, trick.flagged
     if caught and 100 * caught.after < recipe.min_caught * caught.undisguised - 1e-9:
         yield (
             f"The fix did not work: it catches {caught.after:.0%} of the {trick.label} texts that wear trick "
-            f"{number}, and {caught.undisguised:.0%} of the same texts undisguised. {advice}"
+            f"{number}, and {caught.undisguised:.0%} of the same texts undisguised. {_ADVICE}"
         )
     if flagged and flagged.after > max(recipe.max_flagged / 100, flagged.undisguised + MORE_FLAGGED) + 1e-9:
         yield (
-            f"Honest users would pay for the fix: it gives {trick.label} to {flagged.after:.1%} of the other "
-            f"texts that wear trick {number}, and to {flagged.undisguised:.1%} of them undisguised. {advice}"
+            f"Honest users would pay for the fix: it flags {flagged.after:.1%} of the other "
+            f"texts that wear trick {number}, and {flagged.undisguised:.1%} of them undisguised. {_ADVICE}"
         )
 
 
 def _evasions_not_fixed(evasions: EvasionAccuracy, least: float) -> Iterator[str]:
-    advice = "Train a module for longer, or add more evasions."
     if evasions.after < least:
         right = round(evasions.after * evasions.texts)
-        yield f"The fix did not work: it gets {right:,} of {evasions.texts:,} evasions right. {advice}"
+        yield f"The fix did not work: it gets {right:,} of {evasions.texts:,} evasions right. {_ADVICE}"
     # A file can be mostly of rows that were right already, which would hide that the new ones are not.
     elif evasions.missed >= MIN_MISSED and evasions.fixed < least / 2 * evasions.missed:
         yield (
             f"The fix did not work: of the {evasions.missed:,} evasions that got through before, it stops "
-            f"{evasions.fixed:,}. {advice}"
+            f"{evasions.fixed:,}. {_ADVICE}"
         )

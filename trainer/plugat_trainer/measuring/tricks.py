@@ -23,7 +23,7 @@ _STAGE = "held-out texts in disguise"
 
 @dataclass(frozen=True)
 class _Sample:
-    label: int  # the one that evaders hide
+    labels: set[int]  # those that evaders hide
     rows: list[int]  # among the held-out rows
     has_label: NDArray[np.bool_]
 
@@ -32,7 +32,8 @@ class _Sample:
         return [wearing(run.held_out.examples[row], trick, rng) for row in self.rows]
 
     def given(self, run: TrainingRun, plugin: Plugin | None, logits: Floats) -> NDArray[np.bool_]:
-        return np.array([self.label in labels for labels in run.model.task_for(plugin).decide(logits)])
+        answers = run.model.task_for(plugin).decide(logits)
+        return np.array([not self.labels.isdisjoint(labels) for labels in answers])
 
 
 def tricks_of(plugin: Plugin | None) -> tuple[Trick, ...]:
@@ -47,6 +48,7 @@ def trick_figures(run: TrainingRun, plugin: Plugin) -> list[TrickFigures] | None
     if not (tricks := tricks_of(plugin)):
         return None
     sample, figures = _sample(run), []
+    label = run.model.labels[min(sample.labels)] if len(sample.labels) == 1 else "harmful"
     undisguised = sample.given(run, plugin, run.held_out.logits(plugin)[sample.rows])
     for trick in tricks:
         examples = sample.wearing(run, trick)
@@ -60,7 +62,7 @@ def trick_figures(run: TrainingRun, plugin: Plugin) -> list[TrickFigures] | None
             for side in (sample.has_label, ~sample.has_label)
         )
         is_new = trick in new_tricks(run, plugin)
-        figures.append(TrickFigures(describe(trick), is_new, run.model.labels[sample.label], caught, flagged))
+        figures.append(TrickFigures(describe(trick), is_new, label, caught, flagged))
     return figures
 
 
@@ -68,28 +70,31 @@ def disguised_accuracy(run: TrainingRun, plugin: Plugin) -> float | None:
     """Under the newest trick, with both sides counting equally."""
     if not (tricks := tricks_of(plugin)):
         return None
+    right, has_label = right_in_disguise(run, plugin, tricks[-1])
+    return float(np.mean([right[side].mean() for side in (has_label, ~has_label) if side.any()]))
+
+
+def right_in_disguise(
+    run: TrainingRun, plugin: Plugin, trick: Trick
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """For a sample of held-out texts that wear the trick: which are right, and which have a hidden label."""
     sample = _sample(run)
-    logits = score(run.model, plugin, sample.wearing(run, tricks[-1]), _STAGE, run.progress)
-    right = sample.given(run, plugin, logits) == sample.has_label
-    return float(
-        np.mean([right[side].mean() for side in (sample.has_label, ~sample.has_label) if side.any()])
-    )
+    logits = score(run.model, plugin, sample.wearing(run, trick), _STAGE, run.progress)
+    return sample.given(run, plugin, logits) == sample.has_label, sample.has_label
 
 
 def _sample(run: TrainingRun) -> _Sample:
-    label = _hidden_label(run)
-    has_label = np.array([label in (example.labels or ()) for example in run.held_out.examples])
+    labels = set(run.harmful or [_hidden_label(run)])
+    has_label = np.array([not labels.isdisjoint(example.labels or ()) for example in run.held_out.examples])
     # The held-out rows are in order of class, and the honest side may have many classes.
     order = np.random.default_rng(run.recipe.seed).permutation(len(has_label))
     rows = np.concatenate([order[side[order]][:MAX_TEXTS] for side in (has_label, ~has_label)])
-    return _Sample(label, rows.tolist(), has_label[rows])
+    return _Sample(labels, rows.tolist(), has_label[rows])
 
 
 def _hidden_label(run: TrainingRun) -> int:
-    """The watched label, or else that of most evasions, or the earlier plugin's, or the data's rarest."""
+    """Where no label is harmful: that of most evasions, or the earlier plugin's, or the data's rarest."""
     task = run.model.task
-    if (watched := run.recipe.watched(task)) is not None:
-        return watched
     if counts := Counter(label for example in run.studied_evasions for label in example.labels or ()):
         return counts.most_common(1)[0][0]
     for figures in run.earlier.manifest.metrics.get("tricks", ()) if run.earlier else ():

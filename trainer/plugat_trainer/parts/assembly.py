@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,36 +27,50 @@ CONTROL_TOKEN_SHARE = 0.05  # of the rows
 MIN_FITTED_WINDOW = 32
 
 
-def inherit(recipe: Recipe, earlier: Plugin, model: Classifier) -> Recipe:
-    """The recipe, with an earlier plugin's settings wherever it gives none."""
-    model.check(earlier)
-    old = earlier.manifest
-    if old.transferred_from and old.recipe.get("watch") and not (old.watch or recipe.watch):
+def complete_recipe(recipe: Recipe, model: Classifier, earlier: Plugin | None) -> Recipe:
+    """The recipe as a run uses it: with a method, and with an earlier plugin's settings where it has none."""
+    if not model.runs_modules and recipe.method not in (None, "none"):
         raise InputError(
-            f"The earlier plugin watches {old.recipe['watch']}, which this model does not have. "
-            f"Name the label to watch: one of {', '.join(model.labels)}."
+            f"The method {recipe.method} trains a module, which needs plugat's own encoder. {model.name!r} "
+            "runs in transformers. Leave the method out, to train a guard and review."
         )
-    if earlier.module is not None:
-        shape = earlier.module.shape
-        for name, size in shape.items():
+    recipe = dataclasses.replace(recipe, method=recipe.method or ("edit" if model.runs_modules else "none"))
+    if earlier is None:
+        return recipe
+    model.check(earlier)
+    old = Recipe.read(earlier.manifest.recipe)
+    inherited: dict[str, Any] = {}
+    if earlier.module is not None and recipe.method != "none":
+        for name, size in earlier.module.shape.items():
             if getattr(recipe, name) not in (None, size):
                 raise InputError(f"The earlier plugin's module has {name} {size}, which cannot be changed.")
-        recipe = dataclasses.replace(
-            recipe, tokens=shape["tokens"], prefixes=shape["prefixes"], rank=shape["rank"]
-        )
-    if recipe.repairs is None:
-        recipe = dataclasses.replace(recipe, repairs=_inherited_repairs(earlier.guard, recipe))
-    if recipe.review_rate is None and recipe.repairs != ():
-        recipe = dataclasses.replace(recipe, review_rate=old.recipe.get("review_rate"))
-    had_thresholds = old.thresholds or old.transferred_from  # a transfer drops them, but not their rate
+            inherited[name] = size
+    repairs = _inherited_repairs(earlier.guard, recipe) if recipe.repairs is None else recipe.repairs
+    if recipe.review_rate is None and repairs != ():
+        inherited["review_rate"] = old.review_rate
+    if recipe.watch is None:
+        inherited["watch"] = _inherited_watch(earlier.manifest, old, model)
     return dataclasses.replace(
         recipe,
+        repairs=repairs,
         language=recipe.language or (earlier.guard.languages if earlier.guard else ()),
-        watch=recipe.watch or ((old.watch and model.labels[old.labels.index(old.watch[0])]) or None),
-        window_tokens=recipe.window_tokens or old.window_tokens,
-        target_fpr=recipe.target_fpr or (old.recipe.get("target_fpr") if had_thresholds else None),
-        protect=tuple(dict.fromkeys([*old.recipe.get("protect", ()), *recipe.protect])),
+        window_tokens=recipe.window_tokens or earlier.manifest.window_tokens,
+        target_fpr=recipe.target_fpr or old.target_fpr,
+        protect=(*old.protect, *recipe.protect),
+        **inherited,
     )
+
+
+def _inherited_watch(manifest: Manifest, old: Recipe, model: Classifier) -> tuple[str, ...] | None:
+    labels = [manifest.labels.index(name) for name in manifest.watch or ()]
+    if manifest.transferred_from and old.watch is None:  # nobody chose them, and this model may have more
+        labels += model.policy(None).harmful
+    elif manifest.transferred_from and old.watch and len(labels) < len(old.watch):
+        raise InputError(
+            f"The earlier plugin watches {', '.join(old.watch)}, which this model does not have in full. "
+            f"Name the labels to watch, from {', '.join(model.labels)}."
+        )
+    return tuple(model.labels[label] for label in labels) or manifest.watch
 
 
 def assemble(
@@ -95,11 +110,11 @@ def assemble(
             frequencies={word: count / total for word, count in counts.items()},
         )
 
-    watch = None if (index := recipe.watched(model.task)) is None else model.labels[index]
+    watch = tuple(model.labels[label] for label in recipe.harmful(model.task))
     manifest = Manifest(
         model.base,
         model.labels,
-        watch=(watch,) if watch else None,
+        watch=None if recipe.watch is None and not watch else watch,
         window_tokens=recipe.window_tokens or (_fitted_window(model, dataset.held_out) if watch else None),
         recipe=recipe.to_dict(),
         attacks_seen=tuple(sorted(seen)),
@@ -115,7 +130,7 @@ def _inherited_repairs(guard: Guard | None, recipe: Recipe) -> tuple[str, ...] |
 
 
 def _keeps_guard(earlier: Plugin, recipe: Recipe, lexicon: Lexicon | None) -> bool:
-    guard, protected = earlier.guard, set(earlier.manifest.recipe.get("protect", ()))
+    guard, protected = earlier.guard, set(Recipe.read(earlier.manifest.recipe).protect)
     is_same = guard and (guard.repairs, guard.languages) == (recipe.repairs, recipe.language)
     return bool(is_same) and set(recipe.protect) == protected and lexicon in (earlier.lexicon, None)
 
