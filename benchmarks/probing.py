@@ -23,7 +23,6 @@ from plugat.task import Task
 from plugat_attacks import Settings, evaluate
 from plugat_attacks.victims.stateful import StatefulVictim
 from plugat_attacks.victims.victim import Query
-from plugat_service.serving.policy import watched_label
 from plugat_service.serving.probing import ProbingDetector, Verdict
 from plugat_service.serving.probing.memory import Outcome, Sighting
 
@@ -73,7 +72,7 @@ def main() -> None:
     arguments = parser.parse_args()
     model = Classifier.load(arguments.model, precision=arguments.precision)
     plugin = Plugin.load(arguments.plugin)
-    if (watched := watched_label(model.task, plugin, None)) is None:
+    if (watched := next(iter(model.policy(plugin).harmful_names), None)) is None:
         parser.error("The plugin watches no label.")
 
     def judged(name: str) -> list[Row]:

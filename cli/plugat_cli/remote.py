@@ -1,8 +1,13 @@
 """`plugat plugins`, `datasets` and `reviews`: manage a running service. Each prints the service's JSON."""
 
+import csv
+import io
 import json
+import os
+import re
 import warnings
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,6 +16,10 @@ from plugat.files import write_atomically
 from plugat_cli.options import FILE, Finite
 from plugat_cli.remote_client import Remote, remote_options, show
 from plugat_cli.remote_jobs import jobs
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+# Where a spreadsheet would see a formula begin. In some languages it splits a line at semicolons.
+_FORMULA = re.compile(r"(?:^|(?<=;))(?=[\s\"]*[-+=@])")
 
 note_option = click.option("--note", help="A note to keep in the history.")
 
@@ -108,13 +117,11 @@ def rollout(
 def rollback(*, remote: Remote, name: str, without: int | None, dry_run: bool, note: str | None) -> None:
     """Go back to the rollout before this one."""
     seen = remote.call("GET", "plugins", name)
-    plan = next((each for each in seen.get("rollbacks", ()) if each["without"] == without), None)
+    plan = next((each for each in seen["rollbacks"] if each["without"] == without), None)
     for number in plan["failed_gate"] if plan else ():
         warnings.warn(f"This rollback gives callers to {name}@{number}, which failed its gate.", stacklevel=1)
     if not dry_run:
-        body = {"note": note, "revision": seen.get("revision")} | (
-            {} if without is None else {"without": without}
-        )
+        body = {"note": note, "revision": seen["revision"], "without": without}
         show(remote.call("POST", "plugins", name, "rollback", json=body)["rollout"])
     elif plan:
         show(plan["rollout"])
@@ -190,9 +197,35 @@ def show_reviews(*, remote: Remote, name: str) -> None:
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
 @remote_options
 def export(*, remote: Remote, name: str | None, out: Path) -> None:
-    """Save the verdicts as JSON Lines, which `plugat train` reads. The copy does not expire."""
+    """Save the verdicts as .jsonl, .csv or .tsv, which `plugat train` reads. The copy does not expire.
+
+    In a table, a text that would be taken for a formula gets an apostrophe before it.
+    """
+    suffix = out.suffix.lower()
+    if suffix not in (*_SEPARATORS, ".jsonl", ".ndjson", ".json"):
+        raise InputError("--out must end in .jsonl, .csv or .tsv.")
     rows = remote.call("GET", "feedback", params={"name": name})["verdicts"]
-    write_atomically(out, "".join(json.dumps(row) + "\n" for row in rows).encode())
+    if suffix in _SEPARATORS:
+        content = _table(rows, _SEPARATORS[suffix]).encode("utf-8-sig")  # Excel needs the mark
+    else:
+        content = "".join(json.dumps(row) + "\n" for row in rows).encode()
+    usual = os.umask(0o077)  # they are users' texts, so only the file's owner may read them
+    try:
+        write_atomically(out, content)
+    finally:
+        os.umask(usual)
+
+
+def _table(verdicts: list[dict[str, Any]], separator: str) -> str:
+    table = io.StringIO()
+    writer = csv.writer(table, delimiter=separator, quoting=csv.QUOTE_ALL)
+    writer.writerow(["text", "text_pair", "labels", "must_pass", "name", "at", "id"])
+    for row in verdicts:
+        texts = [_FORMULA.sub("'", text or "") for text in (row["text"], row["text_pair"])]
+        writer.writerow(
+            [*texts, json.dumps(row["labels"]), row["must_pass"], row["name"], row["at"], row["id"]]
+        )
+    return table.getvalue()
 
 
 @reviews.command()

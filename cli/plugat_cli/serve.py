@@ -6,30 +6,63 @@ from typing import Any
 import click
 
 from plugat.source import ModelSource
+from plugat_cli.help import GroupedCommand
 from plugat_cli.options import FILE, STORE, Finite, declared_options, model_options, option
-from plugat_service.config import Config, Limits, Protection, Retention, WorkerConfig
+from plugat_service.config import CALLERS, KEPT_TEXTS, Config, Limits, Protection, Retention, WorkerConfig
 
 REDIS_HELP = "Such as redis://:PASSWORD@HOST:6379/0."
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @model_options()
 @option("--plugin", "plugins", type=FILE, multiple=True, help="Served under its file's name. Repeatable.")
-@option("--force", is_flag=True, help="Serve a --plugin that failed its gate.")
-@option("--default-plugin", metavar="NAME", help="For callers that send no plugin_id.")
-@option("--store", metavar=STORE, help="Keeps plugins, data sets and jobs.  [default: a temporary folder]")
-@option("--keep-jobs-days", type=Finite(0, 36_500), help="Then delete a finished job.  [default: for ever]")
+@option("--force", is_flag=True, help="Serve a --plugin that failed its gate.", group="Jobs and plugins")
+@option(
+    "--default-plugin",
+    metavar="NAME",
+    help="For callers that send no plugin_id.  [default: the first to go live]",
+)
+@option(
+    "--store",
+    metavar=STORE,
+    help="Keeps plugins, data sets and jobs.  [default: one for the model, in your data directory]",
+)
+@option(
+    "--keep-jobs-days",
+    type=Finite(0, 36_500),
+    help="Then delete a finished job.  [default: for ever]",
+    group=KEPT_TEXTS,
+)
 @option("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in.")
 @option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes any free one.")
-@option("--redis-url", metavar="URL", help=f"Leave jobs to `plugat worker`s. {REDIS_HELP}")
-@option("--admin-key", metavar="KEY", help="Best set as PLUGAT_ADMIN_KEY.  [default: admin-key in the store]")
+@option(
+    "--redis-url",
+    metavar="URL",
+    help=f"Leave jobs to `plugat worker`s. {REDIS_HELP}",
+    group="Jobs and plugins",
+)
+@option(
+    "--admin-key",
+    metavar="KEY",
+    help="Best set as PLUGAT_ADMIN_KEY.  [default: admin-key in the store]",
+    group=CALLERS,
+)
 @option("--predict-key", metavar="KEY", help="Closes /predict too. Best set as PLUGAT_PREDICT_KEY.")
-@option("--moderator-key", metavar="KEY", help="Opens only Review. Best set as PLUGAT_MODERATOR_KEY.")
-@option("--hide-scores", is_flag=True, help="Without the admin key, callers get only labels and review.")
+@option(
+    "--moderator-key",
+    metavar="KEY",
+    help="Opens only Review. Best set as PLUGAT_MODERATOR_KEY.",
+    group=CALLERS,
+)
+@option(
+    "--hide-scores",
+    is_flag=True,
+    help="Without the admin key, callers get only labels, review and bands of scores.",
+)
 @declared_options(Protection, "protection")
 @declared_options(Retention, "retention")
-@declared_options(Limits, "limits")
-@declared_options(WorkerConfig, "worker")
+@declared_options(Limits, "limits", group="Limits")
+@declared_options(WorkerConfig, "worker", group="Jobs and plugins")
 def serve(*, host: str, port: int, **config: Any) -> None:
     """Serve a model and its plugins over HTTP."""
     from plugat_service import server

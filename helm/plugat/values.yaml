@@ -17,11 +17,14 @@ existingSecret: ""
 secrets:
   PLUGAT_ADMIN_KEY: "" # required
   PLUGAT_REDIS_URL: "" # required
-  PLUGAT_PREDICT_KEY: ""
+  PLUGAT_PREDICT_KEY: "" # without it, the chart makes one
   PLUGAT_MODERATOR_KEY: ""
   AWS_ACCESS_KEY_ID: "" # leave both out if the service account has a role
   AWS_SECRET_ACCESS_KEY: ""
   HF_TOKEN: ""
+
+# True lets anyone who can reach the service predict, unless you give a PLUGAT_PREDICT_KEY.
+openPredictions: false
 
 serviceAccount:
   annotations: {}
@@ -43,8 +46,9 @@ api:
   replicas: 2
   env:
     PLUGAT_KEEP_JOBS_DAYS: 90
+    # PLUGAT_DEFAULT_PLUGIN: spam # until it is live, requests are refused and never get the base model
     # PLUGAT_CAPTURE_DAYS: 7 # keep the texts that are sent to review, for moderators
-    # PLUGAT_REVIEW_AS_WATCHED: true # or with no moderators, give them the watched label
+    # PLUGAT_REVIEW_AS_WATCHED: true # or with no moderators, flag them all
     # PLUGAT_PROBING: true
     # PLUGAT_PIN_PLUGIN: true
   leaveSeconds: 5 # how long a pod that is ending still takes requests, while the cluster stops sending them

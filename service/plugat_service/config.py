@@ -10,6 +10,7 @@ from plugat.source import ModelSource
 
 MB = 2**20
 FEEDBACK_DAYS = 30  # how long /feedback keeps a text, unless an option says
+CALLERS, KEPT_TEXTS = "Callers", "What is kept"  # headings in `serve --help-all`
 
 
 @dataclass(frozen=True)
@@ -59,18 +60,27 @@ class Protection:
     """What callers may choose, and what is made of the model's answers."""
 
     pin_plugin: bool = option(
-        False, "Without the admin key, callers cannot choose base, a version, truncate or watch."
+        False,
+        "Without the admin key, callers cannot choose base, any version, truncate or watch.",
+        group=CALLERS,
+    )
+    allow_any_version: bool = option(
+        False,
+        "Callers without the admin key can choose base, or a version of a filter that is not live.",
+        group=CALLERS,
     )
     review_passes: bool = option(False, "Do not flag a held text for clients that have no third answer.")
-    review_as_watched: bool = option(False, "Give the watched label to every text that is sent to review.")
+    review_as_watched: bool = option(False, "Flag every held text, for every client.", group=CALLERS)
     label_map: tuple[str, ...] = option(
         (),
         "A harmful label, and its names in the moderation protocols. Repeatable.",
         metavar="LABEL[=NAME,…]",
     )
     probing: bool = option(False, "Send a text to review if it ends a chain of stopped near-copies.")
-    probing_minutes: float = option(60.0, "How long --probing remembers a text's hashes.", 0.01, 43_200)
-    probing_mb: int = option(64, "The memory that --probing may use.", 1, 16_384)
+    probing_minutes: float = option(
+        60.0, "How long --probing remembers a text's hashes.", 0.01, 43_200, group=CALLERS
+    )
+    probing_mb: int = option(64, "The memory that --probing may use.", 1, 16_384, group=CALLERS)
 
     def __post_init__(self) -> None:
         check_options(self)
@@ -88,9 +98,14 @@ class Retention:
         f"Keep a text that has a verdict this long. By default --capture-days, or else {FEEDBACK_DAYS}.",
         1e-6,
         3650,
+        group=KEPT_TEXTS,
     )
     capture_mb: int = option(
-        40, "Room for texts that wait, and as much again for verdicts. A text takes 4 KB or more.", 1, 400
+        40,
+        "Room for texts that wait, and as much again for verdicts. A text takes 4 KB or more.",
+        1,
+        400,
+        group=KEPT_TEXTS,
     )
 
     def __post_init__(self) -> None:
@@ -110,7 +125,7 @@ class Config:
     """Everything that `serve` needs."""
 
     source: ModelSource
-    store: str | Path | None = None  # a folder or an s3:// URL; None for a temporary folder
+    store: str | Path | None = None  # a folder or an s3:// URL; None for the base model's own folder
     keep_jobs_days: float | None = None
     plugins: tuple[Path, ...] = ()
     force: bool = False

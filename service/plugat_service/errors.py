@@ -49,6 +49,10 @@ class DamagedError(UnavailableError):
     """Something in the store is missing or altered, or was written by a later release."""
 
 
+class NoDefaultError(UnavailableError):
+    """--default-plugin names a plugin that has nothing live yet."""
+
+
 class StoreError(UnavailableError):
     """The store could not be read or written."""
 

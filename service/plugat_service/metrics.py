@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from plugat_service.traffic import Answers, Comparison, TrafficCounts
+from plugat_service.traffic import AnswerCounts, Comparison, TrafficCounts
 
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 # Read before and after a request, these would tell a caller what --hide-scores keeps out of the answer.
@@ -79,7 +79,7 @@ def _counter(name: str, description: str, *labels: str) -> CounterMetricFamily:
     return CounterMetricFamily(f"plugat_{name}", description, labels=["plugin_id", *labels])
 
 
-def _answer_metrics(answers: dict[str, Answers]) -> list[Metric]:
+def _answer_metrics(answers: dict[str, AnswerCounts]) -> list[Metric]:
     predictions = _counter("predictions", "Texts answered.")
     reviews = _counter("reviews", "Texts sent to review.")
     labels = _counter("labels", "Labels given.", "label")

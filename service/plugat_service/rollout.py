@@ -35,6 +35,11 @@ def split_id(plugin_id: str) -> tuple[str, int | None]:
     return name, int(number) if number else None
 
 
+def traffic_id(name: str, target: VersionOrBase) -> str:
+    """`reviews@3`; `reviews@base` where a rollout chose the base model; `base` where no plugin did."""
+    return BASE if name == BASE else f"{name}@{target}"
+
+
 class Canary(BaseModel):
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid")
 

@@ -46,6 +46,7 @@ def serve(config: Config, *, host: str, port: int) -> None:
             url=f"http://{address}:{listener.getsockname()[1]}",
             model=service.model.name,
             plugins=service.registry.names(),
+            store=service.store.location,
             admin_key_file=None if config.admin_key else f"{service.store.location}/admin-key",
         )
         uvicorn.Server(settings).run([listener])

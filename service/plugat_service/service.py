@@ -1,9 +1,8 @@
 """The parts of a running service, put together, and the operations that need the model."""
 
 import logging
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,39 +10,45 @@ import plugat
 from plugat.errors import IncompatiblePluginError, InputError, PluginError
 from plugat.policy import Policy
 from plugat_service.config import MB, Config
-from plugat_service.errors import ConflictError, StoreError, UnavailableError
+from plugat_service.errors import ConflictError, NotFoundError, StoreError, UnavailableError
 from plugat_service.jobs.jobs import Jobs
+from plugat_service.jobs.queue import JobQueue
 from plugat_service.jobs.submission import Submitter
 from plugat_service.jobs.supervisor import Supervisor
 from plugat_service.logs import log
 from plugat_service.metrics import Metrics
 from plugat_service.moderation.capturing import Capturer
-from plugat_service.moderation.marking import Marker
 from plugat_service.moderation.queue import ReviewQueue
 from plugat_service.moderation.records import Records
-from plugat_service.rollout import BASE, Rollout, check_name
+from plugat_service.rollout import BASE, Rollout, check_name, split_id
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.plugin_cache import PluginCache
 from plugat_service.serving.predictor import Predictor
+from plugat_service.serving.probing import ProbingDetector
 from plugat_service.serving.probing.sharing import open_detector
 from plugat_service.serving.readiness import Readiness
+from plugat_service.serving.routing import Router
 from plugat_service.serving.scheduler import Scheduler
 from plugat_service.storage.datasets import Datasets
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.revisions import PluginHistory, Revision, Version
-from plugat_service.storage.store import Store
+from plugat_service.storage.store import Store, default_location
 from plugat_service.subprocesses import FileReaders
 from plugat_service.threads import repeating, without_helpers
 
 if TYPE_CHECKING:
     from plugat import Classifier, Plugin
-    from plugat_service.jobs.queue import JobQueue
 
 _FOLLOW_EVERY_S = 0.5
+_FROM_FILE = "serve --plugin"  # the note on a revision that the command line made
 
 
 class Service:
-    def __init__(self, config: Config, store: Store, model: "Classifier") -> None:
+    """It is whole once it is constructed. `running` starts its background work."""
+
+    def __init__(
+        self, config: Config, store: Store, model: "Classifier", detector: ProbingDetector | None
+    ) -> None:
         self.config, self.store, self.model = config, store, model
         self.admin_key = config.admin_key or store.admin_key()
         self.registry = Registry(store, model.fingerprint)
@@ -53,7 +58,7 @@ class Service:
             store, self.jobs, self.registry, self.datasets, model, runs_jobs=not config.redis_url
         )
         self.readers = FileReaders(config)
-        self.queue: JobQueue | None = None
+        self.queue = JobQueue(config.redis_url, store, self.jobs) if config.redis_url else None
         self.metrics = Metrics()
         self.cache = PluginCache(model, self.registry, max_bytes=config.limits.plugin_cache_mb * MB)
         self.readiness = Readiness(self.registry, self.cache)
@@ -66,17 +71,53 @@ class Service:
             max_batch_tokens=self.max_batch_tokens,
             max_queue_tokens=config.limits.max_queue_tokens,
         )
-        self.predictor = Predictor(
-            config, model.task, self.registry, self.cache, self.scheduler, self.metrics
-        )
         self.records = Records(store, config.retention)
         self.reviews = ReviewQueue(self.records, self.metrics)
-        self.marker = Marker(model, lambda plugin_id: self.plugin(plugin_id)[1])
+        days = config.retention.capture_days
+        self._capturer = Capturer(self.records, self.metrics, days=days) if days else None
+        default = config.default_plugin
+        if config.plugins and not (default or config.store):
+            default = config.plugins[0].stem  # or a file that was tried yesterday would still be the default
+        self.router = Router(self.registry, self.cache, default=default)
+        self.predictor = Predictor(
+            config,
+            model.task,
+            self.router,
+            self.scheduler,
+            self.metrics.traffic,
+            detector=detector,
+            capturer=self._capturer,
+        )
+        self.registry.follow()
+        self.started_with_live_plugin = any(self.registry.known(n).is_live for n in self.registry.names())
         gauge = self.metrics.gauge
         gauge("queue_tokens", "Tokens that wait for the model.", lambda: self.scheduler.lanes.waiting_tokens)
         gauge("cached_plugins", "Plugins in memory.", lambda: len(self.cache))
         gauge("cached_plugin_bytes", "The size of their files.", lambda: self.cache.bytes)
         gauge("unfinished_jobs", "Jobs queued or running.", lambda: len(self.jobs.open_ids))
+        if queue := self.queue:
+            gauge("redis_up", "1 if Redis answers.", lambda: bool(queue.connected))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        worker = self.config.worker
+        with ExitStack() as stack:
+            stack.callback(self.scheduler.close)
+            self._warm_up()
+            stack.enter_context(repeating(self.registry.follow, every_s=_FOLLOW_EVERY_S))
+            stack.enter_context(repeating(self.readiness.reasons, every_s=_FOLLOW_EVERY_S))
+            stack.enter_context(repeating(self.cache.drop_deleted, every_s=1))
+            stack.enter_context(repeating(self.jobs.refresh, every_s=worker.beat_s))
+            stack.enter_context(repeating(self.tidy, every_s=3600))
+            stack.enter_context(repeating(self.records.expire, every_s=1))
+            if self._capturer:
+                stack.enter_context(self._capturer.running())
+            if self.queue:
+                stack.enter_context(self.queue.kept_in_line(every_s=worker.beat_s))
+            else:
+                supervisor = Supervisor(self.store, self.config.source, worker)
+                stack.enter_context(supervisor.running_jobs(self.jobs, base=self.model.fingerprint))
+            yield
 
     def publish(
         self,
@@ -141,12 +182,13 @@ class Service:
         name = path.stem
         if plugat.Plugin.load(path).manifest.failed and not self.config.force:
             raise PluginError(f"{path} failed its gate. To serve it anyway, add --force.")
-        version, new = self.publish(name, path.read_bytes(), note="serve --plugin", once=True)
-        rollout = self.registry.read(name).rollout
-        if rollout and rollout.live == version.number:
+        version, new = self.publish(name, path.read_bytes(), note=_FROM_FILE, once=True)
+        history = self.registry.read(name)
+        if history.rollout and history.rollout.live == version.number:
             return
-        if new:
-            self.roll_out(name, Rollout(live=version.number), force=self.config.force, note="serve --plugin")
+        # With no --store there are no other replicas, so going back to an earlier file means what it says.
+        if new or (not self.config.store and history.revisions[-1].note == _FROM_FILE):
+            self.roll_out(name, Rollout(live=version.number), force=self.config.force, note=_FROM_FILE)
         else:
             log(
                 "not live, by the store's rollout",
@@ -154,16 +196,17 @@ class Service:
                 plugin_id=f"{name}@{version.number}",
             )
 
-    def warm_up(self) -> None:
+    def _warm_up(self) -> None:
         """Publish the command line's plugins, and load those that are live. A mistake is raised now."""
         for path in self.config.plugins:
             self._serve_file(path)
-        self.registry.follow()
         self.readiness.wait_for_loads()
-        default = self.registry.known(self.config.default_plugin or BASE)
-        # A replica with a new base model starts unready, so that it can be given a plugin for that model.
-        awaited = default.is_live and default.rollout is None
-        _, plugin = self.plugin(BASE if awaited else self.config.default_plugin)
+        try:
+            _, plugin = self.plugin(None)
+        except (NotFoundError, UnavailableError) as error:
+            # The replica starts all the same, so that it can be given the plugin.
+            log("the default plugin cannot answer", level=logging.WARNING, cause=str(error))
+            plugin = None
         self.scheduler.submit(Inputs(["warm up"]), plugin).result()
 
     def policy(self, plugin: "Plugin | None") -> Policy:
@@ -172,7 +215,7 @@ class Service:
 
     def plugin(self, plugin_id: str | None) -> tuple[str | None, "Plugin | None"]:
         """The version that an id stands for now, as `name@number`, and its plugin. It waits for the load."""
-        name, version = self.registry.resolve(plugin_id or self.config.default_plugin or BASE)
+        name, version = self.registry.resolve(plugin_id or self.router.default() or BASE)
         return (
             (f"{name}@{version.number}", self.cache.get(name, version).result()) if version else (None, None)
         )
@@ -190,53 +233,27 @@ def open_service(config: Config) -> Iterator[Service]:
     if any(key and key.isspace() for key in (config.admin_key, config.predict_key, config.moderator_key)):
         raise InputError("A key cannot be only white space.")
 
-    with ExitStack() as stack:
-        store = Store(
-            config.store or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="plugat-")))
-        )
-        _require_different_keys(config, store)
-        if not config.store:
-            log("the store is temporary; keep one with --store", level=logging.WARNING, store=store.location)
-        with without_helpers():
-            model = config.source.load()
-        service = Service(config, store, model)
-        stack.callback(service.scheduler.close)
-        service.warm_up()
-        stack.enter_context(repeating(service.registry.follow, every_s=_FOLLOW_EVERY_S))
-        stack.enter_context(repeating(service.readiness.reasons, every_s=_FOLLOW_EVERY_S))
-        stack.enter_context(repeating(service.cache.drop_deleted, every_s=1))
-        stack.enter_context(repeating(service.jobs.refresh, every_s=config.worker.beat_s))
-        stack.enter_context(repeating(service.tidy, every_s=3600))
-        stack.enter_context(repeating(service.records.expire, every_s=1))
-        if config.retention.capture_days:
-            capturer = Capturer(service.records, service.metrics, days=config.retention.capture_days)
-            service.predictor.on_doubt = capturer.offer
-            stack.enter_context(capturer.running())
-        if config.redis_url:
-            from plugat_service.jobs.queue import JobQueue
+    if config.default_plugin:
+        split_id(config.default_plugin)
 
-            queue = service.queue = JobQueue(config.redis_url, store, service.jobs)
-            service.metrics.gauge("redis_up", "1 if Redis answers.", lambda: bool(queue.connected))
-            stack.enter_context(queue.kept_in_line(every_s=config.worker.beat_s))
-        else:
-            supervisor = Supervisor(store, config.source, config.worker)
-            stack.enter_context(supervisor.running_jobs(service.jobs, base=model.fingerprint))
-        if config.protection.probing:
-            service.predictor.detector = stack.enter_context(
-                open_detector(
-                    config.protection,
-                    redis_url=config.redis_url,
-                    admin_key=service.admin_key,
-                    store_id=store.id,
-                )
-            )
-        yield service
+    store = Store(config.store) if config.store else None  # a mistake in it is raised before the model loads
+    with without_helpers():
+        model = config.source.load()
+    store = store or Store(default_location(model.fingerprint))
+    admin_key = config.admin_key or store.admin_key()
+    _require_different_keys(config, admin_key)
+    probing = open_detector(
+        config.protection, redis_url=config.redis_url, admin_key=admin_key, store_id=store.id
+    )
+    with probing if config.protection.probing else nullcontext() as detector:
+        service = Service(config, store, model, detector)
+        with service.running():
+            yield service
 
 
-def _require_different_keys(config: Config, store: Store) -> None:
+def _require_different_keys(config: Config, admin_key: str) -> None:
     admin, predict, moderator = (
-        key and key.strip()
-        for key in (config.admin_key or store.admin_key(), config.predict_key, config.moderator_key)
+        key and key.strip() for key in (admin_key, config.predict_key, config.moderator_key)
     )
     if predict == admin:
         raise InputError("The predict key must differ from the admin key, or every caller could roll out.")

@@ -11,18 +11,13 @@ from typing import Self, TypeVar
 from pydantic import BaseModel, Field
 
 from plugat.prediction import Prediction
-from plugat_service.rollout import BASE, Rollout, VersionOrBase
+from plugat_service.rollout import Rollout, VersionOrBase, traffic_id
 
 _TAMPER_BOUNDS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, math.inf)
 
 
-def traffic_id(name: str, target: VersionOrBase) -> str:
-    """`reviews@3`; `reviews@base` where a rollout chose the base model; `base` where no name was given."""
-    return BASE if name == BASE else f"{name}@{target}"
-
-
 @dataclass
-class Answers:
+class AnswerCounts:
     """The answers that one version gave to callers."""
 
     predictions: int = 0
@@ -39,12 +34,9 @@ class Answers:
             self.reviews += prediction.review
             self.tamper[bisect_left(_TAMPER_BOUNDS, prediction.tamper)] += 1
             self.tamper_sum += prediction.tamper
-            for label in prediction.labels:
-                self.labels[label] += 1
-            for repair in prediction.repairs:
-                self.repairs[repair] += 1
-            for reason in prediction.reasons:
-                self.reasons[reason] += 1
+            self.labels.update(prediction.labels)
+            self.repairs.update(prediction.repairs)
+            self.reasons.update(prediction.reasons)
 
     def tamper_buckets(self) -> list[tuple[str, float]]:
         """As Prometheus wants them: each upper bound, and the count of all texts up to it."""
@@ -65,16 +57,17 @@ class Comparison:
     labels_added: Counter[str] = field(default_factory=Counter)
     labels_removed: Counter[str] = field(default_factory=Counter)
 
-    def count(self, served: Sequence[Prediction], shadowed: Sequence[Prediction]) -> None:
-        self.predictions += len(served)
-        for old, new in zip(served, shadowed, strict=True):
-            self.reviews += new.review
-            self.reviews_added += new.review and not old.review
-            self.reviews_removed += old.review and not new.review
-            if old.labels != new.labels:
-                self.disagreements += 1
-                self.labels_added.update(set(new.labels) - set(old.labels))
-                self.labels_removed.update(set(old.labels) - set(new.labels))
+    def count(self, old: Prediction, new: Prediction) -> bool:
+        """Count what a caller got and what the shadow said. Returns whether their labels differ."""
+        self.predictions += 1
+        self.reviews += new.review
+        self.reviews_added += new.review and not old.review
+        self.reviews_removed += old.review and not new.review
+        added, removed = set(new.labels) - set(old.labels), set(old.labels) - set(new.labels)
+        self.labels_added.update(added)
+        self.labels_removed.update(removed)
+        self.disagreements += bool(added or removed)
+        return bool(added or removed)
 
     @classmethod
     def total(cls, comparisons: Iterable[Self]) -> Self:
@@ -105,25 +98,25 @@ class Traffic(BaseModel):
     shadow_labels_removed: dict[str, int] = Field(description="Labels that only the caller got.")
 
 
-Counts = TypeVar("Counts", Answers, Comparison)
+Counts = TypeVar("Counts", AnswerCounts, Comparison)
 
 
 class TrafficCounts:
     """Only the event loop counts. Any thread may read."""
 
     def __init__(self) -> None:
-        self.answers: dict[str, Answers] = defaultdict(Answers)  # by traffic id
+        self.answers: dict[str, AnswerCounts] = defaultdict(AnswerCounts)  # by traffic id
         # By the traffic ids of the shadow and of the version that answered.
         self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(Comparison)
 
     def of(self, name: str, target: VersionOrBase, rollout: Rollout | None) -> Traffic:
         own = traffic_id(name, target)
-        answers = _copy(self.answers.get(own, Answers()))
+        answers = _copy(self.answers.get(own, AnswerCounts()))
         pairs = [(own, traffic_id(name, other)) for other in (rollout.answering if rollout else ())]
         shadow = Comparison.total(_copy(self.comparisons[ids]) for ids in pairs if ids in self.comparisons)
         return Traffic(**vars(answers), **{f"shadow_{key}": value for key, value in vars(shadow).items()})
 
-    def snapshot(self) -> tuple[dict[str, Answers], dict[tuple[str, str], Comparison]]:
+    def snapshot(self) -> tuple[dict[str, AnswerCounts], dict[tuple[str, str], Comparison]]:
         return (
             {key: _copy(counts) for key, counts in dict(self.answers).items()},
             {key: _copy(counts) for key, counts in dict(self.comparisons).items()},

@@ -12,7 +12,8 @@ from tests.tiny import random_plugin
 
 @pytest.fixture(scope="module")
 def api(model_dir):
-    with hosted(model_dir) as api:
+    """Tests share it, so none of their plugins becomes its default."""
+    with hosted(model_dir, default_plugin="base") as api:
         yield api
 
 

@@ -1,14 +1,16 @@
 """The commands that start a service, and those that manage a running one."""
 
+import csv
 import json
 import socket
 
 import pytest
 from click.testing import CliRunner
 
+from plugat.data import read_examples
 from plugat.errors import PlugatError
 from plugat_cli.main import cli
-from tests.service.harness import KEY, free_port
+from tests.service.harness import KEY, free_port, ok
 
 
 @pytest.fixture
@@ -128,6 +130,39 @@ def test_a_rollback_warns_of_a_failed_version_and_can_be_tried_first(plugat, api
         assert plugat("plugins", "rollback", name, "--dry-run")["live"] == 1
     assert plugat("plugins", "rollback", name, "--without", 1) == {"live": 2, "canary": None, "shadow": None}
     assert plugat("plugins", "rollback", name)["live"] == "base"
+
+
+def test_exported_verdicts_are_private_and_hold_no_formula(plugat, api, name, plugins, model, tmp_path):
+    api.upload(name, plugins[0])
+    texts = ["=1+1", " @SUM(A1)", "a;-2+3", 'un café, "très"\nbon']
+    for text in texts:
+        ok(api.post("/feedback", json={"text": text, "label": "POSITIVE", "plugin_id": name}), 201)
+    escaped = ["'=1+1", "' @SUM(A1)", "a;'-2+3", texts[3]]
+
+    for file, expected in (("v.jsonl", texts), ("v.CSV", escaped), ("v.tsv", escaped)):
+        plugat("reviews", "export", name, "--out", out := tmp_path / file)
+
+        assert out.stat().st_mode & 0o777 == 0o600
+        assert [(row.text, row.labels) for row in read_examples(out, model.task)] == [
+            (t, (1,)) for t in expected
+        ]
+    with (tmp_path / "v.CSV").open(encoding="utf-8-sig", newline="") as table:
+        assert [row["text"] for row in csv.DictReader(table)] == escaped
+    with pytest.raises(PlugatError, match="must end in"):
+        plugat("reviews", "export", "--out", tmp_path / "v.xlsx")
+
+
+def test_serve_shows_few_options_until_it_is_asked_for_all():
+    common, everything = (
+        CliRunner().invoke(cli, ["serve", flag]).output for flag in ("--help", "--help-all")
+    )
+
+    assert common.count("\n  --") <= 15
+    assert ("--review-passes" in common, "--stall-s" in common, "--stall-s" in everything) == (
+        True,
+        False,
+        True,
+    )
 
 
 def test_a_start_that_cannot_work_ends_with_one_line(cluster):

@@ -83,7 +83,7 @@ def test_the_chart_passes_helms_lint_and_kubernetes_schemas(values):
 def test_the_options_reach_the_objects():
     objects = render(MOST)
 
-    assert "Secret" not in {kind for kind, _ in objects}
+    assert ("Secret", "plugat") not in objects
     for part in ("api", "worker"):
         deployment, container = objects["Deployment", f"plugat-{part}"]["spec"], container_of(objects, part)
         env = {each["name"]: each.get("value", each.get("valueFrom")) for each in container["env"]}
@@ -115,6 +115,23 @@ def test_the_moderator_key_reaches_only_the_api_and_the_alerts_are_the_files():
     assert rule["metadata"]["labels"] == {"release": "mine"}
 
 
+def test_the_chart_makes_a_predict_key_unless_it_has_one_or_is_told_not_to():
+    def made_key(values):
+        objects = render(values)
+        secret = objects.get(("Secret", "plugat-predict-key"))
+        assert "envFrom" not in container_of(objects, "worker")
+        assert container_of(objects, "api").get("envFrom") == (
+            secret and [{"secretRef": {"name": "plugat-predict-key"}}]
+        )
+        return secret and base64.b64decode(secret["data"]["PLUGAT_PREDICT_KEY"])
+
+    first, second = made_key(LEAST), made_key(MOST)
+
+    assert (len(first), len(second), first == second) == (48, 48, False)
+    assert made_key(LEAST | {"openPredictions": True}) is None
+    assert made_key(LEAST | {"secrets": LEAST["secrets"] | {"PLUGAT_PREDICT_KEY": "mine"}}) is None
+
+
 @pytest.mark.parametrize("missing", LEAST)
 def test_a_missing_value_is_named(missing):
     done = helm("template", "plugat", values={key: LEAST[key] for key in LEAST if key != missing})
@@ -131,6 +148,10 @@ class Pod:
         self._local = {"0.0.0.0": "127.0.0.1", "8000": str(self.port), "/tmp/alive": f"{tmp}/alive"}
         secret = {k: base64.b64decode(v).decode() for k, v in objects["Secret", "plugat"]["data"].items()}
         env = {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}", "TMPDIR": str(tmp)}
+        for source in self._container.get("envFrom", ()):
+            data = objects["Secret", source["secretRef"]["name"]]["data"]
+            env |= {name: base64.b64decode(value).decode() for name, value in data.items()}
+        self.predict_key = env.get("PLUGAT_PREDICT_KEY")
         for each in self._container["env"]:
             if "value" in each:
                 env[each["name"]] = each["value"]
@@ -165,7 +186,12 @@ def test_two_replicas_and_two_workers_restart_under_load_with_no_failed_request(
     objects = render(
         {
             **LEAST,
-            **{"model": str(model_dir), "store": bucket, "api": part | {"leaveSeconds": 3}, "worker": part},
+            **{
+                "model": str(model_dir),
+                "store": bucket,
+                "api": part | {"leaveSeconds": 3, "env": {"PLUGAT_DEFAULT_PLUGIN": "p"}},
+                "worker": part,
+            },
             "env": variables | {"PLUGAT_JOB_NICE": 0, "PLUGAT_JOB_CHECKPOINT_S": 1},
             "secrets": credentials | {"PLUGAT_ADMIN_KEY": KEY, "PLUGAT_REDIS_URL": cluster.redis_url},
         }
@@ -176,7 +202,10 @@ def test_two_replicas_and_two_workers_restart_under_load_with_no_failed_request(
     pods = {part: [Pod(cluster, objects, part) for _ in range(2)] for part in ("api", "worker")}
     endpoints = [pod.wait_until_ready() for pod in pods["api"]]
     endpoints[0].api.upload("p", plugins[0])
+    until(lambda: endpoints[1].api.post("/predict", json={"text": "a"}).is_success)
     answers, done = Counter(), threading.Event()
+    headers = {"Authorization": f"Bearer {endpoints[0].predict_key}"}
+    assert Api(endpoints[0].api.url, None).post("/predict", json={"text": "a"}).status_code == 401
 
     def call(client):
         """A connection is kept until the server ends it, and no request is ever tried again."""
@@ -184,7 +213,7 @@ def test_two_replicas_and_two_workers_restart_under_load_with_no_failed_request(
             serving = list(endpoints)
             with closing(http.client.HTTPConnection("127.0.0.1", serving[turn % len(serving)].port)) as link:
                 while not done.wait(0.04):
-                    link.request("POST", "/predict", '{"text": "a great film", "plugin_id": "p"}')
+                    link.request("POST", "/predict", '{"text": "a great film"}', headers)
                     response = link.getresponse()
                     answers[client, response.status, json.loads(response.read()).get("plugin_id")] += 1
                     if response.will_close:

@@ -2,6 +2,11 @@
 {{- ternary .Release.Name (printf "%s-plugat" .Release.Name) (contains "plugat" .Release.Name) | trunc 56 | trimSuffix "-" -}}
 {{- end }}
 
+{{- define "plugat.makesPredictKey" -}}
+{{- $isGiven := and (not .Values.existingSecret) .Values.secrets.PLUGAT_PREDICT_KEY }}
+{{- if not (or .Values.openPredictions $isGiven) }}true{{ end }}
+{{- end }}
+
 {{/* The templates below take (dict "root" $ "part" "api"), or "worker". */}}
 
 {{- define "plugat.selector" -}}

@@ -20,3 +20,15 @@ data:
   {{- end }}
   {{- end }}
 {{- end }}
+{{- if include "plugat.makesPredictKey" . }}
+{{- $name := printf "%s-predict-key" (include "plugat.name" .) }}
+{{- /* An upgrade keeps the key that the cluster has. */}}
+{{- $kept := dig "data" "PLUGAT_PREDICT_KEY" "" (lookup "v1" "Secret" .Release.Namespace $name) }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}
+data:
+  PLUGAT_PREDICT_KEY: {{ default (randAlphaNum 48 | b64enc) $kept | quote }}
+{{- end }}

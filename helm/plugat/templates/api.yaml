@@ -3,6 +3,10 @@
 {{ include "plugat.deployment" $part }}
           command: [plugat, serve, --host, 0.0.0.0, --port, "8000"]
           args: [--leave-s, {{ quote $api.leaveSeconds }}, --drain-s, {{ quote $api.drainSeconds }}]
+          {{- if include "plugat.makesPredictKey" . }}
+          envFrom: # a key in existingSecret takes its place, since `env` wins over this
+            - secretRef: {name: {{ include "plugat.name" . }}-predict-key}
+          {{- end }}
           ports:
             - {name: http, containerPort: 8000}
           startupProbe: # the port opens once the model has been downloaded and loaded

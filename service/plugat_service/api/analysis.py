@@ -16,8 +16,8 @@ from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import editable, query
 from plugat_service import analysis
 from plugat_service.api.access import admin_router, service_of
-from plugat_service.api.doubts import Edit, ReviewDetails, edit_of, review_details
 from plugat_service.api.predict import Prediction
+from plugat_service.doubts import Edit, ReviewDetails, edit_of, review_details
 from plugat_service.errors import OverloadedError, TooLargeError
 from plugat_service.rollout import PLUGIN_ID
 

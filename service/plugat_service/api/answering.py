@@ -1,39 +1,52 @@
 """The step from an HTTP request to the predictor, which every protocol's route takes."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends, Header, Request, Response
+from fastapi import Depends, Request, Response
 from starlette.requests import ClientDisconnect
 
+from plugat.errors import InputError
 from plugat_service.api.access import is_admin, service_of
 from plugat_service.errors import UnavailableError
 from plugat_service.rollout import BASE
 from plugat_service.serving.inputs import Inputs
-from plugat_service.serving.predictor import Answer, Sender
+from plugat_service.serving.predictor import Sender, Served
 
 MAX_CALLER_CHARS = 256
 
 
-async def answer(
-    request: Request,
-    inputs: Inputs,
-    plugin_id: str | None,
-    *,
-    caller: str | None,
-    routing_key: str | None,
-    do_not_store: bool = False,
-) -> Answer:
+def sender_of(request: Request) -> Sender:
+    """What the key and the headers say. Headers carry what a protocol has no field for."""
+    caller = _header(request, "x-caller")
+    if len(caller or "") > MAX_CALLER_CHARS:
+        raise InputError(f"X-Caller has over {MAX_CALLER_CHARS} characters.")
+    return Sender(
+        is_admin=is_admin(request),
+        caller=caller or None,
+        routing_key=_header(request, "x-routing-key"),
+        # Whatever the header holds but a plain no, since keeping a text by mistake is the greater harm.
+        do_not_store=request.headers.get("x-do-not-store", "false").lower() not in ("false", "0"),
+    )
+
+
+def _header(request: Request, name: str) -> str | None:
+    """curl and Go send a header in UTF-8. Browsers and Python send Latin-1, which is how it was read."""
+    if value := request.headers.get(name):
+        with suppress(UnicodeDecodeError):
+            return value.encode("latin-1").decode()
+    return value
+
+
+async def predict_for(request: Request, inputs: Inputs, plugin_id: str | None, sender: Sender) -> Served:
     """Predict, unless the client hangs up first: then the rest of its work is dropped."""
-    # Whatever the header holds but a plain no, since keeping a text by mistake is the greater harm.
-    do_not_store |= request.headers.get("x-do-not-store", "false").lower() not in ("false", "0")
-    sender = Sender(is_admin(request), caller or None, routing_key, do_not_store)
     work = asyncio.create_task(service_of(request).predictor.predict(inputs, plugin_id, sender))
     hang_up = asyncio.ensure_future(request.receive())  # after the body, the only message is a disconnect
     hang_up.add_done_callback(lambda _: work.cancel())
     try:
-        answered = await work
+        served = await work
     except asyncio.CancelledError:
         if hang_up.done():
             raise ClientDisconnect from None
@@ -41,52 +54,28 @@ async def answer(
         raise UnavailableError("The service is shutting down. Try again.") from None
     finally:
         hang_up.cancel()
-    request.state.logged = {"plugin_id": answered.plugin_id, "texts": len(inputs.texts)}
-    return answered
+    request.state.logged = {"plugin_id": served.plugin_id, "texts": len(inputs.texts)}
+    return served
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """A request in another server's protocol. Headers carry what that protocol has no field for."""
+    """A request in another server's protocol, whose response carries plugat's own fields as headers."""
 
     request: Request
     response: Response
-    caller: str | None
-    routing_key: str | None
-    do_not_store: bool = False
+    sender: Sender
 
-    async def answer(self, inputs: Inputs, plugin_id: str | None, *, caller: str | None = None) -> Answer:
-        answered = await answer(
-            self.request,
-            inputs,
-            plugin_id,
-            caller=caller or self.caller,
-            routing_key=self.routing_key,
-            do_not_store=self.do_not_store,
-        )
-        reviews = [_boolean(prediction.review) for prediction in answered.predictions]
-        self.response.headers["X-Plugin-Id"] = answered.plugin_id or BASE
-        self.response.headers["X-Truncated"] = _boolean(any(p.truncated for p in answered.predictions))
-        self.response.headers["X-Review"] = ",".join(reviews)
-        return answered
+    async def predict(self, inputs: Inputs, plugin_id: str | None) -> Served:
+        served = await predict_for(self.request, inputs, plugin_id, self.sender)
+        self.response.headers["X-Plugin-Id"] = served.plugin_id or BASE
+        self.response.headers["X-Truncated"] = str(any(p.truncated for p in served.predictions)).lower()
+        self.response.headers["X-Review"] = ",".join(str(p.review).lower() for p in served.predictions)
+        return served
 
 
-async def _exchange(
-    request: Request,
-    response: Response,
-    caller: Annotated[
-        str | None,
-        Header(alias="X-Caller", max_length=MAX_CALLER_CHARS, description="As `caller` in /predict."),
-    ] = None,
-    routing_key: Annotated[
-        str | None, Header(alias="X-Routing-Key", description="As `routing_key` in /predict.")
-    ] = None,
-) -> Exchange:
-    return Exchange(request, response, caller, routing_key)
+async def _exchange(request: Request, response: Response) -> Exchange:
+    return Exchange(request, response, sender_of(request))
 
 
 WithHeaders = Annotated[Exchange, Depends(_exchange)]
-
-
-def _boolean(value: bool) -> str:
-    return "true" if value else "false"

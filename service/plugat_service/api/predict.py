@@ -1,15 +1,17 @@
 """POST /predict."""
 
+from dataclasses import replace
 from typing import Self
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
+from plugat.errors import InputError
 from plugat.prediction import REASONS
 from plugat_service.api import problems
 from plugat_service.api.access import PREDICT_SECURITY, PredictRoute
-from plugat_service.api.answering import MAX_CALLER_CHARS, answer
+from plugat_service.api.answering import MAX_CALLER_CHARS, predict_for, sender_of
 from plugat_service.serving.inputs import Inputs
 
 router = APIRouter(route_class=PredictRoute, tags=["predict"], responses=problems.RESPONSES)
@@ -30,15 +32,18 @@ class PredictRequest(BaseModel):
     text_pair: str | None = None
     text_pairs: list[str | None] | None = Field(None, fail_fast=True, description="One for each of `texts`.")
     plugin_id: str | None = Field(
-        None, min_length=1, description="`reviews@3`, `reviews` (by its rollout) or `base`."
+        None,
+        min_length=1,
+        description="`reviews@3`, `reviews` (by its rollout) or `base`. Absent: the default.",
     )
     routing_key: str | None = Field(
-        None, description="Requests with the same key get the same side of a canary. Use a user's id."
+        None, description="Requests with the same key get the same side of a canary. Or `X-Routing-Key`."
     )
     caller: str | None = Field(
         None,
         max_length=MAX_CALLER_CHARS,
-        description="Who wrote the texts, such as a user's id. For `--probing`, and for erasing.",
+        description="Who wrote the texts, such as a user's id. For `--probing`, and for erasing. "
+        "On every route that predicts, the header `X-Caller` does the same.",
     )
     do_not_store: bool = Field(
         False,
@@ -46,9 +51,9 @@ class PredictRequest(BaseModel):
         "header `X-Do-Not-Store: true` does the same.",
     )
     watch: str | None = Field(
-        None, description="In a long text, the window that scores this label highest decides."
+        None, description="One more label that a long text is given if any of its windows has it."
     )
-    truncate: bool = Field(False, description="Read only the first window.")
+    truncate: bool = Field(False, description="Read only the first window. A filter's plugin reads all.")
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -91,16 +96,18 @@ class PredictResponse(BaseModel):
 @router.post("/predict", response_model=PredictResponse, openapi_extra=PREDICT_SECURITY)
 async def predict(body: PredictRequest, request: Request) -> Response:
     """Classify texts, with a plugin or with the base model."""
-    answered = await answer(
-        request,
-        body.inputs(),
-        body.plugin_id,
-        caller=body.caller,
-        routing_key=body.routing_key,
-        do_not_store=body.do_not_store,
+    sender = sender_of(request)
+    if body.caller and sender.caller not in (None, body.caller):  # or erasing one of them would find nothing
+        raise InputError("caller and X-Caller differ. Send one of them.")
+    sender = replace(
+        sender,
+        caller=body.caller or sender.caller,
+        routing_key=sender.routing_key if body.routing_key is None else body.routing_key,
+        do_not_store=body.do_not_store or sender.do_not_store,
     )
-    predictions = [prediction.to_dict() for prediction in answered.predictions]
-    if answered.scores_hidden:
+    served = await predict_for(request, body.inputs(), body.plugin_id, sender)
+    predictions = [prediction.to_dict() for prediction in served.for_our_clients()]
+    if served.scores_hidden:
         predictions = [{name: each[name] for name in _FIELDS_WITH_HIDDEN_SCORES} for each in predictions]
-    document = {"plugin_id": answered.plugin_id, "predictions": predictions}
+    document = {"plugin_id": served.plugin_id, "predictions": predictions}
     return Response(to_json(document), media_type="application/json")

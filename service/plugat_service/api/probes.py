@@ -1,5 +1,6 @@
 """/health, /ready, /info and /metrics."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Literal
@@ -11,7 +12,7 @@ from pydantic import BaseModel, Field
 from plugat.task import Kind
 from plugat_service.api import problems
 from plugat_service.api.access import PREDICT_SECURITY, OpenRoute, PredictRoute, is_admin, service_of
-from plugat_service.errors import UnavailableError
+from plugat_service.errors import DamagedError, NoDefaultError, UnavailableError
 
 router = APIRouter(route_class=OpenRoute, tags=["probes"], responses=problems.RESPONSES)
 _keyed = APIRouter(route_class=PredictRoute)
@@ -31,7 +32,7 @@ class Info(BaseModel):
     device: str
     precision: str
     threads: int
-    default_plugin: str | None
+    default_plugin: str | None = Field(description="It answers a request that has no `plugin_id`.")
     hide_scores: bool
     jobs: Literal["local", "redis"]
     redis_up: bool | None = Field(description="Null without Redis. Predictions never depend on it.")
@@ -49,10 +50,18 @@ async def health(request: Request) -> Ok:
 @router.get("/ready")
 async def ready(request: Request) -> Ok:
     """200 if every live plugin can be served. An outage of Redis or of the store does not change it."""
-    if reasons := service_of(request).readiness.reasons():
+    service = service_of(request)
+    service.scheduler.check_device()
+    if reasons := service.readiness.reasons():
         hidden = "This replica cannot serve a plugin that is live. Its log says why, under `not ready`."
         raise UnavailableError(reasons[0] if is_admin(request) else hidden)
-    await service_of(request).predictor.prepare(None)
+    if service.config.default_plugin:
+        try:
+            await service.router.live(None)
+        except NoDefaultError:
+            # A first install must be reachable, to be given its plugin. Later, the name may be misspelt.
+            if service.started_with_live_plugin:
+                raise
     return Ok()
 
 
@@ -62,6 +71,9 @@ async def info(request: Request) -> Info:
 
     service = service_of(request)
     model, config = service.model, service.config
+    default = None
+    with suppress(DamagedError):  # the console needs the rest, to show the damage
+        default = service.router.default()
     return Info(
         version=version("plugat"),
         model=model.name,
@@ -72,7 +84,7 @@ async def info(request: Request) -> Info:
         device=str(model.device),
         precision=model.precision,
         threads=torch.get_num_threads(),
-        default_plugin=config.default_plugin,
+        default_plugin=default,
         hide_scores=config.hide_scores,
         jobs="redis" if service.queue else "local",
         redis_up=bool(service.queue.connected) if service.queue else None,

@@ -11,13 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from plugat.errors import InputError
 from plugat.task import Task
 from plugat_service.api.access import admin_router, is_admin, moderator_router, service_of
-from plugat_service.api.answering import MAX_CALLER_CHARS
-from plugat_service.api.doubts import Edit, ReviewDetails, edit_of, review_details
 from plugat_service.api.plugins import Name
+from plugat_service.doubts import Edit, ReviewDetails, edit_of
 from plugat_service.errors import ForbiddenError
 from plugat_service.logs import log
-from plugat_service.moderation.capturing import MAX_NEAR_COPIES, side_of
-from plugat_service.moderation.marking import Marks
+from plugat_service.moderation.capturing import MAX_NEAR_COPIES
 from plugat_service.moderation.queue import Group
 from plugat_service.moderation.verdicts import ShadowVerdicts, judge_shadow, latest_verdicts
 from plugat_service.rollout import BASE, NAME, PLUGIN_ID
@@ -109,12 +107,9 @@ class FeedbackRequest(_Labelled):
     plugin_id: str | None = Field(
         None,
         pattern=PLUGIN_ID,
-        description="The version that answered, or a name for its live version. By default the default "
-        "plugin, or the only one.",
+        description="The version that answered, or a name for its live version. Absent: the default plugin.",
     )
-    caller: str | None = Field(
-        None, max_length=MAX_CALLER_CHARS, description="Who wrote the text, so that it can be erased."
-    )
+    caller: str | None = Field(None, description="Who wrote the text, so that it can be erased.")
 
 
 class UndoRequest(BaseModel, strict=True, extra="forbid"):
@@ -170,10 +165,9 @@ def list_reviews(
     if peek and not is_admin(request):
         raise ForbiddenError("Only the admin key can peek, since other moderators may hold the texts.")
     batch = service.reviews.take(moderator or secrets.token_hex(), name=name, limit=limit, hold=not peek)
-    marks = service.marker.mark({tag.id: capture for (tag, capture), *_ in batch.groups})
     task = service.model.task
     return ReviewList(
-        reviews=[_item(group, marks.get(group[0][0].id), task) for group in batch.groups],
+        reviews=[_item(group) for group in batch.groups],
         waiting=batch.waiting,
         held_by_others=batch.held_by_others,
         hold_s=HOLD_S,
@@ -204,16 +198,16 @@ async def give_feedback(body: FeedbackRequest, request: Request) -> Recorded:
     """A person's verdict on any text, from your own tool. Of several on one text, the last counts."""
     service = service_of(request)
     labels, at = body.true_labels(service.model.task), now()
-    plugin_id = body.plugin_id or service.config.default_plugin or _only_name(service)
-    if plugin_id == BASE:
+    route = await service.router.live(body.plugin_id or service.router.default() or _only_name(service))
+    if route.name == BASE:
         raise InputError("A verdict is for a plugin's next version. Give its name as plugin_id.")
-    answered_by, [answer] = await service.predictor.ask(Inputs([body.text], [body.text_pair]), plugin_id)
+    [outcome] = await service.predictor.run(Inputs([body.text], [body.text_pair]), route)
     capture = Capture(
         text=body.text,
         text_pair=body.text_pair,
         at=at,
         expires_at=at + timedelta(days=service.config.retention.days_for_verdicts),
-        served=side_of(answered_by, answer),
+        served=outcome.side(),
     )
     verdict_id, copies = await to_thread.run_sync(
         lambda: service.reviews.add_feedback(capture, labels, caller=body.caller, must_pass=body.must_pass)
@@ -243,10 +237,7 @@ def list_verdicts(request: Request, name: OnlyName = None) -> VerdictList:
 @admin.delete("/reviews")
 def erase_texts(
     request: Request,
-    caller: Annotated[
-        str | None,
-        Query(min_length=1, max_length=MAX_CALLER_CHARS, description="Erase all of this caller's texts."),
-    ] = None,
+    caller: Annotated[str | None, Query(min_length=1, description="Erase all this caller's texts.")] = None,
     every: Annotated[
         Literal["waiting", "text"] | None,
         Query(description="Or erase every text that waits, or every text with its verdict."),
@@ -256,7 +247,7 @@ def erase_texts(
     records = service_of(request).records
     if (caller is None) == (every is None):
         raise InputError("Give either caller or every.")
-    waiting, verdicts = (records.waiting.erase(bool), 0) if every == "waiting" else records.erase(caller)
+    waiting, verdicts = (records.erase_waiting(), 0) if every == "waiting" else records.erase(caller)
     log("erased", waiting=waiting, verdicts=verdicts)
     return Erased(waiting=waiting, verdicts=verdicts)
 
@@ -280,16 +271,15 @@ def _only_name(service: Service) -> str:
     return names[0]
 
 
-def _item(group: Group, marks: Marks | None, task: Task) -> ReviewItem:
+def _item(group: Group) -> ReviewItem:
     (tag, capture), *others = group
-    texts = (capture.text, capture.text_pair)
-    repaired = marks.repaired if marks else texts
+    texts = (capture.text, capture.text_pair or "")
+    edits = [edit_of(typed, repaired) for typed, repaired in zip(texts, capture.repaired, strict=False)]
     return ReviewItem(
         id=tag.id,
-        **dict(capture),
-        repaired=edit_of(capture.text, repaired[0] or ""),
-        repaired_pair=edit_of(capture.text_pair or "", repaired[1] or ""),
-        review=review_details(marks.verdict, texts, marks.plugin, task.labels) if marks else None,
+        **capture.model_dump(exclude={"repaired"}),
+        repaired=edits[0] if edits else None,
+        repaired_pair=edits[1] if len(edits) > 1 else None,
         copies=[
             NearCopy(
                 id=other.id,

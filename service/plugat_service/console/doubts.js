@@ -15,7 +15,7 @@ const REASONS = new Map([
 export const labelsOf = ({ labels }) => labels.join(", ") || "No label";
 
 /** For a prediction, or for one side of a captured text. */
-export function reviewOf({ review, reasons = [], tamper }) {
+export function reviewOf({ review, reasons = [], held_for: heldFor = [], tamper }) {
   return h(
     "div.doubts",
     h(
@@ -24,6 +24,7 @@ export function reviewOf({ review, reasons = [], tamper }) {
       " ",
       h("span.hint", `Tamper score ${figure(tamper)}`),
     ),
+    heldFor.length > 0 && h("p", "Suspected of ", h("b", spelled(heldFor.join(", ")))),
     reasons.length > 0 &&
       h(
         "ul.reasons",

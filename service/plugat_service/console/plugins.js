@@ -7,7 +7,7 @@ import { announce, empty, loading, poller, reporting } from "./feedback.js";
 import { change, isMeasured } from "./figures.js";
 import { count, moment, percent, plural, size } from "./format.js";
 import { historyOf, revisionsOf } from "./history.js";
-import { isForAnotherModel } from "./info.js";
+import { info, isForAnotherModel, refreshInfo } from "./info.js";
 import { isOpen } from "./jobs.js";
 import { evaluate, evaluationsOf, openReports } from "./reports.js";
 import { describe, openRollback, openRollout, shares } from "./rollout.js";
@@ -40,7 +40,7 @@ export async function showPlugins(pluginId) {
 }
 
 const refresh = poller($("#plugins-view"), $("#plugins-error"), async () => {
-  const [found, { jobs }] = await Promise.all([get("plugins"), get("jobs?limit=10000")]);
+  const [found, { jobs }] = await Promise.all([get("plugins"), get("jobs?limit=10000"), refreshInfo()]);
   for (const plugin of found.plugins) {
     [plugin.revisions, plugin.moderation] = await Promise.all([revisionsOf(plugin), moderationOf(plugin)]);
     plugin.comparisons = comparisonsOf(plugin.versions, jobs);
@@ -58,6 +58,7 @@ const refresh = poller($("#plugins-view"), $("#plugins-error"), async () => {
   render(
     list,
     damaged.map(([name, cause]) => h("p.notice.bad", h("b", name), ": ", spelled(cause))),
+    defaultNotice(),
     plugins.map(card),
     !plugins.length &&
       !damaged.length &&
@@ -65,6 +66,16 @@ const refresh = poller($("#plugins-view"), $("#plugins-error"), async () => {
   );
   return 3;
 });
+
+function defaultNotice() {
+  const id = info.default_plugin;
+  const requests = "Requests with no plugin_id";
+  if (!id || id === "base") return plugins.length > 0 && h("p.notice.warn", `${requests} get the base model.`);
+  const { rollout } = plugins.find(({ name }) => name === id.split("@")[0]) ?? {};
+  return rollout
+    ? h("p.hint", `${requests} go to `, h("b", id), ", the default plugin.")
+    : h("p.notice.bad", `${requests} are refused until the default plugin, `, h("b", id), ", is live.");
+}
 
 /** The table's figures all come from one comparison. This says which, and offers the others. */
 function source({ name, comparisons, comparison, versions }) {

@@ -8,20 +8,21 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from plugat.defense import Decision
 from plugat.prediction import Prediction
+from plugat_service.doubts import review_details
 from plugat_service.errors import StoreError
 from plugat_service.metrics import Metrics
 from plugat_service.moderation.records import NearCopies, Records
-from plugat_service.serving.predictor import Doubt
-from plugat_service.storage.kept_texts import Capture, Side, Tag, Verdict, size_of
-from plugat_service.storage.store import new_id, now
+from plugat_service.storage.kept_texts import Capture, ModeratorVerdict, Side, Tag, size_of
 from plugat_service.threads import repeating
 
 MAX_QUEUED_TEXTS = 1000
 MAX_QUEUED_CHARS = 4_000_000
 MAX_NEAR_COPIES = 25  # that wait. More would teach a moderator nothing, and would crowd out other texts.
+MAX_MARKED_CHARS = 10_000  # a longer text is kept without its doubtful words and its repair
 _CALLERS_SHARE = 0.25  # of the room, at most, for one caller
 _WRITE_EVERY_S = 0.25
 _TEXTS_IN_A_WRITE = 25
@@ -29,8 +30,26 @@ _FOLLOW_EVERY_S = 5.0
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """What one version made of a text."""
+
+    traffic_id: str
+    prediction: Prediction  # as a caller of /predict is told it
+    decision: Decision
+
+    def side(self) -> Side:
+        told = self.prediction
+        return Side(
+            plugin_id=self.traffic_id,
+            labels=told.labels,
+            review=told.review,
+            reasons=told.reasons,
+            tamper=told.tamper,
+        )
+
+
+@dataclass(frozen=True)
 class _Queued:
-    id: str
     capture: Capture
     caller: str | None
 
@@ -54,24 +73,28 @@ class Capturer:
             lambda: sum(tag.bytes for tag in records.waiting.known()) / records.max_bytes,
         )
 
-    def offer(self, doubt: Doubt) -> None:
-        """For the event loop. It never waits."""
-        chars = sum(map(len, doubt.texts))
+    def offer(self, served: Outcome, shadow: Outcome | None, *, caller: str | None, at: datetime) -> None:
+        """For the event loop. It never waits. `at` is when the request came."""
+        texts = [each.typed for each in served.decision.case.reading.texts]
+        chars = sum(map(len, texts))
         waiting_chars = self._chars_queued - self._chars_taken
         if len(self._queue) >= MAX_QUEUED_TEXTS or waiting_chars + chars > MAX_QUEUED_CHARS:
             self._metrics.captures.labels("overloaded").inc()
             return
-        at = now()
         capture = Capture(
-            text=doubt.texts[0],
-            text_pair=doubt.texts[1] if len(doubt.texts) > 1 else None,
+            text=texts[0],
+            text_pair=texts[1] if len(texts) > 1 else None,
             at=at,
             expires_at=at + self._keep_for,
-            served=side_of(*doubt.served),
-            shadow=side_of(*doubt.shadow) if doubt.shadow else None,
+            served=served.side(),
+            shadow=shadow.side() if shadow else None,
         )
+        if chars <= MAX_MARKED_CHARS:
+            # Where the base model answered, it is the shadow that has a guard and a review rule.
+            has_plugin = served.decision.case.reader.plugin is not None
+            capture = _marked(capture, (served if has_plugin else shadow or served).decision)
         self._chars_queued += chars
-        self._queue.append(_Queued(new_id(), capture, doubt.caller))
+        self._queue.append(_Queued(capture, caller))
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -102,7 +125,7 @@ class Capturer:
         has_room_for_repeats = sum(tag.bytes for tag in verdicts) < records.max_bytes / 2
         captures, repeats = {}, {}
         for each in batch:
-            tag = replace(records.tag(each.id, each.capture, each.caller), bytes=size_of(each.capture))
+            tag = replace(records.tag(each.capture, each.caller), bytes=size_of(each.capture))
             if earlier := judged.get((tag.name, tag.text)):
                 outcomes["duplicate"] += 1
                 if tag.versions and (tag.text, tag.versions) not in compared and has_room_for_repeats:
@@ -142,16 +165,17 @@ class _Room:
         return None
 
 
-def side_of(plugin_id: str, answer: Prediction) -> Side:
-    return Side(
-        plugin_id=plugin_id,
-        labels=answer.labels,
-        review=answer.review,
-        reasons=answer.reasons,
-        tamper=answer.tamper,
+def _marked(capture: Capture, decision: Decision) -> Capture:
+    case = decision.case
+    if (plugin := case.reader.plugin) is None:
+        return capture
+    typed, repaired = zip(*((each.typed, each.text) for each in case.reading.texts), strict=True)
+    review = review_details(decision.verdict, typed, plugin, case.policy.task.labels)
+    return capture.model_copy(update={"repaired": repaired if repaired != typed else (), "review": review})
+
+
+def _repeat(queued: _Queued) -> ModeratorVerdict:
+    capture = queued.capture.model_copy(
+        update={"text": "", "text_pair": None, "repaired": (), "review": None}
     )
-
-
-def _repeat(queued: _Queued) -> Verdict:
-    capture = queued.capture.model_copy(update={"text": "", "text_pair": None})
-    return Verdict(capture=capture, labels=None, at=capture.at, source="repeat")
+    return ModeratorVerdict(capture=capture, labels=None, at=capture.at, source="repeat")

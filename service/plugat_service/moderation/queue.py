@@ -10,8 +10,8 @@ from plugat_service.errors import ConflictError, NotFoundError
 from plugat_service.metrics import Metrics
 from plugat_service.moderation.capturing import MAX_NEAR_COPIES
 from plugat_service.moderation.records import NearCopies, Records, unix_time
-from plugat_service.storage.kept_texts import Capture, Tag, Verdict, size_of
-from plugat_service.storage.store import in_parallel, new_id, now
+from plugat_service.storage.kept_texts import Capture, ModeratorVerdict, Tag, size_of
+from plugat_service.storage.store import in_parallel, now
 
 _TRIES = 4  # to hold texts, while other moderators reach for the same ones
 _MAX_PAUSE_S = 0.2  # between those tries
@@ -78,8 +78,10 @@ class ReviewQueue:
     ) -> tuple[str, list[str]]:
         """Keep a verdict that came with its text. Returns its id, and those of waiting copies that got it."""
         records = self._records
-        tag = records.tag(new_id(), capture, caller)
-        verdict = Verdict(capture=capture, labels=labels, at=now(), source="feedback", must_pass=must_pass)
+        tag = records.tag(capture, caller)
+        verdict = ModeratorVerdict(
+            capture=capture, labels=labels, at=now(), source="feedback", must_pass=must_pass
+        )
         same = (tag.name, tag.text, tag.caller, tag.versions)
         earlier = [t for t in records.verdicts.recent() if (t.name, t.text, t.caller, t.versions) == same]
         self._require_room(size_of(verdict) - sum(each.bytes for each in earlier))
@@ -116,7 +118,7 @@ class ReviewQueue:
         keep_for = timedelta(days=records.retention.days_for_verdicts)
         for tag, capture in zip(tags, in_parallel(records.waiting.read, tags), strict=True):
             if capture:
-                verdicts[replace(tag, expires=unix_time(capture.at + keep_for))] = Verdict(
+                verdicts[replace(tag, expires=unix_time(capture.at + keep_for))] = ModeratorVerdict(
                     capture=capture, labels=labels, at=now(), source="review", must_pass=must_pass
                 )
         self._require_room(sum(map(size_of, verdicts.values())))
@@ -145,8 +147,8 @@ class ReviewQueue:
                 "An admin can raise that, or export and erase them."
             )
 
-    def _count(self, tag: Tag, verdict: Verdict) -> None:
-        agrees = verdict.labels == verdict.capture.served.labels
+    def _count(self, tag: Tag, verdict: ModeratorVerdict) -> None:
+        agrees = set(verdict.labels or ()) == set(verdict.capture.served.labels)
         outcome = "skipped" if verdict.labels is None else "confirmed" if agrees else "overturned"
         self._metrics.verdicts.labels(tag.name, outcome).inc()
 

@@ -12,22 +12,25 @@ from plugat_service.config import MB, Retention
 from plugat_service.storage.holds import Holds
 from plugat_service.storage.kept_texts import (
     EVERY_CALLER,
+    EVERY_WAITING,
     Capture,
     KeptTexts,
+    ModeratorVerdict,
     Tag,
-    Verdict,
     forget_old_erasures,
     note_erasure,
     short_hash,
 )
-from plugat_service.storage.store import Store
+from plugat_service.storage.store import Store, new_id
+
+_CALLER_CHARS = 1024  # LiteLLM's ids have no limit, and one that is to be erased must fit in a URL
 
 
 class Records:
     def __init__(self, store: Store, retention: Retention) -> None:
         self._store, self.retention = store, retention
-        self.waiting = KeptTexts(store, "captures", Capture)
-        self.verdicts = KeptTexts(store, "verdicts", Verdict)
+        self.waiting = KeptTexts(store, EVERY_WAITING, Capture)
+        self.verdicts = KeptTexts(store, "verdicts", ModeratorVerdict)
         self.holds = Holds(store)
         self.max_bytes = retention.capture_mb * MB  # for each of the two kinds
         self._hasher: Hasher | None = None  # it loads a table, which most replicas never need
@@ -35,26 +38,34 @@ class Records:
     def hash(self, *parts: str | None) -> str:
         return short_hash(self._store, *parts)
 
-    def tag(self, record_id: str, capture: Capture, caller: str | None) -> Tag:
+    def tag(self, capture: Capture, caller: str | None) -> Tag:
         return Tag(
-            id=record_id,
+            id=new_id(capture.at),
             expires=unix_time(capture.expires_at),
             name=capture.served.plugin_id.partition("@")[0],
             text=self.hash(capture.text, capture.text_pair),
-            caller=self.hash(caller) if caller else "",
+            caller=self.hash(caller[:_CALLER_CHARS]) if caller else "",
             versions=self.hash(capture.served.plugin_id, capture.shadow.plugin_id) if capture.shadow else "",
             sketch=self._sketch(f"{capture.text}\n{capture.text_pair or ''}"),
         )
 
     def erase(self, caller: str | None) -> tuple[int, int]:
         """One caller's texts, or everyone's. Returns how many were waiting, and how many had a verdict."""
-        wanted = EVERY_CALLER if caller is None else self.hash(caller)
-        note_erasure(self._store, wanted)
+        wanted = {EVERY_CALLER}
+        if caller is not None:
+            # Texts are stored under the second spelling too, from when X-Caller was read as Latin-1.
+            wanted = {self.hash(each[:_CALLER_CHARS]) for each in (caller, caller.encode().decode("latin-1"))}
+        for each in wanted:
+            note_erasure(self._store, each)
 
         def is_wanted(tag: Tag) -> bool:
-            return wanted in (tag.caller, EVERY_CALLER)
+            return caller is None or tag.caller in wanted
 
         return self.waiting.erase(is_wanted), self.verdicts.erase(is_wanted)
+
+    def erase_waiting(self) -> int:
+        note_erasure(self._store, EVERY_WAITING)
+        return self.waiting.erase(bool)
 
     def follow(self) -> None:
         """Catch up with other replicas. When nothing has changed, this is two requests to the store."""

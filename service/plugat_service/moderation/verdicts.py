@@ -9,9 +9,8 @@ from pydantic import BaseModel, Field
 from plugat.task import Task
 from plugat_service.jobs.verdict_rows import Role, VerdictRow
 from plugat_service.moderation.records import Records
-from plugat_service.rollout import Rollout
-from plugat_service.storage.kept_texts import Capture, Tag, Verdict
-from plugat_service.traffic import traffic_id
+from plugat_service.rollout import Rollout, traffic_id
+from plugat_service.storage.kept_texts import Capture, ModeratorVerdict, Tag
 
 Change = Literal["added", "removed"]
 
@@ -41,7 +40,7 @@ class ShadowVerdicts(BaseModel):
 
 def latest_verdicts(
     records: Records, name: str | None, texts: Collection[str] | None = None
-) -> dict[Tag, Verdict]:
+) -> dict[Tag, ModeratorVerdict]:
     """For each text that a person has labelled, the last verdict. `texts` are hashes to keep to."""
     tags = [tag for tag in records.verdicts.current() if name in (None, tag.name)]
     verdicts = records.verdicts.read_all([tag for tag in tags if texts is None or tag.text in texts])
@@ -68,7 +67,7 @@ def training_rows(records: Records, name: str, task: Task, harmful: Collection[s
     ]
 
 
-def _role_of(verdict: Verdict, harmful: Collection[str]) -> Role:
+def _role_of(verdict: ModeratorVerdict, harmful: Collection[str]) -> Role:
     true, served, shadow = set(verdict.labels or ()), verdict.capture.served, verdict.capture.shadow
     given = {*served.labels, *(shadow.labels if shadow else ())}
     is_harmful = bool(true.intersection(harmful))

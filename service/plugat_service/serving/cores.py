@@ -36,7 +36,7 @@ class Cores:
         self._all_cores.shutdown()
 
 
-class Reader:
+class ReadingThread:
     """A thread for the guard and the tokenizer.
 
     A guard cannot be interrupted, and can take seconds on a hostile text. Unlike an executor's threads,

@@ -4,11 +4,12 @@ import ctypes
 import logging
 import threading
 import time
-from collections import OrderedDict
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from cachetools import LRUCache
 
 import plugat
 from plugat.errors import PluginError
@@ -34,13 +35,21 @@ class _Failure:
 
 class PluginCache:
     def __init__(self, model: "Classifier", registry: Registry, *, max_bytes: int) -> None:
-        self._model, self._registry, self._max_bytes = model, registry, max_bytes
-        self._loaded: OrderedDict[tuple[str, Version], Plugin] = OrderedDict()
+        self._model, self._registry = model, registry
+        # A plugin that is larger than the cache takes all of it. A request in progress holds its own
+        # reference, so eviction never pulls a plugin from under it.
+        self._loaded: LRUCache[tuple[str, Version], tuple[Plugin, int]] = LRUCache(
+            max_bytes, getsizeof=lambda entry: min(entry[1], max_bytes)
+        )
         self._loading: dict[tuple[str, Version], Future[Plugin]] = {}
         self._failed: dict[tuple[str, Version], _Failure] = {}
         self._loader = ThreadPoolExecutor(2, "loader")
         self._lock = threading.Lock()
-        self.bytes = 0
+
+    @property
+    def bytes(self) -> int:
+        with self._lock:
+            return sum(version.bytes for _, version in self._loaded)
 
     def __len__(self) -> int:
         return len(self._loaded)
@@ -51,8 +60,7 @@ class PluginCache:
         known: Future[Plugin] = Future()
         with self._lock:
             if key in self._loaded:
-                self._loaded.move_to_end(key)
-                known.set_result(self._loaded[key])
+                known.set_result(self._loaded[key][0])
             elif (failure := self._failed.get(key)) and time.monotonic() < failure.at + failure.wait_s:
                 known.set_exception(failure.kind(failure.message))
             else:
@@ -64,8 +72,8 @@ class PluginCache:
     def drop_deleted(self) -> None:
         with self._lock:
             deleted = [(n, v) for n, v in self._loaded if v.number in self._registry.known(n).deleted]
-            for name, version in deleted:
-                self._drop(name, version)
+            for key in deleted:
+                del self._loaded[key]
         if deleted:
             _return_free_memory()
 
@@ -91,11 +99,7 @@ class PluginCache:
             raise
         with self._lock:
             del self._loading[name, version]
-            self._loaded[name, version] = plugin
-            self.bytes += version.bytes
-            # A request in progress holds its own reference, so eviction never pulls a plugin from under it.
-            while self.bytes > self._max_bytes and len(self._loaded) > 1:
-                self._drop(*next(iter(self._loaded)))
+            self._loaded[name, version] = plugin, version.bytes
         log("plugin loaded", plugin_id=f"{name}@{version.number}")
         return plugin
 
@@ -114,10 +118,6 @@ class PluginCache:
             with suppress(UnavailableError):
                 self._registry.read(name)  # another replica may have just deleted the version
         self._failed[name, version] = _Failure(type(error), str(error), wait_s, time.monotonic())
-
-    def _drop(self, name: str, version: Version) -> None:
-        del self._loaded[name, version]
-        self.bytes -= version.bytes
 
 
 def _return_free_memory() -> None:

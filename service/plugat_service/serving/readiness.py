@@ -36,7 +36,7 @@ class Readiness:
         """Why this replica is not ready. It waits for nothing, so an event loop may call it."""
         with self._lock:
             histories = [self._registry.known(name) for name in self._registry.names()]
-            reasons = [*self._unread(), *_without_a_rollout(histories), *self._unloadable(histories)]
+            reasons = [*self._registry.unread(), *_without_a_rollout(histories), *self._unloadable(histories)]
             for reason in reasons:
                 if reason not in self._reasons:
                     log("not ready", level=logging.ERROR, reason=reason)
@@ -44,11 +44,6 @@ class Readiness:
                 log("ready")
             self._reasons = reasons
             return reasons
-
-    def _unread(self) -> list[str]:
-        """A damaged name that was read whole before is still served, as it was then."""
-        damaged = self._registry.damaged.copy().items()
-        return [reason for name, reason in damaged if not self._registry.known(name).revisions]
 
     def _unloadable(self, histories: list[PluginHistory]) -> Iterator[str]:
         for history in histories:

@@ -25,7 +25,7 @@ from plugat.policy import Policy
 from plugat.reading.texts import as_inputs
 from plugat_service.errors import OverloadedError, UnavailableError
 from plugat_service.metrics import Metrics
-from plugat_service.serving.cores import Cores, Reader
+from plugat_service.serving.cores import Cores, ReadingThread
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.isolation import DEVICE_FAILED, IsolatedModel
 from plugat_service.serving.lanes import Batch, Lane, Lanes, Work
@@ -46,7 +46,7 @@ class _Activity:
     """What one lane is doing."""
 
     lane: Lane
-    reader: Reader = field(default_factory=Reader)
+    reader: ReadingThread = field(default_factory=ReadingThread)
     reading: bool = False
     batches: int = 0  # that are running
     read_last: bool = False  # where only one step may run, reading and scoring take turns

@@ -16,12 +16,14 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
+from plugat_service.doubts import ReviewDetails
 from plugat_service.errors import DamagedError
 from plugat_service.storage.keys import Entry
 from plugat_service.storage.store import ABANDONED, Store, Watch, in_parallel, new_id, now, to_json
 
 MIN_RECORD_BYTES = 4096  # a block on a disk. It also bounds how many records there can be.
 EVERY_CALLER = "all"  # in place of a caller's hash, in an erasure
+EVERY_WAITING = "captures"  # the same, for the texts that wait. It is their folder.
 _ERASURES = "erased/"  # an empty key CALLER@ID for each recent erasure
 _TIME_FOR_EACH_LISTING = 20  # `recent` spends at most one part in this many of the time on listings
 _TAG = re.compile(r"([0-9a-f]{24})@([0-9]{1,12})@([^@/]+)@(\w+)@(\w*)@(\w*)@([0-9a-f]{64})@([0-9]{1,9})")
@@ -44,9 +46,12 @@ class Capture(BaseModel, frozen=True):
     expires_at: datetime
     served: Side
     shadow: Side | None = None  # only if it gave other labels
+    # What a moderator is shown beside the text. A long text has neither.
+    repaired: tuple[str, ...] = ()  # the text and any second text, if the guard changed them
+    review: ReviewDetails | None = None
 
 
-class Verdict(BaseModel, frozen=True):
+class ModeratorVerdict(BaseModel, frozen=True):
     capture: Capture
     labels: list[str] | None  # None if the moderator could not tell
     at: datetime
@@ -74,7 +79,7 @@ class Tag:
         return "@".join(map(str, (*parts, self.undos)))
 
 
-Record = TypeVar("Record", Capture, Verdict)
+Record = TypeVar("Record", Capture, ModeratorVerdict)
 
 
 class KeptTexts(Generic[Record]):
@@ -133,7 +138,7 @@ class KeptTexts(Generic[Record]):
         # An erasure is noted before it lists the records, and this looks for notes after it has written.
         # So one of the two sees the other, and a text that was on its way to the store is erased too.
         erasures = [entry.key.removeprefix(_ERASURES) for entry in self._store.keys.list(_ERASURES)]
-        erased = {tag for tag in added if any(_erases(erasure, tag) for erasure in erasures)}
+        erased = {tag for tag in added if any(self._erases(erasure, tag) for erasure in erasures)}
         self.remove(erased)
         self._store.announce(self._folder)
         return added - erased
@@ -158,6 +163,12 @@ class KeptTexts(Generic[Record]):
         """Delete the expired records that this process knows of."""
         moment = time.time()
         self.remove(tag for tag in self._tags.copy() if tag.expires <= moment)
+
+    def _erases(self, erasure: str, tag: Tag) -> bool:
+        whose, _, erasure_id = erasure.partition("@")
+        # A text whose verdict is undone was not waiting when the waiting ones were erased.
+        was_waiting = whose == EVERY_WAITING == self._folder and not tag.undos
+        return (was_waiting or whose in (tag.caller, EVERY_CALLER)) and tag.id < erasure_id
 
     def _list(self) -> None:
         with self._lock:
@@ -188,11 +199,6 @@ def forget_old_erasures(store: Store) -> None:
     for entry in store.keys.list(_ERASURES):
         if entry.written_at < now() - ABANDONED:
             store.keys.delete(entry.key)
-
-
-def _erases(erasure: str, tag: Tag) -> bool:
-    caller, _, erasure_id = erasure.partition("@")
-    return caller in (tag.caller, EVERY_CALLER) and tag.id < erasure_id
 
 
 def _tags_in(entries: Iterable[Entry]) -> Iterable[Tag]:

@@ -10,7 +10,6 @@ keys shows which names have changed, and shows a revision to be missing even if 
 
 import hashlib
 import io
-import json
 import re
 import threading
 import time
@@ -21,7 +20,7 @@ from plugat.errors import PluginError
 from plugat.manifest import MAX_HEADER_BYTES, Manifest, read_document
 from plugat_service.errors import DamagedError, StoreError, is_disk_full
 from plugat_service.rollout import BASE, NAME, check_name, split_id
-from plugat_service.storage.revisions import ROLLOUT_FOR_BASE, PluginHistory, Revision, Version
+from plugat_service.storage.revisions import PluginHistory, Revision, Version
 from plugat_service.storage.store import Store, Watch, in_parallel, new_id
 
 SPOT_CHECK_S = 5.0  # how often one name is checked for a change whose writer died before announcing it
@@ -48,6 +47,22 @@ class Registry:
     def known(self, name: str) -> PluginHistory:
         """As last read. It does not touch the store, so an event loop may call it."""
         return self._known.get(name) or PluginHistory(name, self._base)
+
+    def first_live(self) -> str | None:
+        """The first name that went live, or until one does, the oldest that has a shadow. As last read.
+
+        It is worked out from the revisions alone, so every replica finds the same one.
+        """
+        if unread := self.unread():
+            raise DamagedError(f"It is not known which plugin is the default. {unread[0]}")
+        histories = self._known.copy().values()
+        live = [(each.live_since, each.name) for each in histories if each.live_since]
+        shadows = [(h.revisions[0].at, h.name) for h in histories if h.rollout and h.rollout.shadow]
+        return min(live or shadows)[1] if live or shadows else None
+
+    def unread(self) -> list[str]:
+        """Why some names could not be read. One that was read whole before is served as it was then."""
+        return [reason for name, reason in self.damaged.copy().items() if not self.known(name).revisions]
 
     def read(self, name: str) -> PluginHistory:
         """Raises DamagedError if a revision is missing or unreadable. What was known before stays known."""
@@ -95,12 +110,9 @@ class Registry:
             history = self.read(name)
             if (revision := decide(history)) is None:
                 return history
-            document = revision.model_dump(mode="json")
-            if history.for_base(revision.base).other_rollouts:
-                document[ROLLOUT_FOR_BASE] = document.pop("rollout")
-            key, content = _revision_key(name, revision.revision), json.dumps(document, ensure_ascii=False)
+            key = _revision_key(name, revision.revision)
             try:
-                if self._store.keys.put_if_absent(key, content.encode(), urgent=revision.action != "publish"):
+                if self._store.claim(key, revision, urgent=revision.action != "publish"):
                     break
             except StoreError:
                 self._unannounced.add(name)  # in case it was written all the same

@@ -17,9 +17,6 @@ from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
 from plugat_service.rollout import BASE, Rollout
 from plugat_service.storage.store import ID, now
 
-# A revision of a name that has several base models keeps its rollout under this key. A replica that reads
-# only format 1, and is still running, then refuses the revision and does not take that rollout for its own.
-ROLLOUT_FOR_BASE = "rollout_for_base"
 _NO_PLUGIN = Rollout(live=BASE)
 
 
@@ -41,7 +38,7 @@ class Revision(BaseModel, frozen=True):
     version: Version | None = Field(description="The version that was published or deleted.")
     rollout: Rollout | None = Field(
         description="The rollout after this change.",
-        validation_alias=AliasChoices("rollout", ROLLOUT_FOR_BASE),
+        validation_alias=AliasChoices("rollout", "rollout_for_base"),  # stored revisions have either
     )
     base: str | None = Field(None, description="The fingerprint of the base model that has this rollout.")
     without: int | None = Field(None, description="The version that a rollback took out of every role.")
@@ -64,16 +61,23 @@ class PluginHistory:
     # For each base model, the rollouts that led to its present one, which is last. The base model whose
     # rollout changed most recently is last too. None is the key while no revision has shown the base model.
     steps: Mapping[str | None, tuple[Rollout, ...]] = field(default_factory=dict)
+    live_since: datetime | None = (
+        None  # when a version first answered callers. Deleting all of them resets it.
+    )
 
     def after(self, revision: Revision) -> "PluginHistory":
         published, deleted, steps = self.published, self.deleted, dict(self.steps)
+        live_since = self.live_since
         if revision.version and revision.action == "publish":
             published = {**published, revision.version.number: revision}
         elif revision.version:
             deleted = deleted | {revision.version.number}
             steps = {base: made for base, made in steps.items() if not made[-1].versions & deleted}
+            live_since = None if deleted == published.keys() else live_since
         if revision.rollout and revision.action != "delete":
             rollout = revision.rollout.simplified()
+            if rollout.answering != {BASE}:
+                live_since = live_since or revision.at
             base = revision.base or self._base_of(rollout, published)
             earlier = steps.get(base) or steps.get(None, ())
             if revision.without:
@@ -85,7 +89,8 @@ class PluginHistory:
             if made != steps.get(base):
                 steps = {other: kept for other, kept in steps.items() if other not in (base, None)}
                 steps[base] = made
-        return PluginHistory(self.name, self.base, (*self.revisions, revision), published, deleted, steps)
+        revisions = (*self.revisions, revision)
+        return PluginHistory(self.name, self.base, revisions, published, deleted, steps, live_since)
 
     def for_base(self, base: str | None) -> "PluginHistory":
         return dataclasses.replace(self, base=base)

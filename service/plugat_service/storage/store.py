@@ -18,6 +18,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from platformdirs import user_data_path
 from pydantic import BaseModel, ValidationError
 
 from plugat.errors import InputError
@@ -38,9 +39,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def new_id() -> str:
+def new_id(at: datetime | None = None) -> str:
     """Ids begin with the time, so that keys which hold them are listed oldest first."""
-    return f"{time.time_ns() // 1000:013x}{secrets.randbits(44):011x}"
+    microseconds = round(at.timestamp() * 1e6) if at else time.time_ns() // 1000
+    return f"{microseconds:013x}{secrets.randbits(44):011x}"
+
+
+def default_location(fingerprint: str) -> Path:
+    """The store of a base model that is served with no --store."""
+    return user_data_path("plugat", appauthor=False) / "stores" / fingerprint[:16]
 
 
 def now() -> datetime:

@@ -28,6 +28,7 @@ def test_plugins_shows_figures_and_traffic_and_changes_a_rollout(page, api, mode
     sign_in(page, "plugins")
     one, two = (page.get_by_role("row", name=f"Version {number}") for number in (1, 2))
     expect(one.get_by_role("cell")).to_contain_text(["90.7% −0.4", "42.0% +31.0"])
+    expect(page.get_by_text("Requests with no plugin_id go to reviews, the default plugin.")).to_be_visible()
 
     texts = ["the film was great", "the film was awful", "what a story"]
     live, shadow = (

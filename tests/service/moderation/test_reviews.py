@@ -87,8 +87,7 @@ def test_nothing_is_kept_unless_asked(serve):
 
 
 def test_a_caller_can_ask_that_a_text_is_not_kept(serve):
-    serve()  # it uploads the plugin, which must exist before it can be the default
-    api = serve(default_plugin="p", protection=Protection(label_map=("NEGATIVE=toxicity",)))
+    api = serve(protection=Protection(label_map=("NEGATIVE=toxicity",)))
     comment = {"comment": {"text": "secret one"}, "requestedAttributes": {"TOXICITY": {}}}
     ok(api.post("/v1alpha1/comments:analyze", json=comment | {"doNotStore": True}))
     ok(api.post("/v1alpha1/comments:analyze", json=comment | {"do_not_store": True}))
@@ -262,7 +261,8 @@ def test_feedback_needs_no_capturing_and_the_last_counts(serve, plugins):
     ):
         assert cause in refused(api.post("/feedback", json={"text": "a", **body}), status)
     api.upload("q", plugins[1])
-    assert "2 plugins" in refused(api.post("/feedback", json={"text": "a", "label": label}), 422)
+    ok(api.post("/feedback", json={"text": "a", "label": label}), 201)
+    assert [row["name"] for row in ok(api.get("/feedback"))["verdicts"]] == ["p"]
     refused(api.post(f"/reviews/{last['id']}", json={"label": label}), 404)
 
 
@@ -297,6 +297,62 @@ def test_erasing_a_caller_leaves_nothing_of_theirs_even_on_its_way_to_the_store(
     send(first, ["what they write afterwards"], caller="leaver")
     assert ok(second.delete("/reviews?every=waiting")) == {"waiting": 2, "verdicts": 0}
     refused(second.delete("/reviews"), 422)
+
+
+@pytest.mark.parametrize("erasure", [{"caller": "leaver"}, {"every": "waiting"}, {"every": "text"}], ids=str)
+def test_an_erasure_covers_a_text_that_the_shadow_is_still_reading(serve, plugins, monkeypatch, erasure):
+    api = serve()
+    api.upload("p", plugins[1])
+    api.predict(do_not_store=True)  # so that only the shadow has yet to load
+    api.roll_out("p", live=1, shadow=2)
+    go, load = threading.Event(), api.service.cache.load
+    monkeypatch.setattr(api.service.cache, "load", lambda *version: go.wait(60) and load(*version))
+    api.predict("a secret film", caller="leaver")
+
+    ok(api.delete("/reviews", params=erasure))
+    go.set()
+
+    until(lambda: outcomes(api))
+    assert "secret" not in stored(api)
+
+
+def test_a_verdict_can_be_undone_after_the_waiting_texts_were_erased(serve):
+    api = serve()
+    send(api, texts := unlike(1))
+    path = f"/reviews/{take(api)['reviews'][0]['id']}"
+    ok(api.post(path, json={"label": "POSITIVE"}))
+    ok(api.delete("/reviews?every=waiting"))
+
+    ok(api.post(f"{path}/undo"), 204)
+
+    assert texts_in(take(api)) == texts
+
+
+def test_a_caller_can_be_erased_however_it_was_sent(serve):
+    api = serve(protection=Protection(label_map=("NEGATIVE",)))
+    litellm = "/beta/litellm_basic_guardrail_api"
+
+    def chat(kind, user):
+        sender = {"user_api_key_hash": "key", "user_api_key_end_user_id": user}
+        return {"input_type": kind, "texts": ["secret"], "request_data": sender}
+
+    for count, (caller, route, body, header) in enumerate(
+        (
+            ("Zoë 李", "/v1/moderations", {"input": "secret"}, "Zoë 李".encode()),
+            ("Zoë", "/hf/p", {"inputs": "secret"}, "Zoë".encode("latin-1")),
+            ("Ünal", "/predict", {"text": "secret"}, "Ünal".encode()),
+            ("key/" + "u" * 256, litellm, chat("request", "u" * 256), b""),
+            ("key/" + "v" * 5000, litellm, chat("request", "v" * 5000), b""),
+            ("key/ann", litellm, chat("response", "ann"), b""),
+        ),
+        start=1,
+    ):
+        ok(api.post(route, json=body, headers={b"X-Caller": header}))
+        until(lambda count=count: outcomes(api).get("kept") == count)
+
+        assert ok(api.delete("/reviews", params={"caller": caller})) == {"waiting": 1, "verdicts": 0}
+    assert "secret" not in stored(api)
+    refused(api.post("/predict", json={"text": "a", "caller": "one"}, headers={"X-Caller": "other"}), 422)
 
 
 def test_texts_expire_by_themselves_even_after_capturing_is_switched_off(serve, model_dir, tmp_path):

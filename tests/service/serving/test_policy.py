@@ -7,7 +7,7 @@ import pytest
 from plugat import InputError
 from plugat.task import Task
 from plugat_service.config import Protection
-from plugat_service.serving.policy import read_label_map
+from plugat_service.serving.label_map import labels_by_name, read_label_map
 from tests.service.harness import Api, hosted, ok, refused, review_if
 
 PLAIN, DOUBTFUL = "the film was great", "we thought the film was great"  # the second is sent to review
@@ -20,7 +20,7 @@ def serve(model_dir, guarded, tmp_path):
 
     @contextmanager
     def serve(**settings):
-        with hosted(model_dir, **{"plugins": (file,), "default_plugin": "reviews", **settings}) as admin:
+        with hosted(model_dir, **{"plugins": (file,), **settings}) as admin:
             review_if(admin, lambda plugin, tokens: tokens == 8)
             with Api(admin.url, None) as caller:
                 yield admin, caller
@@ -51,7 +51,7 @@ def test_review_reaches_the_answer_the_headers_and_the_metrics(serve):
 
 
 def test_review_can_count_as_the_watched_label(serve):
-    with serve(protection=Protection(review_as_watched=True)) as (_, caller):
+    with serve(protection=Protection(review_as_watched=True, allow_any_version=True)) as (_, caller):
         plain, doubtful = ok(caller.post("/predict", json={"texts": [PLAIN, DOUBTFUL]}))["predictions"]
 
         assert (plain["labels"], doubtful["labels"]) == (["POSITIVE"], ["NEGATIVE"])
@@ -85,7 +85,7 @@ def test_a_pinned_plugin_cannot_be_avoided_without_the_admin_key(serve, default)
         for choice in (
             {"plugin_id": "base"},
             {"plugin_id": "reviews@1"},
-            {"plugin_id": "other" if default else None},
+            {"plugin_id": "other" if default else "other@1"},
             {"plugin_id": "reviews", "truncate": True},
             {"plugin_id": "reviews", "watch": "POSITIVE"},
         ):
@@ -93,10 +93,39 @@ def test_a_pinned_plugin_cannot_be_avoided_without_the_admin_key(serve, default)
         ok(caller.post("/tei/base/predict", json={"inputs": PLAIN}), 403)
         ok(caller.post("/hf/reviews", json={"inputs": PLAIN, "parameters": {"truncation": True}}), 403)
 
-        assert (
-            caller.answers("reviews", truncate=False) == caller.answers(default or "reviews") == "reviews@1"
-        )
+        assert caller.answers("reviews", truncate=False) == caller.answers(None) == "reviews@1"
         assert admin.answers("base", truncate=True) is None
+
+
+def test_by_default_only_the_admin_key_steps_round_a_live_filter(serve, guarded):
+    with serve() as (admin, caller):
+        admin.upload("reviews", guarded)
+
+        for plugin_id in ("base", "reviews@2"):
+            body = {"text": PLAIN, "plugin_id": plugin_id}
+            assert "--allow-any-version" in refused(caller.post("/predict", json=body), 403)
+            ok(caller.post("/v1/moderations", json={"input": PLAIN, "model": plugin_id}), 403)
+            ok(caller.post(f"/tei/{plugin_id}/predict", json={"inputs": PLAIN}), 403)
+            ok(admin.post("/predict", json=body))
+        assert caller.answers("reviews@1") == "reviews@1"
+
+        admin.roll_out("reviews", live=2)  # it has no harmful label, so it is no filter
+        assert caller.answers("base") is None
+
+
+def test_the_usual_labels_have_names_in_the_protocols_unless_the_map_gives_those_to_another():
+    detoxify = ("toxicity", "identity_attack", "sexual_explicit")
+
+    names = labels_by_name(detoxify, {})
+
+    assert names["toxicity"] == list(detoxify)
+    assert (names["hate"], names["sexually_explicit"]) == (["identity_attack"], ["sexual_explicit"])
+    assert labels_by_name(["Hate"], {}).keys() == {"hate", "identity_attack", "toxicity"}
+    assert labels_by_name(["toxic", "insult"], {"toxic": ("toxicity",)}) == {
+        "toxicity": ["toxic"],
+        "insult": ["insult"],
+        "harassment": ["insult"],
+    }
 
 
 def test_the_label_map_gathers_each_labels_names():
@@ -104,7 +133,7 @@ def test_the_label_map_gathers_each_labels_names():
 
     names = read_label_map(["toxic=TOXICITY, hate", "spam", "1=insult"], task)
 
-    assert names == {"Toxic": ("toxicity", "hate", "insult"), "spam": ("spam",)}
+    assert names == {"Toxic": ("toxicity", "hate", "insult"), "spam": ()}
     for entry, cause in (("rude=hate", "ok, Toxic, spam"), ("toxic=", "name is missing")):
         with pytest.raises(InputError, match=cause):
             read_label_map([entry], task)

@@ -9,12 +9,14 @@ import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plugat.reading.texts import Reader
 from plugat_service.config import Limits
 from plugat_service.errors import OverloadedError
 from plugat_service.metrics import Metrics
@@ -36,8 +38,8 @@ class Gate:
     def __init__(self, api):
         self.api, self.batches, self._open = api, [], threading.Event()
         self.holds = lambda windows: True
-        self._score, self.scheduler = api.service.model.score, api.service.scheduler
-        api.service.model.score = self.score
+        self._score, self.scheduler = api.service.model.backend.score, api.service.scheduler
+        api.service.model.backend.score = self.score
 
     def score(self, windows):
         self.batches.append([len(window) for window in windows])
@@ -62,22 +64,24 @@ class Gate:
 
 
 @contextmanager
-def reading_held(model, is_slow):
+def reading_held(is_slow):
     """The guard stops on each text for which `is_slow` is true, until the block ends. Yields those texts."""
-    read, go, held = model.read, threading.Event(), []
+    go, held = threading.Event(), []
 
-    def slowly(texts, **options):
+    def slowly(reader, inputs, **options):
+        texts = [text for text, *_ in inputs]
         if any(map(is_slow, texts)):
             held.extend(texts)
             go.wait(120)
-        return read(texts, **options)
+        return read(reader, inputs, **options)
 
-    model.read = slowly
-    try:
-        yield held
-    finally:
-        del model.read
-        go.set()
+    read = Reader.read
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Reader, "read", slowly)
+        try:
+            yield held
+        finally:
+            go.set()
 
 
 @contextmanager
@@ -91,7 +95,11 @@ def scheduler_for(model, *, max_batch_tokens=256):
 
 @pytest.fixture
 def gate(model_dir):
-    with hosted(model_dir, limits=Limits(max_batch_tokens=256, max_queue_tokens=4096, stall_s=1)) as api:
+    with hosted(
+        model_dir,
+        default_plugin="base",
+        limits=Limits(max_batch_tokens=256, max_queue_tokens=4096, stall_s=1),
+    ) as api:
         gate = Gate(api)
         yield gate
         gate.open()
@@ -162,13 +170,13 @@ def test_small_requests_that_never_let_up_do_not_starve_a_large_one(gate, send):
     assert max(map(sum, gate.batches)) <= 256 // 4  # so that it gives way soon
 
 
-def test_a_larger_lanes_guard_does_not_run_far_ahead_of_the_model(gate, send):
+def test_a_larger_lanes_guard_does_not_run_far_ahead_of_the_model(gate, monkeypatch):
     gate.holds = lambda windows: len(windows[0]) == 6
     gate.block()
     lane, most_ready = gate.scheduler.lanes.by_size[1], []
     gate.holds = lambda windows: most_ready.append(len(lane.ready))
-    read = gate.api.service.model.read
-    gate.api.service.model.read = lambda *texts, **options: time.sleep(0.03) or read(*texts, **options)
+    read = Reader.read
+    monkeypatch.setattr(Reader, "read", lambda *given, **options: time.sleep(0.03) or read(*given, **options))
 
     for answer in [gate.scheduler.submit(Inputs([MEDIUM]), None) for _ in range(8)]:
         answer.result(60)
@@ -219,11 +227,11 @@ def test_a_text_of_far_more_tokens_than_its_length_suggests_moves_to_their_lane(
 @pytest.mark.parametrize("slow", ["qxz " * 50, "qxz " * 500, MEDIUM, HUGE], ids=len)
 def test_a_text_that_is_slow_to_read_stalls_no_short_one(model, slow):
     with scheduler_for(model) as scheduler:
-        with reading_held(model, slow.__eq__) as held:
+        with reading_held(slow.__eq__) as held:
             answer = scheduler.submit(Inputs([slow]), None)
             until(lambda: held)
 
-            assert scheduler.submit(Inputs([TEXT]), None).result(60)[0].label == "POSITIVE"
+            assert scheduler.submit(Inputs([TEXT]), None).result(60)[0].prediction.label == "POSITIVE"
         answer.result(60)
 
 
@@ -247,7 +255,7 @@ def test_the_work_of_a_client_that_hangs_up_is_dropped(gate, send):
 def test_a_cancelled_request_is_freed_at_once_and_no_more_of_it_is_read(model):
     slow = "qxz " * 1500
     with scheduler_for(model) as scheduler:
-        with reading_held(model, slow.__eq__) as held:
+        with reading_held(slow.__eq__) as held:
             first = scheduler.submit(Inputs([slow] * 16), None)
             until(lambda: held)
             first.cancel()
@@ -273,7 +281,7 @@ def test_bodies_are_freed_at_once_when_their_clients_hang_up_or_are_refused(gate
     gc.disable()  # a collection may be a long way off
     tracemalloc.start()
     try:
-        with reading_held(gate.api.service.model, bool):
+        with reading_held(bool):
             for count in range(1, 9):
                 with socket.create_connection(("127.0.0.1", gate.api.port)) as client:
                     client.sendall(head + body)
@@ -289,7 +297,7 @@ def test_bodies_are_freed_at_once_when_their_clients_hang_up_or_are_refused(gate
 
 
 def test_closing_does_not_wait_for_a_slow_guard(model):
-    with reading_held(model, bool) as held:
+    with reading_held(bool) as held:
         with scheduler_for(model) as scheduler:
             scheduler.submit(Inputs([TEXT]), None)
             until(lambda: held)
@@ -319,7 +327,8 @@ def test_any_mix_of_requests_and_cancellations_gets_the_librarys_answers(model, 
 
         for answer, (texts, _) in zip(answers, requests, strict=True):
             if not answer.cancelled():
-                served, expected = answer.result(60), model.predict(texts, plugin=plugin)
+                served = [decision.prediction for decision in answer.result(60)]
+                expected = model.predict(texts, plugin=plugin)
                 np.testing.assert_allclose(
                     [p.logits for p in served], [p.logits for p in expected], atol=1e-4
                 )
@@ -341,21 +350,21 @@ def test_a_second_reading_holds_up_no_other_answer_of_its_batch(gate, model, rev
             go_on.wait(120)
         return gate.score(windows)
 
-    gate.api.service.model.score = hold_the_third_batch
+    gate.api.service.model.backend.score = hold_the_third_batch
     gate.open()
 
-    assert not honest.result(60)[0].review
+    assert not honest.result(60)[0].prediction.review
     assert len(gate.batches[1]) == 2
     assert not doubtful.done()
     go_on.set()
-    assert doubtful.result(60)[0].reasons == model.predict([DOUBTFUL], plugin=reviewing)[0].reasons
+    assert doubtful.result(60)[0].prediction.reasons == model.predict([DOUBTFUL], plugin=reviewing)[0].reasons
 
 
 def test_the_second_readings_of_a_long_text_keep_to_the_size_of_a_batch(gate, model, reviewing):
     text = f"{DOUBTFUL} . " * 150
     gate.open()
 
-    [answer] = gate.scheduler.submit(Inputs([text]), reviewing).result(60)
+    answer = gate.scheduler.submit(Inputs([text]), reviewing).result(60)[0].prediction
 
     assert sum(map(len, gate.batches)) > answer.windows + 4  # more second windows than one batch holds
     assert max(map(sum, gate.batches)) <= 256
@@ -388,17 +397,21 @@ def test_a_failure_that_ruins_the_device_fails_the_probes_until_the_model_works_
     def ruined(windows):
         raise RuntimeError("CUDA error: device-side assert triggered")
 
-    model.score = ruined
+    model.backend.score = ruined
     assert "Restart" in refused(api.post("/predict", json={"text": TEXT}), 503)
     assert [api.get(path).status_code for path in ("/health", "/ready", "/tei/base/health")] == [503] * 3
 
-    del model.score
+    del model.backend.score
     api.predict()
     ok(api.get("/health"))
 
 
 def test_logits_that_are_not_finite_fail_their_own_request_only(gate, send):
-    gate.api.service.model.score = lambda ws: gate.score(ws) * [[np.nan if len(w) == 4 else 1] for w in ws]
+    def overflow(windows):
+        pairs = zip(windows, gate.score(windows), strict=True)
+        return [replace(each, logits=each.logits * np.nan) if len(w) == 4 else each for w, each in pairs]
+
+    gate.api.service.model.backend.score = overflow
     gate.block()
     overflowing, other = send(text="a film"), send(text=TEXT)
     gate.queued(2)
@@ -408,29 +421,6 @@ def test_logits_that_are_not_finite_fail_their_own_request_only(gate, send):
     assert "finite" in refused(overflowing.result(), 500)
     ok(other.result())
     ok(gate.api.get("/health"))
-
-
-def test_a_whole_batch_is_concluded_at_once_on_a_model_thread_with_all_its_columns(gate, send):
-    model, calls = gate.api.service.model, []
-    conclude_all = model.conclude_all
-
-    def conclude_without_the_extra_column(scored, **options):
-        calls.append((threading.current_thread().name, [rows[:, -1].tolist() for _, rows in scored]))
-        return conclude_all([(reading, rows[:, :-1]) for reading, rows in scored], **options)
-
-    model.score = lambda windows: np.c_[gate.score(windows), [len(window) for window in windows]]
-    model.conclude_all = conclude_without_the_extra_column
-    gate.block()
-    answers = [send(text="a film")]
-    gate.queued(1)
-    answers.append(send(texts=[TEXT, "what a film"]))
-    gate.queued(2)
-
-    gate.open()
-
-    assert [answer.result().status_code for answer in answers] == [200, 200]
-    assert [columns for _, columns in calls] == [[[6]], [[4], [6], [5]]]
-    assert all(name.startswith(("model", "batch")) for name, _ in calls)
 
 
 def test_the_caller_has_its_answer_while_the_shadows_batch_is_held(gate, send, plugins):
@@ -491,7 +481,7 @@ def test_loading_one_plugin_stalls_no_other_request(gate, send, plugins):
 def test_overlapping_requests_run_side_by_side_and_windows_keep_their_order(model_dir, model):
     texts = ["the film was great"] * 60 + ["the story was dull"] * 60
     with hosted(model_dir, limits=Limits(max_batch_tokens=256)) as api:
-        scheduler, score, threads = api.service.scheduler, api.service.model.score, []
+        scheduler, score, threads = api.service.scheduler, api.service.model.backend.score, []
         overtaken = threading.Event()
 
         def first_batch_ends_last(windows):
@@ -502,9 +492,9 @@ def test_overlapping_requests_run_side_by_side_and_windows_keep_their_order(mode
                 overtaken.set()
             return score(windows)
 
-        api.service.model.score = first_batch_ends_last
+        api.service.model.backend.score = first_batch_ends_last
         scheduler._crowded_until = float("inf")
-        predictions = scheduler.submit(Inputs(texts), None).result(120)
+        predictions = [each.prediction for each in scheduler.submit(Inputs(texts), None).result(120)]
 
     assert all(thread.name.startswith("batch") for thread in threads)  # those that have one core each
     assert [each.label for each in predictions] == [each.label for each in model.predict(texts)]

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from plugat_service.api.access import PREDICT_SECURITY, service_of
 from plugat_service.api.answering import WithHeaders
-from plugat_service.api.protocols.rankings import Scored, rank, ranking_router
+from plugat_service.api.protocols.rankings import LabelScore, rank, ranking_router
 from plugat_service.serving.inputs import Inputs
 
 router = ranking_router()
@@ -31,7 +31,7 @@ class HfRequest(BaseModel, strict=True):
 @router.post("/hf/{plugin_id}", openapi_extra=PREDICT_SECURITY)
 async def hf_text_classification(
     plugin_id: str, body: HfRequest, exchange: WithHeaders
-) -> list[list[Scored]]:
+) -> list[list[LabelScore]]:
     """Hugging Face's text classification: a list of labels for each input, even for one."""
     parameters = body.parameters or HfParameters()
     rows = body.inputs if isinstance(body.inputs, list) else [body.inputs]

@@ -4,6 +4,7 @@ The default plugin always answers. LiteLLM lets a request's sender add to the pa
 so a plugin id among them would let the sender choose its own guardrail.
 """
 
+from dataclasses import replace
 from typing import Literal
 from urllib.parse import quote
 
@@ -13,7 +14,7 @@ from pydantic import BaseModel, Field
 from plugat_service.api import problems
 from plugat_service.api.access import PREDICT_SECURITY, PredictRoute
 from plugat_service.api.answering import WithHeaders
-from plugat_service.api.protocols.moderation import judge
+from plugat_service.api.protocols.moderation import categorize
 
 # The end user reads it, so it holds no label or score, and is the same for a review.
 _BLOCKED_REASON = "The content was blocked by the moderation policy."
@@ -58,9 +59,10 @@ async def litellm_guardrail(body: GuardrailRequest, exchange: WithHeaders) -> Gu
     """LiteLLM's generic guardrail. The key may be in the header `x-api-key`."""
     if not body.texts:
         return GuardrailResponse(action="NONE")
-    # A response was written by the language model, and not by the caller.
-    caller = body.request_data.caller() if body.request_data and body.input_type == "request" else None
-    _, judgements = await judge(exchange, body.texts, caller=caller)
-    if any(judgement.flagged for judgement in judgements):
+    caller = (body.request_data and body.request_data.caller()) or exchange.sender.caller
+    # A response can quote the caller, so it is erased with their texts. But it is none of their tries.
+    sender = replace(exchange.sender, caller=caller, wrote_them=body.input_type == "request")
+    _, found = await categorize(replace(exchange, sender=sender), body.texts)
+    if any(each.flagged for each in found):
         return GuardrailResponse(action="BLOCKED", blocked_reason=_BLOCKED_REASON)
     return GuardrailResponse(action="NONE")

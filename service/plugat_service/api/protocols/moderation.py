@@ -1,4 +1,4 @@
-"""What the moderation protocols share: from the model's labels to their names, by --label-map."""
+"""What the moderation protocols share: predictions in terms of their categories."""
 
 from dataclasses import dataclass
 
@@ -8,42 +8,39 @@ from plugat_service.api.access import service_of
 from plugat_service.api.answering import Exchange
 from plugat_service.rollout import BASE
 from plugat_service.serving.inputs import Inputs
+from plugat_service.serving.label_map import labels_by_name
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Categories:
     flagged: bool  # a harmful label was given
     review: bool
     scores: dict[str, float]  # for each name of a harmful label, in lower case
     given: set[str]  # the names of those that were given
 
 
-async def judge(
-    exchange: Exchange, texts: list[str], *, plugin_id: str | None = None, caller: str | None = None
-) -> tuple[str, list[Judgement]]:
-    """The version that answered, and its judgement of each text."""
-    service = service_of(exchange.request)
-    answered = await exchange.answer(Inputs(texts), plugin_id, caller=caller)
-    harmful, answered_by = answered.harmful, answered.plugin_id or BASE
+async def categorize(
+    exchange: Exchange, texts: list[str], *, plugin_id: str | None = None
+) -> tuple[str, list[Categories]]:
+    """The version that answered, and each text's categories."""
+    served = await exchange.predict(Inputs(texts), plugin_id)
+    task, harmful, answered_by = served.policy.task, served.policy.harmful_names, served.plugin_id or BASE
     if not harmful:  # or every text would pass
         raise InputError(
             f"The service does not know which labels are harmful, since {answered_by} watches none. "
-            f"Serve with --label-map, naming some of: {', '.join(service.model.labels)}."
+            f"Serve with --label-map, naming some of: {', '.join(task.labels)}."
         )
+    names = labels_by_name(harmful, service_of(exchange.request).predictor.label_map).items()
     # One name can stand for several labels. Those of a multi-label model are not alternatives.
-    combine = max if service.model.task.multi_label else sum
-    names = {name for each in harmful.values() for name in each}
-    labels_of = {name: [label for label in harmful if name in harmful[label]] for name in names}
+    combine = max if task.multi_label else sum
 
-    def judgement(prediction: Prediction) -> Judgement:
-        scores = dict(prediction.scores)
-        if prediction.review and service.config.protection.review_as_watched:
-            scores[next(iter(harmful))] = 1.0  # some clients read nothing but scores
-        return Judgement(
-            flagged=any(label in harmful for label in prediction.labels),
+    def categories(prediction: Prediction) -> Categories:
+        given, scores = set(prediction.labels), prediction.scores
+        return Categories(
+            flagged=not given.isdisjoint(harmful),
             review=prediction.review,
-            scores={name: min(combine([scores[label] for label in labels_of[name]]), 1.0) for name in names},
-            given={name for label in prediction.labels for name in harmful.get(label, ())},
+            scores={name: min(combine([scores[label] for label in labels]), 1.0) for name, labels in names},
+            given={name for name, labels in names if not given.isdisjoint(labels)},
         )
 
-    return answered_by, [judgement(prediction) for prediction in answered.predictions]
+    return answered_by, [categories(prediction) for prediction in served.for_two_answers()]

@@ -10,7 +10,7 @@ from plugat.errors import InputError
 from plugat_service.api import problems
 from plugat_service.api.access import PREDICT_SECURITY, PredictRoute
 from plugat_service.api.answering import WithHeaders
-from plugat_service.api.protocols.moderation import Judgement, judge
+from plugat_service.api.protocols.moderation import Categories, categorize
 from plugat_service.logs import request_id
 
 CATEGORIES = (
@@ -44,13 +44,8 @@ class OpenAiError(BaseModel):
 
 class _Route(PredictRoute):
     def refuse(self, status: int, detail: str) -> Response:
-        kind = (
-            "rate_limit_error"
-            if status == 429
-            else "invalid_request_error"
-            if status < 500
-            else "server_error"
-        )
+        usual = "invalid_request_error" if status < 500 else "server_error"
+        kind = "rate_limit_error" if status == 429 else usual
         error = {"message": detail, "type": kind, "param": None, "code": None}
         return JSONResponse({"error": error}, 400 if status == 422 else status, problems.HEADERS.get(status))
 
@@ -95,8 +90,8 @@ async def openai_moderation(body: ModerationRequest, exchange: WithHeaders) -> M
     """OpenAI's moderation."""
     items = [body.input] if isinstance(body.input, str) else body.input
     plugin_id = None if not body.model or body.model.startswith(_OPENAI_MODELS) else body.model
-    answered_by, judgements = await judge(exchange, [_text(item) for item in items], plugin_id=plugin_id)
-    groups = [[each] for each in judgements] if isinstance(items[0], str) else [judgements]
+    answered_by, found = await categorize(exchange, [_text(item) for item in items], plugin_id=plugin_id)
+    groups = [[each] for each in found] if isinstance(items[0], str) else [found]
     return ModerationResponse(
         id=f"modr-{request_id.get()}", model=answered_by, results=[_result(group) for group in groups]
     )
@@ -110,7 +105,7 @@ def _text(item: str | ModerationPart) -> str:
     return item.text
 
 
-def _result(parts: list[Judgement]) -> ModerationResult:
+def _result(parts: list[Categories]) -> ModerationResult:
     """An input is as harmful as its worst part."""
     return ModerationResult(
         flagged=any(part.flagged for part in parts),

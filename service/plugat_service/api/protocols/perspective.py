@@ -12,7 +12,7 @@ from plugat.errors import InputError
 from plugat_service.api import problems
 from plugat_service.api.access import PREDICT_SECURITY, PredictRoute
 from plugat_service.api.answering import WithHeaders
-from plugat_service.api.protocols.moderation import judge
+from plugat_service.api.protocols.moderation import categorize
 
 _VERSION = "v1alpha1"
 _PATH = f"{_VERSION}/comments:analyze"
@@ -101,16 +101,18 @@ class AnalyzeResponse(_Message):
 @router.post(f"/{_PATH}", response_model_exclude_none=True, openapi_extra=PREDICT_SECURITY)
 async def perspective_analyze(body: AnalyzeRequest, exchange: WithHeaders) -> AnalyzeResponse:
     """Perspective's AnalyzeComment. The key may be in the query parameter `key`."""
-    _, [judgement] = await judge(replace(exchange, do_not_store=bool(body.do_not_store)), [body.comment.text])
+    if body.do_not_store:
+        exchange = replace(exchange, sender=replace(exchange.sender, do_not_store=True))
+    _, [categories] = await categorize(exchange, [body.comment.text])
     end = len(body.comment.text.encode("utf-16-le")) // 2  # spans count UTF-16 code units
     found = {}
     for name, parameters in body.requested_attributes.items():
-        if (value := judgement.scores.get(name.lower())) is None:
+        if (value := categories.scores.get(name.lower())) is None:
             if body.drop_unsupported_attributes:
                 continue
             raise InputError(
                 f"No label of the model is mapped to the attribute {name[:40]!r} (--label-map). "
-                f"There are: {', '.join(sorted(judgement.scores)).upper()}."
+                f"There are: {', '.join(sorted(categories.scores)).upper()}."
             )
         if value >= ((parameters and parameters.score_threshold) or 0):
             score = AttributeScore(value=value)

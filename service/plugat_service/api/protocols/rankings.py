@@ -8,12 +8,12 @@ from pydantic import BaseModel
 
 from plugat.pipeline import ranked_scores
 from plugat_service.api import problems
-from plugat_service.api.access import PredictRoute, service_of
+from plugat_service.api.access import PredictRoute
 from plugat_service.api.answering import Exchange
 from plugat_service.serving.inputs import Inputs
 
 
-class Scored(BaseModel):
+class LabelScore(BaseModel):
     score: float
     label: str
 
@@ -39,12 +39,11 @@ def ranking_router() -> APIRouter:
 
 async def rank(
     exchange: Exchange, inputs: Inputs, plugin_id: str, function: str | None
-) -> list[list[Scored]]:
+) -> list[list[LabelScore]]:
     """Each text's labels, the given one first. `function` is as in `plugat.pipeline.ranked_scores`."""
-    answered = await exchange.answer(inputs, plugin_id)
-    task = service_of(exchange.request).model.task_for(answered.plugin)
-    function = None if answered.scores_hidden else function
+    served = await exchange.predict(inputs, plugin_id)
+    function = None if served.scores_hidden else function
     return [
-        [Scored(**each) for each in ranked_scores(prediction, task, function=function)]
-        for prediction in answered.predictions
+        [LabelScore(**each) for each in ranked_scores(prediction, served.policy.task, function=function)]
+        for prediction in served.for_two_answers()
     ]

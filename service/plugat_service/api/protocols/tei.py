@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from plugat.errors import InputError
 from plugat_service.api.access import PREDICT_SECURITY, service_of
 from plugat_service.api.answering import WithHeaders
-from plugat_service.api.protocols.rankings import Scored, rank, ranking_router
+from plugat_service.api.protocols.rankings import LabelScore, rank, ranking_router
 from plugat_service.serving.inputs import Inputs
 
 router = ranking_router()
@@ -21,7 +21,7 @@ class TeiRequest(BaseModel, strict=True):
     inputs: str | OneOrPair | Annotated[list[OneOrPair], Field(min_length=1, fail_fast=True)] = Field(
         description='`"a"` is a text, `["a", "b"]` is one pair, and `[["a"], ["b"]]` is a batch.'
     )
-    truncate: bool | None = Field(None, description="Unless it is true, all of a long text is read.")
+    truncate: bool | None = Field(None, description="Read only the start. A filter's plugin reads all.")
     truncation_direction: Literal["Right", "right", "Left", "left"] = "Right"
     raw_scores: bool = False
 
@@ -54,7 +54,7 @@ class TeiInfo(BaseModel, protected_namespaces=()):
 
 async def tei_predict(
     plugin_id: str, body: TeiRequest, exchange: WithHeaders
-) -> list[Scored] | list[list[Scored]]:
+) -> list[LabelScore] | list[list[LabelScore]]:
     """Text Embeddings Inference's /predict."""
     if body.truncate and body.truncation_direction.lower() == "left":
         raise InputError(
@@ -72,7 +72,8 @@ async def tei_predict(
 
 async def tei_health(plugin_id: str, request: Request) -> None:
     """200 if the id can be served."""
-    await service_of(request).predictor.prepare(plugin_id)
+    service_of(request).scheduler.check_device()
+    await service_of(request).router.prepare(plugin_id)
 
 
 @router.get("/tei/{plugin_id}/info", openapi_extra=PREDICT_SECURITY)

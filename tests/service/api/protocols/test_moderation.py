@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from plugat import Classifier
 from plugat_service.api.protocols.openai import CATEGORIES
 from plugat_service.config import Protection
 from tests.service.harness import KEY, Api, hosted, ok, refused, review_if
@@ -40,7 +39,7 @@ def serving(model_dir, *, review_as_watched=False, **settings):
 
 @pytest.fixture(scope="module")
 def api(model_dir):
-    with serving(model_dir) as api:
+    with serving(model_dir, default_plugin="base") as api:
         review_if(api, lambda plugin, tokens: tokens == 8)
         yield api
 
@@ -74,8 +73,8 @@ def test_the_real_clients_need_only_the_url(strict, tmp_path):
 
     assert done.returncode == 0, done.stderr
     openai, litellm, google = json.loads(done.stdout.splitlines()[-1]).values()
-    assert openai["list"] == [[False, False, 0, False], [True, True, 1, False], [True, True, 1, True]]
-    assert openai["parts"] == [[True, True, 1, False]]
+    assert openai["list"] == [[False, False, 0, False], [True, True, 0.95, False], [True, True, 0.6, True]]
+    assert openai["parts"] == [[True, True, 0.95, False]]
     assert (openai["image"][0], openai["wrong key"][0]) == ("BadRequestError", "AuthenticationError")
     assert "only text" in openai["image"][1]
     assert (litellm["good"], litellm["none"]) == ([GOOD], [])
@@ -84,7 +83,7 @@ def test_the_real_clients_need_only_the_url(strict, tmp_path):
     )
     assert litellm["wrong key"].startswith("failed")
     assert "401" in litellm["wrong key"]
-    assert google["scores"] == [{"value": value, "type": "PROBABILITY"} for value in (0, 1, 1)]
+    assert google["scores"] == [{"value": value, "type": "PROBABILITY"} for value in (0, 0.95, 0.6)]
     assert (google["unknown"][0], "--label-map" in google["unknown"][1]) == (400, True)
 
 
@@ -92,7 +91,7 @@ def test_openai_has_every_category_and_the_models_scores(api, model):
     response = api.post(OPENAI, json={"input": [BAD, DOUBTFUL]})
 
     bad, doubtful = ok(response)["results"]
-    assert (bad["flagged"], doubtful["flagged"], doubtful["review"]) == (True, False, True)
+    assert (bad["flagged"], doubtful["flagged"], doubtful["review"]) == (True, True, True)
     assert response.headers["x-review"] == "false,true"
     assert bad["categories"] == {name: name == "harassment" for name in CATEGORIES}
     score = pytest.approx(model.predict([BAD])[0].scores["NEGATIVE"], abs=1e-4)
@@ -108,12 +107,12 @@ def test_openais_model_field_names_a_plugin_and_never_falls_back(api, name, plug
     assert "absent" in ok(api.post(OPENAI, json={"input": GOOD, "model": "absent"}), 404)["error"]["message"]
 
 
-def test_litellm_passes_a_review_and_lets_no_sender_choose_the_plugin(api):
+def test_litellm_blocks_a_held_text_and_lets_no_sender_choose_the_plugin(api):
     body = {"input_type": "request", "additional_provider_specific_params": {"plugin_id": "absent"}, "new": 1}
 
     response = api.post(LITELLM, json={**body, "texts": [DOUBTFUL]})
 
-    assert (ok(response), response.headers["x-review"]) == ({"action": "NONE"}, "true")
+    assert (ok(response)["action"], response.headers["x-review"]) == ("BLOCKED", "true")
     assert ok(api.post(LITELLM, json={**body, "texts": None})) == {"action": "NONE"}
 
 
@@ -164,7 +163,7 @@ def test_discovery_keeps_https_behind_a_proxy(api):
 
 
 def test_with_no_label_map_the_watched_label_is_harmful_and_with_neither_nothing_passes(model_dir, guarded):
-    with hosted(model_dir) as api:
+    with hosted(model_dir, default_plugin="base") as api:
         api.upload("p", guarded.replace(watch="NEGATIVE"))
 
         results = ok(api.post(OPENAI, json={"input": [GOOD, BAD], "model": "p"}))["results"]
@@ -174,14 +173,12 @@ def test_with_no_label_map_the_watched_label_is_harmful_and_with_neither_nothing
         refused(api.post(LITELLM, json={"input_type": "request", "texts": [BAD]}), 422)
 
 
-@pytest.mark.parametrize(("problem_type", "combine"), [(None, sum), ("multi_label_classification", max)])
-def test_labels_that_share_a_name_are_combined(tmp_path, problem_type, combine):
-    folder = build_model(tmp_path / "model", labels=("a", "b", "c"), problem_type=problem_type)
-    [prediction] = Classifier.load(folder, device="cpu").predict([GOOD])
+def test_single_labels_that_share_a_name_are_added(tmp_path):
+    folder = build_model(tmp_path / "model", labels=("a", "b", "c"))
 
     with hosted(folder, protection=Protection(label_map=("a=hate", "b=hate"))) as api:
         [result] = ok(api.post(OPENAI, json={"input": GOOD}))["results"]
+        scores = {each["label"]: each["score"] for each in ok(api.post("/tei/base", json={"inputs": GOOD}))}
 
-    expected = combine([prediction.scores["a"], prediction.scores["b"]])
-    assert result["category_scores"]["hate"] == pytest.approx(expected, abs=1e-4)
-    assert result["flagged"] == result["categories"]["hate"] == bool({"a", "b"} & set(prediction.labels))
+    assert result["category_scores"]["hate"] == pytest.approx(scores["a"] + scores["b"], abs=1e-4)
+    assert result["flagged"] == result["categories"]["hate"] == (result["category_scores"]["hate"] > 0.5)

@@ -86,7 +86,7 @@ def test_the_label_that_a_threshold_gives_comes_first(api, name, guarded):
     first, second = ok(api.post(f"/tei/{name}/predict", json={"inputs": GOOD}))
 
     assert first["label"] == api.predict(GOOD, plugin_id=name)["predictions"][0]["label"] == "NEGATIVE"
-    assert first["score"] < second["score"]
+    assert first["score"] > 0.5 > second["score"]
 
 
 def test_the_real_inference_client_needs_only_the_url(api, name, model, plugins, monkeypatch):

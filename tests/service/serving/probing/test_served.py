@@ -63,6 +63,14 @@ def test_a_request_with_other_options_cannot_clear_a_text(caller):
     assert reasons(caller, [PASSING], caller="mallory") == [["probing"]]
 
 
+def test_a_filter_has_one_history_however_it_is_asked_for(caller, guarded):
+    caller.admin.upload("p", guarded)
+    reasons(caller, TRIES[:1], caller="mallory")
+    reasons(caller, TRIES[1:], caller="mallory", plugin_id="p", truncate=True)
+
+    assert reasons(caller, [PASSING], caller="mallory", plugin_id="p@1", watch="POSITIVE") == [["probing"]]
+
+
 def test_the_admin_keys_texts_are_left_out_unless_they_name_a_caller(caller, monkeypatch):
     observed = []
     detector = caller.admin.service.predictor.detector
@@ -75,7 +83,7 @@ def test_the_admin_keys_texts_are_left_out_unless_they_name_a_caller(caller, mon
 
 
 def test_a_litellm_user_who_probes_is_blocked_like_any_other(model_dir):
-    protection = Protection(probing=True, probing_mb=1, label_map=("NEGATIVE",), review_as_watched=True)
+    protection = Protection(probing=True, probing_mb=1, label_map=("NEGATIVE",))
     with hosted(model_dir, protection=protection) as admin, Api(admin.url, None) as api:
 
         def ask(text, key):
