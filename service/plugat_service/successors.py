@@ -24,14 +24,14 @@ from plugat_trainer.recipe import Recipe
 
 
 @dataclass(frozen=True)
-class Request:
+class VersionRequest:
     name: str
     given: Submission  # its options are not used
     changes: Mapping[str, Any]  # the fields of Recipe that were given
     own_files: frozenset[str]  # the roles of the files that were given, even as null
 
 
-def train(service: Service, request: Request) -> Submission:
+def train(service: Service, request: VersionRequest) -> Submission:
     """The recipe is the request's. Training fills it in from the plugin that it starts from."""
     history = service.registry.read(request.name)
     if history.is_live and history.rollout is None and request.given.plugin_id is None:
@@ -50,7 +50,7 @@ def train(service: Service, request: Request) -> Submission:
     )
 
 
-def train_from_verdicts(service: Service, request: Request) -> Submission:
+def train_from_verdicts(service: Service, request: VersionRequest) -> Submission:
     submission = _from_live(service, request, service.registry.read(request.name).require().rollout)
     manifest = _manifest(service, submission.plugin_id)
     stored = manifest.recipe if manifest else {}
@@ -65,7 +65,7 @@ def train_from_verdicts(service: Service, request: Request) -> Submission:
     return _with_earlier_files(service, request, submission)
 
 
-def refit(service: Service, request: Request) -> Submission:
+def refit(service: Service, request: VersionRequest) -> Submission:
     from plugat import Plugin
     from plugat_trainer.refitting import plan_refit
 
@@ -99,7 +99,7 @@ def _so_that_it_learns(earlier: Recipe) -> dict[str, None]:
     }
 
 
-def _from_live(service: Service, request: Request, rollout: Rollout | None) -> Submission:
+def _from_live(service: Service, request: VersionRequest, rollout: Rollout | None) -> Submission:
     """The gate compares the new version with the live one, even if the request starts from another."""
     live_id = _live_id(request.name, rollout)
     return dataclasses.replace(request.given, plugin_id=request.given.plugin_id or live_id, live_id=live_id)
@@ -139,13 +139,13 @@ def _with_mapped_labels(service: Service, submission: Submission) -> Submission:
     return dataclasses.replace(submission, options=dataclasses.replace(recipe, watch=watch))
 
 
-def _with_verdicts(service: Service, request: Request, submission: Submission) -> Submission:
+def _with_verdicts(service: Service, request: VersionRequest, submission: Submission) -> Submission:
     harmful = _policy(service, submission).harmful_names
     verdicts = training_rows(service.records, request.name, service.model.task, harmful)
     return dataclasses.replace(submission, verdicts=verdicts)
 
 
-def _with_earlier_files(service: Service, request: Request, submission: Submission) -> Submission:
+def _with_earlier_files(service: Service, request: VersionRequest, submission: Submission) -> Submission:
     """With the earlier version's examples and synonyms, unless the request has its own, and with its rows."""
     jobs = _jobs_before(service, submission)
     submission = _with_earlier_rows(service, request, submission, jobs)
@@ -173,7 +173,7 @@ def _with_earlier_files(service: Service, request: Request, submission: Submissi
 
 
 def _with_earlier_rows(
-    service: Service, request: Request, submission: Submission, jobs: Sequence[JobSpec]
+    service: Service, request: VersionRequest, submission: Submission, jobs: Sequence[JobSpec]
 ) -> Submission:
     """With the evasions and must-pass rows of these jobs, but for a role that the request sets to null."""
     earlier: dict[str, str] = {}

@@ -29,7 +29,7 @@ class EvasionAccuracy(Accuracy):
 
 
 @dataclass(frozen=True)
-class FailingRow:
+class MustPassMiss:
     """A must-pass row that the plugin gets wrong. Its text is never stored."""
 
     index: int  # among the must-pass rows, from 0
@@ -40,7 +40,7 @@ class FailingRow:
 
 @dataclass(frozen=True)
 class MustPass(Accuracy):
-    failing: list[FailingRow]
+    failing: list[MustPassMiss]
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class ReviewFit:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Metrics:
+class HeldOutMetrics:
     rows: int
     clean: CleanAccuracy  # with the classes as frequent as they are in the data
     balanced: CleanAccuracy  # with each class counting equally, which shows the loss of a rare one
@@ -139,7 +139,7 @@ class Metrics:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PluginMetrics(Metrics):
+class PluginMetrics(HeldOutMetrics):
     precision: str
     warnings: list[str]
     strength: StrengthChoice | None
@@ -155,7 +155,7 @@ class PluginMetrics(Metrics):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelMetrics(Metrics):
+class ModelMetrics(HeldOutMetrics):
     """Of a model whose weights were all trained."""
 
     labels: list[str]

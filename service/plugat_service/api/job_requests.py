@@ -82,10 +82,10 @@ def evaluation_of(body: EvaluateFields) -> Submission:
     return _with_files(body, Settings(**_given_options(body, Settings)))
 
 
-def training_of(body: TrainFields) -> successors.Request:
+def training_of(body: TrainFields) -> successors.VersionRequest:
     own_files = frozenset(role for role in _OPTIONAL_FILES if {role, f"{role}_id"} & body.model_fields_set)
     changes = _given_options(body, Recipe)
-    return successors.Request(body.name, _with_files(body, Recipe()), changes, own_files)
+    return successors.VersionRequest(body.name, _with_files(body, Recipe()), changes, own_files)
 
 
 def _given_options(body: JobRequest, kind: type[Recipe | Settings]) -> dict[str, Any]:

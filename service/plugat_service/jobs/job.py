@@ -12,9 +12,9 @@ from pathlib import Path
 
 from plugat_service.errors import ConflictError, DamagedError
 from plugat_service.jobs.records import (
-    Attempt,
     EarlyEnd,
     FinalStatus,
+    JobAttempt,
     JobProgress,
     JobResult,
     JobSpec,
@@ -95,24 +95,24 @@ class Job:
 
     # The rest is for the worker that runs the job.
 
-    def start(self, *, lease_s: float) -> Attempt | None:
+    def start(self, *, lease_s: float) -> JobAttempt | None:
         """Claim the next attempt. None if the job needs none, or another worker was quicker."""
         if (state := self.finish_if_over()).status != "queued":
             return None
-        attempt = Attempt(
+        attempt = JobAttempt(
             number=len(state.attempts) + 1, started_at=now(), host=this_worker(), lease_s=lease_s
         )
         return attempt if self._store.claim(self._attempt_key(attempt.number), attempt) else None
 
-    def wanted(self, attempt: Attempt) -> bool:
+    def wanted(self, attempt: JobAttempt) -> bool:
         """Whether an attempt should go on: not if the job is over, or another worker has taken it."""
         files = self._files()
         return SPEC in files and not files & {_CANCEL, RESULT} and _last_attempt(files) <= attempt.number
 
-    def renew(self, attempt: Attempt) -> None:
+    def renew(self, attempt: JobAttempt) -> None:
         self._store.write(self._attempt_key(attempt.number), attempt.model_copy(update={"renewed_at": now()}))
 
-    def end(self, attempt: Attempt, how: EarlyEnd, error: str | None = None) -> None:
+    def end(self, attempt: JobAttempt, how: EarlyEnd, error: str | None = None) -> None:
         """Give up the lease, so that the next attempt need not wait for it to run out."""
         ended = attempt.model_copy(update={"ended": how, "error": error})
         self._store.write(self._attempt_key(attempt.number), ended, urgent=True)
@@ -127,14 +127,14 @@ class Job:
         """That of the latest attempt that saved one. False if none did."""
         return any(self._store.keys.fetch_to(key, path) for _, key in reversed(self._checkpoints()))
 
-    def save_checkpoint(self, attempt: Attempt, path: Path) -> None:
+    def save_checkpoint(self, attempt: JobAttempt, path: Path) -> None:
         """Each attempt has its own key, since a worker that was thought dead may still write one."""
         self._store.keys.put(f"{self._prefix}checkpoints/{attempt.number}.zip", path)
         for number, key in self._checkpoints():
             if number < attempt.number:
                 self._store.keys.delete(key)
 
-    def save_progress(self, attempt: Attempt, progress: JobProgress) -> None:
+    def save_progress(self, attempt: JobAttempt, progress: JobProgress) -> None:
         self._store.write(f"{self._prefix}progress-{attempt.number}.json", progress)
 
     def save_report(self, path: Path) -> None:
@@ -153,14 +153,14 @@ class Job:
         found = (re.fullmatch(r".*/checkpoints/([0-9]+)\.zip", entry.key) for entry in entries)
         return sorted((int(match[1]), match[0]) for match in found if match)
 
-    def _read_attempt(self, number: int) -> Attempt:
+    def _read_attempt(self, number: int) -> JobAttempt:
         """One that is missing or damaged counts as a crash, so that the job can go on."""
         key = self._attempt_key(number)
         try:
-            attempt, error = self._store.read(key, Attempt), f"The store's file {key} is missing."
+            attempt, error = self._store.read(key, JobAttempt), f"The store's file {key} is missing."
         except DamagedError as damage:
             attempt, error = None, str(damage)
-        return attempt or Attempt(
+        return attempt or JobAttempt(
             number=number, started_at=self.spec.created_at, host="", lease_s=0, ended="crashed", error=error
         )
 

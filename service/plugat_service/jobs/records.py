@@ -36,7 +36,7 @@ class JobSpec(BaseModel, frozen=True, extra="allow"):
     note: str | None = None
 
 
-class Attempt(BaseModel, frozen=True):
+class JobAttempt(BaseModel, frozen=True):
     """One worker's turn at a job. It is also that worker's lease, which it must keep renewing."""
 
     number: int
@@ -70,7 +70,7 @@ class JobResult(BaseModel, frozen=True):
 class JobState:
     """A job at one moment. Its status is never stored: it follows from these."""
 
-    attempts: tuple[Attempt, ...]
+    attempts: tuple[JobAttempt, ...]
     result: JobResult | None
     cancel_requested: bool
 

@@ -23,7 +23,7 @@ from plugat_service.config import WorkerConfig
 from plugat_service.errors import DISK_FULL, StoreError, is_disk_full
 from plugat_service.jobs.job import Job, this_worker
 from plugat_service.jobs.jobs import Jobs
-from plugat_service.jobs.records import Attempt, JobProgress
+from plugat_service.jobs.records import JobAttempt, JobProgress
 from plugat_service.jobs.workspace import REPORTS, Assignment, Ending, Workspace
 from plugat_service.logs import log
 from plugat_service.storage.store import Store
@@ -41,7 +41,7 @@ class Supervisor:
         self._store, self._source, self._config = store, source, config
         self.stopping = threading.Event()  # once set, the job is handed back at no cost to its attempts
 
-    def start(self, job: Job, *, workers: Callable[[], set[str]] = set) -> Attempt | None:
+    def start(self, job: Job, *, workers: Callable[[], set[str]] = set) -> JobAttempt | None:
         """Claim the job's next attempt, if it needs one and this worker has not declined it before.
 
         `workers` names all that could run it. When every one of them has declined, the job fails.
@@ -60,7 +60,7 @@ class Supervisor:
             job.finish("failed", DISK_FULL)
             return None
 
-    def run(self, job: Job, attempt: Attempt) -> None:
+    def run(self, job: Job, attempt: JobAttempt) -> None:
         with _Lease(job, attempt).kept(every_s=self._config.beat_s) as lease:
             try:
                 with self._store.scratch() as folder:
@@ -85,14 +85,14 @@ class Supervisor:
         with repeating(run_next_job, every_s=self._config.beat_s, stop=self.stopping):
             yield
 
-    def _work(self, job: Job, attempt: Attempt, workspace: Workspace, lease: "_Lease") -> Ending:
+    def _work(self, job: Job, attempt: JobAttempt, workspace: Workspace, lease: "_Lease") -> Ending:
         self._until_stored(lambda: _prepare(job, attempt, workspace))
         ending = self._run_process(job, attempt, workspace, lease)
         if ending.how == "succeeded":
             return self._until_stored(lambda: _store_products(job, attempt, workspace))
         return ending
 
-    def _run_process(self, job: Job, attempt: Attempt, workspace: Workspace, lease: "_Lease") -> Ending:
+    def _run_process(self, job: Job, attempt: JobAttempt, workspace: Workspace, lease: "_Lease") -> Ending:
         reading, writing = os.pipe()
         os.set_blocking(reading, False)
         assignment = Assignment(
@@ -136,7 +136,7 @@ class Supervisor:
 
 
 class _Lease:
-    def __init__(self, job: Job, attempt: Attempt) -> None:
+    def __init__(self, job: Job, attempt: JobAttempt) -> None:
         self._job, self._attempt = job, attempt
         self.ending: Ending | None = None  # set when the attempt must stop
 
@@ -161,7 +161,7 @@ class _Lease:
 class _Forwarder:
     """Stores the process's latest progress and checkpoint. In an outage they wait for the next call."""
 
-    def __init__(self, job: Job, attempt: Attempt, workspace: Workspace) -> None:
+    def __init__(self, job: Job, attempt: JobAttempt, workspace: Workspace) -> None:
         self._job, self._attempt, self._workspace = job, attempt, workspace
         self._stored = self._progress()
 
@@ -182,7 +182,7 @@ class _Forwarder:
         return path.read_bytes() if (path := self._workspace.progress).exists() else b""
 
 
-def _prepare(job: Job, attempt: Attempt, workspace: Workspace) -> None:
+def _prepare(job: Job, attempt: JobAttempt, workspace: Workspace) -> None:
     for folder in (workspace.inputs, workspace.work):
         shutil.rmtree(folder, ignore_errors=True)  # what an outage left half fetched
         folder.mkdir()
@@ -201,7 +201,7 @@ def _prepare(job: Job, attempt: Attempt, workspace: Workspace) -> None:
         workspace.checkpoint.unlink()
 
 
-def _store_products(job: Job, attempt: Attempt, workspace: Workspace) -> Ending:
+def _store_products(job: Job, attempt: JobAttempt, workspace: Workspace) -> Ending:
     if not job.wanted(attempt):
         return _INTERRUPTED
     if job.spec.kind != "evaluate":
@@ -215,7 +215,7 @@ def _store_products(job: Job, attempt: Attempt, workspace: Workspace) -> Ending:
     return Ending("succeeded")
 
 
-def _record(job: Job, attempt: Attempt, ending: Ending) -> None:
+def _record(job: Job, attempt: JobAttempt, ending: Ending) -> None:
     state = job.state()
     if state.result or len(state.attempts) != attempt.number:  # it is over, deleted, or another worker's
         return

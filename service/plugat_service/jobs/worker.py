@@ -27,7 +27,7 @@ from plugat_service.errors import DamagedError, NotFoundError, StoreError
 from plugat_service.jobs.job import Job
 from plugat_service.jobs.jobs import Jobs
 from plugat_service.jobs.queue import TIMEOUT_S, JobQueue, QueueEntry
-from plugat_service.jobs.records import Attempt
+from plugat_service.jobs.records import JobAttempt
 from plugat_service.jobs.supervisor import Supervisor
 from plugat_service.logs import log, start_logging
 from plugat_service.storage.registry import Registry
@@ -140,7 +140,7 @@ class _Worker(BaseWorker):
         except Exception as error:
             log("worker could not run a job", level=logging.ERROR, error=error, job_id=entry.id)
 
-    def _run(self, job: Job, attempt: Attempt) -> None:
+    def _run(self, job: Job, attempt: JobAttempt) -> None:
         entry = self._queue.entry(job.id)
         execution = Execution(str(attempt.number), job.id, self.connection, worker_name=self.name)
 

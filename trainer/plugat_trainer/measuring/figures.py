@@ -24,8 +24,8 @@ from plugat_trainer.metrics import (
     AttackSettings,
     CleanAccuracy,
     EvasionAccuracy,
-    FailingRow,
     MustPass,
+    MustPassMiss,
     PluginMetrics,
     ReviewFit,
     StrengthChoice,
@@ -177,7 +177,7 @@ def _must_pass(run: TrainingRun, plugin: Plugin) -> MustPass | None:
     task = run.model.task_for(plugin)
     answers = task.decide(score(run.model, plugin, examples, "must-pass rows", run.progress))
     failing = [
-        FailingRow(
+        MustPassMiss(
             index,
             example.row or index + 1,
             expected=[task.labels[label] for label in example.labels or ()],

@@ -30,18 +30,18 @@ Candidates = Callable[[str], list[str]]
 
 
 @dataclass(frozen=True)
-class Word:
+class WordTokens:
     index: int  # in its text
     tokens: slice  # among the batch's
 
 
 @dataclass(frozen=True)
-class Plan:
+class EditPlan:
     """What may be done to one text: `count` of its words are replaced, each by one of its candidates."""
 
     text: Text
     count: int
-    candidates: list[tuple[Word, list[str]]]
+    candidates: list[tuple[WordTokens, list[str]]]
 
 
 def edit(batch: TrainingBatch, *, recipe: Recipe, synonyms: Synonyms, unrelated: Sequence[str]) -> Tensor:
@@ -78,17 +78,19 @@ def edit(batch: TrainingBatch, *, recipe: Recipe, synonyms: Synonyms, unrelated:
     return clean + edited
 
 
-def _plan(batch: TrainingBatch, row: int, sizes: list[float], share: float, candidates: Candidates) -> Plan:
+def _plan(
+    batch: TrainingBatch, row: int, sizes: list[float], share: float, candidates: Candidates
+) -> EditPlan:
     """For up to `share` of one text's words. `sizes` are those of the gradient on each token."""
     text, words = _locate_words(batch, row)
     count = batch.rng.randint(1, max(1, math.ceil(share * len(words))))
     # Candidates cost more than the rest of the step in a long text, and words with little gradient never win.
     words = [word for word in words if text.words[word.index].lower() not in STOPWORDS]
     words = sorted(words, key=lambda word: -sum(sizes[word.tokens]))[: 3 * count + 3]
-    return Plan(text, count, [(w, found) for w in words if (found := candidates(text.words[w.index]))])
+    return EditPlan(text, count, [(w, found) for w in words if (found := candidates(text.words[w.index]))])
 
 
-def _gains(batch: TrainingBatch, plans: list[Plan], g: Tensor) -> list[float]:
+def _gains(batch: TrainingBatch, plans: list[EditPlan], g: Tensor) -> list[float]:
     """The gain of every candidate of every plan, in order."""
     if not (entries := [entry for plan in plans for entry in plan.candidates]):
         return []
@@ -100,7 +102,7 @@ def _gains(batch: TrainingBatch, plans: list[Plan], g: Tensor) -> list[float]:
     return (moves * _pool(g, spans, "sum")[own]).sum(dim=1).tolist()
 
 
-def _edited(example: Example, plan: Plan, gains: Iterator[float]) -> Example:
+def _edited(example: Example, plan: EditPlan, gains: Iterator[float]) -> Example:
     """The example with its best candidates in place. Of a pair, only the second text is edited."""
     if not plan.candidates:
         return example
@@ -122,7 +124,7 @@ def _neighbours(word: str, *, synonyms: Synonyms) -> list[str]:
     return [each for each in dict.fromkeys([*near, *further]) if each != word][:SYNONYMS_PER_WORD]
 
 
-def _locate_words(batch: TrainingBatch, row: int) -> tuple[Text, list[Word]]:
+def _locate_words(batch: TrainingBatch, row: int) -> tuple[Text, list[WordTokens]]:
     """The editable text as the guard leaves it, and those of its words that the window holds."""
     repaired, held = _repaired(batch, editable(batch.examples[row])), batch.windows[row].last
     token_ends = batch.model.tokenizer.token_ends(repaired, batch.plugin)[: held.stop - held.start]
@@ -131,7 +133,7 @@ def _locate_words(batch: TrainingBatch, row: int) -> tuple[Text, list[Word]]:
     edges = np.searchsorted(token_ends, np.cumsum([len(piece) for piece in pieces]), side="right")
     spans = (sum(batch.lengths[:row]) + held.start + edges).reshape(-1, 2).tolist()
     return text, [
-        Word(index, slice(start, stop)) for index, (start, stop) in enumerate(spans) if stop > start
+        WordTokens(index, slice(start, stop)) for index, (start, stop) in enumerate(spans) if stop > start
     ]
 
 
