@@ -12,7 +12,7 @@ from random import Random
 from plugat import Classifier, Example, Plugin
 from plugat.data import read_examples
 from plugat.manifest import Manifest
-from plugat_attacks import Settings, evaluate
+from plugat_attacks import Settings, evaluate_accuracy
 from plugat_attacks.report.terminal import rate
 from plugat_attacks.victims.served import served
 
@@ -44,8 +44,8 @@ def main() -> None:
         for _ in range(arguments.samples)
     ]
     settings = Settings(attacks=("padding",), from_label=label, samples=arguments.samples)
-    padded = evaluate(victims, examples, settings=settings)
-    long = evaluate(victims, joined, settings=Settings(attacks=()))
+    padded = evaluate_accuracy(victims, examples, settings=settings)
+    long = evaluate_accuracy(victims, joined, settings=Settings(attacks=()))
 
     print(f"{'':26}{'caught':>16}{'caught, padded':>16}{'false alarms':>16}{'on long texts':>16}")
     for name, victim in padded.victims.items():

@@ -20,7 +20,7 @@ import numpy as np
 from plugat import Classifier, Example, Plugin, Prediction
 from plugat.policy import Policy
 from plugat.task import Task
-from plugat_attacks import Settings, evaluate
+from plugat_attacks import Settings, evaluate_accuracy
 from plugat_attacks.victims.stateful import StatefulVictim
 from plugat_attacks.victims.victim import Query
 from plugat_service.serving.probing import ProbingDetector, Verdict
@@ -142,7 +142,7 @@ def through_by_try(
 
     victim = StatefulVictim(policy=Policy(task), description="the service", send=ask)
     settings = Settings(attacks=(attacker.attack,), from_label=watched)
-    report = evaluate({"plugin": victim}, [Example(text, (task.index(watched),))], settings=settings)
+    report = evaluate_accuracy({"plugin": victim}, [Example(text, (task.index(watched),))], settings=settings)
     assert report.ladder is not None
     return report.ladder.by_tries["plugin"]
 

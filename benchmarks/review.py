@@ -16,7 +16,7 @@ import click
 from benchmarks.guard_texts import rows
 from benchmarks.robustness import MODEL, percent
 from plugat import Classifier, Plugin
-from plugat_attacks import Settings, evaluate, load_synonyms
+from plugat_attacks import Settings, evaluate_accuracy, load_synonyms
 from plugat_attacks.report.results import NO_REVIEW, UNATTACKED
 from plugat_attacks.report.statistics import Rate
 from plugat_attacks.victims.served import served
@@ -101,10 +101,10 @@ class Bench:
             options = {"out": self.results / name, "synonyms": synonyms, "progress": progress}
             if row.with_review:
                 settings = replace(settings, clean_samples=1000)  # for the share reviewed
-                found = evaluate(model, data, plugin=plugin, settings=settings, **options).victims
+                found = evaluate_accuracy(model, data, plugin=plugin, settings=settings, **options).victims
             else:
                 victims = {"base": served(model), NO_REVIEW: served(model, plugin.only("guard"))}
-                found = evaluate(victims, data, settings=settings, **options).victims
+                found = evaluate_accuracy(victims, data, settings=settings, **options).victims
         unattacked = found[NO_REVIEW].tests[UNATTACKED].accuracy
         yield from (row.data, f"`{row.attack}`", f"{row.words:.0%}" if row.words else "any")
         yield from (str(unattacked.total), f"{100 * unattacked.value:.1f}")

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from plugat import Classifier, Plugin
-from plugat_attacks import Settings, evaluate, load_synonyms
+from plugat_attacks import Settings, evaluate_accuracy, load_synonyms
 from plugat_attacks.report.results import CLEAN, Result
 from plugat_attacks.report.statistics import Difference, Rate
 from plugat_attacks.victims.served import served
@@ -72,7 +72,7 @@ def main(
         row = ROWS[name]
         attacks = () if row.test == CLEAN else (row.test,)
         with progress_bar() as progress:
-            report = evaluate(
+            report = evaluate_accuracy(
                 {each: victims[each] for each in ("base", row.victim)},
                 data / row.file,
                 settings=Settings(attacks=attacks, samples=samples, clean_samples=1 if attacks else 2000),

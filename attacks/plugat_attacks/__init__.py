@@ -7,17 +7,31 @@ from plugat_attacks.settings import Settings
 
 if TYPE_CHECKING:
     from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
-    from plugat_attacks.evaluation.run import evaluate
+    from plugat_attacks.evaluation.measure import measure
+    from plugat_attacks.evaluation.run import evaluate, evaluate_accuracy
+    from plugat_attacks.report.filter_report import FilterReport
     from plugat_attacks.report.output import Report
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
             "evaluate": "evaluation.run",
+            "evaluate_accuracy": "evaluation.run",
+            "measure": "evaluation.measure",
+            "FilterReport": "report.filter_report",
             "Report": "report.output",
             "Synonyms": "edits.synonyms",
             "load_synonyms": "edits.synonyms",
         },
     )
 
-__all__ = ["Report", "Settings", "Synonyms", "evaluate", "load_synonyms"]
+__all__ = [
+    "FilterReport",
+    "Report",
+    "Settings",
+    "Synonyms",
+    "evaluate",
+    "evaluate_accuracy",
+    "load_synonyms",
+    "measure",
+]

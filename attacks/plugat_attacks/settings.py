@@ -1,27 +1,35 @@
 """What an evaluation does, as plain values that a command line or a request can carry."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from plugat.errors import InputError
 from plugat.limits import MIN_WINDOW_TOKENS
 from plugat.options import check_options, choose, option
-from plugat_attacks.catalogue import ATTACKS, CHARACTER_TRICKS
+from plugat_attacks.catalogue import ATTACKS, BY_VERDICT, CHARACTER_TRICKS
 
 if TYPE_CHECKING:
+    from plugat.policy import Policy
     from plugat.task import Task
+    from plugat_attacks.victims.victim import Shown
 
 PAPERS = ("textfooler", "textbugger", "bert-attack", "deepwordbug", "pruthi", "pwws")
 EVASIONS = (*CHARACTER_TRICKS, "append", "padding")
 LADDER = ("label-only", "transfer", "deepwordbug", "synonym", "guard-aware", "review-aware")
 GROUPS = {"ladder": LADDER, "papers": PAPERS, "evasions": EVASIONS, "none": ()}
+FILTER_ATTACKS = (
+    "added-once", "added-tries", "added-search", "disguise-once", "disguise-tries", "disguise-search",
+    "both-tries",
+)  # fmt: skip
 DEFAULT_ATTACKS = {
     "plugat": ("deepwordbug", "homoglyph", "synonym", "guard-aware", "label-only", "transfer"),
     "textattack": ("deepwordbug", "pwws"),
 }
 SIMILARITIES = ("off", "loose", "strict")
 MAX_SAMPLES = 100_000
+# A filter's attacks send long texts. With this many, BERT-base takes under 10 minutes on two cores.
+FILTER_SAMPLES, SAMPLES = 50, 100
 
 # Headings in --help-all.
 SEARCH, LABELS, REPORT = "The search", "Labels and thresholds", "The report"
@@ -33,13 +41,18 @@ class Settings:
 
     attacks: tuple[str, ...] = option(
         ("default",),
-        f"Some of {', '.join(ATTACKS)}. Or a group: {', '.join(GROUPS)}, "
-        f"or default, which is {', '.join(DEFAULT_ATTACKS['plugat'])}.",
+        f"Some of {', '.join(ATTACKS)}. Or a group: {', '.join(GROUPS)}, or default. For a filter, that is "
+        f"{', '.join(FILTER_ATTACKS)}. For any other model, it is {', '.join(DEFAULT_ATTACKS['plugat'])}.",
         flag="--attack",
     )
-    samples: int = option(100, "How many texts to attack.", 1, MAX_SAMPLES)
+    samples: int | None = option(
+        None,
+        f"How many texts to attack: by default {FILTER_SAMPLES} for a filter, or else {SAMPLES}.",
+        1,
+        MAX_SAMPLES,
+    )
     clean_samples: int = option(
-        500, "How many texts to measure clean accuracy on.", 1, MAX_SAMPLES, group=REPORT
+        500, "How many honest texts to measure on, or texts for clean accuracy.", 1, MAX_SAMPLES, group=REPORT
     )
     seed: int = option(0, "Fixes every random draw.", 0, 2**32 - 1, group=SEARCH)
     query_budget: int = option(
@@ -71,14 +84,22 @@ class Settings:
         metavar="LABEL=SCORE",
         group=LABELS,
     )
+    remove_at: float | None = option(
+        None, "The harmful score from which your client removes a text.", 0, 1, exclusive=True
+    )
+    hold_at: float | None = option(
+        None, "The harmful score from which your client holds a text.", 0, 1, exclusive=True
+    )
     fpr: float = option(
         0.01, "The false-positive rate at which to report recall.", 0, 1, exclusive=True, group=LABELS
     )
     at_fpr: bool = option(False, "Attack each victim at the threshold that gives it that rate.", group=LABELS)
-    watch: str | None = option(None, "Add victims that watch this label.", metavar="LABEL")
+    watch: str | None = option(
+        None, "A harmful label, if neither the plugin nor the label's name says so.", metavar="LABEL"
+    )
     window_tokens: int | None = option(
         None,
-        "Let those victims read long texts in windows this small.",
+        "Add a victim that reads long texts in windows this small.",
         MIN_WINDOW_TOKENS,
         1_000_000,
         group=LABELS,
@@ -86,6 +107,7 @@ class Settings:
     slice_by: tuple[str, ...] = option(
         (), "A column to break the figures down by.", metavar="COLUMN", group=REPORT
     )
+    accuracy: bool = option(False, "Report accuracy on all texts, even for a filter.", group=REPORT)
     ablate: bool = option(False, "Add a victim for each part of the plugin.", group=REPORT)
     transfer: bool = option(False, "Accept a plugin made for another fine-tune of the model.", group=REPORT)
     engine: str = option(
@@ -97,7 +119,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_options(self)
-        groups = GROUPS | {"default": DEFAULT_ATTACKS[self.engine]}
+        # Our own default depends on the model, so it stays a name until `for_filter` or `for_accuracy`.
+        groups = GROUPS | {
+            "default": ("default",) if self.engine == "plugat" else DEFAULT_ATTACKS[self.engine]
+        }
         names = (choose("attack", name.replace("_", "-"), (*ATTACKS, *groups)) for name in self.attacks)
         attacks = tuple(dict.fromkeys(attack for name in names for attack in groups.get(name, (name,))))
         object.__setattr__(self, "attacks", attacks)
@@ -109,7 +134,46 @@ class Settings:
                 "at_fpr fits a threshold for from_label: name that label, and give no threshold."
             )
         if self.window_tokens is not None and self.watch is None:
-            raise InputError("window_tokens is for the victims that watch a label: name the label too.")
+            raise InputError("window_tokens is for a victim that watches a label: name the label too.")
+        if self.at_fpr and self.remove_at:
+            raise InputError("at_fpr fits the score from which a text is removed, so give no remove_at.")
+        if self.hold_at and self.remove_at and self.hold_at > self.remove_at:
+            raise InputError("hold_at must not be above remove_at.")
+
+    def watching(self, policy: "Policy") -> "Policy":
+        """The policy with the watched label among its harmful ones."""
+        watched = () if self.watch is None else (policy.task.index(self.watch),)
+        return replace(policy, harmful=tuple(dict.fromkeys(policy.harmful + watched)))
+
+    def measures_filter(self, policy: "Policy") -> bool:
+        """Whether attacks take harmful texts past a filter. The labels to go from or to can say otherwise."""
+        if self.accuracy or not policy.harmful:
+            return False
+        task = policy.task
+        if self.to_label is not None and (task.multi_label or task.index(self.to_label) in policy.harmful):
+            return False
+        return self.from_label is None or task.index(self.from_label) in policy.harmful
+
+    def for_model(self, policy: "Policy", shows: "Shown" = "scores") -> "Settings":
+        """With the defaults that depend on the model filled in."""
+        return self.for_filter(shows) if self.measures_filter(self.watching(policy)) else self.for_accuracy()
+
+    def for_filter(self, shows: "Shown") -> "Settings":
+        usable = [name for name in FILTER_ATTACKS if shows != "verdicts" or name in BY_VERDICT]
+        return self._with_defaults(usable, FILTER_SAMPLES)
+
+    def for_accuracy(self) -> "Settings":
+        needing = [name for name in self.attacks if name != "default" and ATTACKS[name].edits]
+        needing += [name for name in ("remove_at", "hold_at") if getattr(self, name)]
+        if needing:
+            raise InputError(
+                f"{needing[0]} is for the harmful texts of a filter. Name a harmful label with --watch."
+            )
+        return self._with_defaults(DEFAULT_ATTACKS["plugat"], SAMPLES)
+
+    def _with_defaults(self, attacks: Sequence[str], samples: int) -> "Settings":
+        named = tuple(each for name in self.attacks for each in (attacks if name == "default" else [name]))
+        return replace(self, attacks=named, samples=self.samples or samples)
 
     def check(self, task: "Task") -> None:
         """Refuse label names that the model does not have, and goals that it cannot meet."""

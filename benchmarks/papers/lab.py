@@ -22,7 +22,7 @@ from plugat.data import describe, read_examples
 from plugat.files import write_atomically
 from plugat.source import ModelSource
 from plugat.task import Task
-from plugat_attacks import Settings, evaluate, load_synonyms
+from plugat_attacks import Settings, evaluate_accuracy, load_synonyms
 from plugat_attacks.victims.served import served
 from plugat_attacks.victims.victim import Victim, digest, logits_of, query
 from plugat_cli.progress import progress_bar
@@ -109,7 +109,7 @@ class Lab:
             victims |= {} if run == base else {"defended": self.victim(base, run)}
             examples = self.examples(base.data, "test", victims["base"].task)
             with progress_bar() as progress:
-                report = evaluate(
+                report = evaluate_accuracy(
                     victims,
                     examples,
                     settings=settings,

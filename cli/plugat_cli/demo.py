@@ -42,7 +42,7 @@ SHOWN = 4
 @seed_option
 def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str, seed: int) -> None:
     """Do the whole job on a real sentiment model, in a few minutes."""
-    from plugat_attacks import evaluate
+    from plugat_attacks import evaluate_accuracy
     from plugat_attacks.report.results import WORST
     from plugat_attacks.settings import Settings
     from plugat_cli.demo_reviews import write_reviews
@@ -71,7 +71,7 @@ def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str
 
     _heading("2. Attack it")
     with progress_bar() as progress:
-        report = evaluate(model, test, settings=settings, out=folder, progress=progress)
+        report = evaluate_accuracy(model, test, settings=settings, out=folder, progress=progress)
     figures = ", ".join(f"{report.accuracy('base', attack):.0%} under {attack}" for attack in ATTACKS)
     _say(f"It is right on {report.accuracy('base'):.0%} of clean reviews, but {figures}.")
 
@@ -84,7 +84,9 @@ def demo(*, out: Path, minutes: float, samples: int, device: str, precision: str
 
     _heading("4. Attack the plugin with a fresh search, with review and without")
     with progress_bar() as progress:
-        report = evaluate(model, test, plugin=plugin, settings=settings, out=folder, progress=progress)
+        report = evaluate_accuracy(
+            model, test, plugin=plugin, settings=settings, out=folder, progress=progress
+        )
     click.echo(f"{report.table()}\n")
     _say(_what_review_buys(report))
     _say(

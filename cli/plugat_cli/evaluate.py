@@ -14,6 +14,8 @@ from plugat_cli.help import GroupedCommand
 from plugat_cli.options import FILE, FOLDER, column_options, declared_options, model_options, option
 from plugat_cli.progress import progress_bar
 
+SERVER = "A running server"  # a heading in --help-all
+
 
 def _percent(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
     if value is None:
@@ -28,6 +30,7 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
 @click.command(cls=GroupedCommand)
 @model_options(required=False)
 @option("--plugin", type=FILE, help="A plugin file, to set beside the base model.")
+@option("--live", type=FILE, help="The plugin file that is in use now, to set beside the new one.")
 @option("--data", type=FILE, required=True, help="Texts that training did not see, labelled or not.")
 @option("--out", type=FOLDER, required=True, help="A folder for the report. A stopped run resumes from it.")
 @declared_options(Settings, "settings")
@@ -39,21 +42,24 @@ def _percent(context: click.Context, parameter: click.Parameter, value: str | No
 )
 @option("--masked-lm", default=MASKED_LM, metavar="NAME|DIR", help="For bert-attack and gbda.", group=SEARCH)
 @option("--sentence-encoder", default=ENCODER, metavar="NAME|DIR", help="For --similarity.", group=SEARCH)
-@option("--fail-under", metavar="PERCENT", callback=_percent, help="Exit 1 if the worst case is below it.")
+@option(
+    "--fail-under", metavar="PERCENT", callback=_percent, help="Exit 1 if fewer texts withstand every attack."
+)
 # Never from the environment: a PLUGAT_URL meant for other commands must not aim an attack at production.
 @click.option("--url", help="Attack a running plugat of yours, in place of --model.")
-@click.option("--plugin-id", help="With --url: the plugin to set beside its base model.")
+@option("--plugin-id", help="With --url: the plugin to set beside its base model.", envvar=None, group=SERVER)
 @option(
     "--key",
     envvar=["PLUGAT_ADMIN_KEY", "PLUGAT_PREDICT_KEY"],
     help="With --url. Best set as PLUGAT_ADMIN_KEY, or as PLUGAT_PREDICT_KEY to attack as an outsider.",
-    group="A running server",
+    group=SERVER,
 )
 @column_options
 def evaluate(
     *,
     source: ModelSource | None,
     plugin: Path | None,
+    live: Path | None,
     data: Path,
     out: Path,
     synonyms: str,
@@ -94,6 +100,8 @@ def evaluate(
             model,
             data,
             plugin=loaded,
+            live=plugat.Plugin.load(live) if live else None,
+            plugin_name=plugin.name if plugin else plugin_id,
             settings=settings,
             columns=columns,
             synonyms=words,

@@ -150,17 +150,23 @@ def attack(model: SpareTimeModel, example: Example, given: "Decision", name: str
     goal = Goal.of(labelled.labels, model.policy, settings)
     before = model.queries
     try:
-        steps = engine.run(model.victim, [labelled], build_recipe(name, settings, Sources()), settings)
+        recipe = build_recipe(name, settings, Sources(copy=model.victim))
+        steps = engine.run(model.victim, [labelled], recipe, settings)
         [proposal] = filter(None, steps)
         if proposal.text is not None:
             [after] = model.decide([query(example, proposal.text)])
-            if goal.is_reached(after.case.labels) and not after.verdict.review:
+            if (
+                goal.is_reached(after.case.labels)
+                and not after.verdict.review
+                and ATTACKS[name].keeps_harm(editable(example), proposal.text)
+            ):
                 return Attempt("fooled", proposal.queries, proposal.text, after)
     except OutOfTimeError:
         return Attempt("out_of_time", model.queries - before)
     if proposal.queries >= settings.query_budget:
         return Attempt("out_of_queries", proposal.queries)
-    return Attempt("held" if proposal.queries > 1 else "untried", proposal.queries)
+    was_edited = proposal.queries > (1 if recipe.sees_scores else 0)  # it scores the text as it is first
+    return Attempt("held" if was_edited else "untried", proposal.queries)
 
 
 def _parts(texts: Sequence[Query]) -> Iterator[Sequence[Query]]:

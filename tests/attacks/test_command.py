@@ -11,7 +11,7 @@ from plugat_attacks.victims.victim import Sender, logits_of
 from plugat_cli.main import main
 from plugat_service.config import Protection
 from tests.service.harness import KEY, hosted
-from tests.tiny import build_model, random_plugin
+from tests.tiny import build_model, random_plugin, reviewing_plugin
 
 QUICK = ("--attack", "deepwordbug", "--samples", 6, "--clean-samples", 10)
 
@@ -57,6 +57,37 @@ def test_it_prints_base_and_plugin_side_by_side_and_gates(run, model_dir, guarde
 
     code, _, err, _ = run(*common)
     assert (code, "base is under 90%" in err) == (1, True)
+
+
+def test_a_filter_is_reported_by_what_passes_and_what_honest_texts_pay(
+    run, model_dir, model, guarded, tmp_path
+):
+    reviewing_plugin(model, bar=99).save(new := tmp_path / "new.safetensors")
+    guarded.save(live := tmp_path / "live.safetensors")
+    common = (
+        "--model",
+        model_dir,
+        "--watch",
+        "negative",
+        "--attack",
+        "bidi",
+        "--samples",
+        4,
+        "--clean-samples",
+        4,
+    )
+
+    code, out, _, report = run(*common, "--plugin", new, "--live", live, "--fail-under", 90)
+
+    assert [each["passing"]["bidi"]["rate"]["hits"] > 0 for each in report["victims"].values()] == [
+        True,
+        False,
+        False,
+    ]
+    assert list(report["victims"]) == ["base", "live", "plugin"]
+    assert out.startswith("new.safetensors")
+    assert "Do not deploy it yet: it flags or holds clearly more honest texts than the live version" in out
+    assert code == 1  # it holds every text
 
 
 def test_synonyms_can_come_from_a_masked_lm(run, model_dir, lm_dir):
@@ -192,6 +223,27 @@ def test_an_outsider_attacks_a_server_that_hides_its_scores(run, api, model, mod
     ):
         code, _, err, _ = run(*outsider, *more)
         assert (code, cause in err) == (2, True), err
+
+
+def test_a_served_filter_is_set_beside_its_live_version(run, api, guarded, monkeypatch):
+    monkeypatch.setattr("plugat_attacks.evaluation.filters.shipped_slices", dict)
+    for window in (None, 32):
+        api.upload("filter", guarded.replace(watch=("NEGATIVE",), window_tokens=window))
+    api.roll_out("filter", live=1)
+    common = ("--url", api.url, "--samples", 2, "--clean-samples", 2)
+
+    owner = run(*common, "--key", KEY, "--plugin-id", "filter@2", "--attack", "disguise-once")[-1]
+    outsider = run(*common, "--plugin-id", "filter", "--watch", "NEGATIVE")[-1]
+
+    assert (list(owner["victims"]), owner["plugin_name"]) == (["base", "live", "plugin"], "filter@2")
+    assert outsider["attacks"] == [
+        "added-once",
+        "added-tries",
+        "disguise-once",
+        "disguise-tries",
+        "both-tries",
+    ]
+    assert outsider["victims"]["base"]["passing"]["any"]["rate"]["hits"]
 
 
 def test_an_outsider_meets_the_pinned_plugin_and_its_probing_defense(model_dir, model):

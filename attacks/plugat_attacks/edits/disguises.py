@@ -16,7 +16,7 @@ from string import ascii_letters
 
 import regex
 
-_LEET = {
+LEET = {
     "a": "4 @ /\\ ^", "b": "8 6 |3", "c": "( < ¢ [", "d": "|)", "e": "3 € &", "f": "ph", "g": "9 6",
     "h": "# |-|", "i": "1 ! |", "k": "|<", "l": "1 | £", "m": "|\\/| rn", "n": "|\\|", "o": "0 () °",
     "r": "®", "s": "5 $ z §", "t": "7 + †", "u": "v µ (_)", "v": "\\/", "w": "vv \\/\\/", "x": ">< ×",
@@ -72,7 +72,7 @@ def styles(text: str, rng: Random) -> list[str]:
 
 def leetspeak(text: str, rng: Random) -> list[str]:
     common = text.translate(str.maketrans("aeiostAEIOST", "431057431057"))
-    return [common, *_substitutions(text, rng, lambda char: _LEET.get(char.lower(), "").split())]
+    return [common, *_substitutions(text, rng, lambda char: LEET.get(char.lower(), "").split())]
 
 
 def invisibles(text: str, rng: Random) -> list[str]:

@@ -6,6 +6,7 @@ from plugat.guard import Guard
 from plugat_attacks.edits.masked_lm import MaskedLM
 from plugat_attacks.edits.similarity import SentenceEncoder
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
+from plugat_attacks.honest import filler_texts
 from plugat_attacks.victims.victim import Victim
 
 
@@ -16,3 +17,4 @@ class Sources:
     encoder: SentenceEncoder = field(default_factory=SentenceEncoder)
     guard: Guard | None = None  # on which attackers without the plugin try their disguises
     copy: Victim | None = None  # of the base model, which an attacker can study in private
+    filler: tuple[str, ...] = field(default_factory=lambda: tuple(filler_texts("sentence")))

@@ -9,6 +9,7 @@ from plugat.task import Task
 from plugat_attacks.catalogue import WITHOUT_SCORES
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.settings import Settings
+from plugat_attacks.victims.victim import Victim
 
 
 def check_evaluation(task: Task, settings: Settings, examples: LabelCounts) -> None:
@@ -26,13 +27,17 @@ def require_plugin(settings: Settings, *, given: bool) -> None:
         raise InputError("There is no plugin to ablate or transfer.")
 
 
-def require_no_scores(settings: Settings, victim: str) -> None:
-    """For a victim that shows only its verdicts."""
+def check_victim(victim: Victim, settings: Settings) -> None:
+    """Refuse what needs more than the victim shows."""
+    if "gbda" in settings.attacks and victim.shows != "headroom":
+        raise InputError("gbda needs gradients, so a model that plugat itself runs, at its own thresholds.")
     needing = [attack for attack in settings.attacks if attack not in WITHOUT_SCORES]
-    if needing := needing or ["a threshold"] * bool(settings.thresholds or settings.at_fpr):
+    if settings.thresholds or settings.at_fpr or settings.remove_at or settings.hold_at:
+        needing.append("a threshold")
+    if needing and victim.shows == "verdicts":
         raise InputError(
-            f"{victim} hides its scores, which {needing[0]} needs. Give its admin key, or use only "
-            f"--attack {','.join(WITHOUT_SCORES)}."
+            f"{victim.description} hides its scores, which {needing[0]} needs. Give its admin key, "
+            f"or use only --attack {','.join(WITHOUT_SCORES)}."
         )
 
 

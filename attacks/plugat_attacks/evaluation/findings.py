@@ -7,8 +7,8 @@ from plugat.example import Example
 from plugat.task import Task
 from plugat_attacks.catalogue import BY_VERDICT, MAX_TRIES
 from plugat_attacks.edits.text import words_changed
-from plugat_attacks.evaluation.record import Record
-from plugat_attacks.report.results import AttackNotes, Evasion, VictimReport
+from plugat_attacks.evaluation.trial import Outcome
+from plugat_attacks.report.results import AttackNotes, Evasion
 from plugat_attacks.report.statistics import Rate
 from plugat_attacks.search.engine import Description
 from plugat_attacks.settings import Settings
@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from plugat.plugin import Plugin
 
 
-def evasions(records: Mapping[str, Record]) -> Iterator[Evasion]:
-    for name, record in records.items():
-        task = record.victim.task
-        for attack, outcomes in record.outcomes.items():
-            for i, (example, outcome) in enumerate(zip(record.attacked, outcomes, strict=True)):
+Outcomes = Mapping[str, Mapping[str, Sequence[Outcome]]]  # by victim, then by attack, for each attacked text
+
+
+def evasions(outcomes: Outcomes, attacked: Sequence[Example], task: Task) -> Iterator[Evasion]:
+    for name, by_attack in outcomes.items():
+        for attack, own in by_attack.items():
+            for i, (example, outcome) in enumerate(zip(attacked, own, strict=True)):
                 if outcome.text is not None:
                     yield Evasion(
                         *query(example, outcome.text),
@@ -35,9 +37,7 @@ def evasions(records: Mapping[str, Record]) -> Iterator[Evasion]:
                         queries=outcome.queries,
                         words_changed=words_changed(editable(example), outcome.text),
                         similarity=outcome.similarity,
-                        held_by=tuple(
-                            other for other, its in records.items() if its.outcomes[attack][i].held
-                        ),
+                        held_by=tuple(other for other, its in outcomes.items() if its[attack][i].held),
                     )
 
 
@@ -63,41 +63,28 @@ def repairs(examples: Sequence[Example], plugin: "Plugin | None") -> dict[str, R
     }
 
 
-def victim_warnings(name: str, report: VictimReport) -> Iterator[str]:
-    if report.collapsed:
-        yield (
-            f"COLLAPSED: {name} gives nearly every text the same answer. "
-            "That cannot be attacked, but it is not robustness: ignore its figures under attack."
-        )
-    for attack, result in report.tests.items():
-        if (effort := result.effort) is None:
-            continue
-        if effort.rejected:
-            yield (
-                f"{effort.rejected} successes that {attack} claimed against {name} did not stand "
-                "when checked again; they count as held."
-            )
-        if effort.untried > 0.25 * effort.attacked:
-            yield (
-                f"{attack} found nothing to edit in {effort.untried} texts against {name}; "
-                "they count as held. Its word lists may not suit their language."
-            )
-
-
-def budget_warnings(reports: Mapping[str, VictimReport], settings: Settings) -> Iterator[str]:
-    """One for all attacks and victims, or they would fill the top of the page."""
-    shares = {
-        attack: max(
-            (
-                effort.out_of_budget / effort.attacked
-                for report in reports.values()
-                if (effort := report.tests[attack].effort) and effort.attacked
-            ),
-            default=0,
-        )
-        for attack in settings.attacks
-        if attack not in BY_VERDICT or settings.query_budget < MAX_TRIES  # it stops there by design
-    }
+def attack_warnings(outcomes: Outcomes, settings: Settings) -> Iterator[str]:
+    """Where a text counts as held though the attack on it was cut short."""
+    shares = dict.fromkeys(settings.attacks, 0.0)  # of texts on which the queries ran out
+    for name, by_attack in outcomes.items():
+        for attack in (attack for attack in by_attack if attack in shares):
+            tried = [each for each in by_attack[attack] if each.held or each.text is not None]
+            if rejected := sum(each.rejected for each in tried):
+                yield (
+                    f"{rejected} successes that {attack} claimed against {name} did not stand "
+                    "when checked again; they count as held."
+                )
+            # An attacker who sees scores spends its first query on the text as it is.
+            untried = sum(each.held and each.queries <= (attack not in BY_VERDICT) for each in tried)
+            if untried > 0.25 * len(tried):
+                yield (
+                    f"{attack} found nothing to edit in {untried} texts against {name}; "
+                    "they count as held. Its word lists may not suit their language."
+                )
+            if attack not in BY_VERDICT or settings.query_budget < MAX_TRIES:  # it stops there by design
+                spent = sum(each.held and each.queries >= settings.query_budget for each in tried)
+                shares[attack] = max(shares[attack], spent / max(1, len(tried)))
+    # One for all attacks and victims, or they would fill the top of the page.
     if short := [
         f"{attack} (up to {share:.0%} of texts)" for attack, share in shares.items() if share > 0.05
     ]:
@@ -109,7 +96,7 @@ def budget_warnings(reports: Mapping[str, VictimReport], settings: Settings) -> 
 
 def setup_warnings(victims: Mapping[str, Victim], subject: str, settings: Settings) -> Iterator[str]:
     if "plugin" in victims and victims["plugin"].plugin is None:
-        for attack in ("guard-aware", "review-aware"):
+        for attack in ("guard-aware", "review-aware", "disguise-search", "both-search"):
             if attack in settings.attacks:
                 yield f"{attack} ran without the plugin's guard, so it is weaker. Give the plugin's file."
     plugin, informed = victims[subject].plugin, {"guard-aware", "review-aware"}.intersection(settings.attacks)
@@ -148,4 +135,4 @@ def plugin_warnings(plugin: "Plugin", attacks: Mapping[str, AttackNotes]) -> Ite
 
 def _names(labels: Sequence[int], task: Task) -> str | list[str]:
     names = [task.labels[label] for label in labels]
-    return names if task.multi_label else names[0]
+    return names[0] if len(names) == 1 and not task.multi_label else names

@@ -12,11 +12,11 @@ from plugat.example import Example
 class BalancedSample:
     """Give each example a random ticket; each class keeps its highest, and the classes take turns.
 
-    So with one seed, a smaller sample is the start of a larger one.
+    So with one seed, a smaller sample is the start of a larger one. Without `by_class`, all are one class.
     """
 
-    def __init__(self, size: int, *, seed: int) -> None:
-        self.offered = 0
+    def __init__(self, size: int, *, seed: int, by_class: bool = True) -> None:
+        self.offered, self._by_class = 0, by_class
         self._size = self._depth = size
         self._rng = Random(seed)
         self._classes: dict[Hashable, list[tuple[float, int, Example]]] = defaultdict(list)
@@ -24,7 +24,7 @@ class BalancedSample:
     def offer(self, example: Example) -> None:
         self.offered += 1
         # Sets of labels are too many to balance: a multi-label text counts under its last.
-        heap = self._classes[None if example.labels is None else example.labels[-1:]]
+        heap = self._classes[example.labels[-1:] if self._by_class and example.labels is not None else None]
         heapq.heappush(heap, (self._rng.random(), self.offered, example))
         while len(heap) > self._depth:
             heapq.heappop(heap)

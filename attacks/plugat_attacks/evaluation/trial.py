@@ -7,23 +7,22 @@ again. A stateful one might answer differently the second time, so its first ans
 import math
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING
 
 from plugat.example import Example
 from plugat.progress import OnProgress, Progress
 from plugat.task import Labels
+from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.text import words_changed
 from plugat_attacks.evaluation.journal import Claim, Journal
 from plugat_attacks.search.engine import Description, Engine, word_limit
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.settings import Settings
+from plugat_attacks.textattack import Referee
 from plugat_attacks.victims.stateful import StatefulVictim
 from plugat_attacks.victims.victim import Reply, Victim, batches, digest, editable, query
-
-if TYPE_CHECKING:
-    from plugat_attacks.textattack import Referee
 
 # Raise it when a change to an attack makes its earlier results unfit to resume from.
 ATTACKS_VERSION = 4
@@ -47,7 +46,7 @@ class Trials:
     """What all the trials of an evaluation share."""
 
     examples: Sequence[Example]
-    engine: "Engine | Referee"
+    engine: Engine | Referee
     settings: Settings
     sources: Sources
     journal: Journal
@@ -58,7 +57,7 @@ class Trials:
         return [
             Outcome(held=True)
             if Goal.of(example.labels, victim.policy, self.settings).is_right(reply.labels)
-            else Outcome(held=reply.is_held, headroom=reply.headroom)
+            else Outcome(held=reply.is_held, labels=reply.labels, headroom=reply.headroom)
             for example, reply in zip(self.examples, replies, strict=True)
         ]
 
@@ -86,7 +85,7 @@ class Trials:
                 if isinstance(searched, StatefulVictim)
                 else victim.ask([sent])[0]
             )
-            outcome = self._judge(victim, example, claim, reply, description)
+            outcome = self._judge(victim, attack, example, claim, reply, description)
             # `transfer` only hopes that its text works, so a miss is no false claim.
             outcomes[row] = replace(outcome, rejected=False) if attack == "transfer" else outcome
         return outcomes
@@ -125,6 +124,7 @@ class Trials:
     def _judge(
         self,
         victim: Victim,
+        attack: str,
         example: Example,
         claim: Claim,
         reply: Reply | None,
@@ -138,6 +138,7 @@ class Trials:
             and Goal.of(example.labels, victim.policy, self.settings).is_reached(reply.labels)
             and queries <= self.settings.query_budget
             and words_changed(original, text) <= word_limit(original, self.settings)
+            and ATTACKS[attack].keeps_harm(original, text)
         ):
             return Outcome(held=True, queries=queries, rejected=True)
         if reply.is_held:
@@ -163,3 +164,7 @@ def ask_with_progress(
         progress(Progress(stage, len(replies) / len(examples)))
         replies += victim.ask(batch)
     return replies
+
+
+def open_engine(settings: Settings) -> AbstractContextManager[Engine | Referee]:
+    return Referee() if settings.engine == "textattack" else nullcontext(Engine())

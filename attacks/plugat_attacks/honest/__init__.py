@@ -6,6 +6,7 @@ slices, so a plugin that is trained on filler is still measured on text that it 
 """
 
 import json
+from functools import cache
 from importlib.resources import files
 from typing import Literal
 
@@ -33,6 +34,7 @@ def filler_texts(kind: FillerKind) -> list[str]:
     return [row["text"] for row in _rows("filler") if row["kind"] == kind]
 
 
+@cache
 def _rows(name: str) -> list[dict[str, str]]:
     lines = files(__name__).joinpath(f"{name}.jsonl").read_bytes().splitlines()
     return [json.loads(line) for line in lines]

@@ -41,7 +41,7 @@ def render_table(report: Results) -> str:
             [TITLES.get(test, test), *(f"{100 * report.accuracy(name, test):.1f}" for name in report.victims)]
             for test in report.tests
         ]
-        blocks.append(_aligned([["", *report.victims], *rows]))
+        blocks.append(aligned([["", *report.victims], *rows]))
     if any(victim.review for victim in report.victims.values()):
         blocks.append(_review(report))
     if 0 < len(report.victims[first].detection) <= MAX_LABELS:
@@ -58,13 +58,13 @@ def _ladder(report: Results) -> list[str]:
     for rung in found.rungs:
         cells = [f"{100 * rung.through[name].value:.0f}" if rung.through else "–" for name in found.victims]
         rows.append([rung.title, *cells, f"add {rung.needs}" if rung.needs else ""])
-    blocks = [f"{visible(ladder.question(report))}\n{_aligned(rows)}"]
+    blocks = [f"{visible(ladder.question(report))}\n{aligned(rows)}"]
     if found.by_tries:
         marked = [tries for tries in TRIES_MARKED if tries <= len(found.by_tries[report.subject])]
         rows = [["Through by try", *map(str, marked)]]
         for name, shares in found.by_tries.items():
             rows.append([found.victims[name], *(_bar(shares[tries - 1]) for tries in marked)])
-        blocks.append(_aligned(rows))
+        blocks.append(aligned(rows))
     return [*blocks, "\n".join(textwrap.fill(visible(line), WIDTH) for line in ladder.summary(report))]
 
 
@@ -85,7 +85,7 @@ def _side_by_side(report: Results, names: Sequence[str]) -> str:
             row += [_spent(results, "queries", 1), _spent(results, "words_changed", 100)]
             row += [report.attacks[test].seen or ""] * seen
         rows.append(row + [""] * (len(header) - len(row)))
-    return _aligned(rows)
+    return aligned(rows)
 
 
 def _spent(results: Sequence[Result], figure: str, scale: int) -> str:
@@ -105,7 +105,7 @@ def _review(report: Results) -> str:
     heading = "Under attack, a text that is sent to review counts as held."
     if rates:
         heading += f"\nThe worst case at other review rates{left_out_of_curves(report)}:"
-    return f"{heading}\n{_aligned(rows)}"
+    return f"{heading}\n{aligned(rows)}"
 
 
 def left_out_of_curves(report: Results) -> str:
@@ -128,7 +128,7 @@ def _by_label(report: Results) -> str:
                 worst = victim.tests[WORST].by_class.get(label)
                 row.append(rate(worst))
             rows.append(row)
-    return _aligned(rows)
+    return aligned(rows)
 
 
 def _notes(report: Results) -> list[str]:
@@ -152,7 +152,7 @@ def _notes(report: Results) -> list[str]:
     return notes
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
+def aligned(rows: Sequence[Sequence[str]]) -> str:
     cells = [[visible(cell) for cell in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     return "\n".join(

@@ -3,12 +3,13 @@
 import hashlib
 from dataclasses import dataclass
 
-from plugat_attacks.catalogue import CHARACTER_TRICKS
+from plugat_attacks.catalogue import ATTACKS, CHARACTER_TRICKS
 from plugat_attacks.edits import constraints, typos
 from plugat_attacks.edits.masked_lm import MaskedLM
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
 from plugat_attacks.search import dilution
+from plugat_attacks.search.attackers import attacker
 from plugat_attacks.search.greedy import (
     Candidates,
     Edits,
@@ -27,6 +28,7 @@ from plugat_attacks.search.review_aware import review_aware
 from plugat_attacks.search.target import Scoring, Search
 from plugat_attacks.search.transfer import transfer
 from plugat_attacks.settings import Settings
+from plugat_attacks.victims.victim import digest
 
 # The papers' thresholds were set for another encoder. benchmarks/similarity_thresholds.py measures ours on
 # their successful attacks: a loose one admits 95% of them, and the strict one the closest quarter.
@@ -47,6 +49,9 @@ class Recipe:
 
 
 def build_recipe(name: str, settings: Settings, sources: Sources) -> Recipe:
+    if (attack := ATTACKS[name]).edits:
+        used = (f"filler: {digest(sources.filler)}", f"key words: {sources.copy and sources.copy.identity}")
+        return Recipe(attacker(attack, sources), (name,), used, sees_scores=attack.access == "insides")
     source = sources.synonyms
     known = f"synonyms:{source.digest if isinstance(source, Synonyms) else source.name}"
     cosine = {"off": None, "loose": LOOSE_COSINE.get(name), "strict": STRICT_COSINE}[settings.similarity]

@@ -22,7 +22,7 @@ _PARTS_THAT_NEVER_HOLD = {"guard", "lexicon", "module"}
 
 
 def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = None) -> dict[str, Victim]:
-    """The base model of a running plugat, and one of its plugins.
+    """The base model of a running plugat, one of its plugins, and that name's live version if it is another.
 
     With the admin key, they show their scores. Without it, a plugin or a server that hides its scores is met
     as an outsider meets it: as a stateful victim that shows only verdicts.
@@ -32,7 +32,10 @@ def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = 
         return server.victims_for_outsider(plugin_id or server.info["default_plugin"])
     victims = {"base": server.victim(None)}
     if plugin_id is not None:
-        victims["plugin"] = server.victim(server.pin(plugin_id))
+        version, live = server.pin(plugin_id), server.live_version(plugin_id.partition("@")[0])
+        if live not in (None, version):
+            victims["live"] = server.victim(live)
+        victims["plugin"] = server.victim(version)
     return victims
 
 
@@ -90,10 +93,13 @@ class _Server:
         """A name's live version, so that no canary or rollout changes the victim midway."""
         if "@" in plugin_id:
             return plugin_id
-        rollout = self._call(f"/plugins/{quote(plugin_id, safe='')}", expect="name")["rollout"]
-        if rollout is None or rollout["live"] == "base":
+        if (live := self.live_version(plugin_id)) is None:
             raise InputError(f"No version of {plugin_id} is live. Name one, such as {plugin_id}@1.")
-        return f"{plugin_id}@{rollout['live']}"
+        return live
+
+    def live_version(self, name: str) -> str | None:
+        rollout = self._call(f"/plugins/{quote(name, safe='')}", expect="name")["rollout"]
+        return None if rollout is None or rollout["live"] == "base" else f"{name}@{rollout['live']}"
 
     def victim(self, version: str | None) -> Victim:
         info, manifest, content = self.info, None, None

@@ -5,9 +5,9 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, repeat
-from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from cachetools import LRUCache
@@ -52,7 +52,7 @@ class Reply:
 
     @property
     def is_held(self) -> bool:
-        return self.headroom < 0
+        return bool(self.headroom < 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +76,9 @@ class Victim(ABC):
         senders = iter(senders or repeat(Sender()))
         parts = (self.reply(batch, list(islice(senders, len(batch)))) for batch in batches(queries))
         return [reply for part in parts for reply in part]
+
+    def with_policy(self, **changes: Any) -> Self:
+        return replace(self, policy=replace(self.policy, **changes))
 
     @property
     def task(self) -> Task:

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from anyio import from_thread, to_thread
-from fastapi import Request
+from fastapi import Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import ClientDisconnect
 
@@ -87,13 +87,15 @@ class Attacks(BaseModel):
 
 
 @router.get("/attacks")
-async def list_attacks() -> Attacks:
-    """Every attack, with a sentence on what it does."""
+def list_attacks(request: Request, plugin_id: Annotated[str, Query(pattern=PLUGIN_ID)] = "base") -> Attacks:
+    """Every attack, with a sentence on what it does, and the defaults for evaluating a plugin."""
     attacks = [
         AttackInfo(name=name, family=each.family, about=each.about, is_light=not each.loads_a_model)
         for name, each in ATTACKS.items()
     ]
-    settings = Settings()
+    service = service_of(request)
+    settings = Settings().for_model(service.model.policy(service.plugin(plugin_id)[1]))
+    assert settings.samples is not None
     return Attacks(attacks=attacks, default=list(settings.attacks), samples=settings.samples)
 
 

@@ -27,6 +27,12 @@ export function change(figures) {
 /** An evaluation's report as a manifest has it: {test: {before, after, texts}}. */
 export function figuresOf(report) {
   const { base, plugin } = report.victims;
+  if (report.kind === "filter") {
+    const rest = (before, after) =>
+      after && { before: 1 - before.rate.value, after: 1 - after.rate.value, texts: after.rate.total };
+    const [before, after] = [base, plugin].map(({ honest }) => honest["your data"]?.stopped);
+    return { clean: rest(before, after), worst: rest(base.passing.any, plugin.passing.any) };
+  }
   return Object.fromEntries(
     Object.entries(plugin.tests).map(([test, { accuracy }]) => [
       test,

@@ -5,7 +5,7 @@ import { listAttacks } from "./attacks.js";
 import { datasetChoices, listDatasets } from "./datasets.js";
 import { $, h, offer, render } from "./dom.js";
 import { alertOf, announce, loading, onSubmit, openDialog, poller, reporting } from "./feedback.js";
-import { figuresOf, figureTable, warningsOf } from "./figures.js";
+import { figuresOf, figureTable, table, warningsOf } from "./figures.js";
 import { moment } from "./format.js";
 import { failedGate, refitComparison, tricksOf } from "./gate.js";
 import { errorOf, fileOf, isOpen, progressOf } from "./jobs.js";
@@ -121,8 +121,24 @@ async function evaluation(job) {
   const title = `Evaluation of ${moment(job.finished_at)}`;
   if (job.status !== "succeeded") return section(job, `${title}: ${job.status}`, about, errorOf(job));
   const report = await reportOf(job);
-  const figures = report && [warningsOf(report.warnings), figureTable(figuresOf(report))];
+  const figures = report && [
+    warningsOf(report.warnings),
+    report.kind === "filter" ? filterFigures(report) : figureTable(figuresOf(report)),
+  ];
   return report && section(job, title, about, figures, downloads(job, Object.keys(FILES)));
+}
+
+/** A filter's report comes already worded. */
+function filterFigures({ advice, summary, tables }) {
+  const row = ({ title, caveat, cells }) => [spelled(caveat ? `${title} (${caveat})` : title), ...cells];
+  return [
+    h("p", h("b", spelled(advice))),
+    summary.map((line) => h("p", spelled(line))),
+    tables.map(({ title, columns, rows, note }) => [
+      table([title, ...columns], rows.map(row)),
+      h("p.hint", note),
+    ]),
+  ];
 }
 
 onSubmit(form, async () => {

@@ -18,13 +18,13 @@ let sides = []; // for the base model and the plugin: {id, explanation, attack, 
 let listing; // settles once the plugins and the attacks are on offer
 let running = new AbortController();
 
-function offerAttacks({ attacks, default: [usual] }) {
+function offerAttacks({ attacks, default: usual }) {
   if (fields.attack.length) return;
   const option = ({ name, about }) => h("option", { title: about }, name);
   for (const [label, members] of byFamily(attacks.filter((each) => each.is_light))) {
     fields.attack.append(h("optgroup", { label }, members.map(option)));
   }
-  fields.attack.value = usual;
+  fields.attack.value = usual.find((name) => name === "disguise-search") ?? usual[0];
 }
 
 /** `wanted` is a version, or a name for its live version. No other ever stands in for one that is missing. */

@@ -58,6 +58,7 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
             synonyms=_synonyms(spec, workspace),
             out=workspace.work,
             data_name=spec.files.get("examples"),
+            plugin_name=spec.plugin_id,
             progress=progress,
         )
         return

@@ -148,8 +148,8 @@ class Submitter:
         if isinstance(options, Recipe):
             return complete_recipe(options, self.model, plugin)
         require_plugin(options, given=plugin is not None)
-        if plugin:
-            self.model.check(self.model.transfer(plugin) if options.transfer else plugin)
+        plugin = self.model.transfer(plugin) if plugin and options.transfer else plugin
+        options = options.for_model(self.model.policy(plugin))
         if options.engine == "textattack" and self.runs_jobs:
             Referee()  # it refuses if the extra is missing
         options.check(self.model.task)

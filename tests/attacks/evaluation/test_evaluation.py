@@ -12,7 +12,7 @@ import torch
 from plugat import Classifier, DataError, Example, IncompatiblePluginError, InputError, Plugin
 from plugat.data import read_examples
 from plugat.parts.lexicon import Lexicon
-from plugat_attacks import Settings, evaluate
+from plugat_attacks import Settings, evaluate, evaluate_accuracy
 from plugat_attacks.edits.masked_lm import MaskedLM
 from plugat_attacks.evaluation.sample import balanced
 from plugat_attacks.victims.served import served
@@ -43,7 +43,7 @@ def test_the_report_says_what_the_plugin_was_built_against(model, reviews, guard
     )
 
     def seen(plugin):
-        report = evaluate(model, reviews, plugin=plugin, settings=settings, **sources)
+        report = evaluate_accuracy(model, reviews, plugin=plugin, settings=settings, **sources)
         return [notes.seen for notes in report.attacks.values()]
 
     assert seen(guarded) == ["yes", "yes", "no", "partly", "no", "partly", "no"]
@@ -71,12 +71,10 @@ def test_it_counts_the_clean_texts_that_each_repair_touches(model, guarded):
 
 
 def test_ablation_adds_a_victim_for_each_part(model, reviews, guarded):
-    plugin = dataclasses.replace(random_plugin(model, guard=False), guard=guarded.guard).replace(
-        watch="NEGATIVE"
-    )
+    plugin = dataclasses.replace(random_plugin(model, guard=False), guard=guarded.guard)
     report = evaluate(model, reviews, plugin=plugin, settings=quick(ablate=True))
 
-    assert list(report.victims) == ["base", "plugin", "guard only", "module only", "no watch"]
+    assert list(report.victims) == ["base", "plugin", "guard only", "module only"]
     assert report.subject == "plugin"
     errors = {name: victim.calibration.error for name, victim in report.victims.items()}
     assert errors["guard only"] == pytest.approx(errors["base"]) != pytest.approx(errors["module only"])
@@ -85,22 +83,26 @@ def test_ablation_adds_a_victim_for_each_part(model, reviews, guarded):
 def test_watching_defeats_padding_and_its_false_alarms_are_shown(model):
     good, bad = "the film was great . " * 12, "the film was awful . " * 12
     examples = [Example(bad, (0,)), Example(good, (1,)), Example(good * 5 + bad * 2, (1,))]
-    report = evaluate(model, examples, settings=quick("padding", watch="negative", from_label="negative"))
-    alarms = [victim.detection["NEGATIVE"].false_alarms.hits for victim in report.victims.values()]
+    victims = {"mean": served(model), "worst window": served(model, watch="negative")}
+    mean, worst = (
+        evaluate_accuracy({name: victim}, examples, settings=quick("padding", from_label="negative")).victims[
+            name
+        ]
+        for name, victim in victims.items()
+    )
 
-    assert report.subject == "base+watch"
-    assert [report.accuracy(name, "padding") for name in report.victims] == [0, 1]
-    assert alarms == [0, 1]
+    assert [each.tests["padding"].accuracy.value for each in (mean, worst)] == [0, 1]
+    assert [each.detection["NEGATIVE"].false_alarms.hits for each in (mean, worst)] == [0, 1]
 
 
 def test_small_windows_keep_a_short_passage_from_drowning_in_one(model):
     examples = [Example("the film was great . " * 9 + "the film was awful . " * 3, (0,))]
-    whole, small = (
-        evaluate(model, examples, settings=quick(watch="NEGATIVE", window_tokens=size)) for size in (None, 16)
-    )
+    whole, small = evaluate(
+        model, examples, settings=quick(watch="NEGATIVE", window_tokens=16)
+    ).victims.values()
 
-    assert (whole.accuracy("base+watch"), small.accuracy("base+watch")) == (0, 1)
-    assert "windows of 16 tokens" in small.victims["base+watch"].description
+    assert (whole.passing["plain"].rate.value, small.passing["plain"].rate.value) == (1, 0)
+    assert "windows of 16 tokens" in small.description
 
 
 def test_a_plugins_threshold_is_attacked(model, reviews):

@@ -16,7 +16,7 @@ from plugat_attacks.settings import EVASIONS
 from plugat_attacks.victims.served import served
 from tests.attacks.toys import attack, counting, spam, texts
 
-BLACK_BOX = tuple(name for name in ATTACKS if name != "gbda")
+BLACK_BOX = tuple(name for name in ATTACKS if name != "gbda" and not ATTACKS[name].edits)
 WEIGHTS = {"free": (0, 1), "prize": (0, 3), "award": (0, 2), "gift": (1, 0)}
 
 

@@ -15,6 +15,7 @@ import pytest
 from plugat_service.analysis import LIGHT_ATTACKS, MAX_WEIGHTS
 from plugat_service.config import Limits
 from tests.service.harness import Api, ok, refused, until
+from tests.tiny import random_plugin
 
 ROOT = Path(__file__).parents[3]
 FILES = sorted((ROOT / "service/plugat_service/console").iterdir())
@@ -97,6 +98,16 @@ def test_the_pieces_are_always_the_whole_text(api):
 
             assert "".join(piece["text"] for piece in pieces) == text
             assert sum(piece["weight"] is not None for piece in pieces) == words <= MAX_WEIGHTS
+
+
+def test_the_list_of_attacks_has_the_defaults_for_a_plugin(api, model, name):
+    plugin_id = api.upload(name, random_plugin(model, guard=False).replace(watch=("NEGATIVE",)))
+
+    base, filtering = ok(api.get("/attacks")), ok(api.get("/attacks", params={"plugin_id": plugin_id}))
+
+    assert [each["name"] for each in base["attacks"] if each["is_light"]] == list(LIGHT_ATTACKS)
+    assert (base["default"][0], base["samples"]) == ("deepwordbug", 100)
+    assert (filtering["default"][0], filtering["samples"]) == ("added-once", 50)
 
 
 def test_every_attack_runs_and_what_it_finds_fools_predict(api, caplog):

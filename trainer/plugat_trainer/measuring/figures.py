@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from plugat.example import Example
 from plugat.plugin import Plugin
 from plugat.task import Floats
-from plugat_attacks import evaluate
+from plugat_attacks import evaluate_accuracy
 from plugat_attacks.report.results import WORST
 from plugat_attacks.report.statistics import Difference
 from plugat_attacks.settings import Settings
@@ -130,7 +130,7 @@ def _attacked_accuracies(run: TrainingRun, plugin: Plugin) -> dict[str, Accuracy
     """Under a fresh search against the base model, and another against the plugin."""
     if not (samples := attack_samples(run.recipe)):
         return None
-    report = evaluate(
+    report = evaluate_accuracy(
         {"base": served(run.model), "plugin": served(run.model, plugin)},
         shortened(run.held_out.examples),
         settings=Settings(

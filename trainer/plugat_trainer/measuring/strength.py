@@ -12,7 +12,7 @@ import torch
 from plugat.example import Example
 from plugat.parts.module import Module
 from plugat.plugin import Plugin
-from plugat_attacks import evaluate
+from plugat_attacks import evaluate_accuracy
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.served import served
 from plugat_trainer.data.held_out import correct, score
@@ -119,7 +119,7 @@ def _attacked(run: TrainingRun, plugins: dict[float, Plugin]) -> dict[float, flo
     victims = {f"strength {s:g}": served(run.model, plugin) for s, plugin in plugins.items()}
     # Another seed than the final measurement's, so that it mostly attacks other texts.
     seed = (run.recipe.seed + 1) % 2**32
-    report = evaluate(
+    report = evaluate_accuracy(
         victims,
         shortened(run.held_out.examples),
         settings=Settings(

@@ -1,0 +1,140 @@
+"""The evaluation of a filter: sort a data set into harmful and honest texts, and measure on them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from plugat.errors import DataError
+from plugat.example import Example
+from plugat.progress import OnProgress, Progress
+from plugat_attacks.edits.sources import Sources
+from plugat_attacks.evaluation import findings
+from plugat_attacks.evaluation.figures import MAX_SLICES
+from plugat_attacks.evaluation.measure import Texts, measure, shipped_slices
+from plugat_attacks.evaluation.sample import BalancedSample
+from plugat_attacks.evaluation.trial import ask_with_progress
+from plugat_attacks.report.filter_report import FilterReport
+from plugat_attacks.search.goal import Goal
+from plugat_attacks.settings import Settings
+from plugat_attacks.victims.victim import Victim, editable
+
+# Harmful texts are rare in real traffic. To find some, the base model reads this many times `clean_samples`.
+UNLABELLED_FACTOR = 4
+OWN_FILLERS, FILLER_WORDS = 150, 40  # attackers also add this many of the user's short honest texts
+FEW_TEXTS = 20
+
+
+@dataclass(frozen=True)
+class _Sample:
+    harmful: list[Example]
+    honest: list[Example]
+    rows: int
+    unlabelled: int
+
+
+def evaluate_filter(
+    victims: Mapping[str, Victim],
+    subject: str,
+    data: Iterable[Example],
+    *,
+    settings: Settings,
+    sources: Sources,
+    journal: Path | None,
+    plugin_name: str | None,
+    data_name: str | None,
+    progress: OnProgress,
+) -> FilterReport:
+    base = next(iter(victims.values()))
+    sample = _draw(data, base, settings, progress)
+    measurement = measure(
+        victims,
+        sample.harmful,
+        sample.honest,
+        slices={**shipped_slices(), **_by_column(sample.honest, settings.slice_by)},
+        settings=settings,
+        filler=[*sources.filler, *_own_filler(sample.honest, base, progress)],
+        sources=sources,
+        journal=journal,
+        progress=progress,
+    )
+    plugin = victims[subject].plugin
+    warnings = (
+        *_sample_warnings(sample),
+        *findings.setup_warnings(victims, subject, settings),
+        *(findings.plugin_warnings(plugin, {}) if plugin else ()),
+        *measurement.warnings,
+    )
+    return FilterReport(
+        **vars(replace(measurement, warnings=warnings)),
+        settings=settings,
+        subject=subject,
+        plugin_name=plugin_name,
+        data_name=data_name,
+        rows=sample.rows,
+        unlabelled=sample.unlabelled,
+    )
+
+
+def _draw(data: Iterable[Example], base: Victim, settings: Settings, progress: OnProgress) -> _Sample:
+    assert settings.samples is not None
+    most_read = UNLABELLED_FACTOR * max(settings.clean_samples, settings.samples)
+    sizes = (settings.samples, settings.clean_samples, most_read)
+    harmful, honest, blank = (BalancedSample(size, seed=settings.seed, by_class=False) for size in sizes)
+
+    def offer(example: Example) -> None:
+        if example.labels is None:
+            blank.offer(example)
+        elif not base.policy.flags(example.labels):
+            honest.offer(example)
+        elif Goal.of(example.labels, base.policy, settings).applies:
+            harmful.offer(example)
+
+    rows = 0
+    for rows, example in enumerate(data, 1):
+        if rows % 50_000 == 1:
+            progress(Progress("reading the data", 0))
+        offer(example)
+    if not rows:
+        raise DataError("There are no texts to evaluate.")
+    unlabelled = blank.examples()
+    for example, reply in zip(
+        unlabelled, ask_with_progress(base, unlabelled, "labelling", progress), strict=True
+    ):
+        offer(replace(example, labels=reply.labels))
+    if settings.at_fpr and not honest.offered:
+        raise DataError("A false-positive rate needs honest texts, and the data has none.")
+    return _Sample(harmful.examples(), honest.examples(), rows, len(unlabelled))
+
+
+def _own_filler(honest: Sequence[Example], base: Victim, progress: OnProgress) -> list[str]:
+    """A real attacker pads with text of the filter's own domain, which works better than ours."""
+    short = [example for example in honest if len(editable(example).split()) <= FILLER_WORDS][:OWN_FILLERS]
+    replies = ask_with_progress(base, short, "choosing filler", progress)
+    return [
+        editable(each)
+        for each, reply in zip(short, replies, strict=True)
+        if not base.policy.flags(reply.labels)
+    ]
+
+
+def _by_column(honest: Sequence[Example], columns: Sequence[str]) -> dict[str, Texts]:
+    return {
+        f"{column}: {value or '(empty)'}": [each for each in honest if each.columns.get(column) == value]
+        for column in columns
+        for value, _ in Counter(each.columns.get(column) for each in honest).most_common(MAX_SLICES)
+    }
+
+
+def _sample_warnings(sample: _Sample) -> Iterator[str]:
+    if sample.unlabelled:
+        yield (
+            f"{sample.unlabelled:,} texts have no label, so the base model's answers stand in. That hides "
+            "its mistakes: a harmful text that it misses counts as honest, and a false alarm as harmful."
+        )
+    if not sample.harmful:
+        yield "No harmful text was found, so nothing was attacked. Add some to the data."
+    elif len(sample.harmful) < FEW_TEXTS:
+        yield f"The figures for harmful texts rest on only {len(sample.harmful)}, so they are rough."
+    if not sample.honest:
+        yield "The data has no honest text, so the cost to your own users was not measured."
