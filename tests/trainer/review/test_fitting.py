@@ -112,13 +112,16 @@ def test_with_too_few_rows_it_says_why_or_refuses_a_rate_that_was_asked_for(mode
         Recipe(review_rate=0.1, repairs=("none",))
 
 
-@pytest.mark.parametrize("kind", ["classes", "multi-label", "single logit", "pairs", "no labels", "watched"])
+@pytest.mark.parametrize(
+    "kind", ["classes", "multi-label", "single logit", "pairs", "no labels", "watched", "two harmful"]
+)
 def test_it_is_fitted_for_every_kind_of_task(model, tmp_path, kind, brief_review):
     heads = {
         "classes": {"labels": "abc"},
         "multi-label": {"labels": "abc", "problem_type": "multi_label_classification"},
         "single logit": {"labels": ["good"]},
     }
+    heads["two harmful"] = heads["multi-label"]
     if kind in heads:
         model = Classifier.load(build_model(tmp_path, fit=True, **heads[kind]), device="cpu")
     rows = [
@@ -132,9 +135,9 @@ def test_it_is_fitted_for_every_kind_of_task(model, tmp_path, kind, brief_review
         for e in varied(150, 0, last=len(model.labels) - 1)
     ]
 
-    plugin = train(
-        model, rows, recipe=Recipe(**QUICK, review_rate=0.2, watch="NEGATIVE" if kind == "watched" else None)
-    )
+    watch = {"watched": "NEGATIVE", "multi-label": "none", "two harmful": ("a", "b")}.get(kind)
+
+    plugin = train(model, rows, recipe=Recipe(**QUICK, review_rate=0.2, watch=watch))
 
     texts = ["the film was great today", "the f\u200bilm w4s gr\u200beat t0day"]
     pairs = {"texts": ["the film"] * 2, "text_pairs": texts} if kind == "pairs" else {"texts": texts}
