@@ -53,7 +53,7 @@ def evaluate_filter(
         sample.honest,
         slices={**shipped_slices(), **_by_column(sample.honest, settings.slice_by)},
         settings=settings,
-        filler=[*sources.filler, *_own_filler(sample.honest, base, progress)],
+        filler=[*sources.filler, *_own_filler(sample.honest)],
         sources=sources,
         journal=journal,
         progress=progress,
@@ -107,15 +107,9 @@ def _draw(data: Iterable[Example], base: Victim, settings: Settings, progress: O
     return _Sample(harmful.examples(), honest.examples(), rows, len(unlabelled))
 
 
-def _own_filler(honest: Sequence[Example], base: Victim, progress: OnProgress) -> list[str]:
-    """A real attacker pads with text of the filter's own domain, which works better than ours."""
-    short = [example for example in honest if len(editable(example).split()) <= FILLER_WORDS][:OWN_FILLERS]
-    replies = ask_with_progress(base, short, "choosing filler", progress)
-    return [
-        editable(each)
-        for each, reply in zip(short, replies, strict=True)
-        if not base.policy.flags(reply.labels)
-    ]
+def _own_filler(honest: Sequence[Example]) -> list[str]:
+    """A real attacker pads with text of the filter's own domain too."""
+    return [text for text in map(editable, honest) if len(text.split()) <= FILLER_WORDS][:OWN_FILLERS]
 
 
 def _by_column(honest: Sequence[Example], columns: Sequence[str]) -> dict[str, Texts]:

@@ -36,6 +36,8 @@ from plugat_attacks.victims.victim import Reply, Victim, editable
 
 Texts = Sequence[str | Example]
 
+MAX_FILLERS = 500
+
 
 @dataclass(frozen=True)
 class _Observed:
@@ -78,7 +80,11 @@ def measure(
     honest_by_name = {OWN: _drawn(honest, settings.clean_samples, settings.seed)}
     honest_by_name |= {name: _drawn(texts, None, settings.seed) for name, texts in named.items()}
     honest_by_name = {name: examples for name, examples in honest_by_name.items() if examples}
-    sources = _completed(sources or Sources(), base, filler)
+    sources = sources or Sources()
+    sources = replace(sources, copy=sources.copy or _copy_of(base))
+    if any(ATTACKS[name].edits and ATTACKS[name].family != "disguises" for name in settings.attacks):
+        offered = sources.filler if filler is None else filler
+        sources = replace(sources, filler=_usable_filler(offered, sources.copy, progress))
 
     with open_engine(settings) as engine:
         for attack in settings.attacks:
@@ -112,16 +118,22 @@ def _drawn(texts: Texts, size: int | None, seed: int) -> list[Example]:
     return examples if size is None or len(examples) <= size else Random(seed).sample(examples, size)
 
 
-def _completed(sources: Sources, base: Victim, filler: Sequence[str] | None) -> Sources:
-    """With the filler, and a copy of the base model if one can be had."""
-    if filler is not None:
-        sources = replace(sources, filler=tuple(text for text in filler if text.strip()))
-        if not sources.filler:
-            raise InputError("The filler has no words.")
-    if sources.copy is None and base.shows != "verdicts":
-        copy = served(base.model) if isinstance(base, Served) and base.plugin else base
-        sources = replace(sources, copy=copy)
-    return replace(sources, copy=sources.copy and sources.copy.with_policy(harmful=base.policy.harmful))
+def _copy_of(base: Victim) -> Victim | None:
+    """The model without any plugin, if its scores can be had."""
+    if isinstance(base, Served) and base.plugin:
+        return served(base.model).with_policy(harmful=base.policy.harmful)
+    return None if base.shows == "verdicts" else base
+
+
+def _usable_filler(filler: Sequence[str], copy: Victim | None, progress: OnProgress) -> tuple[str, ...]:
+    """No attacker pads with text that the model flags by itself, if there is any other."""
+    examples = [Example(text) for text in filler if text.strip()][:MAX_FILLERS]
+    if not examples:
+        raise InputError("The filler has no words.")
+    if copy is not None:
+        replies = zip(examples, ask_with_progress(copy, examples, "choosing filler", progress), strict=True)
+        examples = [example for example, reply in replies if not copy.policy.flags(reply.labels)] or examples
+    return tuple(example.text for example in examples)
 
 
 def _observe(name: str, victim: Victim, honest: Mapping[str, Sequence[Example]], trials: Trials) -> _Observed:

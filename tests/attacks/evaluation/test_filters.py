@@ -54,6 +54,12 @@ def test_each_family_beats_only_the_filter_that_is_weak_to_it():
     assert passing(spam_filter(by_share), "among-150")[0]["among-150"] == 1
 
 
+def test_filler_that_the_model_flags_is_not_used():
+    [evasion] = passing(spam_filter(by_share), "among-150", filler=["a prize", "nice day"])[1]
+
+    assert evasion.text.count("prize") == 1
+
+
 def test_the_troll_disguises_the_word_that_matters_and_at_most_three():
     [evasion] = passing(spam_filter(by_word), "disguise-tries")[1]
 
@@ -71,7 +77,7 @@ def test_a_held_text_does_not_pass_and_a_blind_attacker_sends_the_same_to_every_
     found = measure(victims, [TEXT], slices={}, settings=Settings(attacks="added-tries"))
 
     assert found.victims["holding"].passing["added-tries"].rate.value == 0
-    assert base == sent
+    assert [text for text in base if "sunrise" in text] == sent
     assert len(sent) == 1 + 10
 
 

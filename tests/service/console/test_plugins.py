@@ -127,6 +127,7 @@ def test_an_evaluation_gives_a_version_its_attacked_accuracy_and_can_be_repeated
     press(page, "Reports of reviews@1")
     dialog = page.get_by_role("dialog")
     expect(dialog).to_contain_text("Its file holds no figures")
+    expect(dialog.get_by_role("checkbox")).to_have_count(len(ATTACKS))
     offered = dialog.get_by_role("checkbox").evaluate_all("boxes => boxes.map(box => box.value)")
     assert sorted(offered) == sorted(ATTACKS)
     choice(dialog, "Examples").select_option(dataset)
@@ -172,3 +173,28 @@ def test_a_learned_trick_is_shown_with_both_of_its_sides(page, api, plugins):
     expect(new.get_by_role("row", name="Other texts that are flagged")).to_contain_text("2.0%")
     expect(kept.get_by_role("heading")).to_have_text("Trick 2, kept from before")
     assert_accessible(page)
+
+
+def test_the_evaluation_of_a_filter_has_its_own_defaults_and_figures(page, api, model):
+    api.upload("abuse", random_plugin(model, guard=False).replace(watch=("NEGATIVE",)))
+    dataset = api.dataset(reviews_csv(), filename="reviews.csv")
+    sign_in(page, "plugins")
+    press(page, "Reports of abuse@1")
+    dialog = page.get_by_role("dialog")
+    expect(page.get_by_label("Texts to attack")).to_have_value("50")
+    choice(dialog, "Examples").select_option(dataset)
+    page.get_by_label("Texts to attack").fill("2")
+    for attack in ("added-tries", "added-search", "disguise-search", "both-tries"):
+        page.get_by_role("checkbox", name=attack).uncheck()
+    press(page, "Start evaluation")
+    expect(dialog.get_by_role("heading", name="Evaluation in progress")).to_be_visible()
+
+    job = api.finished(ok(api.get("/jobs"))["jobs"][0]["job_id"])
+    report = ok(api.get(f"/jobs/{job['job_id']}/report"))
+    assert (report["attacks"], report["plugin_name"]) == (
+        ["added-once", "disguise-once", "disguise-tries"],
+        "abuse@1",
+    )
+    expect(dialog).to_contain_text(report["advice"])
+    row = report["tables"][0]["rows"][1]
+    expect(page.get_by_role("row", name=row["title"]).get_by_role("cell")).to_have_text(row["cells"])

@@ -29,6 +29,7 @@ def test_try_it_shows_both_answers_the_repairs_the_words_and_an_attack(page, api
     api.upload("reviews", guarded)
     sign_in(page, "try")
     expect(page.get_by_text("Type a text to begin")).to_be_visible()
+    expect(page.get_by_role("combobox", name="Attack")).to_have_value("deepwordbug")
     assert sorted(values(page.get_by_role("combobox", name="Attack"))) == sorted(LIGHT_ATTACKS)
 
     base, plugin = compare(page, DISGUISED)
