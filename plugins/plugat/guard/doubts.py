@@ -23,11 +23,12 @@ class Notes:
         self._by_rules: list[tuple[Span, str]] = []
         self._by_search: list[Doubt] = []
 
-    def repair(self, name: str, edits: Iterable[Edit]) -> bool:
-        """Make a rule's edits. True if they changed the text."""
+    def repair(self, name: str, edits: Iterable[Edit], *, is_odd: bool = True) -> bool:
+        """Make a rule's edits, with a doubt for each if it `is_odd`. True if they changed the text."""
         spans = self._draft.apply(listed) if (listed := list(edits)) else []
         if spans:
             self.repairs.add(name)
+        if is_odd:
             self._by_rules += [(span, name) for span in spans]
         return bool(spans)
 
@@ -54,8 +55,8 @@ class Notes:
             surprise = _DISGUISED_WORD if shape[start:end].strip() else _DISGUISED_GAP
             found.append(Doubt(span, (start, end), surprise, repairs=(name,)))
         merged: list[Doubt] = []
-        for doubt in sorted(found, key=lambda doubt: doubt.span):
-            if merged and (doubt.span[0] < merged[-1].span[1] or _overlap(merged[-1], doubt)):
+        for doubt in sorted(found, key=lambda doubt: (doubt.repaired_span[0], doubt.span)):
+            if merged and _overlap(merged[-1], doubt):
                 doubt = _merge(merged.pop(), doubt)
             merged.append(doubt)
         return tuple(merged)
@@ -83,12 +84,13 @@ def _is_in_word(shape: str) -> bool:
 
 
 def _overlap(first: Doubt, second: Doubt) -> bool:
-    return second.repaired_span[0] < first.repaired_span[1]
+    """The second may have been typed before the first, if it is in hidden text."""
+    return first.span[0] <= second.span[0] < first.span[1] or second.repaired_span[0] < first.repaired_span[1]
 
 
 def _merge(first: Doubt, second: Doubt) -> Doubt:
     """If both have readings, only those of the whole span hold."""
-    span = first.span[0], max(first.span[1], second.span[1])
+    span = min(first.span[0], second.span[0]), max(first.span[1], second.span[1])
     repaired = first.repaired_span[0], max(first.repaired_span[1], second.repaired_span[1])
     is_one_word = not (first.readings and second.readings)
     readings = (

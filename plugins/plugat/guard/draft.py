@@ -14,6 +14,10 @@ class Edit(NamedTuple):
     text: str  # what replaces those characters
 
 
+class Moved(Edit):
+    """Hidden text. Its characters are taken out, and its `text` goes on a line of its own after all else."""
+
+
 @dataclass(frozen=True)
 class Doubt:
     """A part of a text that is odd as it was typed, whether or not the guard repaired it."""
@@ -33,40 +37,79 @@ class _Layer:
     before: list[Span] = field(default_factory=list)
     after: list[Span] = field(default_factory=list)
 
+    def edit(self, text: str, edits: Iterable[Edit]) -> str:
+        pieces, done, growth = [], 0, 0
+        for start, end, new in edits:
+            if new != text[start:end]:
+                pieces += [text[done:start], new]
+                self.before.append((start, end))
+                self.after.append((start + growth, start + growth + len(new)))
+                done, growth = end, growth + len(new) - (end - start)
+        return "".join(pieces) + text[done:]
+
+
+@dataclass
+class _Step:
+    """Edits that were made together. The new text is a body, which stays in place, and a tail that moved."""
+
+    body: _Layer = field(default_factory=_Layer)
+    tail: _Layer = field(default_factory=_Layer)  # cuts out all but what moved
+    moved: list[Edit] = field(default_factory=list)
+    body_size: int = 0
+
+    def edit(self, text: str, edits: list[Edit]) -> str:
+        self.moved = [edit for edit in edits if isinstance(edit, Moved) and edit.text.strip()]
+        in_place = (edit._replace(text="") if isinstance(edit, Moved) else edit for edit in edits)
+        body = self.body.edit(text, in_place)
+        self.body_size = len(body)
+        only_moved, done = [], 0
+        for edit in self.moved:
+            only_moved += [Edit(done, edit.start, "\n"), edit]
+            done = edit.end
+        return body + self.tail.edit(text[:done], only_moved)
+
+    def back(self, span: Span) -> Span:
+        (start, end), size = span, self.body_size
+        if self.moved and start > size:
+            return _move((start - size, end - size), self.tail.after, self.tail.before)
+        return _move((start, min(end, size)), self.body.after, self.body.before)
+
+    def forward(self, span: Span) -> Span:
+        at = bisect_right(self.moved, span[0], key=lambda edit: edit.start) - 1
+        if at >= 0 and span[0] < span[1] <= self.moved[at].end:
+            start, end = _move(span, self.tail.before, self.tail.after)
+            return self.body_size + start, self.body_size + end
+        return _move(span, self.body.before, self.body.after)
+
 
 class Draft:
     def __init__(self, text: str) -> None:
         self.typed = self.text = text
-        self._layers: list[_Layer] = []
+        self._steps: list[_Step] = []
 
     def apply(self, edits: Iterable[Edit]) -> list[Span]:
         """Make edits that are in order and do not overlap.
 
         Returns where those that changed anything were typed.
         """
-        layer, pieces, done, growth = _Layer(), [], 0, 0
-        for start, end, new in edits:
-            if new != self.text[start:end]:
-                pieces += [self.text[done:start], new]
-                layer.before.append((start, end))
-                layer.after.append((start + growth, start + growth + len(new)))
-                done, growth = end, growth + len(new) - (end - start)
-        typed = [self.as_typed(span) for span in layer.before]
+        step = _Step()
+        text = step.edit(self.text, list(edits))
+        typed = [self.as_typed(span) for span in step.body.before]
         if typed:
-            self.text = "".join(pieces) + self.text[done:]
-            self._layers.append(layer)
+            self.text = text
+            self._steps.append(step)
         return typed
 
     def as_typed(self, span: Span) -> Span:
         """Where a span of the current text was typed."""
-        for layer in reversed(self._layers):
-            span = _move(span, layer.after, layer.before)
+        for step in reversed(self._steps):
+            span = step.back(span)
         return span
 
     def as_repaired(self, span: Span) -> Span:
         """Where a span of the typed text is now."""
-        for layer in self._layers:
-            span = _move(span, layer.before, layer.after)
+        for step in self._steps:
+            span = step.forward(span)
         return span
 
 

@@ -9,6 +9,7 @@ import binascii
 import html
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from urllib.parse import unquote
 
 from plugat.guard.draft import Edit
@@ -21,11 +22,13 @@ _ADDRESS = re.compile(r"://|^\W*www\.|\.[a-z]{2,4}[/?]")
 _HEX_BLOCK = re.compile(
     r"(?<![\w\\])(?:(?:\\x|0x)?[0-9a-fA-F]{2}(?:[ :,]{1,2}|(?=[0-9a-fA-F\\])|\b)){8,}+", re.ASCII
 )
-_BASE64 = r"(?:[\w+/-]{40,}+\r?\n)*+[\w+/-]{2,}+={0,2}"  # perhaps wrapped over lines
-_BASE64_BLOCK = re.compile(rf"(?<![\w+/.-])(?=[\w+/=-]{{11}}){_BASE64}(?![\w=]|\.\w)", re.ASCII)
+_BASE64_LINES = r"(?:[\w+/-]{20,}+ ?\r?\n[ \t]*+(?=[\w+/=-]))*+"
+_BASE64_BLOCK = re.compile(rf"(?<![\w+/.-])(?=[\w+/=-]{{11}})({_BASE64_LINES})([\w+/-]*+=?=?)", re.ASCII)
+_GOES_ON = re.compile(r"[\w=]|\.\w", re.ASCII)  # as part of an address or a setting
 
 _DIGIT = re.compile("[0-9]")
 _KNOWN_SHARE = 0.5  # of the decoded characters must be in known words
+_SENTENCE_WORDS = 5
 
 
 def decode_escapes(text: str, tables: Tables) -> Iterator[Edit]:
@@ -52,7 +55,7 @@ def decode_escapes(text: str, tables: Tables) -> Iterator[Edit]:
         if (
             is_disguise
             and is_text
-            and (len(hidden) > 1 or "%" not in chunk[0] or _known_share(plain, tables) > 0.7)
+            and (len(hidden) > 1 or "%" not in chunk[0] or known_share(plain, tables) > 0.7)
         ):
             yield Edit(*chunk.span(), plain)
 
@@ -69,29 +72,48 @@ def decode_base64(text: str, tables: Tables) -> Iterator[Edit]:
     for block in _BASE64_BLOCK.finditer("" if text.islower() else text):
         if block[0][1:].islower():  # a long word
             continue
-        try:
-            data = base64.urlsafe_b64decode(block[0].rstrip("=") + "==")
-        except binascii.Error:
-            continue
-        if plain := _readable(data, tables):
-            yield Edit(*block.span(), plain)
+        # The last line may be the first word of what follows the block.
+        is_last_line = not _GOES_ON.match(text, block.end()) and not tables.is_whole(block[2].lower())
+        for written in (block[0], block[1].rstrip()) if is_last_line else (block[1].rstrip(),):
+            if plain := _from_base64(written, tables):
+                yield from _word_by_word(plain, written, block.start())
+                break
+
+
+def _word_by_word(plain: str, written: str, start: int) -> Iterator[Edit]:
+    """An edit for each word and each gap, so that a doubt about one word does not cover the whole block."""
+    places = [at for at, char in enumerate(written, start) if not char.isspace()]
+    pieces = list(re.finditer(rb"\S+|\s+", plain.encode()))
+    starts = [places[piece.start() * 4 // 3] for piece in pieces]  # four characters hold three bytes
+    for piece, span in zip(pieces, pairwise([*starts, start + len(written)]), strict=True):
+        yield Edit(*span, piece[0].decode())
+
+
+def _from_base64(written: str, tables: Tables) -> str | None:
+    try:
+        data = base64.urlsafe_b64decode(written.rstrip("=") + "==")
+    except binascii.Error:
+        return None
+    # Random bytes are never this much text, so its words need not be known: it may be slang or HTML.
+    is_sentence = len(data.split()) >= _SENTENCE_WORDS or b"</" in data
+    return _readable(data, tables, least_known=0.0 if is_sentence else _KNOWN_SHARE)
 
 
 def _unescaped(escape: str) -> str:
     return unquote(escape) if escape[0] == "%" else html.unescape(escape)
 
 
-def _readable(data: bytes, tables: Tables) -> str | None:
+def _readable(data: bytes, tables: Tables, *, least_known: float = _KNOWN_SHARE) -> str | None:
     """The bytes as text, if they are several words, or hold words in another layer of encoding."""
     text = data.decode(errors="replace")
     if re.search("[\ufffd\0-\x08\x0e-\x1f]", text):
         return None
-    if len(text.split()) > 1 and _known_share(text, tables) >= _KNOWN_SHARE:
+    if len(text.split()) > 1 and known_share(text, tables) >= least_known:
         return text
     inner = (edit for decode in (decode_escapes, decode_hex, decode_base64) for edit in decode(text, tables))
-    return text if any(2 * (edit.end - edit.start) > len(text) for edit in inner) else None
+    return text if 2 * sum(edit.end - edit.start for edit in inner) > len(text) else None
 
 
-def _known_share(text: str, tables: Tables) -> float:
+def known_share(text: str, tables: Tables) -> float:
     known = sum(len(word) for word in tables.word.findall(text.lower()) if tables.is_settled(word))
     return known / max(1, len("".join(text.split())))

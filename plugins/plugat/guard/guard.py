@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from plugat.errors import InputError, PluginError
-from plugat.guard import characters, contacts, direction, encodings, language
+from plugat.guard import characters, contacts, direction, encodings, escapes, language, markup
 from plugat.guard.doubts import Notes
 from plugat.guard.draft import Doubt, Draft, Edit, Span
 from plugat.guard.migration import migrated_repairs, migrated_tables
@@ -27,10 +27,13 @@ if TYPE_CHECKING:
     from plugat.manifest import Manifest
     from plugat.part import Arrays, Stored
 
-Rule = Callable[[str, Tables], Iterator[Edit]]
+Rule = Callable[[str, Tables], Iterable[Edit]]
+Rules = tuple[tuple[str, Rule], ...]
 
 # Each rule with the name of its switch, in the order in which they run.
-_CHARACTER_RULES: tuple[tuple[str, Rule], ...] = (
+# Colour codes go first, since the rules for characters would strip the control that starts each.
+_COLOUR_RULES: Rules = (("escapes", escapes.strip_colours),)
+_CHARACTER_RULES: Rules = (
     ("payload", characters.decode),
     ("bidi", direction.reorder),
     ("invisible", characters.plain_blanks),
@@ -42,22 +45,30 @@ _CHARACTER_RULES: tuple[tuple[str, Rule], ...] = (
     ("marks", characters.unmark),
     ("upside-down", direction.turn_upright),
 )
-_NOTATION_RULES: tuple[tuple[str, Rule], ...] = (
+_DISGUISING_ENCODINGS: Rules = (
     ("encoded", encodings.decode_escapes),
     ("encoded", encodings.decode_hex),
+)
+_HONEST_ENCODINGS: Rules = (
     ("encoded", encodings.decode_base64),
+    ("escapes", escapes.decode_json_escapes),
+    ("escapes", escapes.decode_quoted_printable),
+    ("markup", markup.render),
+)
+_NOTATION_RULES: Rules = (
     ("digits", contacts.plain_digits),
     ("digits", contacts.mend_numbers),
     ("digits", contacts.spoken_numbers),
     ("links", contacts.mend_links),
 )
 
-VERSION = 2  # of the stored form
+VERSION = 3  # of the stored form
 _HEADER = struct.Struct("<HI")  # the version, and the size of the settings that come before the tables
 _MAX_SETTINGS_BYTES = 16 * 2**20
 
 # One repair can uncover work for an earlier one. The limit keeps the time linear whatever the text.
 _MAX_ROUNDS = 8
+_MAX_LAYERS = 4  # of encoding and markup that are taken off before any word is respelt
 _OWN_SHARE = 0.7  # a word's frequency is this much the user's own, and the rest the language's
 
 
@@ -65,15 +76,21 @@ _OWN_SHARE = 0.7  # a word's frequency is this much the user's own, and the rest
 class Repaired:
     text: str
     repairs: tuple[str, ...] = ()  # those that changed it, in the order of REPORTED
-    doubts: tuple[Doubt, ...] = field(default=(), compare=False)  # in order
+    doubts: tuple[Doubt, ...] = field(default=(), compare=False)  # in the order of the repaired text
     unread: tuple[Span, ...] = field(default=(), compare=False)  # typed parts that were too costly to search
     _draft: Draft | None = field(default=None, compare=False, repr=False)
-    without_trick: str | None = field(default=None, compare=False)  # with a learned trick read, and no more
+    # With only its encoding, its markup and a learned trick undone. None if it had none of them.
+    decoded: str | None = field(default=None, compare=False)
 
     @property
     def typed(self) -> str:
         """The text as it came."""
         return self._draft.typed if self._draft else self.text
+
+    @property
+    def visible(self) -> str:
+        """The repaired text without what its markup hid, which comes last."""
+        return self.text[: self._draft.as_repaired((0, len(self.typed)))[1]] if self._draft else self.text
 
     def as_typed(self, span: Span) -> Span:
         """Where a span of the repaired text was typed."""
@@ -162,16 +179,20 @@ class Guard:
         """
         draft = Draft(text)
         notes, budget = Notes(draft), Budget(self.speller)
-        without_trick = draft.text if self._read_trick(draft, notes) else None
-        for _ in range(_MAX_ROUNDS):
+        decoded = draft.text if self._read_trick(draft, notes) else None
+        for number in range(_MAX_LAYERS + _MAX_ROUNDS):
             before = draft.text
-            self._round(draft, notes, budget)
+            if self._uncover(draft, notes) and number < _MAX_LAYERS:
+                continue
+            self._respell(draft, notes, budget)
             if draft.text == before or notes.unread:
                 break
+        else:
+            notes.unread.append((0, len(text)))  # it has more layers still
+        if not notes.repairs.isdisjoint(("encoded", "escapes", "markup")):
+            decoded = self._decoded(decoded or text)
         doubts = notes.doubts(self._tables)
-        return Repaired(
-            draft.text, _in_order(notes.repairs), doubts, tuple(notes.unread), draft, without_trick
-        )
+        return Repaired(draft.text, _in_order(notes.repairs), doubts, tuple(notes.unread), draft, decoded)
 
     def _read_trick(self, draft: Draft, notes: Notes) -> bool:
         """Read the text through the trick that explains it best, if it wears any."""
@@ -182,12 +203,33 @@ class Guard:
         draft.apply(best.edits)
         return True
 
-    def _round(self, draft: Draft, notes: Notes, budget: Budget) -> None:
+    def _apply(self, rules: Rules, draft: Draft, notes: Notes, *, is_odd: bool = True) -> None:
+        for name, rule in rules:
+            if name in self._switches.repairs and (edits := rule(draft.text, self._tables)):
+                notes.repair(name, edits, is_odd=is_odd)
+
+    def _uncover(self, draft: Draft, notes: Notes) -> bool:
+        """Repair the characters, and take off a layer of encoding or markup. True if there was one."""
+        self._apply(_COLOUR_RULES, draft, notes, is_odd=False)
+        if characters.has_odd_characters(draft.text, self._tables):
+            self._apply(_CHARACTER_RULES, draft, notes)
+        before = draft.text
+        self._apply(_DISGUISING_ENCODINGS, draft, notes)
+        self._apply(_HONEST_ENCODINGS, draft, notes, is_odd=False)
+        return draft.text != before
+
+    def _decoded(self, text: str) -> str:
+        draft = Draft(text)
+        for _ in range(_MAX_LAYERS):
+            notes = Notes(draft)
+            self._apply((*_COLOUR_RULES, *_DISGUISING_ENCODINGS, *_HONEST_ENCODINGS), draft, notes)
+            if not notes.repairs:
+                break
+        return draft.text
+
+    def _respell(self, draft: Draft, notes: Notes, budget: Budget) -> None:
         tables, switches = self._tables, self._switches
-        rules = _CHARACTER_RULES if characters.has_odd_characters(draft.text, tables) else ()
-        for name, rule in (*rules, *_NOTATION_RULES):
-            if name in switches.repairs:
-                notes.repair(name, rule(draft.text, tables))
+        self._apply(_NOTATION_RULES, draft, notes)
         if notes.repairs and TRICK not in notes.repairs:  # another disguise may have covered a trick
             self._read_trick(draft, notes)
         edits, made, odd_words, unread = search_words(draft.text, self.speller, switches, budget)
@@ -237,11 +279,8 @@ class Guard:
             is_sound = re.fullmatch(r"(?: [^ =]+=[0-9]{2})* ?", switches.favoured)
             if not version or not is_sound or not switches.repairs <= set(REPAIRS):
                 raise ValueError("settings that make no sense")
-            if version == 1:
-                switches = replace(switches, repairs=migrated_repairs(switches.repairs))
-                tables = migrated_tables(blob[end:])
-            else:
-                tables = shared_tables(blob[end:])
+            switches = replace(switches, repairs=migrated_repairs(switches.repairs, version))
+            tables = migrated_tables(blob[end:]) if version == 1 else shared_tables(blob[end:])
             speller_of(tables)  # which checks the weights
             return cls(switches, tables).with_tricks(from_json(tricks or "[]"))
         except (ValueError, KeyError, TypeError, struct.error, zlib.error) as error:

@@ -1,7 +1,7 @@
-"""A guard that was stored as version 1 becomes one of version 2 when it is loaded.
+"""A guard that was stored as an older version is brought up to date when it is loaded.
 
-It keeps its own words, word pairs and characters, so no dictionary has to be installed. Its nine sections of
-tables are the first nine of version 2.
+It keeps its own words, word pairs and characters, so no dictionary has to be installed. The nine sections of
+tables in version 1 are the first nine of later versions. Version 3 only adds repairs.
 """
 
 import json
@@ -13,12 +13,13 @@ from plugat.guard.switches import REPAIRS
 from plugat.guard.tables import OFFENSIVE, SETTLED, Tables, pack, shared_tables, unpack
 
 _ENGLISH = ("en",)  # the only language of version 1
-_NEW_IN_VERSION_2 = {"encoded", "digits", "links", "glued"}
+_NEW_IN_VERSION = {2: {"encoded", "digits", "links", "glued"}, 3: {"escapes", "markup"}}
 
 
-def migrated_repairs(repairs: frozenset[str]) -> frozenset[str]:
+def migrated_repairs(repairs: frozenset[str], version: int) -> frozenset[str]:
     """A guard that had all its repairs gets the newer ones too."""
-    return frozenset(REPAIRS) if repairs | _NEW_IN_VERSION_2 == set(REPAIRS) else repairs
+    newer = (names for since, names in _NEW_IN_VERSION.items() if since > version)
+    return frozenset(REPAIRS) if repairs.union(*newer) == set(REPAIRS) else repairs
 
 
 @lru_cache(maxsize=1)  # a service may load many plugins with the same tables, and this takes a second

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from plugat.guard.tables import lookup_form
 
 REPAIRS = (
-    "payload", "encoded", "bidi", "invisible", "styled", "upside-down", "reversed", "digits", "links",
-    "homoglyph", "marks", "leetspeak", "spacing", "split", "glued", "repeats", "typo",
+    "payload", "encoded", "escapes", "markup", "bidi", "invisible", "styled", "upside-down", "reversed",
+    "digits", "links", "homoglyph", "marks", "leetspeak", "spacing", "split", "glued", "repeats", "typo",
 )  # fmt: skip
 TRICK = "trick"  # the repair of a learned trick. It has no switch: a guard has tricks or it has none.
 REPORTED = (TRICK, *REPAIRS)  # the order in which repairs are named

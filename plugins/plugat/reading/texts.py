@@ -109,6 +109,10 @@ def as_inputs(texts: Sequence[str], text_pairs: Pairs) -> list[Input]:
 def _forms(texts: tuple[Repaired, ...], *, also_as_typed: bool) -> list[Input]:
     """The forms of an input to score, the repaired one first."""
     repaired = tuple(each.text for each in texts)
-    # A learned trick stays read: as typed it is noise, which the model may flag whatever the text says.
-    typed = tuple(each.without_trick or each.typed for each in texts)
-    return [repaired, typed] if also_as_typed and repaired != typed else [repaired]
+    if not also_as_typed:
+        return [repaired]
+    # Raw encoding, markup or a learned trick is noise, which the model may flag whatever the text says.
+    decoded = tuple(each.typed if each.decoded is None else each.decoded for each in texts)
+    # Hidden text may be there only to water down what the reader sees.
+    visible = tuple(each.visible if each.visible.strip() else each.text for each in texts)
+    return list(dict.fromkeys([repaired, decoded, visible]))

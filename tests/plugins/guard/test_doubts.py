@@ -59,8 +59,9 @@ def test_a_disguise_is_more_surprising_than_a_rare_word(guard):
 def test_doubts_are_in_order_and_inside_both_texts(guard, text):
     repaired = guard.repair(text)
 
+    visible = [d for d in repaired.doubts if d.repaired_span[0] <= len(repaired.visible)]
     for own, spans in (
-        (text, [d.span for d in repaired.doubts]),
+        (text, [d.span for d in visible]),
         (repaired.text, [d.repaired_span for d in repaired.doubts]),
     ):
         edges = [0, *(at for span in spans for at in span), len(own)]

@@ -1,4 +1,4 @@
-"""A guard that was stored as version 1 is migrated when it is loaded."""
+"""A guard that was stored as an older version is migrated when it is loaded."""
 
 import struct
 
@@ -76,8 +76,19 @@ def test_it_keeps_chosen_repairs_and_its_own_words(blob):
     assert guard.repair("fr33dom is beautifl and gr3at").text == "fr33dom is beautifl and great"
 
 
-def test_it_is_saved_whole_as_version_2(migrated):
-    assert struct.unpack_from("<H", migrated.to_bytes()) == (2,)
+@pytest.mark.parametrize(
+    ("version", "lacks", "gets"), [(2, set(), True), (2, {"typo"}, False), (3, set(), False)]
+)
+def test_only_an_older_guard_with_all_its_repairs_starts_to_read_markup(version, lacks, gets):
+    blob = Guard.build(repairs=set(REPAIRS) - {"escapes", "markup"} - lacks).to_bytes()
+
+    loaded = Guard.from_bytes(struct.pack("<H", version) + blob[2:])
+
+    assert ("escapes" in loaded.repairs, "markup" in loaded.repairs) == (gets, gets)
+
+
+def test_it_is_saved_whole_as_version_3(migrated):
+    assert struct.unpack_from("<H", migrated.to_bytes()) == (3,)
     assert Guard.from_bytes(migrated.to_bytes()) == migrated
 
 

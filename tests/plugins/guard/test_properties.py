@@ -105,6 +105,21 @@ UNITS = [
         "a" + tags("a"),
     ),
     *("\u2800", "<b>", "a(dot)", "YWJj", "61 ", "free", "a@b"),
+    *(
+        "<!--",
+        "<a ",
+        '<a b="',
+        "<p hidden>",
+        "a<b></b>",
+        "=41",
+        "a=\n",
+        "\\",
+        "\x1b[",
+        "\x1b]8;",
+        "|-\n",
+        "-|",
+    ),
+    "QUJD" * 6 + "\n",
 ]
 HOSTILE |= {ascii(unit): lambda size, unit=unit: unit * (size // len(unit)) for unit in UNITS}
 # A pattern that fails at the very end may try again from every place before it.

@@ -1,7 +1,7 @@
 """Finding the parts of a text that are worth searching. Most honest texts have none.
 
 A chunk is what lies between two spaces. A region is an odd chunk, with any neighbours that it may form a word
-with.
+with. The border of a table is an empty chunk, which no region crosses.
 """
 
 import re
@@ -30,6 +30,11 @@ _LONGEST_CACHED = 64
 def chunked(text: str) -> str:
     """The text with the spaces inside backticks hidden, so that code is one chunk."""
     return _CODE.sub(lambda code: re.sub(r"\s", "`", code[0]), text) if "`" in text else text
+
+
+def without_code(text: str) -> str:
+    """The text with blanks in place of what is inside backticks."""
+    return _CODE.sub(lambda code: " " * len(code[0]), text)
 
 
 def regions(chunks: list[str], speller: Speller) -> Iterator[tuple[int, int, str]]:
@@ -95,7 +100,7 @@ def _links(at: int, keys: list[str], chunks: list[str], speller: Speller) -> Ite
 
 def _is_lone(chunk: str) -> bool:
     """Whether it starts or ends with a character that stands alone, as do those of "m_o.n-e y"."""
-    if chunk.isalnum():
+    if chunk.isalnum() or not chunk:
         return len(chunk) == 1
     return not re.search(r"\w\w", chunk) or bool(re.search(r"[^\w']\w$|^\w\W\w\b", chunk))
 

@@ -14,6 +14,7 @@ from plugat.guard.switches import Switches
 from plugat.guard.tables import LONGEST_WORD, lookup_form
 from plugat.guard.words import weights as trick
 from plugat.guard.words.budget import Budget
+from plugat.guard.words.grids import borders
 from plugat.guard.words.lattice import JOINS, Edge, Lattice
 from plugat.guard.words.oddities import doubts_of
 from plugat.guard.words.path import best_path, edits_of
@@ -21,6 +22,7 @@ from plugat.guard.words.regions import PUNCTUATION, chunked, regions
 from plugat.guard.words.speller import Speller
 from plugat.guard.words.surroundings import Surroundings
 
+_CHUNK = re.compile(r"\S+")
 _USUAL_WORDS = 25  # in a text of this many words, each disguised word counts fully towards trust
 _MOST_TRUST = 2.0  # words
 _SLIPS = trick.TYPO | trick.DOUBLED | trick.RESPELT | trick.GLUED  # these are weaker evidence than a disguise
@@ -46,10 +48,12 @@ class _Region:
 def search_words(text: str, speller: Speller, switches: Switches, budget: Budget) -> Searched:
     found = Searched([], set(), [], [])
     hidden = chunked(text)
-    chunks = hidden.split()
+    lines = list(borders(hidden, speller.tables)) if "markup" in switches.repairs else []
+    places = _places(hidden, lines) if lines else []
+    chunks = [hidden[slice(*place)] for place in places] or hidden.split()
     if not (ranges := list(regions(chunks, speller))):
         return found
-    places = [chunk.span() for chunk in re.finditer(r"\S+", hidden)]
+    places = places or _places(hidden, [])
     by_span = {(places[first][0], places[last][1]): (first, last, letters) for first, last, letters in ranges}
     # Regions that plainly spell a word go first, so that gibberish beside them cannot use up the budget.
     order = sorted(by_span, key=lambda span: not _spells_a_word(by_span[span][2], speller))
@@ -85,6 +89,15 @@ def search_words(text: str, speller: Speller, switches: Switches, budget: Budget
             found.doubts.append(Doubt(span, span, round(surprise, 2), *rest))  # type: ignore[arg-type]
     found.edits.sort()
     return found
+
+
+def _places(text: str, lines: list[Span]) -> list[Span]:
+    """The span of each chunk, with an empty one for each of a table's lines."""
+    places, done = [], 0
+    for start, end in lines:
+        places += [*(chunk.span() for chunk in _CHUNK.finditer(text, done, start)), (start, start)]
+        done = end
+    return places + [chunk.span() for chunk in _CHUNK.finditer(text, done)]
 
 
 def _spells_a_word(letters: str, speller: Speller) -> bool:
