@@ -21,6 +21,7 @@ from plugat.guard.words.regions import without_code
 _TAG = r"""</?[A-Za-z](?:[^<>=]*+=\s*+(?:"[^"]*+"|'[^']*+')?){0,40}+[^<>]*+>"""
 _MARKUP = re.compile(rf"<!--(?:-?>|(?P<comment>.*?)--!?>)|<!(?i:doctype)[^<>]*+>|{_TAG}", re.DOTALL)
 _INSIDE_WORD = re.compile(r"(?<![^\W\d])[^\W\d]++(?:(?:<[^<>]*+>)++[^\W\d]++)++")
+_ONE_WORD_IN_TAGS = re.compile(r"(?:</?\w+>)++\w*+(?:</\w+>)*+")
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|(?P<name>[A-Za-z][A-Za-z0-9]{1,31}));")
 _HIDING_STYLE = re.compile(
     r"display\s*:\s*none|visibility\s*:\s*hidden|(?:font-size|opacity)\s*:\s*0(?:\.0+)?(?![.0-9])",
@@ -113,8 +114,8 @@ def _tags(text: str, tables: Tables) -> list[_Tag]:
 
 
 def _is_bare_table(text: str, tags: list[_Tag]) -> bool:
-    """The tags of a table with no sentence in it are a sample of code."""
-    return bool(tags) and len(text.split()) == 1 and all(tag.name in words.TABLE_PARTS for tag in tags)
+    """The tags of a table with at most one word in it are a sample of code."""
+    return bool(_ONE_WORD_IN_TAGS.fullmatch(text)) and all(tag.name in words.TABLE_PARTS for tag in tags)
 
 
 def _entities(text: str) -> Iterator[Edit]:
@@ -131,12 +132,7 @@ def _rendered(text: str, tags: list[_Tag]) -> Iterator[Edit]:
             continue
         yield _removed(tag)
         if not tag.closes and _is_hiding(tag):
-            closing = _closing_tag(tag, remaining)
-            end = closing.start if closing else len(text)
-            hidden = _beyond_formatting(text[tag.end : end]) if tag.name == "style" else text[tag.end : end]
-            yield Moved(tag.end, end, hidden)
-            if closing:
-                yield _removed(closing)
+            yield from _hidden_content(text, tag, remaining)
         elif tag.name in words.BLOCKS and 0 < tag.start < tag.end < len(text):
             yield Edit(tag.end, tag.end, " " if tag.name in ("td", "th") else "\n")
 
@@ -166,14 +162,23 @@ def _is_hiding(tag: _Tag) -> bool:
     return tag.name in words.NEVER_SHOWN or (bool(is_hidden) and tag.name not in words.WITHOUT_CONTENT)
 
 
-def _closing_tag(opening: _Tag, following: Iterator[_Tag]) -> _Tag | None:
-    depth = 1
+def _hidden_content(text: str, opening: _Tag, following: Iterator[_Tag]) -> Iterator[Edit]:
+    """Up to the tag that closes `opening`. It moves with its own tags, which the next round undoes."""
+
+    def moved(start: int, end: int) -> Edit:
+        content = text[start:end]
+        return Moved(start, end, _beyond_formatting(content) if opening.name == "style" else content)
+
+    depth, done = 1, opening.end
     for tag in following:
         if tag.name == opening.name:
             depth += -1 if tag.closes else 1
-            if not depth:
-                return tag
-    return None
+        if not depth or _is_hiding(tag):  # or each level of hiding would take another round
+            yield from (moved(done, tag.start), _removed(tag))
+            done = tag.end
+        if not depth:
+            return
+    yield moved(done, len(text))
 
 
 def _beyond_formatting(style: str) -> str:

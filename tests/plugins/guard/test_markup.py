@@ -95,7 +95,7 @@ def test_doubts_in_visible_and_hidden_text_are_where_they_were_typed(guard):
 
 
 def test_more_layers_than_the_guard_takes_off_are_unread_and_shield_nothing(guard):
-    repaired = guard.repair("a t3rrible film " + "<p hidden>" * 20 + "hello")
+    repaired = guard.repair("a t3rrible film " + "<" * 20 + "/b>" * 20)
 
     assert repaired.text.startswith("a terrible film")
     assert repaired.unread
