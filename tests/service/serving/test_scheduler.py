@@ -9,7 +9,6 @@ import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -409,7 +408,7 @@ def test_a_failure_that_ruins_the_device_fails_the_probes_until_the_model_works_
 def test_logits_that_are_not_finite_fail_their_own_request_only(gate, send):
     def overflow(windows):
         pairs = zip(windows, gate.score(windows), strict=True)
-        return [replace(each, logits=each.logits * np.nan) if len(w) == 4 else each for w, each in pairs]
+        return [each._replace(logits=each.logits * np.nan) if len(w) == 4 else each for w, each in pairs]
 
     gate.api.service.model.backend.score = overflow
     gate.block()

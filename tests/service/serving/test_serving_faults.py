@@ -256,8 +256,8 @@ def test_overload_gets_429s_in_bounded_memory_and_sigterm_drains(cluster):
 
 def test_sigterm_ends_the_service_after_the_drain_however_slow_the_guard(cluster, model_dir):
     endless_guard = (
-        "import time, plugat, plugat_cli.main; read = plugat.Classifier.read\n"
-        "plugat.Classifier.read = lambda *a, **k: time.sleep(9999 * ('slow' in a[1])) or read(*a, **k)\n"
+        "import time, plugat_cli.main; from plugat.reading.texts import Reader; read = Reader.read\n"
+        "Reader.read = lambda *a, **k: time.sleep(9999 * (('slow',) in a[1])) or read(*a, **k)\n"
         "plugat_cli.main.main()"
     )
     flags = ("--model", model_dir, "--port", 0, "--drain-s", 1)

@@ -109,5 +109,8 @@ def test_a_rollout_of_format_1_belongs_to_the_base_of_its_versions(old, tmp_path
 
         assert new.answers("reviews") == "reviews@5"
         assert ok(released.get("/plugins/reviews"))["rollout"]["live"] == 2
-    # A replica of the first release that is still running requires this key, and so refuses the revision.
-    assert "rollout" not in json.loads((old / "plugins/reviews/revisions/7.json").read_text())
+    # Stored revisions also have their rollout under this other key.
+    file = old / "plugins/reviews/revisions/7.json"
+    file.write_text(file.read_text().replace('"rollout":', '"rollout_for_base":'))
+    with hosted(other, store=old) as new:
+        assert new.answers(None) == "reviews@5"

@@ -272,10 +272,10 @@ def test_a_restart_takes_in_a_changed_file_but_undoes_no_rollback(model_dir, tmp
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"default_plugin": "typo"}, "no plugin named typo"),
+        ({"default_plugin": "not a name"}, "A plugin id is"),
         ({"admin_key": "same", "predict_key": "same"}, "must differ"),
         ({"predict_key": " "}, "white space"),
-        ({"redis_url": "redis://127.0.0.1:1"}, "needs a --store"),
+        ({"redis_url": "redis://127.0.0.1:1", "store": None}, "needs a --store"),
     ],
 )
 def test_a_service_that_could_only_mislead_does_not_start(model_dir, settings, cause):
