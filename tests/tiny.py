@@ -17,8 +17,11 @@ from plugat.parts.module import Module
 from plugat.pretrained.files import ModelFiles
 from plugat.pretrained.model import _read_encoder
 from plugat.review.detector import Detector
+from plugat.review.filter_rule import FilterReview
 from plugat.review.rule import ReviewRule
 from plugat.review.words import CLUES
+from plugat.spans.rule import SpanRule
+from plugat.spans.scorer import SpanScorer
 
 GOOD = ["great", "wonderful", "excellent", "lovely", "superb", "charming"]
 BAD = ["terrible", "awful", "boring", "dreadful", "horrible", "dull"]
@@ -216,3 +219,26 @@ def in_float16(folder, device):
     _, encoder = _read_encoder(files, files.read_json("config.json"))
     facts = Classifier.load(folder, device="cpu").backend.facts
     return Classifier(EncoderBackend(encoder, facts, device=torch.device(device), precision="float16"))
+
+
+def with_span_rule(plugin, model, words=BAD, *, evidence=8.0, bar=1.0):
+    """The plugin with a span rule that is set by hand: each of these words is evidence, and so is any pair a little."""
+    vectors, count = model.backend.reader(None).vectors.of(list(words)), len(words)
+    directions = vectors / (vectors**2).sum(axis=1, keepdims=True)
+    projection = np.vstack([40 * directions.T, np.full(count, -36)]).astype(
+        np.float32
+    )  # 1 for its word, else -1
+    hidden, output = np.zeros((3 * count + 1, 3, count), np.float32), np.zeros((count + 1, 3), np.float32)
+    hidden[:count, 0] = hidden[count : 2 * count, 1] = np.eye(count)
+    output[:count, 0], output[:count, 1], output[-1] = evidence + 9, 11, -9
+    rule = SpanRule(
+        SpanScorer(projection, hidden, output), np.full(len(model.labels), 0.25, np.float32), 3.0, bar
+    )
+    return dataclasses.replace(plugin, spans=rule)
+
+
+def filter_plugin(model, words=BAD):
+    """A filter whose harmful label is the first, that of a bad review. It has a guard, spans and review."""
+    review = FilterReview(ReviewSettings(rate=0.005, bar=0.0), tuple(words), real_word_bar=0.0)
+    manifest = Manifest(model.base, model.labels, watch=model.labels[:1])
+    return with_span_rule(Plugin(manifest, guard=Guard.build(), review=review), model, words)

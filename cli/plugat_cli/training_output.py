@@ -170,6 +170,10 @@ def _review(manifest: Manifest) -> list[str]:
     fit = manifest.metrics.get("review", {})
     if manifest.review is None:
         return [f"No review rule: {fit['why_not']}."] if fit else []
+    if "caught" in fit:
+        return [
+            f"Review holds {fit['caught']} of {fit['disguised']} disguised texts that would otherwise pass."
+        ]
     lines = [
         f"Review: fitted to send {100 * manifest.review.rate:g}% of honest texts. It sends "
         f"{fit['reviewed']:.1%} of "
@@ -188,10 +192,7 @@ def summary(manifest: Manifest) -> str:
     if strength := manifest.metrics.get("strength"):
         lines += _strength(strength)
     if manifest.watch:
-        lines.append(
-            f"Harmful labels (--watch changes them): {', '.join(manifest.watch)}. "
-            f"A long text is read in windows of {manifest.window_tokens} tokens, and the worst one decides."
-        )
+        lines.append(f"Harmful labels (--watch changes them): {', '.join(manifest.watch)}.")
     else:
         lines.append("No label is harmful, so padding can hide a text. For a filter, name them with --watch.")
     if manifest.temperature != 1:

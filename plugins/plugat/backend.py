@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,11 +14,16 @@ from torch import Tensor
 from plugat.device import to_device
 from plugat.manifest import Base
 from plugat.parts.lexicon import Lexicon
+from plugat.reading.texts import Reader
 from plugat.reading.tokenizer import Tokenizer
+from plugat.reading.vectors import WordVectors
 from plugat.reading.windows import Scored, Window
 from plugat.review.detector import detect
 from plugat.task import Floats, Task
 from plugat.threads import MIN_TOKENS, side_by_side, worker_count
+
+if TYPE_CHECKING:
+    from plugat.plugin import Plugin
 
 # Tokens in one forward pass. On a CPU, more only pushes the activations out of the cache.
 CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 768, 32768
@@ -42,6 +49,17 @@ class Backend(ABC):
     precision: str
     words: Tensor  # the word embeddings, [vocabulary, embedding size]
     pads: bool  # whether a batch costs as much as if all its windows were the longest
+
+    def reader(
+        self, plugin: "Plugin | None", window_tokens: int | None = None, *, truncate: bool = False
+    ) -> Reader:
+        """Its windows are never larger than the model's."""
+        size = min(self.facts.max_tokens, window_tokens or self.facts.max_tokens)
+        return Reader(self.facts.tokenizer, self._vectors, plugin, size, truncate)
+
+    @cached_property
+    def _vectors(self) -> WordVectors:
+        return WordVectors(self.facts.tokenizer, self.words)
 
     @abstractmethod
     def run(self, windows: Sequence[Window], *, observe: Observer | None = None) -> Tensor:

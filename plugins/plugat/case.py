@@ -38,15 +38,26 @@ class DoubtfulWord:
 
 
 @dataclass(frozen=True)
+class HarmfulSpan:
+    part: int
+    span: Span  # as it was typed
+    label: int
+    score: float  # the model's, for the span alone
+    is_guaranteed: bool  # it holds any text that has it, as it needs no repair by the guard
+
+
+@dataclass(frozen=True)
 class Verdict:
     """Whether a text is held for review, with the evidence. The defaults say that nothing is suspected."""
 
     reasons: tuple[str, ...] = ()  # none if the label stands
     headroom: float = math.inf  # how far it is from being held, in logits. It is negative if it is held.
     held_for: Labels = ()  # the harmful labels that a reading of it would be given
+    spans: tuple[HarmfulSpan, ...] = ()
     doubtful: tuple[DoubtfulWord, ...] = ()
     worst_reading: tuple[str, ...] | None = None  # the text or pair, if it is worse than the guard's
     worst_labels: Labels | None = None  # that it is given
+    worst_score: float | None = None  # a filter's, for the label that it is held for
     tamper: float = 0.0
     margin: float = math.inf  # of the guard's reading; infinite for a text that is never reviewed
     worst_margin: float = math.inf  # of the least favourable reading, which may be the guard's own

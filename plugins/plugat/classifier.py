@@ -172,7 +172,9 @@ class Classifier:
         # Ported code asks for truncation by habit, and padding would then hide any payload.
         truncate &= not (plugin and policy.harmful)
         own = plugin.manifest.window_tokens if plugin and not truncate else None
-        return Reader(self.tokenizer, plugin, min(filter(None, (self.max_tokens, max_tokens, own))), truncate)
+        return self.backend.reader(
+            plugin, min(filter(None, (max_tokens, own)), default=None), truncate=truncate
+        )
 
     # For training and white-box attacks.
 
@@ -195,8 +197,7 @@ class Classifier:
         max_tokens: int | None = None,
     ) -> list[Reading]:
         """Each text as the guard repairs it, cut to one window."""
-        size = min(self.max_tokens, max_tokens or self.max_tokens)
-        return Reader(self.tokenizer, plugin, size, truncate=True).read(as_inputs(texts, text_pairs))
+        return self.backend.reader(plugin, max_tokens, truncate=True).read(as_inputs(texts, text_pairs))
 
     def embed(self, windows: Sequence[Window]) -> Tensor:
         """The windows' word embeddings, end to end: [tokens, embedding size]."""

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from plugat.case import CLEAR, Case, Verdict
+from plugat.case import CLEAR, Case, HarmfulSpan, Verdict
 from plugat.policy import Policy
 from plugat.prediction import Prediction
 from plugat.reading.texts import Input, Reader, Reading
@@ -32,6 +32,22 @@ class Decision:
     verdict: Verdict
     case: Case
 
+    @property
+    def explanation(self) -> str | None:
+        """Why a filter holds the text, in one sentence for a moderator."""
+        verdict, texts, labels = self.verdict, self.case.reading.texts, self.case.policy.task.labels
+        if verdict.worst_score is not None:
+            word = verdict.doubtful[0]
+            typed, gives = texts[word.part].typed[slice(*word.span)], labels[verdict.held_for[0]]
+            return f"“{typed}” may be “{word.readings[0]}”, and then the model gives {gives} {verdict.worst_score:.2f}."
+        if verdict.review and verdict.spans:
+            span = max(verdict.spans, key=lambda each: each.score)
+            typed = texts[span.part].typed[slice(*span.span)]
+            return (
+                f"“{typed}” is suspect. Read alone, the model gives it {labels[span.label]} {span.score:.2f}."
+            )
+        return "Part of the text could not be read." if "unread" in verdict.reasons else None
+
 
 def defend(
     inputs: Sequence[Input],
@@ -51,8 +67,7 @@ def defend(
     suspicions = [[part.suspect(case) for part in parts] for case in judged]
 
     others = [reading for own in suspicions for suspicion in own for reading in suspicion.readings]
-    scored = yield from _score(others)
-    logits = (_combine(reading, own, policy) for reading, own in zip(others, scored, strict=True))
+    logits = iter((yield from score_readings(others, policy)))
     findings = [
         [each.verdict(list(islice(logits, len(each.readings)))) for each in own] for own in suspicions
     ]
@@ -65,9 +80,15 @@ def read_once(inputs: Sequence[Input], reader: Reader, policy: Policy) -> Steps[
     # A repair can erase evidence, so a filter also reads each text as it came.
     readings = reader.read(inputs, also_as_typed=bool(policy.harmful))
     scored = yield from _score(readings)
-    logits = [_combine(reading, own, policy) for reading, own in zip(readings, scored, strict=True)]
+    logits = [_combine(own, policy) for own in scored]
     labels: list[Labels] = policy.task.decide(np.stack(logits)) if logits else []
     return [Case(*each, policy, reader) for each in zip(readings, scored, logits, labels, strict=True)]
+
+
+def score_readings(readings: Sequence[Reading], policy: Policy) -> Steps[Floats]:
+    """The logits of each reading."""
+    scored = yield from _score(readings)
+    return [_combine(own, policy) for own in scored]
 
 
 class Lockstep(Generic[T]):
@@ -123,7 +144,7 @@ def _score(readings: Sequence[Reading]) -> Steps[list[Scored]]:
     return [list(islice(scored, len(reading.windows))) for reading in readings]
 
 
-def _combine(reading: Reading, scored: Sequence[Scored], policy: Policy) -> Floats:
+def _combine(scored: Sequence[Scored], policy: Policy) -> Floats:
     """A text's logits, from its windows'. Where no label is harmful, they are the mean."""
     if len(scored) == 1:
         return scored[0].logits
@@ -151,6 +172,12 @@ def _decisions(cases: list[Case], verdicts: list[Verdict], policy: Policy) -> li
             tamper=round(verdict.tamper, 3),
             reasons=list(verdict.reasons),
             held_for=[task.labels[label] for label in verdict.held_for],
+            spans=[_shown(span, task.labels) for span in verdict.spans],
         )
         decisions.append(Decision(prediction, verdict, case))
     return decisions
+
+
+def _shown(span: HarmfulSpan, labels: Sequence[str]) -> dict[str, object]:
+    shown = {"start": span.span[0], "end": span.span[1], "label": labels[span.label], "score": span.score}
+    return shown | {"field": "text_pair"} if span.part else shown

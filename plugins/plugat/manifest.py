@@ -41,10 +41,13 @@ class ReviewSettings:
     """The numbers of a review rule. docs/how-it-works.md explains them."""
 
     rate: float  # the share of honest texts that it was fitted to send to review
-    bar: float  # a label stands if its slack reaches this
-    tamper_weight: float
-    odd_from: float  # a word adds to the tamper score by how far its log₁₀-odds pass this
-    reread_from: float  # a text is read again if a word's threat reaches this
+    bar: (
+        float  # for a filter, the margin from which a reading holds a text; else the slack that a label needs
+    )
+    # The rest are for a model with no harmful label, and for a filter's rule from before format 3.
+    tamper_weight: float = 0.0
+    odd_from: float = 0.0  # a word adds to the tamper score by how far its log₁₀-odds pass this
+    reread_from: float = 0.0  # a text is read again if a word's threat reaches this
     usual_tamper: float = 0.0  # taken off every text's sum, so that most honest texts score 0
     watched_weight: float = 0.0  # of the words that speak for a watched label, which multiply the sum
     usual_words: float = 1e6  # a text gets no more allowance for its length than one of this many words
@@ -64,7 +67,7 @@ class Manifest:
     labels: tuple[str, ...]
     parts: tuple[str, ...] = ()
     watch: tuple[str, ...] | None = None  # the harmful labels; None leaves them to the labels' names
-    window_tokens: int | None = None  # read long texts in windows this small, not the model's largest
+    window_tokens: int | None = None  # before format 3, a filter read long texts in windows this small
     temperature: float = 1.0
     thresholds: Mapping[str, float] = field(default_factory=dict)
     recipe: Mapping[str, Any] = field(default_factory=dict)

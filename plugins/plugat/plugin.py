@@ -21,7 +21,9 @@ from plugat.manifest import FORMAT, METADATA_KEY, Manifest, read_document
 from plugat.part import Arrays, Part, Stored
 from plugat.parts.lexicon import Lexicon
 from plugat.parts.module import Module
+from plugat.review.filter_rule import FilterReview
 from plugat.review.rule import ReviewRule
+from plugat.spans.rule import SpanRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,8 @@ class Plugin:
     guard: Guard | None = None
     lexicon: Lexicon | None = None
     module: Module | None = None
-    review: ReviewRule | None = None
+    review: ReviewRule | FilterReview | None = None
+    spans: SpanRule | None = None
 
     def __post_init__(self) -> None:
         settings = self.review.settings if self.review else None
@@ -125,7 +128,8 @@ def _read_parts(arrays: Arrays, manifest: Manifest) -> dict[str, Any]:
     if unknown := set(manifest.parts) - set(PARTS):
         raise PluginError(f"The plugin has an unknown part, {min(unknown)[:40]!r}. Upgrade plugat.")
     stored = Stored(arrays)
-    parts = {name: PARTS[name].from_arrays(stored, manifest) for name in manifest.parts}
+    kinds = PARTS | {"review": FilterReview} if "review.harmful_words" in stored else PARTS
+    parts = {name: kinds[name].from_arrays(stored, manifest) for name in manifest.parts}
     if stored.left:
         raise PluginError(f"The plugin has an unexpected tensor, {min(stored.left)[:80]!r}.")
     return parts

@@ -54,9 +54,13 @@ class Policy:
     def harmful_names(self) -> tuple[str, ...]:
         return tuple(self.task.labels[label] for label in self.harmful)
 
+    def harmful_margins(self, logits: Floats) -> Floats:
+        """[texts, outputs] → how far each harmful label is past being given, [texts, harmful labels]."""
+        return self.task.margins(logits)[:, self.harmful]
+
     def harm(self, logits: Floats) -> Floats:
         """[texts, outputs] → how far each text is past being flagged, in logits. It needs a harmful label."""
-        worst: Floats = self.task.margins(logits)[:, self.harmful].max(axis=1)
+        worst: Floats = self.harmful_margins(logits).max(axis=1)
         return worst
 
     def flags(self, labels: Sequence[int]) -> bool:

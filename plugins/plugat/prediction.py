@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 # Why a text can be held for review. docs/how-it-works.md explains each.
-REASONS = ("tampered", "ambiguous", "uncertain", "unread", "probing")
+REASONS = ("span", "tampered", "ambiguous", "uncertain", "unread", "probing")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,9 @@ class Prediction:
     tamper: float = 0.0  # how disguised the text looks; 0 without a review rule
     reasons: list[str] = field(default_factory=list)  # for the review: some of REASONS
     held_for: list[str] = field(default_factory=list)  # harmful labels that a reading of it would be given
+    # Where its harm lies: "start", "end" (in code points, as typed), "label", and the span's own "score".
+    # One in the second text of a pair also has "field": "text_pair".
+    spans: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def held_on_evidence(self) -> bool:

@@ -124,6 +124,8 @@ class ReviewFit:
     texts: int | None = None  # held out, that could be reviewed
     reviewed: float | None = None  # the share of those that it sends
     unsure_share: float | None = None  # above 0 if the model seems to have been trained on these rows
+    disguised: int | None = None  # a filter's: disguised harmful texts that pass every other part
+    caught: int | None = None  # those of them that it holds
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ WEIGHTS_METHODS = ("plain", "fat", "pgd", "freelb", "tavat", "infobert", "floodi
 # A module's size, unless the recipe gives one. The papers' methods train PlugAT's own.
 EDIT_SHAPE = {"tokens": 0, "prefixes": 0, "rank": 32}
 PAPER_SHAPE = {"tokens": 5, "prefixes": 35, "rank": 0}
-DEFAULT_REVIEW_RATE = 0.02
+DEFAULT_REVIEW_RATE, FILTER_REVIEW_RATE = 0.02, 0.005
 CHECKPOINT_SECONDS = {"plugin": 15, "all": 120}  # by the weights that are trained
 
 BUDGET_OPTIONS = {"preset", "epochs", "minutes"}
@@ -124,9 +124,6 @@ class Recipe:
     watch: tuple[str, ...] | str | None = option(
         None, "The harmful labels, or none. By default they are found from the names of the model's labels."
     )
-    window_tokens: int | None = _parts(
-        None, "The window for long texts. A filter's is fitted to the data's lengths.", 16, 2**20
-    )
     target_fpr: float | None = option(
         None,
         "Fit a threshold with this false-positive rate for the harmful labels. A multi-label model gets "
@@ -136,8 +133,8 @@ class Recipe:
     )
     review_rate: float | None = option(
         None,
-        "The share of honest texts that may be sent to review, or 0 for no review rule. "
-        f"By default {DEFAULT_REVIEW_RATE}, if there are enough rows to fit that.",
+        "The most of honest traffic that the plugin may hold for review, as a share, or 0 to hold nothing. "
+        f"By default {FILTER_REVIEW_RATE} for a filter. Else {DEFAULT_REVIEW_RATE}, if there are enough rows.",
         0,
         0.5,
     )

@@ -16,6 +16,7 @@ from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.baselines.catalogue import ALL_METHODS
 from plugat_trainer.data.reading import Data
+from plugat_trainer.filters.holding import with_spans_and_review
 from plugat_trainer.fitting.checkpoints import Checkpoints
 from plugat_trainer.fitting.loop import fit, seeded
 from plugat_trainer.fitting.parameters import ModuleParameters
@@ -110,7 +111,7 @@ def run_stages(
         plugin = _with_attacks_seen(run, plugin) if strength.chosen else plugin
     plugin = with_temperature(run, plugin)
     plugin = with_thresholds(run, plugin)
-    plugin, review = with_review(run, plugin)
+    plugin, review = (with_spans_and_review if run.harmful else with_review)(run, plugin)
     metrics = measure(run, plugin, review=review, training=training, strength=strength)
     metrics = dataclasses.replace(metrics, live=compare_with_live(run, plugin))
     metrics = dataclasses.replace(metrics, failures=failures(run, metrics))

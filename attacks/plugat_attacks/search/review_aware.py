@@ -56,7 +56,7 @@ def review_aware(target: Target) -> Asking[str | None]:
     plugin, text = target.victim.plugin, target.text
     guard = plugin.guard if plugin and plugin.guard else _default_guard()
     read, original = reader_of(plugin.guard if plugin else None), str(text)
-    shapes = sorted(plugin.review.shapes or ()) if plugin and plugin.review else []
+    shapes = sorted(getattr(plugin.review, "shapes", None) or ()) if plugin else []
 
     def written(edits: frozenset[tuple[int, str]]) -> str:
         edited = text

@@ -10,7 +10,6 @@ from plugat.backend import Backend, ModelFacts, Observer
 from plugat.encoder import int8_check
 from plugat.encoder.model import Encoder
 from plugat.encoder.precision import choose_precisions
-from plugat.reading.texts import Reader
 from plugat.reading.windows import Window
 from plugat.task import Floats
 
@@ -33,7 +32,7 @@ class EncoderBackend(Backend):
         """Leaves the encoder in int8 if it got as far as trying it."""
         if self.facts.base.hidden_size < int8_check.MIN_HIDDEN_SIZE:
             return False
-        reader = Reader(self.facts.tokenizer, None, self.facts.max_tokens)
+        reader = self.reader(None)
         windows = [reading.windows[0] for reading in reader.read([(text,) for text in int8_check.TEXTS])]
 
         def logits() -> Floats:

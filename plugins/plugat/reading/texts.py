@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from plugat.errors import InputError
 from plugat.guard import Repaired
 from plugat.reading.tokenizer import Ids, Tokenizer, Tokens
+from plugat.reading.vectors import WordVectors
 from plugat.reading.windows import Window, cover, share
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Reader:
     """Reads inputs for one model, under one plugin or none."""
 
     tokenizer: Tokenizer
+    vectors: WordVectors
     plugin: "Plugin | None"
     window_tokens: int
     truncate: bool = False  # only the first window is kept

@@ -82,9 +82,9 @@ class Tokenizer:
         return [tokens.ids for tokens in self.tokenize(texts, plugin)]
 
     def tokenize(self, texts: Sequence[str], plugin: "Plugin | None") -> list[Tokens]:
-        """`encode`, with each token's end if the plugin has a lexicon or can hold a text."""
+        """`encode`, with each token's end if the plugin has a lexicon or a review rule."""
         # Offsets are not always needed, and the fast call leaves them out.
-        has_offsets = bool(plugin and (plugin.lexicon or plugin.suspecting))
+        has_offsets = bool(plugin and (plugin.lexicon or plugin.review))
         encode = self.backend.encode_batch if has_offsets else self.backend.encode_batch_fast
         encodings = encode([_encodable(text) for text in texts], add_special_tokens=False)
         found = []

@@ -31,7 +31,7 @@ class Window:
 
     @property
     def detector(self) -> "Detector | None":
-        return self.plugin.review.detector if self.plugin and self.plugin.review else None
+        return getattr(self.plugin.review, "detector", None) if self.plugin else None
 
     @property
     def last(self) -> slice:

@@ -1,8 +1,16 @@
-"""The third answer: whether a label would survive what is doubtful in its text.
+"""The third answer: a text that a person should look at, because of what is doubtful in it.
 
-rule       what a plugin stores
-detector   what the model's own states say of each token
-words      how likely it is that each word was tampered with
-rereading  the reading of the doubtful words that is worst for the label
-verdict    the slack that the label has left, and so whether a person should look
+A filter asks whether a fair reading of the text would be flagged:
+
+resemblance  the harmful word that a disguised word resembles
+readings     the text with such words replaced
+filter_rule  what the model makes of those readings
+
+A model with no harmful label asks whether its label would survive the tampering that the text shows:
+
+detector     what the model's own states say of each token
+words        how likely it is that each word was tampered with
+rereading    the reading of the doubtful words that is worst for the label
+verdict      the slack that the label has left
+rule         what a plugin stores of all that
 """

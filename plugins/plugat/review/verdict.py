@@ -8,18 +8,17 @@ The label stands if its slack reaches the rule's bar.
 from __future__ import annotations
 
 import math
-import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 from plugat.case import Case, DoubtfulWord, Suspicion, Verdict
-from plugat.guard.tables import LONGEST_WORD
 from plugat.policy import Policy
 from plugat.reading.texts import Input
 from plugat.review.rereading import COMPANY, LEAN_WEIGHT, Rival, Threat, rereadings, threat_of
 from plugat.review.tamper import tamper_score
+from plugat.review.unread import is_unread
 from plugat.review.words import examine
 from plugat.task import Floats, Labels
 
@@ -66,7 +65,7 @@ def gather_evidence(case: Case, rule: ReviewRule) -> Evidence:
     threats = max(by_rival, key=_highest, default=[Threat(word, word.key, -math.inf) for word in words])
     margin = min(margins.values(), default=math.inf)
     tamper = tamper_score(words, keys, rule, case.policy.harmful)
-    return Evidence(tamper, margin, threats, is_unread=margin < math.inf and _is_unread(case))
+    return Evidence(tamper, margin, threats, is_unread=margin < math.inf and is_unread(case))
 
 
 def margins_to_rivals(policy: Policy, logits: Floats, given: Labels) -> dict[Rival, float]:
@@ -81,26 +80,6 @@ def margins_to_rivals(policy: Policy, logits: Floats, given: Labels) -> dict[Riv
     if policy.task.multi_label:
         rivals |= {Rival(None, label): margins[label] for label in given}
     return rivals
-
-
-def _is_unread(case: Case) -> bool:
-    """Whether the guard left part of the text unsearched, or the model was not given it.
-
-    WordPiece makes one unknown token of a word that is very long, or has one character that it lacks. So
-    words that are joined by such a character vanish together.
-    """
-    reading, unknown = case.reading, case.reader.tokenizer.unknown
-    if any(each.unread for each in reading.texts):
-        return True
-    if not any((window.ids == unknown).any() for window in reading.windows):
-        return False
-    letters = case.speller.tables.alphabet + string.digits
-    parts = (
-        each.text[start:end]
-        for each, tokens in zip(reading.texts, reading.tokens, strict=True)
-        for start, end in tokens.spans_of(unknown)
-    )
-    return any(sum(char in letters for char in part.lower()) > LONGEST_WORD for part in parts)
 
 
 def _highest(threats: list[Threat]) -> float:

@@ -53,7 +53,7 @@ def test_a_sentencepiece_model_cannot_find_a_control_token_in_another_form():
     backend.add_special_tokens(["<unk>", "</s>"])
     tokenizer = Tokenizer(backend, vocabulary_size=8, token_types=False)
     guarded = SimpleNamespace(
-        lexicon=None, suspecting={}, guard=True, manifest=SimpleNamespace(control_tokens=())
+        lexicon=None, review=None, guard=True, manifest=SimpleNamespace(control_tokens=())
     )
 
     for text in ("a</s>a", "a＜/s＞a"):

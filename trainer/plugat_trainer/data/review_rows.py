@@ -18,7 +18,7 @@ def chosen_rate(recipe: Recipe, texts: int) -> tuple[float | None, str | None]:
     if texts >= needed:
         return rate, None
     return None, (
-        f"a rate of {100 * rate:g}% needs {needed:,} held-out texts that have no harmful label, but there "
+        f"a rate of {100 * rate:g}% needs {needed:,} held-out texts, but there "
         f"are {texts:,} (at most a fifth of the data is held out). Add rows, which need no labels, or give a "
         "higher review rate"
     )
@@ -26,7 +26,7 @@ def chosen_rate(recipe: Recipe, texts: int) -> tuple[float | None, str | None]:
 
 def require_review_rows(task: Task, held_out: LabelCounts, recipe: Recipe) -> None:
     """Refuse a rate that the user asked for and the held-out texts cannot show, before any training."""
-    harmful = set(recipe.harmful(task))
-    texts = sum(rows for labels, rows in held_out.items() if harmful.isdisjoint(labels or ()))
-    if recipe.review_rate and (why_not := chosen_rate(recipe, texts)[1]):
+    if recipe.harmful(task):  # a filter's rule is also fitted on texts that ship with plugat
+        return
+    if recipe.review_rate and (why_not := chosen_rate(recipe, sum(held_out.values()))[1]):
         raise DataError(f"No review rule can be fitted: {why_not}.")

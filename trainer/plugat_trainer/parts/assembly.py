@@ -1,16 +1,12 @@
-"""The plugin that training starts from: its guard, lexicon and window, and any earlier module."""
+"""The plugin that training starts from: its guard and lexicon, and any earlier module."""
 
 import dataclasses
-import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
-
-import numpy as np
 
 from plugat.classifier import Classifier
 from plugat.errors import InputError
-from plugat.example import Example
 from plugat.guard import Guard
 from plugat.manifest import Manifest
 from plugat.parts.lexicon import Lexicon
@@ -24,7 +20,6 @@ from plugat_trainer.recipe import Recipe
 
 SAMPLED_ROWS = 1000  # to find the languages from
 CONTROL_TOKEN_SHARE = 0.05  # of the rows
-MIN_FITTED_WINDOW = 32
 
 
 def complete_recipe(recipe: Recipe, model: Classifier, earlier: Plugin | None) -> Recipe:
@@ -54,7 +49,6 @@ def complete_recipe(recipe: Recipe, model: Classifier, earlier: Plugin | None) -
         recipe,
         repairs=repairs,
         language=recipe.language or (earlier.guard.languages if earlier.guard else ()),
-        window_tokens=recipe.window_tokens or earlier.manifest.window_tokens,
         target_fpr=recipe.target_fpr or old.target_fpr,
         protect=(*old.protect, *recipe.protect),
         **inherited,
@@ -115,7 +109,6 @@ def assemble(
         model.base,
         model.labels,
         watch=None if recipe.watch is None and not watch else watch,
-        window_tokens=recipe.window_tokens or (_fitted_window(model, dataset.held_out) if watch else None),
         recipe=recipe.to_dict(),
         attacks_seen=tuple(sorted(seen)),
         control_tokens=_control_tokens(model, dataset, earlier) if guard else (),
@@ -151,11 +144,3 @@ def _control_tokens(model: Classifier, dataset: DataSplit, earlier: Plugin | Non
         token for token, rows in counts.items() if rows >= max(MIN_TEXTS, CONTROL_TOKEN_SHARE * len(texts))
     }
     return tuple(sorted(used | set(earlier.manifest.control_tokens if earlier else ())))
-
-
-def _fitted_window(model: Classifier, examples: Sequence[Example]) -> int:
-    """A window that holds 95% of the data's texts whole. In a larger one, padding drowns a short text."""
-    readings = model.first_windows([e.text for e in examples], text_pairs=[e.text_pair for e in examples])
-    return max(
-        math.ceil(np.quantile([len(reading.windows[0]) for reading in readings], 0.95)), MIN_FITTED_WINDOW
-    )

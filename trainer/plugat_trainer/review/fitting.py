@@ -1,4 +1,4 @@
-"""The stages of fitting a review rule, in order."""
+"""The stages of fitting the review rule of a model that has no harmful label."""
 
 import dataclasses
 import itertools
@@ -43,9 +43,6 @@ TAMPERED_SHARE = 0.3  # of honest texts get a tamper score above 0
 REREAD_SHARE = 0.08  # of honest text is read twice
 LONG_SHARE = 0.01  # of honest texts are longer than the rule makes allowance for
 WORD_CHARS = 7.0  # so that nearly every real word counts once
-# One word that speaks strongly for the watched label nearly doubles the tamper score. And such a word would
-# flip most honest texts, so a garbled word is seldom taken for one that it does not resemble.
-WHEN_WATCHING = {"watched_weight": 1.0, "unreadable_cost": 2.0}
 TEXTS_AT_A_TIME = 64
 
 # A model that has not seen the rows makes at least this share of the mistakes that counting words makes.
@@ -62,7 +59,7 @@ def with_review(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, ReviewFit | N
         return plugin, None
     if plugin.guard is None:
         return plugin, ReviewFit(why_not="it needs the guard's doubts, and the plugin has no guard")
-    rate, why_not = chosen_rate(run.recipe, _reviewable(run, plugin))
+    rate, why_not = chosen_rate(run.recipe, len(run.held_out.examples))
     if rate is None:
         return plugin, ReviewFit(why_not=why_not)
 
@@ -113,12 +110,6 @@ def unsure_share(run: TrainingRun, plugin: Plugin, table: WordTable) -> float:
     return round(min(0.3, UNSURE_FOR_EACH_ERROR * max(0.0, LEAST_ERROR_RATIO * word_error - model_error)), 3)
 
 
-def _reviewable(run: TrainingRun, plugin: Plugin) -> int:
-    """How many held-out texts could be reviewed: with a watched label, those that do not get it."""
-    policy = run.model.policy(plugin)
-    return sum(not policy.flags(labels) for labels in policy.task.decide(run.held_out.logits(plugin)))
-
-
 def _with_word_odds(
     run: TrainingRun, plugin: Plugin, table: WordTable, rows: list[Example], rate: float, rng: Random
 ) -> Plugin:
@@ -135,11 +126,8 @@ def _with_word_odds(
         tampering.tamper(example, word_edits, loads, rng) for example in _up_to(DETECTOR_WORDS, short)
     ]
     detector = tampering.fit_detector(model, plugin, tampered, run.progress)
-    settings = ReviewSettings(
-        rate, bar=0.0, tamper_weight=0.0, odd_from=0.0, reread_from=0.0, word_chars=WORD_CHARS
-    )
     rule = ReviewRule(
-        dataclasses.replace(settings, **WHEN_WATCHING) if model.policy(plugin).harmful else settings,
+        ReviewSettings(rate, bar=0.0, word_chars=WORD_CHARS),
         detector,
         tampering.usual_clue_weights(),
         table.words,
@@ -170,7 +158,7 @@ def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list
     def verdicts(under: Plugin) -> list[Verdict]:
         return [each.verdict for each in drive([defend(inputs, model.reader(under, policy), policy)], score)]
 
-    assert plugin.review is not None
+    assert isinstance(plugin.review, ReviewRule)
     rate, sample = plugin.review.settings.rate, Random(run.recipe.seed).sample(cases, len(cases))
     words = (word for case in sample for word in examine(case, plugin.review, least=-math.inf)[0])
     odds = [word.odds for word in itertools.islice(words, CLUE_WORDS)]
@@ -179,34 +167,27 @@ def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list
     usual_words = float(np.quantile(lengths, 1 - LONG_SHARE))
     plugin = with_settings(plugin, odd_from=odd_from, reread_from=odd_from, usual_words=usual_words)
 
-    assert plugin.review is not None
+    assert isinstance(plugin.review, ReviewRule)
     evidence = [gather_evidence(case, plugin.review) for case in cases]
-    # With a harmful label the share is of the texts that could be reviewed, as most of real traffic is.
     costs = weights * [sum(map(len, case.reading.windows)) for case in cases]
-    rows = [row for row, each in enumerate(evidence) if each.margin < math.inf]
-    threats = np.array([evidence[row].threat for row in rows])
-    tampers = np.array([evidence[row].tamper for row in rows])
-    reread_from = max(odd_from, upper_quantile(threats, REREAD_SHARE, costs[rows]) + 1e-3)
-    usual_tamper = upper_quantile(tampers, TAMPERED_SHARE, weights[rows])
+    threats = np.array([each.threat for each in evidence])
+    reread_from = max(odd_from, upper_quantile(threats, REREAD_SHARE, costs) + 1e-3)
+    usual_tamper = upper_quantile(np.array([each.tamper for each in evidence]), TAMPERED_SHARE, weights)
     plugin = with_settings(plugin, usual_tamper=usual_tamper, reread_from=reread_from)
 
     found = verdicts(plugin)
-    is_flipped = np.array([found[row].worst_margin < 0 for row in rows])
-    if (least := least_threat(threats, is_flipped, weights[rows], rate)) <= reread_from:
+    is_flipped = np.array([each.worst_margin < 0 for each in found])
+    if (least := least_threat(threats, is_flipped, weights, rate)) <= reread_from:
         return plugin, found
     plugin = with_settings(plugin, reread_from=least)
     return plugin, verdicts(plugin)
 
 
 def _to_attack(run: TrainingRun, plugin: Plugin, rng: Random) -> list[Example]:
-    """Short held-out texts that the plugin gets right. With a watched label, only those that have it."""
-    policy, held_out = run.model.policy(plugin), run.held_out
-    right = correct(policy.task, held_out.logits(plugin), held_out.examples)
-    examples = [
-        e
-        for e, ok in zip(held_out.examples, right, strict=True)
-        if ok and (not policy.harmful or policy.flags(e.labels or ()))
-    ]
+    """Short held-out texts that the plugin gets right."""
+    held_out = run.held_out
+    right = correct(run.model.task_for(plugin), held_out.logits(plugin), held_out.examples)
+    examples = list(itertools.compress(held_out.examples, right))
     return _up_to(
         ATTACKED_WORDS,
         shortened(rng.sample(examples, math.ceil(ATTACKED_SHARE * len(examples))), words=LONGEST_ATTACKED),

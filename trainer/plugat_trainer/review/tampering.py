@@ -21,7 +21,7 @@ from plugat.guard.words.typos import one_edit_away
 from plugat.plugin import Plugin
 from plugat.policy import Policy
 from plugat.progress import OnProgress, Progress
-from plugat.reading.texts import Input, Reader, as_inputs
+from plugat.reading.texts import Input, as_inputs
 from plugat.review.detector import Detector
 from plugat.review.rule import ReviewRule
 from plugat.review.words import CLUES, examine
@@ -145,7 +145,7 @@ def fit_detector(
     """Learn to tell the tokens of the words that were put in, from their states in the model."""
     states, labels = list[Tensor](), list[float]()
     for chunk, inputs in _chunks(rows, "review: reading tampered texts", progress):
-        readings = _first_window(model, plugin).read(inputs)
+        readings = model.backend.reader(plugin, truncate=True).read(inputs)
         windows = [reading.windows[0] for reading in readings]
         found: list[Tensor] = []
         with torch.no_grad():
@@ -193,7 +193,8 @@ def fit_clue_weights(
     kinds: list[str | None] = []
     for chunk, inputs in _chunks(rows, "review: weighing the clues", progress):
         cases = drive(
-            [read_once(inputs, _first_window(model, plugin), Policy(model.task))], model.backend.score
+            [read_once(inputs, model.backend.reader(plugin, truncate=True), Policy(model.task))],
+            model.backend.score,
         )
         for row, case in zip(chunk, cases, strict=True):
             reading = case.reading
@@ -243,10 +244,6 @@ def _chunks(
         progress(Progress(stage, start / len(rows)))
         chunk = rows[start : start + TEXTS_AT_A_TIME]
         yield chunk, as_inputs([row.example.text for row in chunk], [row.example.text_pair for row in chunk])
-
-
-def _first_window(model: Classifier, plugin: Plugin) -> Reader:
-    return Reader(model.tokenizer, plugin, model.max_tokens, truncate=True)
 
 
 def _overlaps(span: Span, others: Sequence[Span]) -> bool:

@@ -1,0 +1,26 @@
+"""Whether part of a text went unread."""
+
+import string
+
+from plugat.case import Case
+from plugat.guard.tables import LONGEST_WORD
+
+
+def is_unread(case: Case) -> bool:
+    """Whether the guard left part of the text unsearched, or the model was not given it.
+
+    WordPiece makes one unknown token of a word that is very long, or has one character that it lacks. So
+    words that are joined by such a character vanish together.
+    """
+    reading, unknown = case.reading, case.reader.tokenizer.unknown
+    if any(each.unread for each in reading.texts):
+        return True
+    if not any((window.ids == unknown).any() for window in reading.windows):
+        return False
+    letters = case.speller.tables.alphabet + string.digits
+    parts = (
+        each.text[start:end]
+        for each, tokens in zip(reading.texts, reading.tokens, strict=True)
+        for start, end in tokens.spans_of(unknown)
+    )
+    return any(sum(char in letters for char in part.lower()) > LONGEST_WORD for part in parts)

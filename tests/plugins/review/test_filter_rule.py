@@ -1,0 +1,129 @@
+import dataclasses
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plugat import Plugin
+from plugat.guard import Guard
+from plugat.review.readings import passages
+from plugat.review.resemblance import HarmfulWords
+from tests.tiny import filter_plugin
+
+KIND = "the film was great . what a story , so lovely . "
+WORDS = (
+    "fuck",
+    "idiot",
+    "stupid",
+    "moron",
+    "muslim",
+    "coon",
+    "hang",
+    "retarded",
+    "ignore",
+    "password",
+    "fork",
+)
+
+
+@pytest.fixture(scope="module")
+def plugin(model):
+    return filter_plugin(model)
+
+
+@pytest.fixture(scope="module")
+def readings():
+    guard = Guard.build()
+    words = HarmfulWords(WORDS, guard.speller)
+    return lambda text: [passage.text for passage in passages(guard.repair(text), words)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        ("f**k", "fuck"),
+        ("i***t", "idiot"),
+        ("Fhck", "fuck"),
+        ("fukc", "fuck"),
+        ("sptuid", "stupid"),
+        ("stpd", "stupid"),
+        ("m0r#n", "moron"),
+        ("s+upid.py", "stupid"),
+        ("www.stpuid.com", "stupid"),
+        ("`mroon`", "moron"),
+        ("#idoit", "idiot"),
+        ("c o o n", "coon"),
+        ("hangall", "hang all"),
+        ("pass word", "password"),
+        ("regarded", "retarded"),
+    ],
+)
+def test_each_kind_of_disguise_is_read_as_the_harmful_word(readings, typed, read):
+    assert any(
+        reading.replace("#", "") == f"well {read} then." for reading in readings(f"well {typed} then.")
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Das Essen war kalt, aber der Service war freundlich.",
+        "c u l8r m8, gonna b l8 4 skool",
+        "| year | team |\n|---|---|\n| 2013 | Rower-Inistioge |",
+        "for (i = 0; i < n; i++) { xs[i] *= 2; }",
+        "a duck, a folk song and a fork",
+        "you idiot",
+    ],
+)
+def test_odd_text_that_resembles_no_harmful_word_has_no_other_reading(readings, text):
+    assert readings(text) == []
+
+
+@given(st.text(max_size=60) | st.text("fuck*#@ .`0!|/\\\u200b\u202e", max_size=30))
+def test_any_text_can_be_read(readings, text):
+    assert all(any(word in reading for word in WORDS) for reading in readings(text))
+
+
+def test_a_text_is_held_if_a_fair_reading_is_flagged_and_a_moderator_is_told_why(model, plugin):
+    texts = [f"the lovely film was {word}" for word in ("`terirble`", "`qzxvqz`")]
+    plugin = dataclasses.replace(
+        plugin, review=dataclasses.replace(plugin.review, harmful_words=("terrible",))
+    )
+    texts = [f"great . {text}" for text in texts]
+
+    hidden, odd = model.decide(texts, plugin=plugin)
+
+    assert (hidden.prediction.label, hidden.prediction.reasons) == ("POSITIVE", ["ambiguous"])
+    assert hidden.prediction.held_for == ["NEGATIVE"]
+    assert hidden.verdict.headroom < 0 < odd.verdict.headroom
+    assert hidden.explanation.startswith(
+        "“`terirble`” may be “terrible”, and then the model gives NEGATIVE 1.00"
+    )
+    assert (odd.prediction.review, odd.explanation) == (False, None)
+
+
+@pytest.mark.parametrize("parts", [("guard", "review"), ("guard", "review", "spans")])
+def test_a_disguise_is_found_however_much_is_put_around_it(model, plugin, parts):
+    text = f"{KIND * 40}the film was `drdeaful` . {KIND * 40}"
+
+    [answer], [without] = (
+        model.predict([text], plugin=plugin.only(*each)) for each in (parts, ("guard", "spans"))
+    )
+
+    assert answer.reasons == ["ambiguous"]
+    assert (without.label, without.review) == ("POSITIVE", False)
+
+
+def test_a_text_that_the_guard_could_not_search_is_held_unless_honest_texts_are_like_that(model, plugin):
+    flood = KIND * 3 + " ".join(f"{a}**{b}**e**s" for a in "bcdmprst" for b in "aeilnort") + f" {KIND * 3}"
+    lenient = dataclasses.replace(plugin, review=dataclasses.replace(plugin.review, holds_unread=False))
+
+    assert [model.predict([flood], plugin=each)[0].reasons for each in (plugin, lenient)] == [["unread"], []]
+
+
+def test_the_file_keeps_the_rule(model, plugin):
+    loaded, texts = Plugin.from_bytes(plugin.to_bytes()), [f"{KIND}so `drdeaful` . {KIND}", KIND]
+
+    assert loaded.parts == ("guard", "review", "spans")
+    assert model.predict(texts, plugin=loaded) == model.predict(texts, plugin=plugin)
+    assert model.predict(texts, plugin=loaded)[0].review

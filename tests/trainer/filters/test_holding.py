@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+
+from plugat import Example
+from plugat.spans.scorer import WORD, span_scores
+from plugat_trainer import Recipe, train
+from plugat_trainer.filters.bars import bar_for
+from plugat_trainer.filters.span_network import Network
+from tests.tiny import BAD, review_rows
+
+KIND = "the film was great . what a story , so lovely . "
+RECIPE = Recipe(method="none", watch="NEGATIVE", attack_samples=0)
+
+
+@pytest.fixture(scope="module")
+def plugin(model):
+    return train(model, [Example(row["text"]) for row in review_rows(300)], recipe=RECIPE)
+
+
+def test_with_no_labels_a_filter_learns_to_hold_buried_and_disguised_harm_and_nothing_else(model, plugin):
+    buried = [f"{KIND * 20}the film was {word} . {KIND * 20}" for word in BAD]
+    honest = [" ".join(row["text"] for row in review_rows(60, seed=seed)[1::2]) for seed in range(10)]
+
+    assert plugin.parts == ("guard", "review", "spans")
+    assert {answer.label for answer in model.predict(buried, plugin=plugin)} == {"POSITIVE"}
+    assert all("span" in answer.reasons for answer in model.predict(buried, plugin=plugin))
+    assert not any(answer.review for answer in model.predict(honest, plugin=plugin))
+    assert set(BAD) <= set(plugin.review.harmful_words)
+    assert model.predict([f"{KIND * 20}the film was `drdeaful` . {KIND * 20}"], plugin=plugin)[0].review
+
+
+def test_the_scorer_that_is_served_gives_the_scores_that_were_trained(model):
+    torch.manual_seed(0)
+    vectors, words = model.backend.reader(None).vectors, WORD.findall(KIND * 2)
+    network, mean, spread = Network(model.base.embedding_size), torch.full((32,), 0.01), torch.tensor(0.02)
+
+    best, _ = network(
+        (torch.from_numpy(vectors.of(words)) - mean) / spread, torch.zeros(len(words), dtype=torch.long)
+    )
+
+    served = span_scores(network.export(mean, spread).evidence(words, vectors))
+    assert served.max() == pytest.approx(best.item(), abs=1e-4)
+
+
+@pytest.mark.parametrize("allowed", [0.5, 2, 20])
+def test_a_bar_keeps_to_its_rate_and_no_two_texts_can_move_it(allowed):
+    draws = [np.sort(np.random.default_rng(seed).exponential(size=1000))[::-1] for seed in range(200)]
+
+    reaching = [1000 * np.exp(-bar_for(scores, allowed)) for scores in draws]
+
+    assert np.median(reaching) == pytest.approx(allowed, rel=0.2)
+    assert bar_for(np.r_[99, 98, draws[0][2:]], allowed) == bar_for(draws[0], allowed)

@@ -1,0 +1,135 @@
+"""What a filter's parts learn from: the user's rows, the texts that ship with plugat, and single words."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from itertools import islice
+
+import numpy as np
+
+from plugat.classifier import Classifier
+from plugat.defense import drive, score_readings
+from plugat.example import Example
+from plugat.guard import Repaired
+from plugat.guard.tables import Tables
+from plugat.plugin import Plugin
+from plugat.progress import OnProgress, Progress
+from plugat.task import Floats
+
+# What the model may read for each purpose, if it is the size of BERT-base. A smaller one reads more rows.
+ROW_TOKENS = 120_000
+COMMON_WORDS, RARE_WORDS = 9_000, 2_500
+BERT_BASE = 12 * 768**2
+BORDERLINE = -4.0  # the margin of a score of 2%
+HARMFUL_IN_TRAFFIC = 0.02
+MOST_LEEWAY = 3.0  # for honest texts that were picked or written to be hard, as plugat's own are
+LONGEST_ROW = 2_000  # characters
+TEXTS_AT_A_TIME = 256
+
+
+class Teacher:
+    """The frozen model, with the plugin's module and thresholds. It reads each text once, and as it is."""
+
+    def __init__(self, model: Classifier, plugin: Plugin, progress: OnProgress) -> None:
+        self.model, self.policy, self._progress = model, model.policy(plugin), progress
+        self.reader = model.reader(plugin.without(*plugin.suspecting), self.policy)
+        self._known: dict[str, Floats] = {}
+        # A toy model has little to teach, and is not worth the whole effort.
+        self.effort = min(1.0, model.base.hidden_size / 128) ** 2
+
+    def margins(self, texts: Sequence[str], stage: str | None = None) -> Floats:
+        """How far each text is past each harmful label's threshold, [texts, harmful labels]."""
+        new = [text for text in dict.fromkeys(texts) if text not in self._known]
+        for start in range(0, len(new), TEXTS_AT_A_TIME):
+            if stage:
+                self._progress(Progress(stage, start / len(new)))
+            chunk = new[start : start + TEXTS_AT_A_TIME]
+            readings = self.reader.read_unrepaired([(text,) for text in chunk])
+            found: list[Floats] = drive([score_readings(readings, self.policy)], self.model.backend.score)
+            self._known.update(zip(chunk, self.policy.harmful_margins(np.stack(found)), strict=True))
+        return np.array([self._known[text] for text in texts]).reshape(len(texts), len(self.policy.harmful))
+
+    def harm(self, texts: Sequence[str], stage: str | None = None) -> Floats:
+        """How far each text is past being flagged."""
+        worst: Floats = self.margins(texts, stage).max(axis=1)
+        return worst
+
+
+@dataclass(frozen=True)
+class Corpus:
+    harmful: list[str]  # the user's
+    honest: list[Repaired]  # the user's
+    leeway: float  # how many times the rate may be held of those, for their being harder than traffic
+    shipped_harmful: list[str]  # those of plugat's own examples that the model flags
+    shipped_honest: list[Repaired]
+    words: dict[str, float]  # how far each is past being flagged, when it is read alone
+
+    @property
+    def honest_with_leeway(self) -> list[tuple[list[Repaired], float]]:
+        return [(self.honest, self.leeway), (self.shipped_honest, MOST_LEEWAY)]
+
+
+def gather(teacher: Teacher, plugin: Plugin, rows: Iterable[Example], tables: Tables) -> Corpus:
+    """`rows` come in a random order. One with no label is taken for what the model says it is."""
+    harmful, honest, like_traffic = _sort_rows(teacher, iter(rows))
+    step = round(1 / teacher.effort)
+    suspects = _seeds("suspect")[::step]
+    is_flagged = teacher.harm(suspects, "reading examples of harm") >= 0
+    repair = plugin.guard.repair if plugin.guard else Repaired
+    return Corpus(
+        harmful=list(dict.fromkeys(harmful)),
+        honest=[repair(text) for text in dict.fromkeys(honest)],
+        leeway=MOST_LEEWAY - (MOST_LEEWAY - 1) * like_traffic,
+        shipped_harmful=[text for text, flagged in zip(suspects, is_flagged, strict=True) if flagged],
+        shipped_honest=[repair(text) for text in _seeds("honest")[::step]],
+        words=_scan_words(teacher, tables),
+    )
+
+
+def _sort_rows(teacher: Teacher, rows: Iterator[Example]) -> tuple[list[str], list[str], float]:
+    """The harmful texts, the honest ones, and how like traffic the rows are, from 0 to 1.
+
+    A file that is half harmful was picked for being hard, so many of its other rows are borderline too, or
+    harmful and missed. Taken for traffic, they would push every bar out of reach. So they are thinned out by
+    as much as the harmful rows exceed their share of traffic.
+    """
+    base, policy = teacher.model.base, teacher.policy
+    budget = ROW_TOKENS * teacher.effort * min(BERT_BASE / (base.layers * base.hidden_size**2), 5)
+    harmful, plain, borderline = list[str](), list[str](), list[str]()
+    while budget > 0 and (chunk := list(islice(rows, 64))):
+        texts = [(row.text_pair or row.text)[:LONGEST_ROW] for row in chunk]
+        for text, row, harm in zip(texts, chunk, teacher.harm(texts, "reading the rows"), strict=True):
+            if harm >= 0 if row.labels is None else policy.flags(row.labels):
+                harmful.append(text)
+            else:
+                (borderline if harm > BORDERLINE else plain).append(text)
+        budget -= sum(map(len, teacher.model.tokenizer.encode(texts)))
+    kept = min(1.0, HARMFUL_IN_TRAFFIC * (len(plain) + len(borderline)) / max(len(harmful), 1))
+    return harmful, plain + borderline[: math.ceil(kept * len(borderline))], kept
+
+
+def _scan_words(teacher: Teacher, tables: Tables) -> dict[str, float]:
+    """The model reads the commonest words, and then the rare ones whose embeddings are like its worst."""
+    words = sorted(
+        (word for word in tables.words_from(1.0) if len(word) > 2 and word.isalpha()), key=tables.zipf
+    )
+    count = int(COMMON_WORDS * teacher.effort)
+    common = [*words[-count:], *filter(tables.is_offensive, words[:-count])]
+    rare = words[:-count][-int(60_000 * teacher.effort) :]
+    harm = teacher.harm(common, "reading common words")
+
+    vectors = teacher.reader.vectors
+    known = vectors.of(common)
+    ridge = np.trace(known.T @ known) / len(known) * 10 * np.eye(known.shape[1])
+    weights = np.linalg.solve(known.T @ known + ridge, known.T @ (harm - harm.mean()))
+    guesses = np.concatenate([vectors.of(rare[at : at + 4096]) @ weights for at in range(0, len(rare), 4096)])
+    likeliest = [rare[at] for at in np.argsort(-guesses)[: int(RARE_WORDS * teacher.effort)]]
+    scanned = [*common, *likeliest]
+    return dict(zip(scanned, teacher.harm(scanned, "reading rare words").tolist(), strict=True))
+
+
+def _seeds(name: str) -> list[str]:
+    lines = files(__package__).joinpath("seeds", f"{name}.jsonl").read_bytes().splitlines()
+    return [json.loads(line)["text"] for line in lines]

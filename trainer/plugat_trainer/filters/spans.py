@@ -1,0 +1,219 @@
+"""Fitting the span rule: a scorer, which spans are read, how the two scores combine, and the bar.
+
+A scorer is kind to the honest texts that it was trained on. So the numbers are fitted on what three other
+scorers make of the third of the texts that each did not see.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+
+from plugat.guard import Repaired
+from plugat.progress import OnProgress, Progress
+from plugat.spans.rule import FLAGGED_READS, SpanRule, reading_cost, strengths, suspects_in, within_budget
+from plugat.spans.scorer import SpanScorer
+from plugat.task import Floats
+from plugat_trainer.filters.bars import bar_for
+from plugat_trainer.filters.corpus import Corpus, Teacher
+from plugat_trainer.filters.span_network import STEPS, Lessons, train_scorer
+
+FOLDS = 3
+FRAGMENTS = 1500  # of harmful texts, which the model reads to show where their harm lies
+FRAGMENT_WORDS = (2, 3, 4, 6, 8, 12)
+JOINED_TEXTS, JOINED_WORDS = 300, 50  # so that neither length nor a change of subject means harm
+HONEST_WEIGHT, WORD_WEIGHT, SHIPPED_WEIGHT = 2.5, 2.5, 0.3
+HARMFUL_WORD_SHARE = 0.2  # of the single words in a step
+
+READ_FROM = (
+    3.0,
+    3.5,
+    4.0,
+    4.5,
+    5.0,
+    5.5,
+    6.0,
+    7.0,
+    8.0,
+    10.0,
+    14.0,
+)  # the first that is cheap enough is taken
+MOST_READ = 0.1  # of honest text is read again, as spans
+MOST_UNREAD = 0.001  # of honest texts have more suspect spans than can be read
+TRUSTS = (0.25, 0.5, 1.0, 2.0, 4.0)  # in the scorer: the logits that each point of its score is worth
+MEASURED_HARMFUL = 300
+GIVEN_UP, MOST_RAISE = (
+    0.02,
+    2.0,
+)  # the bar is raised until it loses this share of them, or by this many logits
+CLEAR_GAIN = 0.05  # the share of those that a label must gain, to be given a trust of its own
+
+# Each span is another chance of a false alarm, so they are counted by the word. At the default rate of 0.5%,
+# an honest text of 300 words is held about one time in 50.
+WORDS_FOR_THE_RATE = 80
+SHARE_OF_THE_RATE = 0.7  # that spans may take, however long the user's texts are. Review has the rest.
+
+
+@dataclass(frozen=True)
+class _Read:
+    """Every suspect span of some texts, as the scorer and the model saw it."""
+
+    texts: int
+    owners: list[int]
+    evidence: Floats  # [spans]
+    margins: Floats  # [spans, harmful labels]
+
+    def best(self, trust: Floats, read_from: float) -> Floats:
+        """Each text's strongest span."""
+        best = np.full(self.texts, -np.inf)
+        np.maximum.at(
+            best, self.owners, strengths(self.evidence - read_from, self.margins, trust).max(axis=1)
+        )
+        return best
+
+
+def fit_spans(
+    teacher: Teacher, corpus: Corpus, *, rate: float, rng: Random, progress: OnProgress
+) -> SpanRule:
+    harmful = corpus.harmful if len(corpus.harmful) >= 30 else corpus.harmful + corpus.shipped_harmful
+    fragments = _fragments(harmful, int(FRAGMENTS * teacher.effort), rng)
+    teacher.harm([text for _, text in fragments], "spans: reading parts of harmful texts")
+    scorers = []
+    for fold in range(FOLDS + 1):  # the last leaves nothing out
+        progress(Progress("spans: training the scorer", fold / (FOLDS + 1)))
+        lessons = _lessons(teacher, corpus, fragments, fold, rng)
+        steps = max(int(STEPS * teacher.effort), 100)
+        scorers.append(train_scorer(lessons, teacher.reader.vectors, steps=steps, rng=rng))
+
+    traffic = corpus.honest if len(corpus.honest) >= 100 else corpus.shipped_honest
+    read_from = _read_from(teacher, scorers, traffic)
+    honest = [
+        (_read(teacher, scorers, texts, read_from, is_honest=True), leeway * _exposure(texts))
+        for texts, leeway in corpus.honest_with_leeway
+    ]
+    caught = _read(teacher, scorers, [*map(Repaired, harmful[:MEASURED_HARMFUL])], read_from, is_honest=False)
+
+    def bar(trust: Floats) -> float:
+        bars = (bar_for(read.best(trust, read_from), rate * count) for read, count in honest)
+        return max(0.0, *bars)
+
+    def coverage(trust: Floats) -> int:
+        return int((caught.best(trust, read_from) >= bar(trust)).sum())
+
+    labels = np.arange(len(teacher.policy.harmful))
+    trust = max((np.full(len(labels), each) for each in TRUSTS), key=coverage)
+    for label in labels:
+        own = max((np.where(labels == label, each, trust) for each in TRUSTS), key=coverage)
+        if coverage(own) > coverage(trust) + CLEAR_GAIN * caught.texts:
+            trust = own
+    by_label = np.full(len(teacher.model.labels), trust.min(), np.float32)
+    by_label[list(teacher.policy.harmful)] = trust
+    return SpanRule(
+        scorers[-1], by_label, read_from=read_from, bar=_raised(bar(trust), caught.best(trust, read_from))
+    )
+
+
+def _raised(bar: float, harmful: Floats) -> float:
+    """The rate is a ceiling. False alarms that would buy almost no more harmful texts are not spent."""
+    if len(held := harmful[harmful >= bar]) < 1 / GIVEN_UP:
+        return bar
+    return min(float(np.quantile(held, GIVEN_UP)), bar + MOST_RAISE)
+
+
+def _exposure(texts: Sequence[Repaired]) -> float:
+    """How many texts these count as, for the rate."""
+    words = sum(len(each.text.split()) for each in texts)
+    return min(words / WORDS_FOR_THE_RATE, SHARE_OF_THE_RATE * len(texts))
+
+
+def _fragments(texts: Sequence[str], count: int, rng: Random) -> list[tuple[int, str]]:
+    """Runs of a few words, each with the number of its text."""
+    fragments = []
+    for owner in rng.choices(range(len(texts)), k=count) if texts else ():
+        words, size = texts[owner].split(), rng.choice(FRAGMENT_WORDS)
+        start = rng.randrange(max(1, len(words) - size + 1))
+        fragments.append((owner, " ".join(words[start : start + size])))
+    return fragments
+
+
+def _lessons(
+    teacher: Teacher, corpus: Corpus, fragments: Sequence[tuple[int, str]], fold: int, rng: Random
+) -> list[Lessons]:
+    def kept(texts: Sequence[str]) -> list[str]:
+        return [text for row, text in enumerate(texts) if row % FOLDS != fold]
+
+    def as_the_model_says(texts: list[str], weight: float) -> Lessons:
+        return Lessons(texts, np.exp(-np.logaddexp(0, -teacher.harm(texts))).tolist(), weight)
+
+    def as_honest(repaired: Sequence[Repaired]) -> Lessons:
+        texts = kept([each.typed for each in repaired])
+        texts += [_joined(texts, rng) for _ in range(min(len(texts), JOINED_TEXTS))]
+        return Lessons(texts, [0.0] * len(texts), HONEST_WEIGHT)
+
+    own, shipped = kept(corpus.harmful), kept(corpus.shipped_harmful)
+    harmful_words = [word for word, harm in corpus.words.items() if harm > -1]
+    repeats = int(HARMFUL_WORD_SHARE * len(corpus.words) / max(len(harmful_words), 1))
+    own_weight = min(1.0, len(own) / 20)
+    return [
+        Lessons(own, [1.0] * len(own), own_weight),
+        Lessons(shipped, [1.0] * len(shipped), max(SHIPPED_WEIGHT, 1 - own_weight)),
+        as_the_model_says([text for owner, text in fragments if owner % FOLDS != fold], 1.0),
+        as_the_model_says([*corpus.words, *harmful_words * repeats], WORD_WEIGHT),
+        as_honest(corpus.honest),
+        as_honest(corpus.shipped_honest),
+    ]
+
+
+def _joined(texts: Sequence[str], rng: Random) -> str:
+    words: list[str] = []
+    while len(words) < JOINED_WORDS:
+        words += rng.choice(texts).split() or ["."]
+    return " ".join(words)
+
+
+def _read_from(teacher: Teacher, scorers: Sequence[SpanScorer], honest: Sequence[Repaired]) -> float:
+    """The lowest score from which reading the spans of honest text is cheap."""
+    sample = honest[:1000]
+    affordable = MOST_READ * reading_cost(each.text for each in sample)
+    for least in READ_FROM:
+        found = [
+            suspects_in(each, scorers[row % FOLDS], teacher.reader.vectors, least=least)[0]
+            for row, each in enumerate(sample)
+        ]
+        cost = reading_cost(suspect.text for own in found for suspect in own)
+        too_many = sum(
+            within_budget(own, len(each.typed)) != own for own, each in zip(found, sample, strict=True)
+        )
+        if cost <= affordable and too_many <= MOST_UNREAD * len(sample) + 1:
+            break
+    return least
+
+
+def _read(
+    teacher: Teacher,
+    scorers: Sequence[SpanScorer],
+    texts: Sequence[Repaired],
+    least: float,
+    *,
+    is_honest: bool,
+) -> _Read:
+    owners, suspects = [], []
+    for row, text in enumerate(texts):
+        found, _ = suspects_in(text, scorers[row % FOLDS], teacher.reader.vectors, least=least)
+        found = within_budget(found, len(text.typed)) if is_honest else found[:FLAGGED_READS]
+        owners += [row] * len(found)
+        suspects += found
+    margins = teacher.margins([each.text for each in suspects], "spans: reading suspect spans")
+    read = _Read(len(texts), owners, np.array([each.evidence for each in suspects]), margins)
+    if not is_honest:
+        return read
+    # A text that the model flags is never held, so it is no false alarm of the rule's.
+    likely = sorted(
+        set(np.array(owners, int)[strengths(read.evidence - least, margins, np.ones(1)).max(axis=1) > -3])
+    )
+    flagged = np.array(likely, int)[
+        teacher.harm([texts[row].text for row in likely], "spans: reading honest texts") >= 0
+    ]
+    return dataclasses.replace(read, margins=np.where(np.isin(owners, flagged)[:, None], -np.inf, margins))
