@@ -39,6 +39,19 @@ groups:
           summary: "{{ $labels.name }}: {{ $labels.signal }} is at {{ $value | humanizePercentage }} of texts, over three times the usual share."
           description: Look at the newest texts under Review, give verdicts, and train the next version.
 
+      # This needs no history, so it also shows a plugin that has held too much from its first day.
+      - alert: PlugatHoldsTooMany
+        expr: |
+          sum by (namespace, plugin_id) (rate(plugat_reviews_total[1h]))
+            / sum by (namespace, plugin_id) (rate(plugat_predictions_total[1h]))
+            > 3 * max by (namespace, plugin_id) (plugat_planned_review_rate)
+          and sum by (namespace, plugin_id) (increase(plugat_reviews_total[1h])) >= 20
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.plugin_id }} holds {{ $value | humanizePercentage }} of texts, over three times the share that it was trained for."
+          description: Look at the texts under Review. If they are honest, train on an export of this traffic.
+
       - alert: PlugatLabelFell
         expr: |
           plugat:signal:share10m{signal=~"label:.*"} < 0.5 * plugat:signal:usual_share

@@ -1,16 +1,28 @@
-"""How a review rule's doubts about one text are shown, to /explain and to moderators."""
+"""How a plugin's doubts about one text are shown, to /explain and to moderators."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NotRequired
 
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict  # before Python 3.12, pydantic takes no other
 
+from plugat.review.rule import ReviewRule
 from plugat_attacks.report.markup import Run, differences
 
 if TYPE_CHECKING:
-    from plugat import Plugin
-    from plugat.case import Verdict
+    from plugat.defense import Decision
+
+EXPLANATION = "Why a filter holds the text, in one sentence that quotes it."
+
+
+class Span(TypedDict):
+    """Where a text's harm lies, in Unicode code points of the text as it was sent."""
+
+    start: int
+    end: int
+    label: str
+    score: float  # the model's, for the span alone
+    field: NotRequired[Literal["text_pair"]]
 
 
 class Edit(BaseModel):
@@ -29,9 +41,10 @@ class DoubtfulWord(BaseModel):
 
 
 class WorstReading(BaseModel):
-    text: str
+    text: str = Field(description="For a filter, only the passage that was read.")
     text_pair: str | None
     labels: list[str] = Field(description="The labels that this reading is given.")
+    score: float | None = Field(None, description="For a filter, that of the label which it is held for.")
 
 
 class ReviewDetails(BaseModel):
@@ -41,10 +54,10 @@ class ReviewDetails(BaseModel):
         "tried."
     )
     slack: float | None = Field(
-        description="The label stands if this reaches `bar`. Null if the text has the watched label, or "
-        "was unread."
+        description="The label stands if this reaches `bar`. Null if there is no bar, or if the text has "
+        "the watched label or was unread."
     )
-    bar: float
+    bar: float | None = Field(description="Null if the plugin holds a text only for a span or a reading.")
 
 
 def edit_of(sent: str, edited: str) -> Edit | None:
@@ -52,18 +65,17 @@ def edit_of(sent: str, edited: str) -> Edit | None:
     return None if edited == sent else Edit(text=edited, changes=differences(sent, edited))
 
 
-def review_details(
-    verdict: "Verdict", texts: Sequence[str | None], plugin: "Plugin", labels: Sequence[str]
-) -> ReviewDetails | None:
-    """None if the plugin has no review rule. `labels` are the model's."""
-    if (settings := plugin.manifest.review) is None:
+def review_details(decision: "Decision") -> ReviewDetails | None:
+    """None if the plugin has no part that can hold a text."""
+    verdict, case, plugin = decision.verdict, decision.case, decision.case.reader.plugin
+    if plugin is None or not plugin.suspecting:
         return None
     doubtful = [
         DoubtfulWord(
             field="text_pair" if word.part else "text",
             start=word.span[0],
             end=word.span[1],
-            text=(texts[word.part] or "")[slice(*word.span)],
+            text=case.reading.texts[word.part].typed[slice(*word.span)],
             readings=list(word.readings),
         )
         for word in verdict.doubtful
@@ -71,7 +83,8 @@ def review_details(
     worst = None
     if verdict.worst_reading:
         text, pair, *_ = (*verdict.worst_reading, None)
-        given = [labels[label] for label in verdict.worst_labels or ()]
-        worst = WorstReading(text=text or "", text_pair=pair, labels=given)
+        given = [case.policy.task.labels[label] for label in verdict.worst_labels or ()]
+        worst = WorstReading(text=text or "", text_pair=pair, labels=given, score=verdict.worst_score)
     slack = verdict.slack if math.isfinite(verdict.slack) else None
-    return ReviewDetails(doubtful=doubtful, worst_reading=worst, slack=slack, bar=settings.bar)
+    bar = plugin.review.settings.bar if isinstance(plugin.review, ReviewRule) else None
+    return ReviewDetails(doubtful=doubtful, worst_reading=worst, slack=slack, bar=bar)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
+from plugat.prediction import REASONS
 from plugat_service.traffic import AnswerCounts, Comparison, TrafficCounts
 
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -16,7 +17,9 @@ _CAPTURE_OUTCOMES = ("kept", "duplicate", "overloaded", "full", "caller_full", "
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, labels: Sequence[str] = ()) -> None:
+        """`labels` are the model's."""
+        self._labels = labels
         self.traffic = TrafficCounts()
         self._gauges: list[tuple[str, str, Callable[[], float]]] = []
         self._registry = prometheus.CollectorRegistry()
@@ -53,7 +56,7 @@ class Metrics:
             with suppress(OSError):  # a store that cannot be read must not take the other metrics with it
                 yield GaugeMetricFamily(f"plugat_{name}", description, read())
         answers, comparisons = self.traffic.snapshot()
-        yield from _answer_metrics(answers)
+        yield from _answer_metrics(answers, self._labels)
         yield from _shadow_metrics(comparisons)
 
     def _counter(self, name: str, description: str, *labels: str) -> prometheus.Counter:
@@ -79,21 +82,30 @@ def _counter(name: str, description: str, *labels: str) -> CounterMetricFamily:
     return CounterMetricFamily(f"plugat_{name}", description, labels=["plugin_id", *labels])
 
 
-def _answer_metrics(answers: dict[str, AnswerCounts]) -> list[Metric]:
+def _answer_metrics(answers: dict[str, AnswerCounts], model_labels: Sequence[str]) -> list[Metric]:
     predictions = _counter("predictions", "Texts answered.")
     reviews = _counter("reviews", "Texts sent to review.")
     labels = _counter("labels", "Labels given.", "label")
     repairs = _counter("repairs", "Texts that the guard repaired.", "repair")
     reasons = _counter("review_reasons", "Reasons for reviews. A text can have several.", "reason")
     tamper = HistogramMetricFamily("plugat_tamper", "How disguised texts look.", labels=["plugin_id"])
+    planned = GaugeMetricFamily(
+        "plugat_planned_review_rate", "The share of honest texts that it may hold.", labels=["plugin_id"]
+    )
     for plugin_id, counts in answers.items():
         predictions.add_metric([plugin_id], counts.predictions)
         reviews.add_metric([plugin_id], counts.reviews)
         tamper.add_metric([plugin_id], counts.tamper_buckets(), counts.tamper_sum)
-        for family, by_key in ((labels, counts.labels), (repairs, counts.repairs), (reasons, counts.reasons)):
-            for key, count in by_key.items():
-                family.add_metric([plugin_id, key], count)
-    return [predictions, reviews, labels, repairs, reasons, tamper]
+        if counts.planned_review_rate is not None:
+            planned.add_metric([plugin_id], counts.planned_review_rate)
+        # Zeros are shown too, or no alert could see that a label has not been given since a restart.
+        for label in model_labels:
+            labels.add_metric([plugin_id, label], counts.labels[label])
+        for reason in REASONS:
+            reasons.add_metric([plugin_id, reason], counts.reasons[reason])
+        for repair, count in counts.repairs.items():
+            repairs.add_metric([plugin_id, repair], count)
+    return [predictions, reviews, planned, labels, repairs, reasons, tamper]
 
 
 def _shadow_metrics(comparisons: dict[tuple[str, str], Comparison]) -> list[Metric]:

@@ -59,7 +59,7 @@ class Service:
         )
         self.readers = FileReaders(config)
         self.queue = JobQueue(config.redis_url, store, self.jobs) if config.redis_url else None
-        self.metrics = Metrics()
+        self.metrics = Metrics(model.labels)
         self.cache = PluginCache(model, self.registry, max_bytes=config.limits.plugin_cache_mb * MB)
         self.readiness = Readiness(self.registry, self.cache)
         self.max_batch_tokens = config.limits.max_batch_tokens or (

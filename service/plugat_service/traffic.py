@@ -27,6 +27,7 @@ class AnswerCounts:
     reasons: Counter[str] = field(default_factory=Counter)
     tamper: Counter[int] = field(default_factory=Counter)  # by index in _TAMPER_BOUNDS
     tamper_sum: float = 0.0
+    planned_review_rate: float | None = None  # the share of honest texts that it was fitted to hold
 
     def count(self, predictions: Sequence[Prediction]) -> None:
         self.predictions += len(predictions)

@@ -17,7 +17,7 @@ from plugat_attacks.victims.victim import editable, query
 from plugat_service import analysis
 from plugat_service.api.access import admin_router, service_of
 from plugat_service.api.predict import Prediction
-from plugat_service.doubts import Edit, ReviewDetails, edit_of, review_details
+from plugat_service.doubts import EXPLANATION, Edit, ReviewDetails, edit_of, review_details
 from plugat_service.errors import OverloadedError, TooLargeError
 from plugat_service.rollout import PLUGIN_ID
 
@@ -64,7 +64,8 @@ class Explanation(Analysis):
         description="The whole text. A `weight` is the log-odds that the label loses without that piece."
     )
     repaired: Edit | None = Field(description="What the guard made of the text, if it changed it.")
-    review: ReviewDetails | None = Field(None, description="Null if the plugin has no review rule.")
+    review: ReviewDetails | None = Field(None, description="Null if the plugin can hold no text.")
+    explanation: str | None = Field(description=EXPLANATION)
 
 
 class AttackResult(Analysis):
@@ -105,15 +106,13 @@ async def explain_text(body: ExplainRequest, request: Request) -> Explanation:
 
     def explain(model: analysis.SpareTimeModel, example: Example, plugin_id: str | None) -> Explanation:
         [given] = model.decide([query(example)])
-        labels = model.policy.task.labels
         return Explanation(
             plugin_id=plugin_id,
             prediction=_shown(given),
             words=analysis.weigh_words(model, example, given),
             repaired=edit_of(editable(example), given.case.reading.texts[-1].text),
-            review=review_details(given.verdict, query(example), model.plugin, labels)
-            if model.plugin
-            else None,
+            review=review_details(given),
+            explanation=given.explanation,
         )
 
     return await _one_at_a_time(request, body, explain)

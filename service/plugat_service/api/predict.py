@@ -12,6 +12,7 @@ from plugat.prediction import REASONS
 from plugat_service.api import problems
 from plugat_service.api.access import PREDICT_SECURITY, PredictRoute
 from plugat_service.api.answering import MAX_CALLER_CHARS, predict_for, sender_of
+from plugat_service.doubts import Span
 from plugat_service.serving.inputs import Inputs
 
 router = APIRouter(route_class=PredictRoute, tags=["predict"], responses=problems.RESPONSES)
@@ -86,6 +87,7 @@ class Prediction(BaseModel):
     tamper: float | None = Field(None, description="How disguised the text looks. 0 without a review rule.")
     reasons: list[str] | None = Field(None, description=f"For the review: any of {', '.join(REASONS)}.")
     held_for: list[str] | None = Field(None, description="The harmful labels that it is suspected of.")
+    spans: list[Span] | None = Field(None, description="Where its harm lies, if it is flagged or held.")
 
 
 class PredictResponse(BaseModel):

@@ -12,7 +12,7 @@ from plugat.errors import InputError
 from plugat.task import Task
 from plugat_service.api.access import admin_router, is_admin, moderator_router, service_of
 from plugat_service.api.plugins import Name
-from plugat_service.doubts import Edit, ReviewDetails, edit_of
+from plugat_service.doubts import EXPLANATION, Edit, ReviewDetails, Span, edit_of
 from plugat_service.errors import ForbiddenError
 from plugat_service.logs import log
 from plugat_service.moderation.capturing import MAX_NEAR_COPIES
@@ -52,9 +52,9 @@ class ReviewItem(BaseModel):
     shadow: Side | None = Field(description="What the shadow said, if it gave other labels.")
     repaired: Edit | None = Field(description="What the guard made of `text`, if it changed it.")
     repaired_pair: Edit | None
-    review: ReviewDetails | None = Field(
-        description="As in /explain. Null without a review rule, or if the text is too long to mark."
-    )
+    spans: list[Span]
+    explanation: str | None = Field(description=EXPLANATION)
+    review: ReviewDetails | None = Field(description="As in /explain. Null if the text is too long to mark.")
     copies: list[NearCopy] = Field(description="Near-copies that wait too.")
 
 

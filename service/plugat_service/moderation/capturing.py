@@ -89,10 +89,9 @@ class Capturer:
             served=served.side(),
             shadow=shadow.side() if shadow else None,
         )
-        if chars <= MAX_MARKED_CHARS:
-            # Where the base model answered, it is the shadow that has a guard and a review rule.
-            has_plugin = served.decision.case.reader.plugin is not None
-            capture = _marked(capture, (served if has_plugin else shadow or served).decision)
+        # Where the base model answered, it is the shadow that has a guard and a review rule.
+        has_plugin = served.decision.case.reader.plugin is not None
+        capture = _marked(capture, (served if has_plugin else shadow or served).decision)
         self._chars_queued += chars
         self._queue.append(_Queued(capture, caller))
 
@@ -166,16 +165,15 @@ class _Room:
 
 
 def _marked(capture: Capture, decision: Decision) -> Capture:
-    case = decision.case
-    if (plugin := case.reader.plugin) is None:
-        return capture
-    typed, repaired = zip(*((each.typed, each.text) for each in case.reading.texts), strict=True)
-    review = review_details(decision.verdict, typed, plugin, case.policy.task.labels)
-    return capture.model_copy(update={"repaired": repaired if repaired != typed else (), "review": review})
+    marks: dict[str, object] = {"spans": decision.prediction.spans, "explanation": decision.explanation}
+    typed, repaired = zip(*((each.typed, each.text) for each in decision.case.reading.texts), strict=True)
+    if sum(map(len, typed)) <= MAX_MARKED_CHARS:
+        marks |= {"repaired": repaired if repaired != typed else (), "review": review_details(decision)}
+    return capture.model_copy(update=marks)
 
 
 def _repeat(queued: _Queued) -> ModeratorVerdict:
-    capture = queued.capture.model_copy(
-        update={"text": "", "text_pair": None, "repaired": (), "review": None}
-    )
-    return ModeratorVerdict(capture=capture, labels=None, at=capture.at, source="repeat")
+    """It is built from nothing, so that no field which quotes the text is kept."""
+    own = queued.capture
+    capture = Capture(text="", at=own.at, expires_at=own.expires_at, served=own.served, shadow=own.shadow)
+    return ModeratorVerdict(capture=capture, labels=None, at=own.at, source="repeat")

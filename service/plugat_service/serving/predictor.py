@@ -103,7 +103,10 @@ class Predictor:
         elif self.detector and (sender.caller or not sender.is_admin):
             served = await self._mark_probing(self.detector, outcomes, inputs, route, sender)
         predictions = [each.prediction for each in served]
-        self._traffic.answers[route.traffic_id].count(predictions)
+        counts = self._traffic.answers[route.traffic_id]
+        counts.count(predictions)
+        if route.plugin and route.plugin.manifest.review:
+            counts.planned_review_rate = route.plugin.manifest.review.rate
         if route.shadow is None:
             self._capture(served, {}, sender)
         else:

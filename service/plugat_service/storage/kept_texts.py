@@ -16,7 +16,7 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from plugat_service.doubts import ReviewDetails
+from plugat_service.doubts import ReviewDetails, Span
 from plugat_service.errors import DamagedError
 from plugat_service.storage.keys import Entry
 from plugat_service.storage.store import ABANDONED, Store, Watch, in_parallel, new_id, now, to_json
@@ -46,7 +46,9 @@ class Capture(BaseModel, frozen=True):
     expires_at: datetime
     served: Side
     shadow: Side | None = None  # only if it gave other labels
-    # What a moderator is shown beside the text. A long text has neither.
+    # What a moderator is shown beside the text. These quote it. A long text has only the first two.
+    spans: list[Span] = []
+    explanation: str | None = None
     repaired: tuple[str, ...] = ()  # the text and any second text, if the guard changed them
     review: ReviewDetails | None = None
 

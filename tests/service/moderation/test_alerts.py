@@ -8,6 +8,7 @@ from pathlib import Path
 from plugat.prediction import Prediction
 from plugat_service.config import Retention
 from tests.service.harness import hosted, ok, program
+from tests.tiny import filter_plugin
 
 RULES = Path(__file__).parents[3] / "helm/plugat/alerts.yml"
 QUIET_MINUTES = 90
@@ -30,6 +31,10 @@ def traffic(*, texts=(1000, 1000), reviews=(20, 20), spam=(100, 100), untampered
         series(f"plugat_reviews_total{{{own}}}", *reviews),
         series(f'plugat_labels_total{{{own},label="spam"}}', *spam),
     ]
+
+
+def planned(rate):
+    return {"series": 'plugat_planned_review_rate{plugin_id="p@1"}', "values": f"{rate}x130"}
 
 
 def case(inputs, *firing):
@@ -61,6 +66,9 @@ def test_a_wave_fires_and_more_traffic_or_a_rollout_does_not(tmp_path):
         case(traffic(reviews=(20, 90), untampered=(995, 930)), wave + '"review"', wave + '"tamper"'),
         case([*traffic(), new_repair], wave + '"repair:tags"'),
         case(traffic(spam=(100, 30)), 'alertname="PlugatLabelFell",signal="label:spam"'),
+        case(traffic(spam=(100, 0)), 'alertname="PlugatLabelFell",signal="label:spam"'),
+        case([*traffic(reviews=(20, 55)), planned(0.02)]),
+        case([*traffic(reviews=(20, 55)), planned(0.008)], 'alertname="PlugatHoldsTooMany"'),
         case(
             [series('plugat_verdicts_total{name="p",outcome="overturned"}', 0, 2)],
             'alertname="PlugatVerdictsOverturned"',
@@ -78,9 +86,10 @@ def test_a_wave_fires_and_more_traffic_or_a_rollout_does_not(tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_service_has_every_metric_that_the_rules_read(model_dir, plugins):
+def test_the_service_has_every_metric_that_the_rules_read(model_dir, model):
     with hosted(model_dir, retention=Retention(capture_days=1)) as api:
-        api.upload("p", plugins[0])
+        api.upload("p", filter_plugin(model))
+        api.predict("the film was great")
         ok(api.post("/feedback", json={"text": "a", "label": "POSITIVE"}), 201)
         probed = Prediction("a", 1, {}, [], ["a"], 1, ["tags"], False, review=True, reasons=["probing"])
         api.service.metrics.traffic.answers["p@1"].count([probed])
@@ -88,3 +97,6 @@ def test_the_service_has_every_metric_that_the_rules_read(model_dir, plugins):
 
     assert set(re.findall(r"plugat_\w+", RULES.read_text())) <= set(re.findall(r"(?m)^\w+", exposed))
     assert 'plugat_tamper_bucket{le="2.0",plugin_id="p@1"}' in exposed
+    assert 'plugat_planned_review_rate{plugin_id="p@1"} 0.005' in exposed
+    assert 'plugat_labels_total{label="NEGATIVE",plugin_id="p@1"} 0.0' in exposed
+    assert 'plugat_review_reasons_total{plugin_id="p@1",reason="span"} 0.0' in exposed

@@ -17,6 +17,7 @@ class Categories:
     review: bool
     scores: dict[str, float]  # for each name of a harmful label, in lower case
     given: set[str]  # the names of those that were given
+    spans: dict[str, dict[tuple[int, int], float]]  # for each name, the score of each harmful span
 
 
 async def categorize(
@@ -41,6 +42,13 @@ async def categorize(
             review=prediction.review,
             scores={name: min(combine([scores[label] for label in labels]), 1.0) for name, labels in names},
             given={name for name, labels in names if not given.isdisjoint(labels)},
+            spans={name: _spans_of(prediction, labels) for name, labels in names},
         )
 
     return answered_by, [categories(prediction) for prediction in served.for_two_answers()]
+
+
+def _spans_of(prediction: Prediction, labels: list[str]) -> dict[tuple[int, int], float]:
+    """A span that has several of the labels gets the highest of their scores."""
+    spans = sorted(prediction.spans, key=lambda span: (span["start"], span["end"], span["score"]))
+    return {(span["start"], span["end"]): span["score"] for span in spans if span["label"] in labels}

@@ -74,6 +74,7 @@ class AnalyzeRequest(_Message):
     client_token: str | None = None
     do_not_store: bool | None = Field(None, description="Do not keep the text, even with `--capture-days`.")
     drop_unsupported_attributes: bool | None = None
+    span_annotations: bool | None = Field(None, description="Give the harmful spans in `spanScores`.")
 
 
 class AttributeScore(_Message):
@@ -82,6 +83,8 @@ class AttributeScore(_Message):
 
 
 class SpanScore(_Message):
+    """`begin` and `end` count UTF-16 code units."""
+
     begin: int
     end: int
     score: AttributeScore
@@ -89,7 +92,7 @@ class SpanScore(_Message):
 
 class AttributeScores(_Message):
     summary_score: AttributeScore
-    span_scores: list[SpanScore] = Field(description="One, for the whole comment.")
+    span_scores: list[SpanScore] = Field(description="If no span is asked for or found, the whole comment.")
 
 
 class AnalyzeResponse(_Message):
@@ -103,8 +106,8 @@ async def perspective_analyze(body: AnalyzeRequest, exchange: WithHeaders) -> An
     """Perspective's AnalyzeComment. The key may be in the query parameter `key`."""
     if body.do_not_store:
         exchange = replace(exchange, sender=replace(exchange.sender, do_not_store=True))
-    _, [categories] = await categorize(exchange, [body.comment.text])
-    end = len(body.comment.text.encode("utf-16-le")) // 2  # spans count UTF-16 code units
+    text = body.comment.text
+    _, [categories] = await categorize(exchange, [text])
     found = {}
     for name, parameters in body.requested_attributes.items():
         if (value := categories.scores.get(name.lower())) is None:
@@ -114,12 +117,20 @@ async def perspective_analyze(body: AnalyzeRequest, exchange: WithHeaders) -> An
                 f"No label of the model is mapped to the attribute {name[:40]!r} (--label-map). "
                 f"There are: {', '.join(sorted(categories.scores)).upper()}."
             )
-        if value >= ((parameters and parameters.score_threshold) or 0):
-            score = AttributeScore(value=value)
-            span = SpanScore(begin=0, end=end, score=score)
-            found[name] = AttributeScores(summary_score=score, span_scores=[span])
+        if value >= (least := (parameters and parameters.score_threshold) or 0):
+            spans = categories.spans[name.lower()] if body.span_annotations else {}
+            shown = [_span_score(text, *span, score) for span, score in spans.items() if score >= least]
+            found[name] = AttributeScores(
+                summary_score=AttributeScore(value=value),
+                span_scores=shown or [_span_score(text, 0, len(text), value)],
+            )
     languages = [body.languages] if isinstance(body.languages, str) else body.languages or []
     return AnalyzeResponse(attribute_scores=found, languages=languages, client_token=body.client_token)
+
+
+def _span_score(text: str, start: int, end: int, score: float) -> SpanScore:
+    begin, end = (len(text[:place].encode("utf-16-le")) // 2 for place in (start, end))
+    return SpanScore(begin=begin, end=end, score=AttributeScore(value=score))
 
 
 @router.get("/$discovery/rest", include_in_schema=False)
