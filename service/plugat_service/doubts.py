@@ -28,7 +28,7 @@ class Span(TypedDict):
 class Edit(BaseModel):
     text: str
     changes: list[Run] = Field(
-        description="The differences from the text as it was sent, for display. Long ones are shortened."
+        description="The differences from the text as it was sent, for display. Long ones may be shortened."
     )
 
 
@@ -61,8 +61,10 @@ class ReviewDetails(BaseModel):
 
 
 def edit_of(sent: str, edited: str) -> Edit | None:
-    """None if nothing changed."""
-    return None if edited == sent else Edit(text=edited, changes=differences(sent, edited))
+    """None if nothing changed. Added words stay whole, since a moderator's verdict covers them."""
+    if edited == sent:
+        return None
+    return Edit(text=edited, changes=differences(sent, edited, shorten_added=False))
 
 
 def review_details(decision: "Decision") -> ReviewDetails | None:

@@ -32,13 +32,14 @@ def spelled_out(text: str) -> list[tuple[str, bool]]:
     ]
 
 
-def differences(original: str, edited: str) -> list[Run]:
+def differences(original: str, edited: str, *, shorten_added: bool = True) -> list[Run]:
     """Word by word, with the middle of any long run left out."""
     old, new = _words(original), _words(edited)
     runs = []
     for is_same, steps in groupby(Levenshtein.opcodes(old, new), key=lambda step: step.tag == "equal"):
         spans = [(old[step.src_start : step.src_end], new[step.dest_start : step.dest_end]) for step in steps]
-        before, after = (_shortened("".join(chain(*side))) for side in zip(*spans, strict=True))
+        before, after = ("".join(chain(*side)) for side in zip(*spans, strict=True))
+        before, after = _shortened(before), _shortened(after) if shorten_added else after
         runs += [Run("same", before)] if is_same else [Run("removed", before), Run("added", after)]
     return [run for run in runs if run.text]
 

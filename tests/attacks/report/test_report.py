@@ -69,6 +69,13 @@ def test_the_worst_case_is_per_text_and_slices_add_up():
     assert not report.passes(0.34)
 
 
+def test_added_words_can_be_kept_whole():
+    added = "word " * 200
+
+    assert differences("a film", f"a {added}film", shorten_added=False)[1] == Run("added", added)
+    assert "[…]" in differences("a film", f"a {added}film")[1].text
+
+
 def test_edits_are_marked_and_unseen_characters_named():
     assert differences("a good film", "a go od film") == [
         Run("same", "a "),
