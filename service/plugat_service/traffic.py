@@ -11,7 +11,8 @@ from typing import Self, TypeVar
 from pydantic import BaseModel, Field
 
 from plugat.prediction import Prediction
-from plugat_service.rollout import Rollout, VersionOrBase, traffic_id
+from plugat_service.rollout import VersionOrBase, traffic_id
+from plugat_service.storage.revisions import PluginHistory
 
 _TAMPER_BOUNDS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, math.inf)
 
@@ -81,7 +82,8 @@ class Comparison:
 class Traffic(BaseModel):
     """Counts of texts on the replica that answers, since it started.
 
-    The `shadow_` counts cover only comparisons with the versions that answer callers now.
+    The `shadow_` counts cover only comparisons with the versions that answer callers now, since this version
+    last became the shadow.
     """
 
     predictions: int
@@ -107,21 +109,23 @@ class TrafficCounts:
 
     def __init__(self) -> None:
         self.answers: dict[str, AnswerCounts] = defaultdict(AnswerCounts)  # by traffic id
-        # By the traffic ids of the shadow and of the version that answered.
-        self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(Comparison)
+        # By the traffic ids of the shadow and of the version that answered, and the shadow's first revision.
+        self.comparisons: dict[tuple[str, str, int], Comparison] = defaultdict(Comparison)
 
-    def of(self, name: str, target: VersionOrBase, rollout: Rollout | None) -> Traffic:
-        own = traffic_id(name, target)
+    def of(self, history: PluginHistory, target: VersionOrBase) -> Traffic:
+        own, start = traffic_id(history.name, target), history.shadow_starts.get(target, 0)
         answers = _copy(self.answers.get(own, AnswerCounts()))
-        pairs = [(own, traffic_id(name, other)) for other in (rollout.answering if rollout else ())]
-        shadow = Comparison.total(_copy(self.comparisons[ids]) for ids in pairs if ids in self.comparisons)
+        answering = history.rollout.answering if history.rollout else ()
+        keys = [(own, traffic_id(history.name, other), start) for other in answering]
+        shadow = Comparison.total(_copy(self.comparisons[key]) for key in keys if key in self.comparisons)
         return Traffic(**vars(answers), **{f"shadow_{key}": value for key, value in vars(shadow).items()})
 
     def snapshot(self) -> tuple[dict[str, AnswerCounts], dict[tuple[str, str], Comparison]]:
-        return (
-            {key: _copy(counts) for key, counts in dict(self.answers).items()},
-            {key: _copy(counts) for key, counts in dict(self.comparisons).items()},
-        )
+        """For Prometheus, whose counters go on when a shadow is started again."""
+        comparisons: dict[tuple[str, str], Comparison] = defaultdict(Comparison)
+        for (shadow, served, _), counts in dict(self.comparisons).items():
+            comparisons[shadow, served] = Comparison.total([comparisons[shadow, served], _copy(counts)])
+        return {key: _copy(counts) for key, counts in dict(self.answers).items()}, comparisons
 
 
 def _copy(counts: Counts) -> Counts:

@@ -42,6 +42,17 @@ def test_a_shadow_is_compared_only_with_what_answers_now(api, guarded):
         assert api.metric(f"plugat_shadow_{sample}") == count
 
 
+def test_a_shadow_that_is_started_again_counts_from_nothing(api, guarded):
+    api.upload("p", guarded)
+    for _ in range(2):
+        api.roll_out("p", live="base")
+        api.roll_out("p", live="base", shadow=1)
+        assert shadow_counts(api, 1) == {}
+        assert shadow(api, 1)["predictions"] == 3
+
+    assert api.metric('plugat_shadow_predictions_total{plugin_id="p@1"}') == 6
+
+
 def test_reviews_that_a_shadow_would_add_and_remove_are_counted_apart(model_dir, guarded):
     with hosted(model_dir) as api:
         review_if(api, lambda plugin, tokens: tokens == (6 if plugin else 8))

@@ -223,7 +223,7 @@ def _plugin(service: Service, history: PluginHistory) -> PluginView:
         rollback_to=next((each.rollout for each in rollbacks if each.without is None), None),
         rollbacks=rollbacks,
         versions=[_version(service, history, n) for n in history.published if n not in history.deleted],
-        base_traffic=service.metrics.traffic.of(history.name, BASE, history.rollout),
+        base_traffic=service.metrics.traffic.of(history, BASE),
     )
 
 
@@ -257,6 +257,6 @@ def _version(service: Service, history: PluginHistory, number: int) -> VersionVi
             "note": revision.note,
             "roles": [role for role, target in roles.items() if target == number],
             "manifest": manifest,
-            "traffic": service.metrics.traffic.of(history.name, number, rollout),
+            "traffic": service.metrics.traffic.of(history, number),
         }
     )

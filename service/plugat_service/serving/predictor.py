@@ -205,7 +205,7 @@ class Predictor:
         self, inputs: Inputs, route: Route, compared: list[Outcome], served: list[Outcome], sender: Sender
     ) -> None:
         """`compared` are `served` before probing, which is no difference between plugins."""
-        counts = self._traffic.comparisons[route.shadow_id, route.traffic_id]
+        counts = self._traffic.comparisons[route.shadow_id, route.traffic_id, route.shadow_start]
 
         def give_up() -> None:
             counts.dropped += len(served)

@@ -18,6 +18,7 @@ class Route:
     name: str
     target: VersionOrBase
     shadow: VersionOrBase | None = None
+    shadow_start: int = 0  # the revision that made it the shadow
     avoids_rollout: bool = False  # it is `base`, or a version that is neither live nor the canary
     plugin: "Plugin | None" = None
 
@@ -84,7 +85,9 @@ class Router:
             return Route(name, history.version(number).number, avoids_rollout=not answers)
         rollout = history.require_rollout()
         target = rollout.choose(name, routing_key)
-        return Route(name, target, shadow=None if rollout.shadow == target else rollout.shadow)
+        if rollout.shadow is None or rollout.shadow == target:
+            return Route(name, target)
+        return Route(name, target, rollout.shadow, history.shadow_starts[rollout.shadow])
 
     async def _loaded(self, route: Route) -> Route:
         if isinstance(route.target, str):

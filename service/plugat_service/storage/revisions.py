@@ -14,7 +14,7 @@ from typing import Any, Literal
 from pydantic import AliasChoices, BaseModel, Field
 
 from plugat_service.errors import ConflictError, NotFoundError, UnavailableError
-from plugat_service.rollout import BASE, Rollout
+from plugat_service.rollout import BASE, Rollout, VersionOrBase
 from plugat_service.storage.store import ID, now
 
 _NO_PLUGIN = Rollout(live=BASE)
@@ -64,10 +64,12 @@ class PluginHistory:
     live_since: datetime | None = (
         None  # when a version first answered callers. Deleting all of them resets it.
     )
+    # For each version that has been a shadow, the revision that last made it one.
+    shadow_starts: Mapping[VersionOrBase, int] = field(default_factory=dict)
 
     def after(self, revision: Revision) -> "PluginHistory":
         published, deleted, steps = self.published, self.deleted, dict(self.steps)
-        live_since = self.live_since
+        live_since, shadow_starts = self.live_since, self.shadow_starts
         if revision.version and revision.action == "publish":
             published = {**published, revision.version.number: revision}
         elif revision.version:
@@ -80,6 +82,8 @@ class PluginHistory:
                 live_since = live_since or revision.at
             base = revision.base or self._base_of(rollout, published)
             earlier = steps.get(base) or steps.get(None, ())
+            if rollout.shadow and rollout.shadow != (earlier[-1].shadow if earlier else None):
+                shadow_starts = {**shadow_starts, rollout.shadow: revision.revision}
             if revision.without:
                 made = (*_without(earlier, revision.without)[:-1], rollout)
             elif revision.action == "rollback":
@@ -90,7 +94,9 @@ class PluginHistory:
                 steps = {other: kept for other, kept in steps.items() if other not in (base, None)}
                 steps[base] = made
         revisions = (*self.revisions, revision)
-        return PluginHistory(self.name, self.base, revisions, published, deleted, steps, live_since)
+        return PluginHistory(
+            self.name, self.base, revisions, published, deleted, steps, live_since, shadow_starts
+        )
 
     def for_base(self, base: str | None) -> "PluginHistory":
         return dataclasses.replace(self, base=base)
