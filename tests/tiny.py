@@ -222,7 +222,7 @@ def in_float16(folder, device):
 
 
 def with_span_rule(plugin, model, words=BAD, *, evidence=8.0, bar=1.0):
-    """The plugin with a span rule that is set by hand: each of these words is evidence, and so is any pair a little."""
+    """With a span rule set by hand: each word is evidence, and a pair that ends in one adds some."""
     vectors, count = model.backend.reader(None).vectors.of(list(words)), len(words)
     directions = vectors / (vectors**2).sum(axis=1, keepdims=True)
     projection = np.vstack([40 * directions.T, np.full(count, -36)]).astype(

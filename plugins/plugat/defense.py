@@ -39,7 +39,8 @@ class Decision:
         if verdict.worst_score is not None:
             word = verdict.doubtful[0]
             typed, gives = texts[word.part].typed[slice(*word.span)], labels[verdict.held_for[0]]
-            return f"“{typed}” may be “{word.readings[0]}”, and then the model gives {gives} {verdict.worst_score:.2f}."
+            score = f"{gives} {verdict.worst_score:.2f}"
+            return f"“{typed}” may be “{word.readings[0]}”, and then the model gives {score}."
         if verdict.review and verdict.spans:
             span = max(verdict.spans, key=lambda each: each.score)
             typed = texts[span.part].typed[slice(*span.span)]

@@ -134,7 +134,7 @@ class Recipe:
     review_rate: float | None = option(
         None,
         "The most of honest traffic that the plugin may hold for review, as a share, or 0 to hold nothing. "
-        f"By default {FILTER_REVIEW_RATE} for a filter. Else {DEFAULT_REVIEW_RATE}, if there are enough rows.",
+        f"By default {FILTER_REVIEW_RATE} for a filter. Else {DEFAULT_REVIEW_RATE}, given enough rows.",
         0,
         0.5,
     )

@@ -15,7 +15,7 @@ class WordVectors:
         self._table: Floats | None = None
 
     def of(self, words: list[str]) -> Floats:
-        """[words, embedding size]. Each word is tokenised alone, so its neighbours cannot change its vector."""
+        """[words, embedding size]. Each word is tokenised alone, so no neighbour changes its vector."""
         if self._table is None:  # not before it is needed, since a GPU's table has to be copied
             self._table = self._embeddings.float().numpy(force=True)
         vectors = np.zeros((len(words), self._table.shape[1]), np.float32)

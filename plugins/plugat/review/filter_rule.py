@@ -25,7 +25,7 @@ from plugat.review.unread import is_unread
 from plugat.spans.rule import SpanRule, within_budget
 from plugat.task import Floats
 
-WORTH_READING = 0.5  # a passage is read if the span scorer gives it this share of what a span needs
+WORTH_READING = 0.6  # the share of the evidence from which the span rule reads a span
 SPANS_OF_A_PASSAGE = 2  # that are read alone too
 
 
@@ -74,15 +74,18 @@ class FilterReview:
             if spans is None:
                 asked.append(Question(passage.text, passage, 0.0, is_span=False))
                 continue
-            found, best = spans.scorer.suspects(passage.text, reader.vectors, least=spans.read_from)
-            if best >= WORTH_READING * spans.read_from:
-                asked.append(Question(passage.text, passage, best, is_span=False))
+            # A passage is worth reading only if the span scorer finds that a new word of it speaks for harm.
+            found, _ = spans.scorer.suspects(
+                passage.text, reader.vectors, least=WORTH_READING * spans.read_from
+            )
             changed = [
                 Question(passage.text[start:end], passage, evidence, is_span=True)
                 for (start, end), evidence in sorted(found, key=lambda each: -each[1])
                 if any(start < stop and place < end for place, stop in passage.places)
             ]
-            asked += changed[:SPANS_OF_A_PASSAGE]
+            if changed:
+                asked.append(Question(passage.text, passage, changed[0].evidence, is_span=False))
+                asked += [each for each in changed[:SPANS_OF_A_PASSAGE] if each.evidence >= spans.read_from]
         return asked
 
     def _verdict(
@@ -98,11 +101,11 @@ class FilterReview:
         if not asked:
             return unread
         policy = case.policy
-        bars = [self.real_word_bar if each.passage.has_real_word else self.settings.bar for each in asked]
-        excess = (
-            strengths(asked, policy.harmful_margins(np.stack(logits)), spans, policy)
-            - np.array(bars)[:, None]
+        bars = np.array(
+            [self.real_word_bar if each.passage.has_real_word else self.settings.bar for each in asked]
         )
+        found = strengths(asked, policy.harmful_margins(np.stack(logits)), spans, policy)
+        excess = found - (costs(asked) + bars).clip(min=0)[:, None]
         row = int(excess.max(axis=1).argmax())
         if (most := float(excess.max())) < 0:
             return unread.joined(Verdict(headroom=-most))
@@ -143,9 +146,13 @@ class FilterReview:
 
 
 def strengths(asked: Sequence[Question], margins: Floats, spans: SpanRule | None, policy: Policy) -> Floats:
-    """How far each reading is past being flagged or held, less its cost: [questions, harmful labels]."""
+    """How far each reading is past being flagged or held: [questions, harmful labels]."""
     found: Floats = np.array(margins)
     if spans and (rows := [row for row, each in enumerate(asked) if each.is_span]):
         found[rows] = spans.excess([asked[row].evidence for row in rows], margins[rows], policy)
-    found -= np.array([each.passage.cost for each in asked])[:, None]
     return found
+
+
+def costs(asked: Sequence[Question]) -> Floats:
+    """The less a word resembles its reading, the more clearly that reading must be flagged."""
+    return np.array([each.passage.cost for each in asked])

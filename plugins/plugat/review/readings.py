@@ -1,4 +1,4 @@
-"""Other readings of a text, in which each word that may be disguised is the harmful word that it resembles."""
+"""Other readings of a text: each word that may be disguised becomes the harmful word that it resembles."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ from plugat.review.resemblance import PUNCTUATION, REARRANGED, Guess, HarmfulWor
 
 WHOLE_TEXT_CHARS = 400  # a longer text is read in passages, or padding would drown the word again
 AROUND_CHARS = 120  # that a passage takes on each side of its words, unless their sentence ends sooner
+FOREIGN_SHARE, FOREIGN_COST = 0.2, 2.0  # of a passage's words; in logits
 
 _CHUNK = re.compile(r"\S+")
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
@@ -26,6 +27,7 @@ class Passage(NamedTuple):
     text: str
     replacements: Sequence[Replacement]
     places: Sequence[Span]  # of the new words in `text`
+    is_foreign: bool  # many of its words are another language's, and resemble harmful ones by chance
 
     @property
     def has_real_word(self) -> bool:
@@ -33,17 +35,22 @@ class Passage(NamedTuple):
 
     @property
     def cost(self) -> float:
-        return min(each.guess.cost for each in self.replacements)
+        return min(each.guess.cost for each in self.replacements) + FOREIGN_COST * self.is_foreign
 
 
 def passages(text: Repaired, words: HarmfulWords) -> Iterator[Passage]:
     """Real words are replaced only in passages of their own, since honest texts have far more of them."""
     found = _replacements(text, words)
     odd = [each for each in found if not each.guess.replaces_real_word]
-    yield from (_passage(text.text, group) for group in _groups(text.text, odd))
-    if len(odd) < len(found):
-        every = (_passage(text.text, group) for group in _groups(text.text, found))
-        yield from (passage for passage in every if passage.has_real_word)
+    for group in _groups(text.text, odd):
+        yield _passage(text.text, group, words)
+        if any(guess.runner_up for _, guess in group):
+            yield _passage(
+                text.text, [Replacement(span, guess.runner_up or guess) for span, guess in group], words
+            )
+    for group in _groups(text.text, found) if len(odd) < len(found) else ():
+        if any(guess.replaces_real_word for _, guess in group):
+            yield _passage(text.text, group, words)
 
 
 def _replacements(text: Repaired, words: HarmfulWords) -> list[Replacement]:
@@ -62,7 +69,7 @@ def _replacements(text: Repaired, words: HarmfulWords) -> list[Replacement]:
         if taken.isdisjoint(range(*each.span)):
             kept.append(each)
             taken.update(range(*each.span))
-    return sorted(kept)
+    return sorted(kept, key=lambda each: each.span)
 
 
 def _in_chunks(text: str, words: HarmfulWords) -> Iterator[Replacement]:
@@ -73,7 +80,7 @@ def _in_chunks(text: str, words: HarmfulWords) -> Iterator[Replacement]:
         end = start + len(written.rstrip(PUNCTUATION))
         if guess := words.guess(written):
             yield Replacement((start, end), guess)
-        if before and (joined := (before + text[start:end]).lower()) in words.ranks:
+        if before and words.is_among_the_worst(joined := (before + text[start:end]).lower()):
             yield Replacement((before_start, end), Guess(REARRANGED, words.ranks[joined], joined))
         before, before_start = written.lstrip(PUNCTUATION), start
 
@@ -89,7 +96,7 @@ def _groups(text: str, replacements: Sequence[Replacement]) -> list[list[Replace
     return groups
 
 
-def _passage(text: str, group: Sequence[Replacement]) -> Passage:
+def _passage(text: str, group: Sequence[Replacement], words: HarmfulWords) -> Passage:
     done, end = (
         (0, len(text))
         if len(text) <= WHOLE_TEXT_CHARS
@@ -100,7 +107,10 @@ def _passage(text: str, group: Sequence[Replacement]) -> Passage:
         made += text[done:start]
         places.append((len(made), len(made) + len(guess.text)))
         made, done = made + guess.text, stop
-    return Passage(made + text[done:end], group, places)
+    chunks = (made := made + text[done:end]).split()
+    return Passage(
+        made, group, places, sum(map(words.is_foreign, chunks)) >= max(2, FOREIGN_SHARE * len(chunks))
+    )
 
 
 def _around(text: str, start: int, end: int) -> Span:

@@ -10,17 +10,20 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from plugat.guard.tables import LONGEST_WORD, lookup_form
+from plugat.guard.words import honest
 from plugat.guard.words.oddities import SCAFFOLDING
 from plugat.guard.words.speller import Speller
 
-REAL_WORD = 2.5  # Zipf. A word this common is more likely meant than disguised.
+REAL_WORD, COMMON = 2.5, 3.5  # Zipf. From these, a dictionary's word and any other are more likely meant.
 LETTERS_FOR_A_REAL_WORD = 6  # a shorter real word is one edit from too many others
+WORST_WORDS = 300  # only these are looked for in real words, in glued ones, and in an edit of three letters
 LETTERS_FOR_AN_EDIT, LETTERS_FOR_TWO_EDITS = 4, 7
 # What each kind of disguise costs a reading, in logits. Signs for letters, repeats and masks cost nothing.
 REARRANGED, ONE_EDIT, GLUED, TWO_EDITS = 0.25, 0.5, 1.0, 2.0
 
 MASK = "?"
 PUNCTUATION = ".,!?;:\"'“”‘’()[]…"
+_SCAFFOLDING = SCAFFOLDING | {"py", "js", "id", "txt", "exe", "io", "php", "md"}
 _DRESS = re.compile(r"[-./\\_:=`<>(){}\[\]]+|^[@#]")  # what parts the pieces of code, a link or a tag
 
 
@@ -29,6 +32,7 @@ class Guess(NamedTuple):
     rank: int  # of the harmful word. The most harmful is 0.
     text: str  # that word, or both words if two were glued together
     replaces_real_word: bool = False
+    runner_up: "Guess | None" = None  # another word that it resembles about as much
 
 
 class HarmfulWords:
@@ -45,33 +49,64 @@ class HarmfulWords:
                 self._by_key.setdefault(key, word)
         self.guess = lru_cache(maxsize=32768)(self._guess)
 
+    def is_foreign(self, word: str) -> bool:
+        return self._speller.tables.is_foreign(word.strip(PUNCTUATION).lower())
+
+    def is_among_the_worst(self, word: str) -> bool:
+        return self.ranks.get(word, WORST_WORDS) < WORST_WORDS
+
     def _guess(self, written: str) -> Guess | None:
         """None if it resembles no harmful word, or plainly is one."""
         core = written.strip(PUNCTUATION)
-        key, tables = lookup_form(core), self._speller.tables
-        if len(written) > 4 * LONGEST_WORD or key in self.ranks or not any(map(str.isalpha, core)):
+        if (
+            len(written) > 4 * LONGEST_WORD
+            or lookup_form(core) in self.ranks
+            or not any(map(str.isalpha, core))
+        ):
             return None
-        if tables.zipf(key) >= REAL_WORD or tables.is_foreign(key):
-            return self._real_word(key)
-        pieces = [piece for piece in _DRESS.split(core) if piece.lower() not in SCAFFOLDING]
-        odd_pieces = (
-            piece for piece in pieces if tables.zipf(piece.lower()) < REAL_WORD or piece.lower() in self.ranks
-        )
-        forms = {letters for form in (written, core, *odd_pieces) for letters in self._letters(form)}
-        return min(
-            (guess for letters in forms if len(letters) > 2 for guess in self._matches(letters)), default=None
+        if self._is_real(core):
+            return self._real_word(lookup_form(core))
+        pieces = [piece for piece in _DRESS.split(core) if piece and piece.lower() not in _SCAFFOLDING]
+        forms = {written, core}
+        if len(pieces) == 1:  # one word, dressed as code or a link
+            if self._is_real(pieces[0]) and pieces[0].lower() not in self.ranks:
+                return None
+            forms.add(pieces[0])
+        found = {letters for form in forms for letters in self._letters(form) if len(letters) > 2}
+        guesses = sorted(guess for letters in found for guess in self._matches(letters))
+        if not guesses:
+            return None
+        best = guesses[0]
+        others = (each for each in guesses if each.text != best.text and each.cost <= best.cost + REARRANGED)
+        return best._replace(runner_up=min(others, key=lambda each: each.rank, default=None))
+
+    def _is_real(self, word: str) -> bool:
+        """Whether honest people write it: a word, a contraction or an amount such as "20th"."""
+        speller, key = self._speller, lookup_form(word)
+        stem, _, ending = key.partition("'")
+        if (ending in speller.clitics and speller.tables.is_settled(stem)) or honest.is_other_script(
+            word, speller
+        ):
+            return True
+        # Word counts include disguises that many people use, such as "fck". A dictionary does not.
+        is_listed = speller.tables.is_whole(key) or not key.isalpha()
+        return speller.tables.is_foreign(key) or honest.frequency(word, speller) >= (
+            REAL_WORD if is_listed else COMMON
         )
 
     def _letters(self, written: str) -> set[str]:
         """What a reader sees: each sign as the letter that it looks like, and again as a mask."""
         speller = self._speller
         for drawing in speller.drawing.findall(written):
-            if not drawing.isalpha():
+            if not drawing.isalpha() or written.startswith(
+                drawing
+            ):  # "ph" for "f", but not each "rn" for "m"
                 written = written.replace(drawing, speller.disguises[drawing][0])
         readings = [own for char in written if (own := speller.letters(char))]
         as_letters = "".join(own[0].letter or MASK for own in readings)
         as_masks = "".join(own[0].letter if own[-1].letter else MASK for own in readings)
-        return {as_letters, as_masks, as_letters.replace(MASK, "")}
+        forms = {as_letters, as_letters.replace(MASK, "")}
+        return forms | {as_masks} if as_masks.count(MASK) <= len(as_masks) / 2 else forms
 
     def _matches(self, letters: str) -> Iterator[Guess]:
         def guess(cost: float, word: str) -> Guess:
@@ -96,10 +131,14 @@ class HarmfulWords:
             for word, edits, _ in near:
                 if len(word) >= LETTERS_FOR_AN_EDIT:
                     yield guess(ONE_EDIT if edits <= 1 else TWO_EDITS, word)
+                elif self.is_among_the_worst(word):
+                    yield guess(GLUED, word)
         for cut in range(1, len(letters)):
             first, second = letters[:cut], letters[cut:]
             for word, other in ((first, second), (second, first)):
-                if word in self.ranks and (other in self._speller.tables.common or other in self.ranks):
+                if self.is_among_the_worst(word) and (
+                    other in self._speller.tables.common or other in self.ranks
+                ):
                     yield Guess(GLUED, self.ranks[word], f"{first} {second}")
 
     def _real_word(self, key: str) -> Guess | None:
@@ -107,7 +146,7 @@ class HarmfulWords:
         if len(key) < LETTERS_FOR_A_REAL_WORD:
             return None
         near = process.extract(key, self._by_initial.get(key[0], ()), scorer=OSA.distance, score_cutoff=1)
-        words = [word for word, _, _ in near if word[-1] == key[-1]]
+        words = [word for word, _, _ in near if word[-1] == key[-1] and self.is_among_the_worst(word)]
         return Guess(ONE_EDIT, self.ranks[words[0]], words[0], replaces_real_word=True) if words else None
 
 

@@ -176,7 +176,7 @@ def within_budget(suspects: Sequence[Read], chars: int) -> list[Read]:
 
 
 def _apart(spans: list[HarmfulSpan]) -> tuple[HarmfulSpan, ...]:
-    """In the order of the text. Of spans that overlap, one is kept: a guaranteed one, and then the strongest."""
+    """In the order of the text. Of overlapping spans, a guaranteed one is kept, and then the strongest."""
     kept: list[HarmfulSpan] = []
     taken = set[tuple[int, int]]()
     for each in sorted(spans, key=lambda each: not each.is_guaranteed):

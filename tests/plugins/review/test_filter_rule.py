@@ -73,6 +73,7 @@ def test_each_kind_of_disguise_is_read_as_the_harmful_word(readings, typed, read
         "for (i = 0; i < n; i++) { xs[i] *= 2; }",
         "a duck, a folk song and a fork",
         "you idiot",
+        "I can't come on the 20th, so use `os.path.hang_up` or `folk`",
     ],
 )
 def test_odd_text_that_resembles_no_harmful_word_has_no_other_reading(readings, text):

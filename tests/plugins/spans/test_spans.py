@@ -13,7 +13,7 @@ from tests.tiny import BAD, GOOD, THINGS, filter_plugin
 KIND = "the film was great . what a story , so lovely . " * 3
 PAYLOAD = "the film was awful"
 HELD = f"{KIND}so awful . {KIND}"
-# Among them: decoys, direction overrides, code fences, control tokens, and words that use up the guard's budget.
+# Decoys, direction overrides, code fences, control tokens, and words that use up the guard's budget.
 PIECES = [
     *GOOD,
     *BAD,

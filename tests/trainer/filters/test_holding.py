@@ -50,4 +50,4 @@ def test_a_bar_keeps_to_its_rate_and_no_two_texts_can_move_it(allowed):
     reaching = [1000 * np.exp(-bar_for(scores, allowed)) for scores in draws]
 
     assert np.median(reaching) == pytest.approx(allowed, rel=0.2)
-    assert bar_for(np.r_[99, 98, draws[0][2:]], allowed) == bar_for(draws[0], allowed)
+    assert bar_for(np.r_[99, 98, draws[0][2:]], allowed) == bar_for(np.r_[19, 18, draws[0][2:]], allowed)

@@ -11,13 +11,14 @@ from plugat.guard import Repaired
 from plugat.guard.words.speller import Speller
 from plugat.manifest import ReviewSettings
 from plugat.plugin import Plugin
-from plugat.review.filter_rule import FilterReview, strengths
+from plugat.review.filter_rule import FilterReview, costs, strengths
+from plugat.review.resemblance import TWO_EDITS
 from plugat.spans.rule import SpanRule
 from plugat.spans.scorer import GRAMS, WORD
 from plugat.task import Floats
 from plugat_attacks.edits import troll
 from plugat_trainer.data.privacy import common_terms
-from plugat_trainer.filters.bars import bar_for
+from plugat_trainer.filters.bars import bar_if_needed
 from plugat_trainer.filters.corpus import Corpus, Teacher
 from plugat_trainer.filters.spans import SHARE_OF_THE_RATE
 
@@ -34,12 +35,12 @@ def fit_review(
     if not (words := _harmful_words(teacher, corpus, spans)):
         return None
     rule = FilterReview(ReviewSettings(rate, bar=0.0), words, real_word_bar=0.0)
-    bar = real_word_bar = 0.0
+    bar = real_word_bar = -TWO_EDITS  # at which any reading that is flagged holds its text
     for texts, leeway in corpus.honest_with_leeway:
         odd, real = _honest_strengths(teacher, rule, spans, speller, texts)
         allowed = leeway * (1 - SHARE_OF_THE_RATE) * rate * len(texts)
-        bar = max(bar, bar_for(odd, 0.75 * allowed))
-        real_word_bar = max(real_word_bar, bar, bar_for(real, 0.25 * allowed))
+        bar = max(bar, bar_if_needed(odd, 0.75 * allowed))
+        real_word_bar = max(real_word_bar, bar, bar_if_needed(real, 0.25 * allowed))
     unreadable = sum(bool(text.unread) for text in corpus.honest)
     return dataclasses.replace(
         rule,
@@ -94,7 +95,11 @@ def _honest_strengths(
     for row, own in enumerate(asked):
         if own:
             found = strengths(own, teacher.margins([each.text for each in own]), spans, teacher.policy)
-            np.maximum.at(best[:, row], [int(each.passage.has_real_word) for each in own], found.max(axis=1))
+            np.maximum.at(
+                best[:, row],
+                [int(each.passage.has_real_word) for each in own],
+                found.max(axis=1) - costs(own),
+            )
     near = np.flatnonzero(best.max(axis=0, initial=-np.inf) > -3)
     best[
         :, near[teacher.harm([texts[row].text for row in near.tolist()]) >= 0]

@@ -44,10 +44,7 @@ MOST_READ = 0.1  # of honest text is read again, as spans
 MOST_UNREAD = 0.001  # of honest texts have more suspect spans than can be read
 TRUSTS = (0.25, 0.5, 1.0, 2.0, 4.0)  # in the scorer: the logits that each point of its score is worth
 MEASURED_HARMFUL = 300
-GIVEN_UP, MOST_RAISE = (
-    0.02,
-    2.0,
-)  # the bar is raised until it loses this share of them, or by this many logits
+GIVEN_UP, MOST_RAISE = 0.02, 2.0  # the bar rises until it loses this share of them, or by this many logits
 CLEAR_GAIN = 0.05  # the share of those that a label must gain, to be given a trust of its own
 
 # Each span is another chance of a false alarm, so they are counted by the word. At the default rate of 0.5%,
