@@ -1,5 +1,5 @@
 # `docker compose up` needs no editing. Choose the model and the keys with variables, or in a .env file:
-# see docs/deployment.md.
+# see docs/operating.md.
 name: plugat
 
 x-plugat: &plugat

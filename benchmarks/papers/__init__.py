@@ -1,1 +1,1 @@
-"""The experiments of the PlugAT and FAT papers. See docs/papers.md."""
+"""The experiments of the PlugAT and FAT papers. See benchmarks/papers.md."""

@@ -1,1 +1,1 @@
-"""plugat beside its peers. docs/speed.md has the method."""
+"""plugat beside its peers. benchmarks/speed.md has the method."""

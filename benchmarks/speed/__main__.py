@@ -35,7 +35,7 @@ def main() -> int:
     add("--peers", type=Path, help="the environment of requirements-peers.txt")
     add("--infinity", type=Path, help="the environment of requirements-infinity.txt")
     add("--only", nargs="+", choices=ROWS, default=ROWS, metavar="ROW", help=", ".join(ROWS))
-    add("--page", type=Path, help="docs/speed.md, to put the table and the plot there")
+    add("--page", type=Path, help="benchmarks/speed.md, to put the table and the plot there")
     add("--model", default=MODEL)
     add("--threads", type=int, default=available_cpus())
     add("--rounds", type=int, default=5)

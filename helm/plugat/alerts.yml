@@ -1,4 +1,4 @@
-# Prometheus rules that show an evasion wave begin. docs/moderation.md explains them.
+# Prometheus rules that show an evasion wave begin. docs/operating.md explains them.
 # Load this file with `rule_files`, or set the chart's `alerts.enabled` for the Prometheus Operator.
 groups:
   - name: plugat

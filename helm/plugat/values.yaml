@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these.
+# docs/operating.md explains these.
 
 image:
   repository: "" # required: build docker/Dockerfile, and push it to your registry

@@ -1,165 +1,154 @@
-"""The examples in the README and the docs run, on a tiny model and with tiny budgets."""
+"""The promise to programs: the pages' examples run on a tiny filter, and print what the pages show."""
 
+import csv
 import json
 import re
-import shlex
-import subprocess
-import sys
-from contextlib import ExitStack
+import shutil
 from pathlib import Path
 
 import pytest
+import transformers
 
-from plugat import Plugin
-from plugat_cli.main import cli, main
-from tests.service.harness import KEY, hosted, program
-from tests.tiny import build_model, random_plugin, review_rows
+from plugat.prediction import Prediction
+from tests.docs.pages import ROOT, blocks, each_page, prose, steps
+from tests.docs.terminal import Terminal
+from tests.docs.tiny_filter import LABELS, build_filter, rows
+from tests.tiny import review_rows
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MODELS = re.compile(
-    r"\$MODEL|\bMODEL\b|(?<=--model )M\b|(?:distilbert|google-bert|sentence-transformers)/[\w-]+"
-)
-# Of an option that is given twice, the last counts.
-BUDGETS = {
-    "train": "--epochs 0.2 --learning-rate 1e-4 --max-clean-drop 100",
-    "refit": "--epochs 0.2 --review-rate 0",
-    "evaluate": "--samples 4 --clean-samples 10 --query-budget 100 --similarity off",
-}
-PLUGIN_BUDGET = "--min-fixed 0 --attack-samples 0"  # which training all weights refuses
-# Their commands need data, verdicts, Docker, Redis, S3 or TextAttack, so only their options are checked.
-ONLY_PARSED = {
-    "benchmarks.md",
-    "kubernetes.md",
-    "moderation.md",
-    "probing.md",
-    "store.md",
-    "deployment.md",
-    "papers.md",
-    "speed.md",
-    "textattack.md",
-}
+# Several pages start with this, and the others use its plugin. It is run once.
+FIRST_COMMAND = "plugat train --model unitary/toxic-bert --out toxicity.safetensors"
+# A page shows the real model's scores. These fields must be the same for the tiny one.
+EXACT_FIELDS = "plugin_id|label|text|repairs|format|failed"
 
 
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-    return [(language, code) for language, code in found if language in languages]
+@pytest.fixture(scope="module")
+def models(tmp_path_factory, model_dir):
+    folder = tmp_path_factory.mktemp("hub")
+    toxic = build_filter(folder / "toxic")
+    retrained = shutil.copytree(toxic, folder / "retrained")
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(toxic)
+    network.classifier.weight.data *= 1.1
+    network.save_pretrained(retrained)
+    encoder = shutil.copytree(model_dir, folder / "encoder")
+    transformers.AutoModel.from_pretrained(model_dir).save_pretrained(encoder)
+    return {
+        "unitary/toxic-bert": toxic,
+        "retrained-model": retrained,
+        "sentence-transformers/all-MiniLM-L6-v2": encoder,
+    }
 
 
-def commands(page):
-    """Each `plugat` or `curl` command, and the output that the page shows for it."""
-    for language, code in blocks(page, "sh", "console"):
-        code = code.replace("\\\n", " ")
-        steps = re.split(r"^\$ ", code, flags=re.MULTILINE) if language == "console" else code.splitlines()
-        for step in steps:
-            line, _, shown = step.partition("\n")
-            if line.startswith(("plugat ", "curl ")):
-                yield line.removesuffix("&"), shown
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory, models):
+    """The plugin that FIRST_COMMAND writes, and what it prints."""
+    folder = tmp_path_factory.mktemp("first")
+    with Terminal(folder, models) as terminal:
+        return folder / "toxicity.safetensors", terminal.run(FIRST_COMMAND)
 
 
-def pages(has):
-    return pytest.mark.parametrize("page", [page for page in PAGES if has(page)], ids=lambda page: page.name)
+@pytest.fixture
+def terminal(tmp_path, models, first_run):
+    """In a folder with the files that the pages say a reader has."""
+    shutil.copy(first_run[0], tmp_path)
+    tables = {"export": list(rows(200, 0)), "held-out": list(rows(200, 1)), "labelled": review_rows(200)}
+    for name, table in tables.items():
+        with (tmp_path / f"{name}.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(table[0]))
+            writer.writeheader()
+            writer.writerows(table)
+    with Terminal(tmp_path, models) as opened:
+        yield opened
 
 
-def lay_out(folder, model, page, labels=("NEGATIVE", "POSITIVE")):
-    """The files that the page's examples name. Only a rate needs many rows."""
-    sets_a_rate = any(re.search("target.fpr|review.rate", line) for line, _ in commands(page))
-    rows = [
-        {"text": f"{row['text']} {i % 7}", "label": labels[row["label"] == "POSITIVE"]}
-        for i, row in enumerate(review_rows(1500 if sets_a_rate else 200))
+def differences(shown, printed):
+    """What a page shows that the command did not print. "…" stands for anything that the page leaves out."""
+    if shown.startswith("{"):
+        fields = rf'"(?:{EXACT_FIELDS})":(?:"[^"…]*"|\[[^]…]*]|\w+)'
+        shown, printed = (re.sub(r"\s", "", text) for text in (shown, printed))
+        return [
+            each for each in re.findall(r'"\w+":', shown) + re.findall(fields, shown) if each not in printed
+        ]
+    # Of a table or a sentence, the first two words of each line that is not indented.
+    starts = [re.findall("[A-Za-z]+", line)[:2] for line in printed.splitlines()]
+    lines = [line for line in shown.splitlines() if line[:1].isalpha()]
+    return [line for line in lines if re.findall("[A-Za-z]+", line)[:2] not in starts]
+
+
+def test_a_page_that_shows_the_wrong_output_is_noticed():
+    printed = '{"plugin_id": "a@1", "label": "toxic", "score": 0.9}'
+
+    assert not differences('{"plugin_id":"a@1", … "score":0.8}', printed)
+    assert differences('{"plugin_id":"a@1","label":"ham","scores":…}', printed) == [
+        '"scores":',
+        '"label":"ham"',
     ]
-    for name in ("train", "test", "held-out", "reviews"):
-        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-        (folder / f"{name}.csv").write_text(
-            "text,label\n" + "".join(f'"{r["text"]}",{r["label"]}\n' for r in rows)
-        )
-    for name, count in ("wave", 15), ("must-pass", 1):
-        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows[:count]))
-    for name in ("reviews", "v2"):
-        random_plugin(model).save(folder / f"{name}.safetensors")
+    assert differences("Wrote a (2 MB).\n  any\n…\nRead 5 rows", "Wrote a (1 MB).") == ["Read 5 rows"]
 
 
-@pages(lambda page: blocks(page, "python"))
-def test_python(page, model, model_dir, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    lay_out(tmp_path, model, page)
+def run_page(page, terminal, first_run):
+    """Each command's output, by the command."""
+    printed = {}
+    for command, shown in steps(page):
+        printed[command] = first_run[1] if command == FIRST_COMMAND else terminal.run(command)
+        assert not differences(shown, printed[command]), f"{command}\n{printed[command]}"
+    return printed
 
+
+@each_page(lambda page: any(steps(page)) and page.name != "tutorial.md")
+def test_commands(page, terminal, first_run):
+    printed = run_page(page, terminal, first_run)
+
+    for command in printed:
+        assert all(Path(name).exists() for name in re.findall(r"--out (\S+)", command)), command
+        if command.startswith("plugat evaluate"):
+            listed = re.findall(r"^\| `(\w+\.(?:html|jsonl?))` \|", prose(page), re.MULTILINE)
+            assert sorted(listed) == sorted(file.name for file in Path("report").iterdir())
+
+
+def test_the_tutorial_does_what_it_says(terminal, first_run):
+    printed = run_page(ROOT / "docs/tutorial.md", terminal, first_run)
+
+    def output_of(start):
+        return [text for command, text in printed.items() if command.startswith(start)]
+
+    def are_stopped(lines):
+        return [bool(answer["labels"] or answer["review"]) for answer in map(json.loads, lines.splitlines())]
+
+    alone, defended = map(are_stopped, output_of("plugat predict"))
+    assert (alone[:2], defended) == ([True, False], [True, True, True])
+    first, second = output_of("plugat train")
+    assert ", ".join(LABELS) in first
+    assert "'s' as 'z'" in second or "'s' is written as 'z'" in second
+    [perspective] = output_of("curl localhost:8000/v1alpha1")
+    assert json.loads(perspective)["attributeScores"]["TOXICITY"]["summaryScore"]["value"] > 0.5
+    after_the_rollback = json.loads(terminal.run("plugat plugins show toxicity"))["rollout"]
+    assert (after_the_rollback["live"], after_the_rollback["canary"]["version"]) == (1, 2)
+
+
+@each_page(lambda page: blocks(page, "python"))
+def test_python(page, terminal):
+    names = {}
     for _, code in blocks(page, "python"):
-        exec(MODELS.sub(str(model_dir), code).replace("samples=50", "samples=2"), {})
+        exec(terminal.with_tiny_models(code), names)
 
 
-@pages(lambda page: any(commands(page)))
-def test_every_option_exists(page):
-    for line, _ in commands(page):
-        program_name, *words = shlex.split(line, comments=True)
-        command = cli
-        while program_name == "plugat" and hasattr(command, "commands"):
-            command = command.commands[words.pop(0)]
-        if program_name == "plugat":
-            known = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
-            assert {word for word in words if word.startswith("--")} <= {*known, "--help"}, line
+def test_the_reference_has_every_field_of_a_prediction(terminal):
+    table = prose(ROOT / "docs/reference.md").split("## A prediction")[1].split("\n## ")[0]
+    listed = {
+        name for cell in re.findall(r"^\| (.*?) \|", table, re.M) for name in re.findall(r"`(\w+)`", cell)
+    }
+
+    printed = json.loads(terminal.run("plugat predict --model unitary/toxic-bert hello"))
+
+    assert listed == set(Prediction.__dataclass_fields__) <= set(printed)
 
 
-@pages(lambda page: any(commands(page)) and page.name not in ONLY_PARSED)
-def test_commands(page, model, model_dir, tmp_path, monkeypatch, capsys, brief_review):
-    monkeypatch.chdir(tmp_path)
-    labels = ("spam", "ham") if page.name == "guide.md" else model.labels
-    lay_out(tmp_path, model, page, labels)
-    if labels != model.labels:
-        model_dir = build_model(tmp_path / "base", labels=labels, fit=True)
-
-    with ExitStack() as stack:
-
-        def serve(model_folder, **settings):
-            api = stack.enter_context(hosted(model_folder, **settings))
-            monkeypatch.setenv("PLUGAT_URL", api.url)
-            monkeypatch.setenv("PLUGAT_ADMIN_KEY", KEY)
-            return api
-
-        names = {}
-        if page.name == "http.md":  # which describes a service that has been in use
-            api = serve(model_dir)
-            for seed in range(5):
-                api.upload("reviews", random_plugin(model, seed=seed, guard=False))
-            names["$DATASET"] = api.dataset((tmp_path / "reviews.csv").read_bytes())
-            names["$JOB"] = api.submit("/evaluate", dataset_id=names["$DATASET"], attacks=["none"])
-            api.finished(names["$JOB"])
-
-        for line, shown in commands(page):
-            line = re.sub(r'(minutes=|"minutes": )\d+', r"\g<1>0.002", line)  # of a job
-            for name, value in names.items():
-                line = line.replace(name, value)
-            words = shlex.split(
-                MODELS.sub(str(model_dir), line).replace("$PLUGAT_ADMIN_KEY", KEY), comments=True
-            )
-            if words[0] == "curl":
-                arguments = [word.replace("localhost:8000", api.url) for word in words[1:]]
-                curl = [program("curl"), "--silent", "--fail-with-body", "--noproxy", "*", *arguments]
-                done = subprocess.run(curl, capture_output=True, text=True)
-                assert done.returncode == 0, (line, done.stdout)
-            elif words[1] == "serve":
-                options = dict(zip(words[2::2], words[3::2], strict=True))
-                api = serve(options["--model"])
-                if plugin := options.get("--plugin"):
-                    api.upload(Path(plugin).stem, Plugin.load(plugin))
-            elif words[1] != "demo":
-                if words[1] == "train" and "--weights" not in words:
-                    words += PLUGIN_BUDGET.split()
-                monkeypatch.setattr(sys, "argv", words + BUDGETS.get(words[1], "").split())
-                capsys.readouterr()
-                with pytest.raises(SystemExit) as stopped:
-                    main()
-                printed = capsys.readouterr()
-                assert not stopped.value.code, (line, printed.err)
-                if words[1] == "guard" and shown:
-                    assert printed.out == shown
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_leads_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        file = page.parent / target if target else page
-        assert file.exists(), target
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+@pytest.mark.parametrize(
+    ("code", "command"),
+    [
+        (1, "plugat evaluate --model unitary/toxic-bert --data held-out.csv --out report --fail-under 100"),
+        (2, "plugat inspect export.csv"),
+    ],
+)
+def test_exit_codes(terminal, code, command):
+    terminal.run(command, exit_code=code)

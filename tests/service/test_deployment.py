@@ -67,7 +67,7 @@ def test_compose_passes_on_every_option_of_policy_and_retention():
 
 
 def test_the_documented_acl_is_enough_for_jobs_and_probing(cluster, model_dir, plugins):
-    [rule] = re.findall(r"`(ACL SETUSER .*?)`", (ROOT / "docs/deployment.md").read_text())
+    [rule] = re.findall(r"`(ACL SETUSER .*?)`", (ROOT / "docs/operating.md").read_text())
     client = cluster.redis().client
     client.execute_command(*rule.split())
     cluster.redis_url = cluster.redis_url.replace(":hunter2@", "plugat:PASSWORD@")

@@ -1,1 +1,1 @@
-"""The HTTP routes. docs/http.md describes them."""
+"""The HTTP routes. docs/serving.md describes them."""

@@ -1,4 +1,4 @@
-"""The store: JSON records and files under keys, in a folder or in S3. docs/store.md has the layout.
+"""The store: JSON records and files under keys, in a folder or in S3. docs/reference.md has the layout.
 
 A thing of several keys, such as a job, has one record that describes it. That record is written last and
 deleted first, so readers see all of the thing or none of it.

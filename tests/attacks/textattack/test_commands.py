@@ -89,7 +89,7 @@ def test_it_runs_as_a_job(model_dir):
 
 @needs_textattack
 def test_the_wrapper_as_documented(model, model_dir, tmp_path):
-    [example] = re.findall(r"```py\n(.*?)```", (ROOT / "docs/textattack.md").read_text(), flags=re.DOTALL)
+    [example] = re.findall(r"```py\n(.*?)```", (ROOT / "docs/evaluating.md").read_text(), flags=re.DOTALL)
     text = "the film was wonderful"
     # A threshold above this text's score: the served answer is then not the label that scores highest.
     cut = (1 + model.predict([text])[0].scores["POSITIVE"]) / 2
