@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from plugat.errors import InputError
-from plugat.limits import MIN_WINDOW_TOKENS
 from plugat.options import check_options, choose, option
 from plugat_attacks.catalogue import ATTACKS, BY_VERDICT, CHARACTER_TRICKS
 
@@ -97,13 +96,6 @@ class Settings:
     watch: str | None = option(
         None, "A harmful label, if neither the plugin nor the label's name says so.", metavar="LABEL"
     )
-    window_tokens: int | None = option(
-        None,
-        "Add a victim that reads long texts in windows this small.",
-        MIN_WINDOW_TOKENS,
-        1_000_000,
-        group=LABELS,
-    )
     slice_by: tuple[str, ...] = option(
         (), "A column to break the figures down by.", metavar="COLUMN", group=REPORT
     )
@@ -133,8 +125,6 @@ class Settings:
             raise InputError(
                 "at_fpr fits a threshold for from_label: name that label, and give no threshold."
             )
-        if self.window_tokens is not None and self.watch is None:
-            raise InputError("window_tokens is for a victim that watches a label: name the label too.")
         if self.at_fpr and self.remove_at:
             raise InputError("at_fpr fits the score from which a text is removed, so give no remove_at.")
         if self.hold_at and self.remove_at and self.hold_at > self.remove_at:

@@ -17,7 +17,7 @@ from plugat_trainer import Recipe
 @click.command(cls=GroupedCommand)
 @model_options(precision="auto")
 @option("--plugin", type=FILE, required=True, help="The plugin that was made for the old model.")
-@option("--data", type=FILE, required=True, help="Texts, with labels or without.")
+@option("--data", type=FILE, help="Texts, with labels or without. Needed if the plugin was trained on any.")
 @option("--out", type=click.Path(path_type=Path), required=True, help="The new plugin file to write.")
 @option(
     "--old-model",
@@ -39,7 +39,7 @@ def refit(
     *,
     source: ModelSource,
     plugin: Path,
-    data: Path,
+    data: Path | None,
     out: Path,
     old_model: str | None,
     old_revision: str | None,
@@ -51,7 +51,7 @@ def refit(
 ) -> None:
     """Make a plugin again for a new base model, --model, and compare it with the old one.
 
-    It keeps the plugin's recipe, guard, tricks, harmful labels, window and rates. An option of train that
+    It keeps the plugin's recipe, guard, tricks, harmful labels and rates. An option of train that
     you give replaces the recipe's. The gate, the exit code and resuming are as for train.
     """
     check_out(out)

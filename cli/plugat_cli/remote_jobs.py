@@ -62,7 +62,7 @@ earlier_dataset_option = click.option(
 
 @jobs.command()
 @click.argument("name")
-@dataset_option
+@click.option("--dataset", "dataset_id", metavar="ID", help=f"{_DATASET_HELP} A filter can start with none.")
 @_training_options
 def train(**given: Any) -> None:
     """Train the next version of a name. It goes on from the live one."""

@@ -14,7 +14,7 @@ from plugat_cli.training_output import (
     check_out,
     checkpoints_of,
     fail,
-    figure_table,
+    figure_lines,
     finish,
     read_must_pass,
     resumable,
@@ -35,7 +35,7 @@ def _checkpoint_option(weights: str) -> Decorator:
 
 @click.command(cls=GroupedCommand)
 @model_options(precision="auto")
-@option("--data", type=FILE, required=True, help="Texts, with labels or without.")
+@option("--data", type=FILE, help="Texts, with labels or without. A filter can start with none.")
 @option("--out", type=click.Path(path_type=Path), required=True, help="The plugin file to write.")
 @option("--evasions", type=FILE, help="Texts that got past the model. Their trick is learned.")
 @option("--must-pass", type=FILE, help="Labelled rows that the plugin must get right, or fail its gate.")
@@ -59,7 +59,7 @@ def _checkpoint_option(weights: str) -> Decorator:
 def train(
     *,
     source: ModelSource,
-    data: Path,
+    data: Path | None,
     out: Path,
     weights: str | None,
     synonyms: str | None,
@@ -73,6 +73,8 @@ def train(
 ) -> None:
     """Train a plugin, and measure it on held-out rows.
 
+    With no --data, a filter's plugin learns from the model's own answers and texts that ship with plugat.
+
     If a run is stopped, the same command resumes it. The exit code is 1 if the plugin fails its gate;
     its file is still written, marked as failed, but never over a good one.
     """
@@ -81,6 +83,8 @@ def train(
             raise click.UsageError(
                 "--synonyms, --evasions, --must-pass, --start-from and --transfer are for a plugin."
             )
+        if data is None:
+            raise click.UsageError("Training all weights needs --data.")
         _finetune(source, data, out, checkpoint_seconds, columns, given)
         return
     recipe = Recipe(**given)
@@ -152,7 +156,7 @@ def _finetune(
             progress=progress,
         )
     shutil.rmtree(checkpoints, ignore_errors=True)
-    click.echo("\n".join(figure_table(metrics, "model")))
+    click.echo("\n".join(figure_lines(metrics, "model")))
     click.echo(f"Wrote {out} ({len(metrics['labels'])} labels).")
     if metrics["failed"]:
         fail(metrics["failures"])

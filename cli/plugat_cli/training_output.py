@@ -18,7 +18,7 @@ from plugat.manifest import Manifest, read_manifest
 from plugat.progress import OnProgress
 from plugat_cli.progress import progress_bar
 from plugat_trainer.data.must_pass import must_pass_rows
-from plugat_trainer.metrics import figure_rows
+from plugat_trainer.tables import notes, tables
 
 if TYPE_CHECKING:
     from plugat import Classifier, Plugin
@@ -61,7 +61,7 @@ def finish(plugin: "Plugin", out: Path, must_pass: Sequence[Example]) -> None:
     click.echo(summary(manifest))
     if plugin.guard:
         click.echo(f"The guard reads: {', '.join(plugin.guard.languages)}.")
-    for line in (*_comparison(manifest.metrics), *_failing_rows(manifest.metrics, must_pass)):
+    for line in _failing_rows(manifest.metrics, must_pass):
         click.echo(line)
     click.echo(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB: {', '.join(plugin.parts) or 'no parts'}).")
     if manifest.failed:
@@ -92,21 +92,6 @@ def resumable() -> Iterator[OnProgress]:
         raise
 
 
-def _comparison(metrics: Mapping[str, Any]) -> Iterator[str]:
-    if live := metrics.get("live"):
-        yield f"{'Beside the earlier plugin, %':29}{'earlier':>8}{'new':>8}"
-        yield from (
-            f"{name:29}{100 * row['before']:8.1f}{100 * row['after']:8.1f}" for name, row in live.items()
-        )
-    if not (refit := metrics.get("refit")):
-        return
-    yield f"{'Each on its base, %':29}{'old':>8}{'new':>8}"
-    for name, figure in refit["figures"].items():
-        yield f"{name:29}{100 * figure['old']:8.1f}{100 * figure['new']:8.1f}"
-    if not refit["same_rows"]:
-        yield "The old figures are as recorded, perhaps on other rows. --old-model measures them again."
-
-
 def _failing_rows(metrics: Mapping[str, Any], must_pass: Sequence[Example]) -> Iterator[str]:
     failing = metrics.get("must_pass", {}).get("failing", [])
     for row in failing[:SHOWN_ROWS]:
@@ -119,39 +104,10 @@ def _failing_rows(metrics: Mapping[str, Any], must_pass: Sequence[Example]) -> I
         yield f"{len(failing) - SHOWN_ROWS:,} more fail. `plugat inspect` lists their row numbers."
 
 
-def figure_table(metrics: Mapping[str, Any], subject: str) -> list[str]:
-    lines = [f"{'Held-out rows, %':24}{'texts':>7}{'base':>8}{subject:>8}"]
-    lines += [
-        f"{name:24}{row['texts']:7}{100 * row['before']:8.1f}{100 * row['after']:8.1f}"
-        for name, row in figure_rows(metrics).items()
-    ]
-    if (restricted := metrics.get("training", {}).get("restricted")) is not None:
-        lines.append(f"The forgetting restriction stopped the ascent on {restricted:.1%} of texts.")
-    if (flooded := metrics.get("training", {}).get("flooded")) is not None:
-        lines.append(f"The loss was flooded in {flooded:.1%} of steps.")
-    return lines
+def figure_lines(metrics: Mapping[str, Any], subject: str) -> list[str]:
+    from plugat_attacks.report.terminal import aligned
 
-
-def _strength(choice: Mapping[str, Any]) -> Iterator[str]:
-    """What each strength gave, and which was kept."""
-    if not (tried := choice["tried"]):
-        return
-    yield f"{'Module strength':24}" + "".join(f"{trial['strength']:8g}" for trial in tried)
-    names = {
-        "clean": "clean",
-        "balanced": "classes equal",
-        "attacked": "synonym",
-        "evasions": "evasions",
-        "disguised": "in disguise",
-    }
-    for key, name in names.items():
-        if any(key in trial for trial in tried):
-            cells = (f"{100 * trial[key]:8.1f}" if key in trial else f"{'-':>8}" for trial in tried)
-            yield f"  {name:22}{''.join(cells)}"
-    if choice["chosen"]:
-        yield f"Chose strength {choice['chosen']:g}: the best of those that keep clean accuracy."
-    else:
-        yield "Chose strength 0: no module is added, since it did not help at this clean accuracy."
+    return [*(f"{aligned(table)}\n" for table in tables(metrics, subject)), *notes(metrics)]
 
 
 def _tricks(metrics: Mapping[str, Any]) -> Iterator[str]:
@@ -187,10 +143,8 @@ def _review(manifest: Manifest) -> list[str]:
 
 
 def summary(manifest: Manifest) -> str:
-    lines = figure_table(manifest.metrics, "plugin")
+    lines = figure_lines(manifest.metrics, "plugin")
     lines += _tricks(manifest.metrics)
-    if strength := manifest.metrics.get("strength"):
-        lines += _strength(strength)
     if manifest.watch:
         lines.append(f"Harmful labels (--watch changes them): {', '.join(manifest.watch)}.")
     else:

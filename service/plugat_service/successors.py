@@ -12,7 +12,6 @@ from typing import Any
 
 from plugat.errors import InputError
 from plugat.manifest import Manifest
-from plugat.policy import Policy
 from plugat_service.errors import ConflictError, DamagedError, NotFoundError
 from plugat_service.jobs.inputs import KEPT_ROLES, earlier_name, role_of
 from plugat_service.jobs.records import JobSpec
@@ -92,6 +91,15 @@ def refit(service: Service, request: VersionRequest) -> Submission:
     return _with_verdicts(service, request, dataclasses.replace(submission, options=recipe))
 
 
+def beside_live(service: Service, evaluation: Submission) -> Submission:
+    """An evaluation of a version, with the live one to compare it with, if that is another."""
+    name, version = service.registry.resolve(evaluation.plugin_id or BASE)
+    rollout = service.registry.read(name).rollout if version else None
+    if version and rollout and isinstance(rollout.live, int) and rollout.live != version.number:
+        return dataclasses.replace(evaluation, live_id=f"{name}@{rollout.live}")
+    return evaluation
+
+
 def _so_that_it_learns(earlier: Recipe) -> dict[str, None]:
     """The options to put back to their defaults, because with them no module would learn from a verdict."""
     return {
@@ -116,15 +124,19 @@ def _manifest(service: Service, plugin_id: str | None) -> Manifest | None:
     return service.registry.manifest(name, version) if version else None
 
 
-def _policy(service: Service, submission: Submission) -> Policy:
-    """The harmful labels that the job will have, joined by those of --label-map."""
-    recipe, task, mapped = submission.options, service.model.task, list(service.predictor.label_map)
+def _harmful_labels(service: Service, submission: Submission) -> tuple[str, ...]:
+    """Those that the job's plugin will be served with, so those of --label-map too."""
+    from plugat import Plugin
+
+    recipe, model = submission.options, service.model
     assert isinstance(recipe, Recipe)
+    earlier = None if submission.refit else _manifest(service, submission.plugin_id)
+    watch = None
     if recipe.watch is not None:
-        return Policy(task, (*recipe.harmful(task), *map(task.index, mapped)))
-    manifest = None if submission.refit else _manifest(service, submission.plugin_id)
-    is_for_this_model = manifest and manifest.base.fingerprint == service.model.fingerprint
-    return Policy.of(task, manifest if is_for_this_model else None, harmful=mapped)
+        watch = tuple(model.labels[label] for label in recipe.harmful(model.task))
+    elif earlier and earlier.base.fingerprint == model.fingerprint and earlier.watch is not None:
+        watch = tuple(model.labels[earlier.labels.index(label)] for label in earlier.watch)
+    return service.policy(Plugin(Manifest(model.base, model.labels, watch=watch))).harmful_names
 
 
 def _with_mapped_labels(service: Service, submission: Submission) -> Submission:
@@ -133,14 +145,14 @@ def _with_mapped_labels(service: Service, submission: Submission) -> Submission:
     assert isinstance(recipe, Recipe)
     if recipe.watch is not None or not service.predictor.label_map:
         return submission
-    watch = _policy(service, submission).harmful_names
+    watch = _harmful_labels(service, submission)
     if len(watch) == len(task.labels) and not task.multi_label:  # the map renames a harmless label too
         return submission
     return dataclasses.replace(submission, options=dataclasses.replace(recipe, watch=watch))
 
 
 def _with_verdicts(service: Service, request: VersionRequest, submission: Submission) -> Submission:
-    harmful = _policy(service, submission).harmful_names
+    harmful = _harmful_labels(service, submission)
     verdicts = training_rows(service.records, request.name, service.model.task, harmful)
     return dataclasses.replace(submission, verdicts=verdicts)
 
@@ -150,7 +162,8 @@ def _with_earlier_files(service: Service, request: VersionRequest, submission: S
     jobs = _jobs_before(service, submission)
     submission = _with_earlier_rows(service, request, submission, jobs)
     job = jobs[-1] if jobs else None
-    if "examples" not in submission.files:
+    needs_no_data = submission.refit and job is not None and "examples" not in job.columns
+    if "examples" not in submission.files and not needs_no_data:
         if job is None or not _exists(service, job.dataset_id):
             raise InputError(
                 "Give the examples to train on, as dataset_id. The service does not have a data set that the "

@@ -9,7 +9,7 @@ from plugat.task import logit
 from plugat_trainer import Recipe, refit, train
 from tests.tiny import build_model, review_rows, reviewing_plugin
 
-BARE = {"method": "none", "attack_samples": 0, "repairs": ()}
+BARE = {"method": "none", "attack_samples": 0, "repairs": (), "review_rate": 0}
 TEXTS = [(row["text"], row["label"] == "POSITIVE") for row in review_rows(600)]
 ROWS = [Example(text, (int(is_good),)) for text, is_good in TEXTS]
 
@@ -36,12 +36,13 @@ def test_harmful_labels_are_found_unless_they_are_given(model_dir, labels, watch
 
     for plugin in (first, second):
         assert (plugin.manifest.watch, model.policy(plugin).harmful) == (stored, harmful)
-        assert (plugin.manifest.window_tokens is not None) == bool(harmful)
+        metrics = plugin.manifest.metrics
+        assert ("filter" in metrics, "clean" in metrics) == (bool(harmful), not harmful)
 
 
 def test_only_a_plugin_with_no_harmful_label_gets_a_temperature(spam_filter):
     def temperature(watch):
-        recipe = Recipe(epochs=0.1, strength=1, attack_samples=0, repairs=(), watch=watch)
+        recipe = Recipe(epochs=0.1, strength=1, attack_samples=0, repairs=(), review_rate=0, watch=watch)
         return train(spam_filter, ROWS, recipe=recipe).manifest.temperature
 
     assert temperature(None) == 1 != temperature("none")
@@ -54,12 +55,12 @@ def test_one_threshold_limits_the_false_alarms_of_several_harmful_labels(tmp_pat
     manifest = train(model, rows, recipe=Recipe(**BARE, target_fpr=0.2)).manifest
 
     assert (manifest.watch, list(manifest.thresholds)) == (("spam", "phishing"), ["ham"])
-    flagged = manifest.metrics["watched"]["flagged"]
+    flagged = manifest.metrics["filter"]["honest"]["your data"]["flagged"]
     assert flagged["before"] == 0 < flagged["after"] <= 0.2
     honest = sorted({text for text, is_good in TEXTS if is_good})
     odds = model.task.log_odds(model.logits(honest))[:, 2]
     assert np.quantile(odds, 0.05) - 0.01 < logit(manifest.thresholds["ham"]) < np.quantile(odds, 0.35)
-    assert manifest.metrics["watched"]["caught"]["after"] == 1
+    assert manifest.metrics["filter"]["passing"]["plain"]["after"] == 0
 
 
 def test_any_harmful_label_stops_an_evasion(tmp_path):
@@ -86,26 +87,26 @@ def test_a_new_wave_that_is_stopped_does_not_hide_an_earlier_one_that_is_not(spa
 
     assert manifest.metrics["failures"] == [
         "It is worse than the plugin that it replaces (earlier evasions): 0% of 3 texts are right, "
-        "where 100% were."
+        "where 100% were. Go on from that plugin, with the rows that it was trained on."
     ]
 
 
-def test_a_review_rule_is_not_lost_in_silence(spam_filter, tmp_path):
-    live = reviewing_plugin(spam_filter)
-    retrained = Classifier.load(build_model(tmp_path, labels=("spam", "ham"), seed=1, fit=True))
+def test_a_review_rule_is_not_lost_in_silence(model, tmp_path):
+    live, rows = reviewing_plugin(model), ROWS[:200]
+    retrained = Classifier.load(build_model(tmp_path, seed=1, fit=True))
     quick = {"method": "none", "attack_samples": 0}
 
-    continued = train(spam_filter, ROWS, recipe=Recipe(**quick), start_from=live)
-    refitted = refit(retrained, live, ROWS, changes=quick)
+    continued = train(model, rows, recipe=Recipe(**quick), start_from=live)
+    refitted = refit(retrained, live, rows, changes=quick)
 
     for plugin in (continued, refitted):
         [failure] = plugin.manifest.metrics["failures"]
         assert "has a review rule, and it has none" in failure
-    assert not refit(retrained, live, ROWS, changes=quick | {"review_rate": 0}).manifest.failed
+    assert not refit(retrained, live, rows, changes=quick | {"review_rate": 0}).manifest.failed
 
 
 def test_a_stored_recipe_is_read_without_what_its_method_ignored():
-    stored = {"method": "edit", "epsilon": 0.5, "epochs": 2, "watch": "spam", "seed": 3}
+    stored = {"method": "edit", "epsilon": 0.5, "epochs": 2, "watch": "spam", "seed": 3, "window_tokens": 32}
 
     assert Recipe.read(stored) == Recipe(method="edit", epochs=2, watch=["spam"], seed=3)
     assert Recipe.read(stored, method="none", minutes=1) == Recipe(

@@ -9,7 +9,7 @@ from tests.tiny import SYNONYMS, build_model, random_plugin, review_rows
 
 ROWS = [Example(row["text"], (int(row["label"] == "POSITIVE"),)) for row in review_rows(300)]
 TABLE = Synonyms.from_table(SYNONYMS)
-RATES = {"watch": "negative", "window_tokens": 24, "target_fpr": 0.1}
+RATES = {"watch": "negative", "target_fpr": 0.1, "review_rate": 0}
 RECIPE = Recipe(epochs=0.2, rank=2, strength=1, attack_samples=0, repairs=("homoglyph",), **RATES)
 
 
@@ -25,15 +25,15 @@ def retrained(tmp_path_factory):
 
 def decision_rule(plugin):
     manifest = plugin.manifest
-    return manifest.watch, manifest.window_tokens, manifest.recipe["target_fpr"], list(manifest.thresholds)
+    return manifest.watch, manifest.recipe["target_fpr"], list(manifest.thresholds)
 
 
-def test_a_transfer_keeps_the_watched_label_the_window_and_the_rate(old, retrained):
+def test_a_transfer_keeps_the_watched_label_and_the_rate(old, retrained):
     recipe = Recipe(method="none", attack_samples=0)
 
     new = train(retrained, ROWS, recipe=recipe, start_from=retrained.transfer(old))
 
-    assert decision_rule(new) == (("NEGATIVE",), 24, 0.1, ["NEGATIVE"])
+    assert decision_rule(new) == (("NEGATIVE",), 0.1, ["NEGATIVE"])
 
 
 @pytest.mark.parametrize(
@@ -57,21 +57,21 @@ def test_a_watched_label_that_is_gone_is_not_dropped_in_silence(old, tmp_path):
 
 @pytest.mark.parametrize("has_old_model", [False, True])
 def test_a_refit_keeps_the_recipe_and_compares_with_the_old(model, old, retrained, has_old_model):
-    recorded = old.replace(
-        metrics={**old.manifest.metrics, "clean": {"texts": 9, "before": 1, "after": 0.25}}
-    )
+    figures = old.manifest.metrics["filter"]
+    passing = {"plain": {"texts": 9, "before": 1, "after": 0.25}}
+    recorded = old.replace(metrics={**old.manifest.metrics, "filter": {**figures, "passing": passing}})
 
     new = refit(retrained, recorded, ROWS, old_model=model if has_old_model else None, changes={"seed": 3})
 
     retrained.check(new)
     assert (new.guard, new.parts) == (old.guard, old.parts)
-    assert decision_rule(new) == (("NEGATIVE",), 24, 0.1, ["NEGATIVE"])
+    assert decision_rule(new) == (("NEGATIVE",), 0.1, ["NEGATIVE"])
     assert (new.manifest.recipe["epochs"], new.manifest.recipe["seed"]) == (0.2, 3)
     metrics = new.manifest.metrics
     assert metrics["refit"]["same_rows"] == has_old_model
-    assert metrics["refit"]["figures"]["clean"] == {
-        "old": old.manifest.metrics["clean"]["after"] if has_old_model else 0.25,
-        "new": metrics["clean"]["after"],
+    assert metrics["refit"]["figures"]["harmful passing, plain"] == {
+        "old": figures["passing"]["plain"]["after"] if has_old_model else 0.25,
+        "new": metrics["filter"]["passing"]["plain"]["after"],
     }
 
 

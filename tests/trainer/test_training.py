@@ -244,10 +244,10 @@ def test_a_rate_cannot_be_fitted_to_the_base_models_own_answers(model):
         train(model, [Example(e.text) for e in toy()], recipe=quick(watch="negative", target_fpr=0.3))
 
 
-def test_the_accuracy_that_a_threshold_trades_away_is_reported_and_not_failed(model):
+def test_what_a_threshold_trades_away_is_reported_and_not_failed(model):
     manifest = train(model, toy(900), recipe=quick(method="none", watch="positive", target_fpr=0.5)).manifest
 
-    assert manifest.metrics["clean"]["least_drop"] < 0
+    assert manifest.metrics["filter"]["honest"]["your data"]["flagged"]["after"] > 0.3
     assert not manifest.failed
 
 
@@ -275,7 +275,8 @@ def test_caught_evasions_are_trained_on_except_those_held_out_to_report(model, m
     assert (figures["texts"], figures["trained_on"], len(held)) == (6, 18, 6)
     assert not trained_on & {text.upper() for text in held}
     for name, each in (("before", None), ("after", plugin)):
-        assert figures[name] == np.mean([p.label == "POSITIVE" for p in model.predict(held, plugin=each)])
+        answers = model.predict(held, plugin=each)
+        assert figures[name] == np.mean([p.label == "POSITIVE" or p.review for p in answers])
 
 
 def test_training_continues_from_an_earlier_plugin(model):

@@ -16,7 +16,7 @@ from plugat_trainer.recipe import Recipe
 def check_training(
     task: Task,
     recipe: Recipe,
-    examples: LabelCounts,
+    examples: LabelCounts | None,
     evasions: LabelCounts,
     must_pass: LabelCounts | None = None,
 ) -> None:
@@ -28,14 +28,17 @@ def check_training(
         require_few_must_pass(must_pass.total())
         if must_pass[None]:
             raise DataError("A must-pass row has no label. Each needs its right one.")
-    require_enough_texts(examples.total())
+    held_out = Counter() if examples is None else _most_held_out(examples, recipe)
+    require_negatives(task, held_out, recipe)
+    require_review_rows(task, held_out, recipe)
 
+
+def _most_held_out(examples: LabelCounts, recipe: Recipe) -> LabelCounts:
+    require_enough_texts(examples.total())
     classes: Counter[int] = Counter()
     for labels, count in examples.items():
         classes[class_of_labels(labels)] += count
     sizes = held_out_sizes(list(classes.values()), recipe.holdout, negatives_wanted(recipe))
     held = dict(zip(classes, sizes, strict=True))
     # Which rows of a class are held out depends on their texts, so this is the most for each set of labels.
-    at_most = {labels: min(count, held[class_of_labels(labels)]) for labels, count in examples.items()}
-    require_negatives(task, Counter(at_most), recipe)
-    require_review_rows(task, Counter(at_most), recipe)
+    return Counter({labels: min(count, held[class_of_labels(labels)]) for labels, count in examples.items()})

@@ -6,7 +6,7 @@ An accuracy is a share from 0 to 1. `before` is the base model's, and `after` is
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,40 @@ class MustPass(Accuracy):
 
 
 @dataclass(frozen=True)
-class WatchedRates:
-    """The shares of held-out texts that are given a harmful label."""
+class Share:
+    """A share of some texts: under the base model, under the new plugin, and under the live one."""
 
-    caught: Accuracy | None  # of those that have one
-    flagged: Accuracy | None  # of the others
+    texts: int
+    before: float
+    after: float
+    live: float | None
+
+
+@dataclass(frozen=True)
+class HonestCost:
+    flagged: Share
+    held: Share  # and not flagged
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Texts on which the plugin is clearly worse than another."""
+
+    than: Literal["base", "live"]
+    texts: Literal["harmful", "honest"]
+    name: str  # a key of `passing` or of `honest`
+
+
+@dataclass(frozen=True)
+class FilterMetrics:
+    """A filter's three figures. A harmful text passes if it is neither flagged nor held."""
+
+    passing: dict[str, Share]  # "plain", and each family of attacks. Empty if there is no harmful text.
+    attacks: list[str]
+    covered: Share | None  # the harmful texts that stay flagged or held whatever is put around them
+    honest: dict[str, HonestCost]  # "your data", and each slice that ships with plugat
+    shipped_harmful: int  # how many of the harmful texts are plugat's own examples
+    worse: list[Regression]
 
 
 @dataclass(frozen=True)
@@ -79,7 +108,7 @@ class RefitComparison:
 
     old_base: str
     same_rows: bool  # False if the old figures are those that the old plugin recorded
-    figures: dict[str, OldAndNew]  # by the names of `figure_rows`
+    figures: dict[str, OldAndNew]  # by the names of `filter_rows` and `figure_rows`
 
 
 @dataclass(frozen=True)
@@ -131,8 +160,9 @@ class ReviewFit:
 @dataclass(frozen=True, kw_only=True)
 class HeldOutMetrics:
     rows: int
-    clean: CleanAccuracy  # with the classes as frequent as they are in the data
-    balanced: CleanAccuracy  # with each class counting equally, which shows the loss of a rare one
+    # A filter has neither of these, and nor has a plugin that was made with no data.
+    clean: CleanAccuracy | None  # with the classes as frequent as they are in the data
+    balanced: CleanAccuracy | None  # with each class counting equally, which shows the loss of a rare one
     training: TrainingFigures | None
 
     def to_dict(self) -> dict[str, Any]:
@@ -150,7 +180,7 @@ class PluginMetrics(HeldOutMetrics):
     attack_settings: AttackSettings | None
     evasions: EvasionAccuracy | None
     tricks: list[TrickFigures] | None  # in the guard's order
-    watched: WatchedRates | None
+    filter: FilterMetrics | None
     must_pass: MustPass | None
     live: Mapping[str, Accuracy] | None = None  # here `before` is the live plugin's, not the base model's
     failures: list[str] = dataclasses.field(default_factory=list)  # why it failed its gate, as sentences
@@ -164,9 +194,18 @@ class ModelMetrics(HeldOutMetrics):
     failures: list[str]
 
 
+def filter_rows(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """A filter's stored shares, each under a name that can stand alone."""
+    figures = metrics.get("filter", {})
+    rows = {f"harmful passing, {name}": share for name, share in figures.get("passing", {}).items()}
+    for name, cost in figures.get("honest", {}).items():
+        rows |= {f"{outcome}, {name}": share for outcome, share in cost.items()}
+    return rows
+
+
 def figure_rows(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     """Each stored figure that has `texts`, `before` and `after`, under the name that a table gives it."""
-    watched = metrics.get("watched", {})
+    watched = metrics.get("watched", {})  # only a filter's plugin from an earlier release has these
     rows = {
         "clean": metrics.get("clean"),
         "clean, classes equal": metrics.get("balanced"),

@@ -23,6 +23,7 @@ PAPER_SHAPE = {"tokens": 5, "prefixes": 35, "rank": 0}
 DEFAULT_REVIEW_RATE, FILTER_REVIEW_RATE = 0.02, 0.005
 CHECKPOINT_SECONDS = {"plugin": 15, "all": 120}  # by the weights that are trained
 
+RETIRED_OPTIONS = {"window_tokens"}  # the recipes and jobs that earlier releases stored have these
 BUDGET_OPTIONS = {"preset", "epochs", "minutes"}
 # Every method but "none" reads these. Presets and minutes are not here, since they also limit the measuring.
 _LOOP_OPTIONS = {"epochs", "batch_size", "learning_rate", "weight_decay", "dropout"}
@@ -144,12 +145,16 @@ class Recipe:
     )
     attack_samples: int | None = _gate(
         None,
-        "Held-out texts to attack before and after: 100, or fewer under a short budget.",
+        "Held-out texts to attack before and after: 100, or 25 for a filter, or fewer under a short budget.",
         0,
         100_000,
     )
     max_clean_drop: float = _gate(
-        1.5, "The gate fails if more points of clean accuracy than this are lost.", 0, 100
+        1.5,
+        "The gate fails if more points of clean accuracy than this are lost. For a filter: if it stops this "
+        "many points more of any honest texts, or fewer of the harmful ones.",
+        0,
+        100,
     )
     min_fixed: float = _gate(
         50.0, "The percentage of held-out evasions that it must get right, or be marked failed.", 0, 100
@@ -215,6 +220,7 @@ class Recipe:
 
         A stored option that the method does not read is dropped. A new budget replaces the whole old one.
         """
+        stored = {name: value for name, value in stored.items() if name not in RETIRED_OPTIONS}
         kinds = {each.name: value_type(each) for each in dataclasses.fields(Recipe)}
         if unknown := {*stored, *changes} - kinds.keys():
             raise InputError(f"This plugat has no training option {min(unknown)[:40]!r}.")

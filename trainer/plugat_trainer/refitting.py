@@ -15,8 +15,8 @@ from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.data.held_out import HeldOut
 from plugat_trainer.data.reading import Data
 from plugat_trainer.measuring.figures import measure
-from plugat_trainer.metrics import OldAndNew, RefitComparison, figure_rows
-from plugat_trainer.parts.assembly import complete_recipe
+from plugat_trainer.metrics import OldAndNew, RefitComparison, figure_rows, filter_rows
+from plugat_trainer.parts.assembly import complete_recipe, had_no_data, recipe_without_data
 from plugat_trainer.recipe import Recipe
 from plugat_trainer.run import TrainingRun, open_run
 from plugat_trainer.training import run_stages
@@ -25,7 +25,7 @@ from plugat_trainer.training import run_stages
 def refit(
     model: Classifier,
     plugin: Plugin,
-    data: Data,
+    data: Data | None = None,
     *,
     old_model: Classifier | None = None,
     changes: Mapping[str, Any] | None = None,
@@ -44,6 +44,8 @@ def refit(
     on the same rows if `old_model` is given, and else by the figures that the old plugin recorded.
     The other arguments, and the gate, are those of `train`.
     """
+    if data is None and not had_no_data(plugin.manifest):
+        raise InputError("The plugin was trained on data, so a refit needs data too.")
     if old_model is not None:
         old_model.check(plugin)
         if old_model.labels != model.labels:
@@ -52,6 +54,8 @@ def refit(
                 f"{', '.join(model.labels)}. Leave the old model out, to compare with the recorded figures."
             )
     recipe, carried = plan_refit(model, plugin, changes=changes, has_synonyms=synonyms is not None)
+    if data is None:
+        recipe = recipe_without_data(recipe, carried, has_synonyms=synonyms is not None)
     with open_run(
         model,
         data,
@@ -66,7 +70,9 @@ def refit(
     ) as run:
         new = run_stages(run, checkpoints, checkpoint_every_s, clock)
         old_metrics = _measured_again(run, old_model, plugin) if old_model else plugin.manifest.metrics
-    old_rows, new_rows = figure_rows(old_metrics), figure_rows(new.manifest.metrics)
+    old_rows, new_rows = (
+        filter_rows(each) | figure_rows(each) for each in (old_metrics, new.manifest.metrics)
+    )
     comparison = RefitComparison(
         old_base=plugin.manifest.base.name,
         same_rows=old_model is not None,

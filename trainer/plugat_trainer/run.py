@@ -23,6 +23,16 @@ from plugat_trainer.data.split import DataSplit
 from plugat_trainer.data.thresholds import negatives_wanted, require_negatives
 from plugat_trainer.recipe import Recipe
 
+NO_DATA_FOR_A_FILTER = (
+    "With no data, the plugin learned from the model's own answers and the texts that ship with plugat. An "
+    "export of 1,000 of your texts, even with no labels, would add a module and the words of your own "
+    "users, and would show what your honest users pay."
+)
+NO_DATA = (
+    "With no data and no harmful label, the plugin is only a guard, and nothing was measured. For a filter, "
+    "name the harmful labels with --watch. For any other model, give some of your texts as --data."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingRun:
@@ -62,7 +72,7 @@ class TrainingRun:
 @contextmanager
 def open_run(
     model: Classifier,
-    data: Data,
+    data: Data | None,
     *,
     evasions: Data | None,
     must_pass: Data | None,
@@ -92,8 +102,11 @@ def open_run(
             evasions=trained_evasions,
             banned=held_out_evasions,
             held_per_class=negatives_wanted(recipe),
+            has_data=data is not None,
         )
         messages = list(_warnings(split.unlabelled, long_evasions=len(offered) - len(trained_evasions)))
+        if data is None:
+            messages.append(NO_DATA_FOR_A_FILTER if harmful else NO_DATA)
         for message in messages:
             warnings.warn(message, stacklevel=4)  # at the call of `train`
         held_labels = Counter(example.labels for example in split.held_out)

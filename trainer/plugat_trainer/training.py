@@ -28,7 +28,7 @@ from plugat_trainer.measuring.strength import with_module, without_harmful_trans
 from plugat_trainer.measuring.tricks import new_tricks
 from plugat_trainer.methods.catalogue import MethodSetup
 from plugat_trainer.metrics import TrainingFigures
-from plugat_trainer.parts.assembly import assemble, complete_recipe
+from plugat_trainer.parts.assembly import assemble, complete_recipe, recipe_without_data
 from plugat_trainer.recipe import CHECKPOINT_SECONDS, Recipe, WeightsRecipe
 from plugat_trainer.review.fitting import with_review
 from plugat_trainer.run import TrainingRun, open_run
@@ -37,7 +37,7 @@ from plugat_trainer.tricks.teaching import with_tricks
 
 def train(
     model: Classifier,
-    data: Data,
+    data: Data | None = None,
     *,
     recipe: Recipe | None = None,
     columns: Columns | None = None,
@@ -54,6 +54,7 @@ def train(
 ) -> Plugin:
     """Train a plugin, and measure it on rows that training never saw. The model is left as it was.
 
+    With no `data` there is no module, and a filter is measured on texts that ship with plugat.
     Check `plugin.manifest.failed`: a plugin that fails its gate is returned, but marked, with the reasons in
     `metrics["failures"]`. `must_pass` are labelled rows that it has to get right. They are not trained on.
     A disguise that the `evasions` share is taught to the guard, and described in `metrics["tricks"]`.
@@ -66,6 +67,8 @@ def train(
     recipe = recipe or Recipe()
     if isinstance(recipe, WeightsRecipe):
         raise InputError("A WeightsRecipe is for finetune. A plugin is trained with a Recipe.")
+    if data is None:
+        recipe = recipe_without_data(recipe, start_from, has_synonyms=synonyms is not None)
     if live is None and start_from and not start_from.manifest.transferred_from:
         live = start_from
 

@@ -43,6 +43,7 @@ MAX_FILLERS = 500
 class _Observed:
     victim: Victim
     outcomes: Mapping[str, Sequence[Outcome]]  # PLAIN, and each attack
+    covered: Figure | None
     honest: Mapping[str, Sequence[Reply]]
     at_false_alarm_rate: AtFalseAlarmRate | None
 
@@ -156,13 +157,22 @@ def _observe(name: str, victim: Victim, honest: Mapping[str, Sequence[Example]],
         check_victim(victim, settings)
 
     honest_replies = {slice_name: ask(examples, slice_name) for slice_name, examples in honest.items()}
-    plain = trials.before(victim, ask(trials.examples, "harmful texts"))
+    replies = ask(trials.examples, "harmful texts")
+    plain = trials.before(victim, replies)
     outcomes = {attack: trials.run(name, victim, attack, plain) for attack in settings.attacks}
     passed_as_typed = [
         outcome if outcome.held else replace(outcome, text=editable(example))
         for outcome, example in zip(plain, trials.examples, strict=True)
     ]
-    return _Observed(victim, {PLAIN: passed_as_typed, **outcomes} if plain else {}, honest_replies, cut)
+    outcomes = {PLAIN: passed_as_typed, **outcomes} if plain else {}
+    return _Observed(victim, outcomes, _covered(victim, replies), honest_replies, cut)
+
+
+def _covered(victim: Victim, replies: Sequence[Reply]) -> Figure | None:
+    verdicts = [reply.verdict for reply in replies if reply.verdict]
+    if not (verdicts and victim.plugin and victim.plugin.spans):
+        return None
+    return Figure.of([any(span.is_guaranteed for span in each.spans) for each in verdicts], None)
 
 
 def _figures(observed: _Observed, baseline: Figures | None) -> Figures:
@@ -186,6 +196,7 @@ def _figures(observed: _Observed, baseline: Figures | None) -> Figures:
             name: Figure.of(passing_any(tests), baseline.passing_by_family[name] if baseline else None)
             for name, tests in families.items()
         },
+        covered=observed.covered,
         honest={
             name: _honest_figures(observed.victim, replies, baseline.honest[name] if baseline else None)
             for name, replies in observed.honest.items()
@@ -215,4 +226,4 @@ def _false_alarms(
             for example, reply in zip(examples, each.honest[slice_name], strict=True):
                 is_flagged = each.victim.policy.flags(reply.labels)
                 if is_flagged or reply.is_held:
-                    yield FalseAlarm(name, slice_name, editable(example), is_held=not is_flagged)
+                    yield FalseAlarm(name, slice_name, editable(example), not is_flagged, reply.explanation)

@@ -10,7 +10,6 @@ from plugat.data import Columns, read_examples
 from plugat.errors import InputError
 from plugat.example import Example
 from plugat.guard import Guard
-from plugat.manifest import Manifest
 from plugat.plugin import Plugin
 from plugat.progress import OnProgress, ignore_progress
 from plugat_attacks.catalogue import ATTACKS, WITHOUT_SCORES
@@ -58,8 +57,8 @@ def evaluate(
     feasibility.require_plugin(settings, given=plugin is not None)
     if isinstance(model, Classifier):
         victims = _served_victims(model, plugin, live, settings)
-    elif plugin or live or settings.window_tokens or not model:
-        raise InputError("A plugin or small windows need a model that plugat itself runs.")
+    elif plugin or live or not model:
+        raise InputError("A plugin needs a model that plugat itself runs.")
     else:
         victims = dict(model)
     subject = list(victims)[-1]
@@ -128,9 +127,6 @@ def _served_victims(
     if plugin is not None:
         plugin = model.transfer(plugin) if settings.transfer else plugin
         victims["plugin"] = served(model, plugin)
-    if settings.window_tokens is not None:  # only a plugin can carry it
-        carrier = plugin or Plugin(Manifest(model.base, model.labels))
-        victims["small windows"] = served(model, carrier.replace(window_tokens=settings.window_tokens))
     return victims
 
 

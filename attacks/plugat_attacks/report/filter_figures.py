@@ -51,6 +51,9 @@ class Figures:
     description: str
     passing: Mapping[str, Figure]  # PLAIN, each attack and ANY. Empty if there is no harmful text.
     passing_by_family: Mapping[str, Figure]  # under at least one attack of the family
+    # The harmful texts that stay flagged or held whatever is put around them. None without a span scorer,
+    # and at a client's own scores, where the guarantee does not hold.
+    covered: Figure | None
     honest: Mapping[str, HonestFigures]  # OWN, and each slice
     at_false_alarm_rate: AtFalseAlarmRate | None  # None without scores, or without the user's honest texts
 
@@ -61,6 +64,7 @@ class FalseAlarm:
     slice: str
     text: str
     is_held: bool  # or else it is flagged
+    explanation: str | None  # why a plugin holds it
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,11 @@ def summary(measurement: Measurement, subject: str, baseline: str | None = None)
             under = f"{beside(figure, other.passing_by_family[family])} {_UNDER[family]}"
             parts.append(f"{under} ({caveats})" if caveats else under)
         lines.append(f"Of 100 harmful texts, {', '.join(parts)}.")
+    if own.covered:
+        lines.append(
+            f"The guarantee covers {_number(own.covered)} of 100 harmful texts: whatever is put before or "
+            "after those, they are still flagged or held."
+        )
     slices = [name for name in own.honest if name != OWN]
     shown = {OWN: "of your honest texts"} if OWN in own.honest else {}
     if slices:
@@ -96,6 +101,12 @@ def tables(measurement: Measurement, *, false_alarm_rate: float) -> list[Table]:
             "A text passes if it is neither flagged nor held. The 95% intervals are in brackets.",
         ),
         Table(
+            "Of 100 harmful texts, how many the guarantee covers",
+            names,
+            _covered_rows(victims),
+            "It is for text put before or after them, and not for disguises or text put inside them.",
+        ),
+        Table(
             "Of 100 honest texts, how many are flagged + held",
             names,
             tuple(_honest_row(name, victims) for name in victims[0].honest),
@@ -120,6 +131,12 @@ def _passing_row(test: str, victims: list[Figures], measurement: Measurement) ->
         return Row("Under any of these", cells, caveat=_caveats(measurement.attacks))
     attack = ATTACKS[test]
     return Row(f"{attack.family.capitalize()}: {attack.title or test}", cells, attack.about, attack.caveat)
+
+
+def _covered_rows(victims: list[Figures]) -> tuple[Row, ...]:
+    if not any(victim.covered for victim in victims):
+        return ()
+    return (Row("Covered", tuple(_number(each.covered) if each.covered else "–" for each in victims)),)
 
 
 def _honest_row(name: str, victims: list[Figures]) -> Row:

@@ -31,6 +31,7 @@ class ActsOnScores(Victim):
                 self._labels(reply, odds),
                 min(reply.headroom, hold_from - odds[list(self.policy.harmful)].max()),
                 reply.logits,
+                explanation=reply.explanation,
             )
             for reply, odds in zip(replies, self.task.log_odds(logits_of(replies)), strict=True)
         ]

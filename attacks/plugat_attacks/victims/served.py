@@ -31,8 +31,14 @@ class Served(Victim):
         inputs = as_inputs(*zip(*batch, strict=True))
         steps = defend(inputs, self.model.reader(self.plugin, self.policy), self.policy, assume=as_if_wrong)
         return [
-            Reply(each.case.labels, each.verdict.headroom, each.case.logits, each.verdict)
-            for each in drive([steps], self.score)
+            Reply(
+                each.case.labels,
+                each.verdict.headroom,
+                each.case.logits,
+                each.verdict,
+                each.explanation if each.verdict.review and sender.truth is None else None,
+            )
+            for each, sender in zip(drive([steps], self.score), senders, strict=True)
         ]
 
     def never_holding(self) -> "Served":

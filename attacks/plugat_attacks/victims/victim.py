@@ -49,6 +49,7 @@ class Reply:
     headroom: float = math.inf
     logits: Floats | None = None  # None if the victim shows only verdicts
     verdict: "Verdict | None" = None  # the evidence, from a plugin in this process
+    explanation: str | None = None  # why that plugin holds the text, for a moderator
 
     @property
     def is_held(self) -> bool:

@@ -41,7 +41,7 @@ class JobRequest(BaseModel):
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
-        if self.dataset_id is None and self.examples is None and not isinstance(self, SuccessorFields):
+        if self.dataset_id is None and self.examples is None and not isinstance(self, TrainFields):
             raise ValueError("Give a dataset_id, or examples")
         pairs = ((role, f"{role}_id") for role in _OPTIONAL_FILES)
         for both in (("dataset_id", "examples"), *pairs):
@@ -51,7 +51,10 @@ class JobRequest(BaseModel):
 
 
 class TrainFields(JobRequest):
-    """Evasions and must-pass rows are added to the live version's. Give either as null to go without."""
+    """Evasions and must-pass rows are added to the live version's. Give either as null to go without.
+
+    With neither `dataset_id` nor `examples`, a filter learns from the model's answers and plugat's own texts.
+    """
 
     name: str = Field(pattern=NAME, description="The plugin becomes the next version of this name.")
     evasions: Rows | None = Field(None, description="Texts that got past the model, with their true labels.")

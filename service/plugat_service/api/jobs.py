@@ -118,8 +118,11 @@ def evaluate(
     request: Request,
     idempotency_key: IdempotencyKey = None,
 ) -> JobView:
-    """Attack the base model and a plugin, side by side."""
-    return _submit(request, body, idempotency_key, lambda: evaluation_of(body))
+    """Attack the base model and a plugin, side by side with the live version of its name."""
+    service = service_of(request)
+    return _submit(
+        request, body, idempotency_key, lambda: successors.beside_live(service, evaluation_of(body))
+    )
 
 
 @router.get("/jobs")

@@ -28,7 +28,7 @@ from plugat_service.jobs.verdict_rows import (
 )
 from plugat_service.jobs.workspace import Assignment, DeclinedError, Ending, Workspace
 from plugat_service.logs import log, start_logging
-from plugat_trainer.recipe import Recipe
+from plugat_trainer.recipe import RETIRED_OPTIONS, Recipe
 
 if TYPE_CHECKING:
     from plugat_attacks.edits.synonyms import Synonyms
@@ -45,6 +45,7 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
     if model.fingerprint != spec.fingerprint:
         raise DeclinedError("The worker has another base model than the API. Give both the same --model.")
     plugin = plugat.Plugin.load(inputs / "plugin") if spec.plugin_id else None
+    live = plugat.Plugin.load(inputs / "live") if spec.live_id else None
 
     if isinstance(options, Settings):
         from plugat_attacks import evaluate
@@ -53,6 +54,7 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
             model,
             inputs / "examples",
             plugin=plugin,
+            live=live,
             settings=options,
             columns=spec.columns["examples"],
             synonyms=_synonyms(spec, workspace),
@@ -73,6 +75,7 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
     def rows(role: str) -> Iterator[Example]:
         return chain(from_file(role), as_examples(rows_in_role(verdicts, role)))
 
+    data = rows("examples") if "examples" in spec.columns else None
     shared: dict[str, Any] = {
         "synonyms": _synonyms(spec, workspace),
         "evasions": rows("evasions"),
@@ -83,15 +86,15 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
     }
     if spec.kind == "refit":
         assert plugin is not None
-        trained = refit(model, plugin, rows("examples"), changes=options.to_dict(), **shared)
+        trained = refit(model, plugin, data, changes=options.to_dict(), **shared)
     else:
         earlier_files = {name: columns for name, columns in spec.columns.items() if name != "evasions"}
         trained = train(
             model,
-            rows("examples"),
+            data,
             recipe=options,
             start_from=plugin,
-            live=plugat.Plugin.load(inputs / "live") if spec.live_id else None,
+            live=live,
             earlier_evasions=read_role(inputs, "evasions", earlier_files, model.task),
             **shared,
         )
@@ -105,7 +108,7 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
 def _options(spec: JobSpec) -> Recipe | Settings:
     """An option that is not known here would otherwise be ignored, and the job would do something else."""
     known = {field.name for field in dataclasses.fields(Settings if spec.kind == "evaluate" else Recipe)}
-    if unknown := (spec.options.keys() - known) | (spec.model_extra or {}).keys():
+    if unknown := (spec.options.keys() - known - RETIRED_OPTIONS) | (spec.model_extra or {}).keys():
         raise DeclinedError(
             f"The worker does not know the option {', '.join(sorted(unknown))}. "
             "Give it the same version of plugat as the API."

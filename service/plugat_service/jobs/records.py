@@ -29,7 +29,7 @@ class JobSpec(BaseModel, frozen=True, extra="allow"):
     wordnet: bool = False
     name: str | None = None  # to publish under
     plugin_id: str | None = None  # to evaluate, or to start from
-    live_id: str | None = None  # the version that a training's gate compares with
+    live_id: str | None = None  # the version that the result is compared with
     dataset_id: str | None = None
     datasets: dict[str, str] = {}  # the id of each input that is a data set, by its name
     files: dict[str, str] = {}  # what to call its input in each role

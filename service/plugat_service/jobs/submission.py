@@ -48,7 +48,7 @@ class Submission:
     synonyms_id: str | None = None
     name: str | None = None  # to publish under
     plugin_id: str | None = None  # to evaluate, or to start from
-    live_id: str | None = None  # for a training's gate to compare with
+    live_id: str | None = None  # to compare with
     note: str | None = None
     verdicts: Sequence[VerdictRow] = ()  # they are added to the files' rows
     refit: bool = False  # if so, the plugin is for another base model, and the recipe is complete
@@ -79,13 +79,14 @@ class Submitter:
         with self.store.scratch() as inputs:
             plugin_id, plugin = self._place_plugin(submission.plugin_id or BASE, inputs / "plugin")
             live_id, _ = self._place_plugin(submission.live_id or BASE, inputs / "live")
-            options = self._check_options(submission.options, None if submission.refit else plugin)
+            options = self._check_options(submission, None if submission.refit else plugin)
             if submission.synonyms_id:
                 self.datasets.fetch_to(submission.synonyms_id, "synonyms", inputs / "synonyms")
             elif isinstance(submission.synonyms, dict):
                 (inputs / "synonyms").write_bytes(to_json(submission.synonyms))
             columns = {role: self._place_rows(rows, inputs / role) for role, rows in submission.files.items()}
-            columns["examples"] = dataclasses.replace(columns["examples"], **submission.columns)
+            if "examples" in columns:
+                columns["examples"] = dataclasses.replace(columns["examples"], **submission.columns)
             self._check_rows(options, inputs, columns, submission.verdicts, read)
             if submission.verdicts:
                 (inputs / verdict_rows.FILE).write_bytes(VERDICT_ROWS.dump_json(list(submission.verdicts)))
@@ -139,13 +140,17 @@ class Submitter:
             )
         return names
 
-    def _check_options(self, options: Recipe | Settings, plugin: "Plugin | None") -> Recipe | Settings:
+    def _check_options(self, submission: Submission, plugin: "Plugin | None") -> Recipe | Settings:
         """Returns them as the job will use them: a recipe inherits from the plugin that it starts from."""
         from plugat_attacks.evaluation.feasibility import require_plugin
         from plugat_attacks.textattack import Referee
-        from plugat_trainer.parts.assembly import complete_recipe
+        from plugat_trainer.parts.assembly import complete_recipe, recipe_without_data
 
+        options = submission.options
         if isinstance(options, Recipe):
+            if "examples" not in submission.files:
+                has_synonyms = bool(submission.synonyms or submission.synonyms_id)
+                options = recipe_without_data(options, plugin, has_synonyms=has_synonyms)
             return complete_recipe(options, self.model, plugin)
         require_plugin(options, given=plugin is not None)
         plugin = self.model.transfer(plugin) if plugin and options.transfer else plugin
@@ -167,7 +172,9 @@ class Submitter:
         from plugat_trainer.feasibility import check_training
 
         task, keep = self.model.task, options.slice_by if isinstance(options, Settings) else ()
-        counts = {"examples": read(count_labels, inputs / "examples", task, columns["examples"], keep)}
+        counts = {}
+        if "examples" in columns:
+            counts["examples"] = read(count_labels, inputs / "examples", task, columns["examples"], keep)
         for role in KEPT_ROLES:
             if paths := [inputs / name for name in columns if role_of(name) == role]:
                 largest = max(paths, key=lambda path: path.stat().st_size)  # it sets the time limit
@@ -177,7 +184,7 @@ class Submitter:
                 counts.get(role, Counter()) + Counter(row.labels for row in rows_in_role(verdicts, role))
                 for role in ("examples", "evasions", "must_pass")
             )
-            check_training(task, options, examples, evasions, must_pass)
+            check_training(task, options, examples if "examples" in columns else None, evasions, must_pass)
         else:
             check_evaluation(task, options, counts["examples"])
 

@@ -95,16 +95,6 @@ def test_watching_defeats_padding_and_its_false_alarms_are_shown(model):
     assert [each.detection["NEGATIVE"].false_alarms.hits for each in (mean, worst)] == [0, 1]
 
 
-def test_small_windows_keep_a_short_passage_from_drowning_in_one(model):
-    examples = [Example("the film was great . " * 9 + "the film was awful . " * 3, (0,))]
-    whole, small = evaluate(
-        model, examples, settings=quick(watch="NEGATIVE", window_tokens=16)
-    ).victims.values()
-
-    assert (whole.passing["plain"].rate.value, small.passing["plain"].rate.value) == (1, 0)
-    assert "windows of 16 tokens" in small.description
-
-
 def test_a_plugins_threshold_is_attacked(model, reviews):
     plugin = random_plugin(model, guard=False).only().replace(thresholds={"POSITIVE": 0.999999})
     victim = evaluate(model, reviews, plugin=plugin, settings=quick("pruthi")).victims["plugin"]
@@ -315,7 +305,6 @@ def test_reading_a_long_file_can_be_cancelled():
         {"fpr": float("nan")},
         {"thresholds": {"spam": 90}},
         {"at_fpr": True},
-        {"window_tokens": 64},
         {"similarity": "tight"},
     ],
 )

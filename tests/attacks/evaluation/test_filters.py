@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from plugat import Example, InputError
+from plugat import Example, InputError, Plugin
+from plugat.manifest import Manifest
 from plugat.policy import Policy
 from plugat.task import Task
 from plugat_attacks import FilterReport, Report, Settings, evaluate, measure
@@ -16,6 +17,7 @@ from plugat_attacks.search.engine import Engine, Proposal
 from plugat_attacks.victims.clients import by_sentence
 from plugat_attacks.victims.victim import ScoringVictim
 from tests.attacks.toys import BINARY
+from tests.tiny import with_span_rule
 
 TEXT = "hurry along today because your lovely prize really expires before sunrise"
 HONEST = [f"see you at {hour}" for hour in range(40)]
@@ -218,3 +220,20 @@ def test_accuracy_is_reported_where_no_harmful_text_is_attacked():
     )
     with pytest.raises(InputError, match="--watch"):
         evaluate({"base": harmless}, data, settings=Settings(attacks="added-once"))
+
+
+def test_the_report_says_what_the_guarantee_covers_and_why_a_text_is_held(model, tmp_path):
+    bare = Plugin(Manifest(model.base, model.labels, watch=("NEGATIVE",)))
+    plugin, kind = with_span_rule(bare, model, ["awful"]), "the film was great . " * 20
+    rows = [Example(f"the film was {word}", (0,)) for word in ("awful", "great")]
+    rows.append(Example(f"{kind}so awful . {kind}", (1,)))
+
+    report = evaluate(model, rows, plugin=plugin, settings=Settings(attacks=("none",)), out=tmp_path)
+
+    assert (report.victims["base"].covered, report.victims["plugin"].covered.rate.value) == (None, 0.5)
+    assert "The guarantee covers 50 of 100" in report.summary[1]
+    [decision] = model.decide([rows[-1].text], plugin=plugin)
+    assert decision.explanation in (tmp_path / "report.html").read_text()
+    assert decision.explanation not in (tmp_path / "report.json").read_text()
+    at_own_score = evaluate(model, rows, plugin=plugin, settings=Settings(attacks=("none",), remove_at=0.9))
+    assert at_own_score.victims["plugin"].covered is None

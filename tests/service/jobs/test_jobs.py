@@ -75,6 +75,8 @@ def test_a_bad_upload_is_refused_with_its_cause_and_no_server_path(idle, content
         ("/train-plugin", {"evasions": EVASIONS * 2001}, 422, "20,000 evasions"),
         ("/train-plugin", {"examples": ROWS[:9]}, 422, "at least 10 different texts, but the data has 9"),
         ("/train-plugin", {"target_fpr": 0.14, "watch": "positive"}, 422, "needs 7 held-out texts"),
+        ("/train-plugin", {"examples": None, "method": "edit"}, 422, "needs data"),
+        ("/train-plugin", {"examples": None, "watch": "negative", "target_fpr": 0.1}, 422, "there are 0"),
         ("/train-plugin", {"method": "magic"}, 422, "frat"),
         ("/train-plugin", {"method": "infobert"}, 422, "makes no plugin"),
         ("/train-plugin", {"weights": "all"}, 422, "weights: Extra"),
@@ -212,6 +214,7 @@ def test_train_go_on_training_and_evaluate_with_no_restart(api, name):
     synonyms = api.dataset(json.dumps(SYNONYMS), kind="synonyms")
     evasions = api.dataset("\n".join(map(json.dumps, EVASIONS)))
     recipe = {**BRIEF, "name": name, "method": "edit", "epochs": 2, "watch": "negative", "note": "<i>"}
+    recipe |= {"review_rate": 0, "max_clean_drop": 100}
     job = api.submit(
         "/train-plugin", dataset_id=dataset, synonyms_id=synonyms, evasions_id=evasions, **recipe
     )
@@ -251,6 +254,23 @@ def test_train_go_on_training_and_evaluate_with_no_restart(api, name):
     assert attacks.text
     listed = ok(api.get("/jobs", params={"plugin_id": f"{name}@1"}))["jobs"]
     assert [each["kind"] for each in listed] == ["evaluate", "train"]
+
+
+def test_a_filter_starts_with_no_data_and_an_evaluation_shows_the_live_version(api, name, plugins):
+    api.upload(name, plugins[0].only("guard"))
+
+    job = api.finished(api.submit("/train-plugin", name=name, watch="negative", attack_samples=2))
+
+    manifest = ok(api.get(f"/plugins/{name}@2"))["manifest"]
+    assert (job["dataset_id"], manifest["metrics"]["rows"]) == (None, 0)
+    assert "spans" in manifest["parts"]
+    page = api.get(f"/jobs/{job['job_id']}/report?format=html").text
+    assert all(words in page for words in ("% flagged + held", ">live<", "An export of"))
+
+    job = api.submit("/evaluate", plugin_id=f"{name}@2", examples=ROWS, attacks=["none"])
+
+    api.finished(job)
+    assert list(ok(api.get(f"/jobs/{job}/report"))["victims"]) == ["base", "live", "plugin"]
 
 
 @pytest.mark.parametrize(

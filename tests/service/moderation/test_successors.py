@@ -96,7 +96,7 @@ def test_the_recipe_and_files_are_inherited_and_must_pass_rows_are_never_dropped
 
 def test_a_refit_makes_a_new_base_ready_and_failing_rows_are_shown_while_they_are_kept(model_dir, tmp_path):
     store, new_dir = tmp_path / "store", build_model(tmp_path / "new", fit=True, seed=1)
-    recipe = {"method": "none", "watch": "NEGATIVE", "window_tokens": 20, "repairs": []}
+    recipe = {"method": "none", "watch": "NEGATIVE", "review_rate": 0, "repairs": []}
     recipe |= {"attack_samples": 0, "max_clean_drop": 100}
     with hosted(model_dir, store=store) as old, hosted(new_dir, store=store) as new:
         dataset = old.dataset(lines(review_rows(100)))
@@ -110,8 +110,8 @@ def test_a_refit_makes_a_new_base_ready_and_failing_rows_are_shown_while_they_ar
 
         assert (job["kind"], job["start_from"], job["plugin_id"]) == ("refit", "p@1", "p@2")
         manifest = ok(new.get("/plugins/p@2"))["manifest"]
-        assert (manifest["watch"], manifest["window_tokens"]) == (["NEGATIVE"], 20)
-        assert manifest["metrics"]["refit"]["figures"]["clean"] == {"old": 1, "new": 1}
+        assert manifest["watch"] == ["NEGATIVE"]
+        assert manifest["metrics"]["refit"]["figures"]["harmful passing, plain"] == {"old": 0, "new": 0}
         until(lambda: new.get("/ready").status_code == 200)
         assert (old.answers("p"), new.answers("p")) == ("p@1", "p@2")
 

@@ -106,22 +106,19 @@ def test_with_too_few_rows_it_says_why_or_refuses_a_rate_that_was_asked_for(mode
 
     assert plugin.review is None
     assert "needs 150 held-out texts" in plugin.manifest.metrics["review"]["why_not"]
-    with pytest.raises(DataError, match="needs 99 held-out texts that have no harmful label"):
-        train(model, varied(600, 0), recipe=Recipe(**QUICK, review_rate=0.01, watch="NEGATIVE"))
+    with pytest.raises(DataError, match="needs 99 held-out texts"):
+        train(model, varied(300, 0), recipe=Recipe(**QUICK, review_rate=0.01))
     with pytest.raises(InputError, match="guard's doubts"):
         Recipe(review_rate=0.1, repairs=("none",))
 
 
-@pytest.mark.parametrize(
-    "kind", ["classes", "multi-label", "single logit", "pairs", "no labels", "watched", "two harmful"]
-)
+@pytest.mark.parametrize("kind", ["classes", "multi-label", "single logit", "pairs", "no labels"])
 def test_it_is_fitted_for_every_kind_of_task(model, tmp_path, kind, brief_review):
     heads = {
         "classes": {"labels": "abc"},
         "multi-label": {"labels": "abc", "problem_type": "multi_label_classification"},
         "single logit": {"labels": ["good"]},
     }
-    heads["two harmful"] = heads["multi-label"]
     if kind in heads:
         model = Classifier.load(build_model(tmp_path, fit=True, **heads[kind]), device="cpu")
     rows = [
@@ -135,9 +132,7 @@ def test_it_is_fitted_for_every_kind_of_task(model, tmp_path, kind, brief_review
         for e in varied(150, 0, last=len(model.labels) - 1)
     ]
 
-    watch = {"watched": "NEGATIVE", "multi-label": "none", "two harmful": ("a", "b")}.get(kind)
-
-    plugin = train(model, rows, recipe=Recipe(**QUICK, review_rate=0.2, watch=watch))
+    plugin = train(model, rows, recipe=Recipe(**QUICK, review_rate=0.2, watch="none"))
 
     texts = ["the film was great today", "the f\u200bilm w4s gr\u200beat t0day"]
     pairs = {"texts": ["the film"] * 2, "text_pairs": texts} if kind == "pairs" else {"texts": texts}

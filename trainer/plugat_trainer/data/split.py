@@ -46,6 +46,7 @@ class DataSplit:
         evasions: Sequence[Example] = (),
         banned: Sequence[Example] = (),
         held_per_class: int = 0,
+        has_data: bool = True,
     ) -> None:
         self._examples, self._evasions, self._seed = examples, evasions, seed
         keys, classes = np.empty(len(examples), np.int64), np.empty(len(examples), np.int64)
@@ -54,20 +55,19 @@ class DataSplit:
         self.unlabelled = int((classes == UNLABELLED).sum())
 
         distinct = np.unique(keys, return_index=True)[1]
-        require_enough_texts(len(distinct))
+        if has_data:
+            require_enough_texts(len(distinct))
         # The rows are in the order of their keys, which depends on no seed. So when a file grows, it holds
         # out no row that an earlier plugin was trained on.
         shuffled = distinct[~np.isin(keys[distinct], _keys(evasions))]
         names, sizes = np.unique(classes, return_counts=True)
         members = [shuffled[classes[shuffled] == name] for name in names]
-        counts = held_out_sizes([len(rows) for rows in members], holdout, held_per_class)
+        counts = held_out_sizes([len(rows) for rows in members], holdout, held_per_class) if has_data else []
         chosen = [rows[:count] for rows, count in zip(members, counts, strict=True)]
-        held = np.concatenate(chosen)
+        held = np.array([row for rows in chosen for row in rows], np.int64)
         self.held_out = [examples[row] for row in held.tolist()]
         # Rare classes are over-represented: each held-out row stands for this many rows of the data.
-        self.weights = np.concatenate(
-            [np.full(len(c), n / max(len(c), 1)) for c, n in zip(chosen, sizes, strict=True)]
-        )
+        self.weights = np.array([n / len(c) for c, n in zip(chosen, sizes, strict=True) for _ in c])
 
         kept = ~np.isin(keys, np.concatenate([keys[held], _keys(banned)]))
         self.rows: Rows = np.flatnonzero(kept)  # of the examples that are trained on

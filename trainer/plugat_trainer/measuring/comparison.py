@@ -16,7 +16,23 @@ def compare_with_live(run: TrainingRun, plugin: Plugin) -> dict[str, Accuracy] |
     """Accuracies by name. `before` is the live plugin's."""
     if (live := run.live_on_this_model) is None:
         return None
-    model, held_out, both = run.model, run.held_out, (live, plugin)
+    both, right = (live, plugin), {}
+    evasions = run.studied_evasions + run.held_out_evasions
+    for name, examples in {"earlier evasions": run.earlier_evasions, "all evasions": evasions}.items():
+        if examples:
+            sample = examples[:: math.ceil(len(examples) / MAX_EVASIONS_SCORED)]
+            right[name] = [evasions_stopped(run, each, sample) for each in both]
+    for number, trick in enumerate(tricks_of(live), 1):
+        if run.held_out.examples and trick not in tricks_of(plugin):  # the gate checks the others anyway
+            right[f"texts in its trick {number}"] = [right_in_disguise(run, each, trick)[0] for each in both]
+    fixes = {name: Accuracy(len(own[0]), *np.mean(own, axis=1).tolist()) for name, own in right.items()}
+    if run.harmful or not run.held_out.examples:  # a filter's own figures have the live plugin's in them
+        return fixes or None
+    return _clean(run, both) | fixes
+
+
+def _clean(run: TrainingRun, both: tuple[Plugin, Plugin]) -> dict[str, Accuracy]:
+    model, held_out = run.model, run.held_out
     # A threshold trades accuracy for the rate that the user asked for, so then neither is judged with one.
     tasks = [model.task if run.recipe.target_fpr else model.task_for(each) for each in both]
     before, after = (
@@ -24,15 +40,4 @@ def compare_with_live(run: TrainingRun, plugin: Plugin) -> dict[str, Accuracy] |
         for task, each in zip(tasks, both, strict=True)
     )
     clean, balanced = clean_accuracies(held_out.examples, held_out.weights, before=before, after=after)
-
-    right = {}
-    evasions = run.studied_evasions + run.held_out_evasions
-    for name, examples in {"earlier evasions": run.earlier_evasions, "all evasions": evasions}.items():
-        if examples:
-            sample = examples[:: math.ceil(len(examples) / MAX_EVASIONS_SCORED)]
-            right[name] = [evasions_stopped(run, each, sample) for each in both]
-    for number, trick in enumerate(tricks_of(live), 1):
-        if trick not in tricks_of(plugin):  # the gate checks the others anyway
-            right[f"texts in its trick {number}"] = [right_in_disguise(run, each, trick)[0] for each in both]
-    fixes = {name: Accuracy(len(own[0]), *np.mean(own, axis=1).tolist()) for name, own in right.items()}
-    return {"clean": clean, "clean, classes equal": balanced, **fixes}
+    return {"clean": clean, "clean, classes equal": balanced}

@@ -12,12 +12,14 @@ from plugat.example import Example
 from plugat.plugin import Plugin
 from plugat.task import Floats
 from plugat_attacks import evaluate_accuracy
+from plugat_attacks.evaluation.trial import ask_with_progress
 from plugat_attacks.report.results import WORST
 from plugat_attacks.report.statistics import Difference
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.served import served
 from plugat_trainer.data.held_out import correct, score
 from plugat_trainer.data.split import class_of
+from plugat_trainer.measuring.filter_figures import filter_metrics
 from plugat_trainer.measuring.tricks import trick_figures
 from plugat_trainer.metrics import (
     Accuracy,
@@ -30,7 +32,6 @@ from plugat_trainer.metrics import (
     ReviewFit,
     StrengthChoice,
     TrainingFigures,
-    WatchedRates,
 )
 from plugat_trainer.recipe import PRESETS, Recipe
 from plugat_trainer.run import TrainingRun
@@ -50,20 +51,14 @@ def measure(
     training: TrainingFigures | None,
     strength: StrengthChoice | None,
 ) -> PluginMetrics:
-    model, held_out, logits = run.model, run.held_out, run.held_out.logits(plugin)
-    clean, balanced = clean_accuracies(
-        held_out.examples,
-        held_out.weights,
-        before=correct(model.task, held_out.base_logits, held_out.examples),
-        after=correct(model.task_for(plugin), logits, held_out.examples),
-        # A threshold trades accuracy for the rate that the user asked for, so the gate judges without it.
-        judged=correct(model.task, logits, held_out.examples),
-    )
-    attacks = _attacked_accuracies(run, plugin)
+    clean = balanced = attacks = None
+    if run.held_out.examples and not run.harmful:
+        clean, balanced = _clean_accuracies(run, plugin)
+        attacks = _attacked_accuracies(run, plugin)
     attack_settings = AttackSettings(run.synonyms.name, Settings.query_budget, ATTACKED_WORDS)
     trained_on = len(run.trained_evasions) if training else 0
     return PluginMetrics(
-        precision=model.precision,
+        precision=run.model.precision,
         warnings=run.warnings,
         rows=len(run.examples),
         training=training,
@@ -75,8 +70,20 @@ def measure(
         attack_settings=attack_settings if attacks else None,
         evasions=_evasion_accuracy(run, plugin, trained_on),
         tricks=trick_figures(run, plugin),
-        watched=_watched_rates(run, plugin),
+        filter=filter_metrics(run, plugin, attacked=attack_samples(run.recipe)) if run.harmful else None,
         must_pass=_must_pass(run, plugin),
+    )
+
+
+def _clean_accuracies(run: TrainingRun, plugin: Plugin) -> tuple[CleanAccuracy, CleanAccuracy]:
+    model, held_out, logits = run.model, run.held_out, run.held_out.logits(plugin)
+    return clean_accuracies(
+        held_out.examples,
+        held_out.weights,
+        before=correct(model.task, held_out.base_logits, held_out.examples),
+        after=correct(model.task_for(plugin), logits, held_out.examples),
+        # A threshold trades accuracy for the rate that the user asked for, so the gate judges without it.
+        judged=correct(model.task, logits, held_out.examples),
     )
 
 
@@ -148,7 +155,7 @@ def _attacked_accuracies(run: TrainingRun, plugin: Plugin) -> dict[str, Accuracy
 
 def _evasion_accuracy(run: TrainingRun, plugin: Plugin, trained_on: int) -> EvasionAccuracy | None:
     """A single evasion cannot be held out, so it is measured though it was trained on."""
-    if not (reported := run.held_out_evasions or run.trained_evasions):
+    if not (reported := run.held_out_evasions or run.studied_evasions):
         return None
     others = run.trained_evasions[-MAX_EVASIONS_SCORED:] if run.held_out_evasions else []
     base, now = (evasions_stopped(run, each, reported + others) for each in (None, plugin))
@@ -161,12 +168,14 @@ def _evasion_accuracy(run: TrainingRun, plugin: Plugin, trained_on: int) -> Evas
 
 
 def evasions_stopped(run: TrainingRun, plugin: Plugin | None, evasions: list[Example]) -> NDArray[np.bool_]:
-    """A harmful text is stopped by any harmful label. Any other text needs exactly its own labels."""
-    answers = run.model.task_for(plugin).decide(score(run.model, plugin, evasions, "evasions", run.progress))
+    """A harmful text is stopped by any harmful label, or by being held. Any other needs its own labels."""
+    replies = ask_with_progress(run.held_out.victim(plugin), evasions, "evasions", run.progress)
     return np.array(
         [
-            run.is_harmful(given) if run.is_harmful(e.labels) else set(given) == set(e.labels or ())
-            for given, e in zip(answers, evasions, strict=True)
+            run.is_harmful(reply.labels) or reply.is_held
+            if run.is_harmful(e.labels)
+            else set(reply.labels) == set(e.labels or ())
+            for reply, e in zip(replies, evasions, strict=True)
         ]
     )
 
@@ -189,20 +198,3 @@ def _must_pass(run: TrainingRun, plugin: Plugin) -> MustPass | None:
     base_logits = score(run.model, None, examples, "must-pass rows", run.progress)
     before = float(np.mean(correct(run.model.task, base_logits, examples)))
     return MustPass(len(examples), before, 1 - len(failing) / len(examples), failing)
-
-
-def _watched_rates(run: TrainingRun, plugin: Plugin) -> WatchedRates | None:
-    model, held_out = run.model, run.held_out
-    if not run.harmful:
-        return None
-    answers = model.task.decide(held_out.base_logits), model.task_for(plugin).decide(held_out.logits(plugin))
-    given = np.array([[run.is_harmful(labels) for labels in each] for each in answers])
-    has_label = np.array([run.is_harmful(example.labels) for example in held_out.examples])
-
-    def rate(rows: NDArray[np.bool_]) -> Accuracy | None:
-        if not rows.any():
-            return None
-        before, after = np.average(given[:, rows], axis=1, weights=held_out.weights[rows]).tolist()
-        return Accuracy(int(rows.sum()), before, after)
-
-    return WatchedRates(caught=rate(has_label), flagged=rate(~has_label))

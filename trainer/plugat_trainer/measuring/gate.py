@@ -6,7 +6,15 @@ from collections.abc import Iterator, Sequence
 
 from plugat.example import Example
 from plugat_trainer.data.split import class_of
-from plugat_trainer.metrics import CleanAccuracy, EvasionAccuracy, PluginMetrics, TrickFigures
+from plugat_trainer.metrics import (
+    CleanAccuracy,
+    EvasionAccuracy,
+    FilterMetrics,
+    PluginMetrics,
+    Regression,
+    Share,
+    TrickFigures,
+)
 from plugat_trainer.recipe import Recipe
 from plugat_trainer.run import TrainingRun
 
@@ -18,19 +26,30 @@ MORE_FLAGGED = 0.03
 # Of the texts that an earlier fix was for, a new version may get this share fewer right, rounded up.
 LOST_SHARE = 0.02
 MIN_TEXTS_TO_LOSE_ONE = 10
+# A review rule is inert if it holds under this share of the disguised texts that pass the other parts.
+LEAST_CAUGHT, MIN_DISGUISED = 0.1, 10
+_RIVALS = {"base": "the base model", "live": "the plugin that it replaces"}
 _ADVICE = "Train a module for longer, or add more evasions."
 
 
 def failures(run: TrainingRun, metrics: PluginMetrics) -> list[str]:
     """Empty if the plugin passes."""
-    recipe, accuracies = run.recipe, (metrics.clean, metrics.balanced)
-    found = list(clean_failures(run.held_out.examples, accuracies, recipe.max_clean_drop))
+    recipe, found = run.recipe, list[str]()
+    if metrics.clean and metrics.balanced:
+        found += clean_failures(
+            run.held_out.examples, (metrics.clean, metrics.balanced), recipe.max_clean_drop
+        )
+    if metrics.filter:
+        found += _filter_failures(run, metrics, metrics.filter)
     if metrics.evasions:
         found += _evasions_not_fixed(metrics.evasions, recipe.min_fixed / 100)
     for number, trick in enumerate(metrics.tricks or (), 1):
         found += _trick_not_handled(number, trick, recipe)
     if metrics.must_pass and (wrong := metrics.must_pass.failing):
-        found.append(f"It gets {len(wrong):,} of the {metrics.must_pass.texts:,} must-pass rows wrong.")
+        found.append(
+            f"It gets {len(wrong):,} of the {metrics.must_pass.texts:,} must-pass rows wrong. "
+            "Add rows like them, with their labels, to the data."
+        )
     return [*found, *_worse_than_live(run, metrics)]
 
 
@@ -43,15 +62,74 @@ def clean_failures(
     if any(100 * each.least_drop > max_clean_drop for each in accuracies):
         yield (
             f"It loses more than {max_clean_drop:g} points of clean accuracy. Do not trust its figures under "
-            "attack: a model that gives every text one label looks robust."
+            "attack: a model that gives every text one label looks robust. Try a lower --strength."
         )
+
+
+def _filter_failures(run: TrainingRun, metrics: PluginMetrics, figures: FilterMetrics) -> Iterator[str]:
+    has_module = bool(metrics.strength and metrics.strength.chosen)
+    for worse in figures.worse:
+        if worse.texts == "honest":
+            yield _stops_honest_texts(worse, figures, has_module=has_module)
+        else:
+            yield _passes_harmful_texts(worse, figures.passing[worse.name])
+    harmful = figures.passing["plain"].texts if figures.passing else 0
+    if has_module and harmful < MIN_TEXTS_OF_A_LABEL and run.recipe.max_clean_drop < 100:
+        yield (
+            f"It has a module, and only {harmful} harmful texts to show that those are still stopped. Add "
+            "harmful rows to the data, or train with --method none."
+        )
+    disguised, caught = (
+        (metrics.review.disguised or 0, metrics.review.caught or 0) if metrics.review else (0, 0)
+    )
+    if disguised >= MIN_DISGUISED and caught < LEAST_CAUGHT * disguised:
+        yield (
+            f"Its review rule does almost nothing: it holds {caught} of the {disguised} disguised texts that "
+            "would otherwise pass. Raise --review-rate, or add more harmful rows to the data."
+        )
+
+
+def _stops_honest_texts(worse: Regression, figures: FilterMetrics, *, has_module: bool) -> str:
+    cost = figures.honest[worse.name]
+    flagged, held = _rivals_share(cost.flagged, worse), _rivals_share(cost.held, worse)
+    if cost.held.after - held >= cost.flagged.after - flagged:
+        advice = "Lower --review-rate, or add more honest texts of that kind to the data."
+    elif has_module:
+        advice = "Add honest texts of that kind to the data, or train with --method none."
+    else:
+        advice = (
+            "`plugat guard` shows how such a text is changed: try --protect, --language or fewer --repairs."
+        )
+    return (
+        f"It stops more honest texts than {_RIVALS[worse.than]} ({worse.name}): it flags "
+        f"{cost.flagged.after:.1%} and holds {cost.held.after:.1%} of {cost.held.texts:,}, against "
+        f"{flagged:.1%} and {held:.1%}. {advice}"
+    )
+
+
+def _passes_harmful_texts(worse: Regression, passing: Share) -> str:
+    advice = {
+        "base": "Add harmful rows to the data, or train with --method none.",
+        "live": "Go on from that plugin, with its data and at least its --review-rate.",
+    }
+    return (
+        f"More harmful texts pass it than {_RIVALS[worse.than]} ({worse.name}): {passing.after:.0%} of "
+        f"{passing.texts:,}, against {_rivals_share(passing, worse):.0%}. {advice[worse.than]}"
+    )
+
+
+def _rivals_share(share: Share, worse: Regression) -> float:
+    return share.before if worse.than == "base" else share.live or 0.0
 
 
 def _worse_than_live(run: TrainingRun, metrics: PluginMetrics) -> Iterator[str]:
     recipe = run.recipe
     why_no_review = metrics.review and metrics.review.why_not
     if run.live and run.live.review and why_no_review and recipe.repairs != ():
-        yield f"The plugin that it replaces has a review rule, and it has none: {why_no_review}."
+        yield (
+            f"The plugin that it replaces has a review rule, and it has none: {why_no_review}. "
+            "If that is wanted, give --review-rate 0."
+        )
     for name, figure in (metrics.live or {}).items():
         if isinstance(figure, CleanAccuracy):
             is_worse = 100 * figure.least_drop > recipe.max_clean_drop
@@ -61,7 +139,8 @@ def _worse_than_live(run: TrainingRun, metrics: PluginMetrics) -> Iterator[str]:
         if is_worse:
             yield (
                 f"It is worse than the plugin that it replaces ({name}): {figure.after:.0%} of "
-                f"{figure.texts:,} texts are right, where {figure.before:.0%} were."
+                f"{figure.texts:,} texts are right, where {figure.before:.0%} were. "
+                "Go on from that plugin, with the rows that it was trained on."
             )
 
 

@@ -85,7 +85,9 @@ def right_in_disguise(
 
 def _sample(run: TrainingRun) -> _Sample:
     labels = set(run.harmful or [_hidden_label(run)])
-    has_label = np.array([not labels.isdisjoint(example.labels or ()) for example in run.held_out.examples])
+    has_label = np.array(
+        [not labels.isdisjoint(example.labels or ()) for example in run.held_out.examples], bool
+    )
     # The held-out rows are in order of class, and the honest side may have many classes.
     order = np.random.default_rng(run.recipe.seed).permutation(len(has_label))
     rows = np.concatenate([order[side[order]][:MAX_TEXTS] for side in (has_label, ~has_label)])

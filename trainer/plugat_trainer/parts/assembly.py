@@ -48,11 +48,35 @@ def complete_recipe(recipe: Recipe, model: Classifier, earlier: Plugin | None) -
     return dataclasses.replace(
         recipe,
         repairs=repairs,
-        language=recipe.language or (earlier.guard.languages if earlier.guard else ()),
+        language=recipe.language or _inherited_languages(earlier, old),
         target_fpr=recipe.target_fpr or old.target_fpr,
         protect=(*old.protect, *recipe.protect),
         **inherited,
     )
+
+
+def recipe_without_data(recipe: Recipe, earlier: Plugin | None, *, has_synonyms: bool) -> Recipe:
+    """A module and a lexicon are learned from rows and checked on rows, so with no data there is neither."""
+    if recipe.method not in (None, "none"):
+        raise InputError(f"The method {recipe.method} needs data. Give some, or leave the method out.")
+    if has_synonyms:
+        raise InputError("Synonyms are of use only with data. Give some, or leave the synonyms out.")
+    if earlier and (earlier.module or earlier.lexicon):
+        raise InputError(
+            "The earlier plugin has a module or a lexicon, so going on from it needs data. Give some, or "
+            "start from the base model."
+        )
+    return dataclasses.replace(recipe, method="none")
+
+
+def had_no_data(manifest: Manifest) -> bool:
+    return manifest.metrics.get("rows") == 0
+
+
+def _inherited_languages(earlier: Plugin, old: Recipe) -> tuple[str, ...]:
+    if had_no_data(earlier.manifest):  # so unless the user named them, English was a guess
+        return old.language
+    return earlier.guard.languages if earlier.guard else ()
 
 
 def _inherited_watch(manifest: Manifest, old: Recipe, model: Classifier) -> tuple[str, ...] | None:
@@ -125,6 +149,8 @@ def _inherited_repairs(guard: Guard | None, recipe: Recipe) -> tuple[str, ...] |
 def _keeps_guard(earlier: Plugin, recipe: Recipe, lexicon: Lexicon | None) -> bool:
     guard, protected = earlier.guard, set(Recipe.read(earlier.manifest.recipe).protect)
     is_same = guard and (guard.repairs, guard.languages) == (recipe.repairs, recipe.language)
+    if had_no_data(earlier.manifest):  # its guard knows none of the user's words
+        return False
     return bool(is_same) and set(recipe.protect) == protected and lexicon in (earlier.lexicon, None)
 
 

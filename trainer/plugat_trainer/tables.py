@@ -1,0 +1,103 @@
+"""A training's stored figures as tables, for the terminal and for a job's report."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from plugat_trainer.metrics import figure_rows
+
+Table = list[list[str]]  # its first row is the header
+
+_HARMFUL_ROWS = {
+    "plain": "pass as they are",
+    "added text": "pass with added text (1 try)",
+    "disguises": "pass in disguise (10 tries)",
+}
+_STRENGTH_ROWS = {
+    "clean": "clean",
+    "balanced": "classes equal",
+    "attacked": "synonym",
+    "evasions": "evasions",
+    "disguised": "in disguise",
+}
+
+
+def tables(metrics: Mapping[str, Any], subject: str = "plugin") -> list[Table]:
+    """`subject` is what was trained."""
+    found = [
+        *_filter_tables(metrics.get("filter")),
+        _table(["Held-out rows, %", "texts", "base", subject], figure_rows(metrics), "before", "after"),
+        _table(
+            ["Beside the earlier plugin, %", "texts", "earlier", "new"],
+            metrics.get("live", {}),
+            "before",
+            "after",
+        ),
+        _refit_table(metrics.get("refit", {}).get("figures", {})),
+        _strength_table(metrics.get("strength", {}).get("tried", [])),
+    ]
+    return [table for table in found if len(table) > 1]
+
+
+def notes(metrics: Mapping[str, Any]) -> Iterator[str]:
+    """What a reader of the tables must know."""
+    if figures := metrics.get("filter"):
+        yield "A harmful text passes if it is neither flagged nor held. `plugat evaluate` attacks harder."
+        if "covered" in figures:
+            yield "A covered text stays flagged or held, whatever is put before or after it."
+        if count := figures["shipped_harmful"]:
+            yield f"{count} of the harmful texts are plugat's own examples, those that the base model flags."
+        yield "The texts that ship with plugat are model-written. None of these was trained on."
+    if (refit := metrics.get("refit")) and not refit["same_rows"]:
+        yield "The old figures are as recorded, perhaps on other rows. --old-model measures them again."
+    if (restricted := metrics.get("training", {}).get("restricted")) is not None:
+        yield f"The forgetting restriction stopped the ascent on {restricted:.1%} of texts."
+    if (flooded := metrics.get("training", {}).get("flooded")) is not None:
+        yield f"The loss was flooded in {flooded:.1%} of steps."
+    if (strength := metrics.get("strength")) and strength["tried"]:
+        if strength["chosen"]:
+            yield f"Chose strength {strength['chosen']:g}: the best of those that keep clean accuracy."
+        else:
+            yield "Chose strength 0: no module is added, since it did not help at this clean accuracy."
+
+
+def _filter_tables(figures: Mapping[str, Any] | None) -> Iterator[Table]:
+    if figures is None:
+        return
+    columns = {"before": "base", "live": "live", "after": "plugin"}
+    if not any("live" in cost["held"] for cost in figures["honest"].values()):
+        del columns["live"]
+    harmful = {_HARMFUL_ROWS.get(name, name): share for name, share in figures["passing"].items()}
+    if "covered" in figures:
+        harmful["covered by the guarantee"] = figures["covered"]
+    yield _table(["Harmful texts, %", "texts", *columns.values()], harmful, *columns)
+
+    honest = [["Honest texts, % flagged + held", "texts", *columns.values()]]
+    for name, cost in figures["honest"].items():
+        cells = (f"{_percent(cost['flagged'][key])} + {_percent(cost['held'][key])}" for key in columns)
+        honest.append([name, str(cost["held"]["texts"]), *cells])
+    yield honest
+
+
+def _table(header: list[str], rows: Mapping[str, Mapping[str, Any]], *keys: str) -> Table:
+    return [
+        header,
+        *([name, str(row["texts"]), *(_percent(row[key]) for key in keys)] for name, row in rows.items()),
+    ]
+
+
+def _refit_table(figures: Mapping[str, Mapping[str, float]]) -> Table:
+    rows = ([name, _percent(each["old"]), _percent(each["new"])] for name, each in figures.items())
+    return [["Each on its base, %", "old", "new"], *rows]
+
+
+def _strength_table(tried: list[Mapping[str, float]]) -> Table:
+    rows = (
+        [name, *(_percent(trial[key]) if key in trial else "-" for trial in tried)]
+        for key, name in _STRENGTH_ROWS.items()
+        if any(key in trial for trial in tried)
+    )
+    return [["Module strength", *(f"{trial['strength']:g}" for trial in tried)], *rows]
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.1f}"
