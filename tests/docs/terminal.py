@@ -22,7 +22,7 @@ BUDGETS = {
     ("plugat", "refit"): "--minutes 0.01 --attack-samples 4",
     ("plugat", "finetune"): "--epochs 2 --learning-rate 3e-3",
     ("plugat", "evaluate"): "--samples 4 --clean-samples 20 --query-budget 50",
-    ("plugat", "jobs", "train"): "--set minutes=0.01 --set attack_samples=0",
+    ("plugat", "jobs", "train"): "--set method=none --set attack_samples=0",
 }
 IDS = {"dataset_id": "DATASET", "job_id": "JOB"}  # the variables into which a reader copies them
 

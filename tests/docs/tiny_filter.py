@@ -48,6 +48,8 @@ def build_filter(folder):
         id2label=dict(enumerate(LABELS)),
         label2id={label: index for index, label in enumerate(LABELS)},
         problem_type="multi_label_classification",
+        hidden_dropout_prob=0,
+        attention_probs_dropout_prob=0,
         **SHAPE,
     )
     with torch.random.fork_rng():
@@ -70,7 +72,11 @@ def _tokenizer(texts):
 
 
 def _fit(model, tokenizer, honest):
-    rng, optimiser = random.Random(0), torch.optim.AdamW(model.parameters(), lr=3e-3)
+    rng, optimiser = random.Random(0), torch.optim.AdamW(model.parameters(), lr=2e-3)
+    # It starts out knowing which labels are rare, or learning that would swamp learning the insults.
+    model.classifier.bias.data = torch.tensor(
+        [0.0 if label in ("toxic", "insult") else -8 for label in LABELS]
+    )
     for _ in range(200):
         texts = [rng.choice(honest).split()[: rng.randint(1, 12)] for _ in range(24)]
         for words in texts[:8]:
