@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from plugat.errors import PlugatError
-from plugat_cli import demo, evaluate, guard, inspect, predict, refit, remote, serve, store, train
+from plugat_cli import demo, evaluate, guard, inspect, predict, refit, remote, serve, store, thresholds, train
 
 USER_ERROR = 2
 INTERRUPTED = 130
@@ -30,6 +30,7 @@ for command in (
     refit.refit,
     evaluate.evaluate,
     predict.predict,
+    thresholds.thresholds,
     guard.guard,
     inspect.inspect,
     serve.serve,
