@@ -226,7 +226,7 @@ def _operations(model: Classifier, texts: list[str]) -> int:
     weights = sum(each.weight.numel() for each in layer.modules() if isinstance(each, Linear))
     keys_and_values = 2 * model.base.hidden_size**2
     total = 0
-    for reading in model.read(texts, truncate=True):
+    for reading in model.first_windows(texts):
         tokens = len(reading.windows[0])
         queries = (depth - 1) * tokens + 1
         total += queries * (weights - keys_and_values + 2 * tokens * model.base.hidden_size)

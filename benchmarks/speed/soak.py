@@ -44,7 +44,7 @@ def main() -> int:
     )
     plugin, key, port = Plugin.load(arguments.plugin), secrets.token_hex(), free_port()
     model = Path(arguments.model).resolve() if Path(arguments.model).exists() else arguments.model
-    harmful = plugin.manifest.watch or plugin.manifest.labels[0]
+    harmful = (plugin.manifest.watch or plugin.manifest.labels)[0]
     policy = ("--probing", "--capture-days", 1, "--label-map", harmful)
     command = (*PLUGAT, "--model", model, "--precision", "auto", "--port", port, "--store", "store", *policy)
     headers = {"Authorization": f"Bearer {key}"}

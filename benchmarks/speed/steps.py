@@ -22,7 +22,9 @@ class _EnoughError(Exception):
 def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
     model, batch = bench.model("auto"), bench.size(16, 2)
     examples = list(itertools.islice(read_examples(bench.data / "sst2/train.jsonl", model.task), 4000))
-    sizes = [len(reading.windows[0]) for reading in model.read([example.text for example in examples])]
+    sizes = [
+        len(reading.windows[0]) for reading in model.first_windows([example.text for example in examples])
+    ]
     # Texts of the mean length: every step is then the same work, and `transformers` has nothing to pad.
     mean = round(statistics.mean(sizes))
     examples = [example for example, size in zip(examples, sizes, strict=True) if size == mean]

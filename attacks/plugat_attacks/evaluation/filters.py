@@ -53,7 +53,7 @@ def evaluate_filter(
         sample.honest,
         slices={**shipped_slices(), **_by_column(sample.honest, settings.slice_by)},
         settings=settings,
-        filler=[*sources.filler, *_own_filler(sample.honest)],
+        filler=[*sources.filler, *own_filler(sample.honest)],
         sources=sources,
         journal=journal,
         progress=progress,
@@ -107,7 +107,7 @@ def _draw(data: Iterable[Example], base: Victim, settings: Settings, progress: O
     return _Sample(harmful.examples(), honest.examples(), rows, len(unlabelled))
 
 
-def _own_filler(honest: Sequence[Example]) -> list[str]:
+def own_filler(honest: Sequence[Example]) -> list[str]:
     """A real attacker pads with text of the filter's own domain too."""
     return [text for text in map(editable, honest) if len(text.split()) <= FILLER_WORDS][:OWN_FILLERS]
 
