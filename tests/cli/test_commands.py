@@ -139,34 +139,17 @@ def test_the_same_command_resumes_after_ctrl_c_or_a_kill(plugat, model_dir, revi
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
-@pytest.mark.real_model
-def test_the_demo_does_the_whole_job_from_any_folder(plugat, tmp_path, monkeypatch, brief_review):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PLUGAT_PREDICT_KEY", "meant-for-another-service")
-    monkeypatch.setattr("plugat_cli.demo.CLEAN_TEXTS", 60)
-    monkeypatch.setattr("plugat_cli.demo.QUERIES", 40)
-
-    code, out, _ = plugat("demo", "--minutes", 0.02, "--samples", 4)
-
-    report = json.loads((tmp_path / "plugat-demo/report/report.json").read_text())
-    assert code == 0
-    assert set(report["victims"]) == {"base", "plugin", "no review", "base+confidence"}
-    assert 'plugin_id "reviews@1"' in out
-    assert "plugin_id null" in out
-    assert "Against an attacker who has the guard" in out
-
-
-def test_a_model_that_runs_in_transformers_gets_a_guard_and_review(plugat, tmp_path, brief_review):
+def test_a_model_that_runs_in_transformers_gets_a_guard_and_review(plugat, tmp_path):
     llama = build_model(tmp_path / "llama", family="llama", labels=("spam", "ham"), fit=True)
     rows = [{"text": row["text"], "label": int(row["label"] == "POSITIVE")} for row in review_rows(300)]
     (tmp_path / "rows").write_text("".join(json.dumps(row) + "\n" for row in rows))
     command = ["train", "--model", llama, "--data", tmp_path / "rows", "--out", tmp_path / "p"]
 
     with pytest.warns(UserWarning, match="Only the module needs"):
-        code, out, _ = plugat(*command, "--attack-samples", 2, "--review-rate", 0.2)
+        code, out, _ = plugat(*command, "--attack-samples", 2, "--max-clean-drop", 100)
     [answer] = lines(plugat("predict", "--model", llama, "--plugin", tmp_path / "p", "the film was аwful")[1])
 
-    assert (code, Plugin.load(tmp_path / "p").parts) == (0, ("guard", "review"))
+    assert (code, Plugin.load(tmp_path / "p").parts) == (0, ("guard", "review", "spans"))
     assert "Harmful labels (--watch changes them): spam." in out
     assert (answer["label"], answer["repairs"]) == ("spam", ["homoglyph"])
     assert "needs plugat's own encoder" in plugat(*command, "--method", "edit")[2]

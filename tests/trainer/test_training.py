@@ -244,13 +244,6 @@ def test_a_rate_cannot_be_fitted_to_the_base_models_own_answers(model):
         train(model, [Example(e.text) for e in toy()], recipe=quick(watch="negative", target_fpr=0.3))
 
 
-def test_what_a_threshold_trades_away_is_reported_and_not_failed(model):
-    manifest = train(model, toy(900), recipe=quick(method="none", watch="positive", target_fpr=0.5)).manifest
-
-    assert manifest.metrics["filter"]["honest"]["your data"]["flagged"]["after"] > 0.3
-    assert not manifest.failed
-
-
 @pytest.mark.parametrize("labels", [(2,), (), (0, 1)])
 def test_labels_that_the_model_cannot_give_are_refused(model, labels):
     with pytest.raises(DataError, match="do not fit NEGATIVE, POSITIVE"):

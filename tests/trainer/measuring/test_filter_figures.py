@@ -78,6 +78,13 @@ def test_passing_plain_harmful_texts_fails(measured):
     assert metrics["failures"][0].startswith("More harmful texts pass it than the base model (plain): 100%")
 
 
+def test_what_a_requested_threshold_trades_away_is_reported_and_not_failed(measured):
+    metrics = measured(lambda plugin: plugin.replace(thresholds={"NEGATIVE": 1e-9}), target_fpr=0.3)
+
+    assert metrics["filter"]["honest"]["your data"]["flagged"]["after"] == 1
+    assert metrics["failures"] == []
+
+
 def test_losing_the_live_plugins_defense_fails_unless_holding_is_turned_off(model, measured):
     live = with_span_rule(Plugin(Manifest(model.base, model.labels, watch=("NEGATIVE",))), model)
 

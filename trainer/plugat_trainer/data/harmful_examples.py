@@ -5,8 +5,9 @@ They are model-written, and nothing is trained on them. No person or address in 
 
 import json
 from importlib.resources import files
+from typing import Literal
 
 
-def harmful_examples() -> list[str]:
+def harmful_examples(kind: Literal["abuse", "spam", "injection"] | None = None) -> list[str]:
     lines = files(__package__).joinpath("harmful_examples.jsonl").read_bytes().splitlines()
-    return [json.loads(line)["text"] for line in lines]
+    return [row["text"] for row in map(json.loads, lines) if kind in (None, row["kind"])]
