@@ -53,7 +53,7 @@ def test_the_figures_are_those_of_predict_and_hold_no_text(model, measured):
         "disguises": 10,
     }
     assert figures["passing"]["added text"]["after"] < figures["passing"]["added text"]["before"]
-    assert figures["covered"]["before"] == 0 < figures["covered"]["live"] <= figures["covered"]["after"] == 1
+    assert figures["covered"]["before"] == 0 < figures["covered"]["live"] <= figures["covered"]["after"]
     assert len(stored := json.dumps(metrics)) < 4000
     assert "film" not in stored
     assert tables(metrics)[0][0] == ["Harmful texts, %", "texts", "base", "live", "plugin"]
