@@ -142,7 +142,7 @@ class StrengthTrial:
 @dataclass(frozen=True)
 class StrengthChoice:
     chosen: float
-    tried: list[StrengthTrial]  # none if the recipe gave the strength
+    tried: list[StrengthTrial]  # none if the recipe gave the strength, or for a filter's steady module
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from plugat.task import Task
 
 T = TypeVar("T")
 
-PLUGIN_METHODS = ("edit", "frat", "fat", "none", "plain", "pgd", "freelb", "tavat", "flooding-x")
+PLUGIN_METHODS = ("steady", "edit", "frat", "fat", "none", "plain", "pgd", "freelb", "tavat", "flooding-x")
 WEIGHTS_METHODS = ("plain", "fat", "pgd", "freelb", "tavat", "infobert", "flooding-x")
 # A module's size, unless the recipe gives one. The papers' methods train PlugAT's own.
-EDIT_SHAPE = {"tokens": 0, "prefixes": 0, "rank": 32}
+ADAPTER_SHAPE = {"tokens": 0, "prefixes": 0, "rank": 32}
 PAPER_SHAPE = {"tokens": 5, "prefixes": 35, "rank": 0}
 DEFAULT_REVIEW_RATE, FILTER_REVIEW_RATE = 0.02, 0.005
 CHECKPOINT_SECONDS = {"plugin": 15, "all": 120}  # by the weights that are trained
@@ -69,8 +69,8 @@ class Recipe:
 
     method: str | None = option(
         None,
-        f"How the module is trained: {', '.join(PLUGIN_METHODS)}. By default it is edit, or none (no module) "
-        "for a model that runs in transformers.",
+        f"How the module is trained: {', '.join(PLUGIN_METHODS)}. By default it is steady for a filter, "
+        "edit for another model, and none (no module) with no data or for a model that runs in transformers.",
     )
     preset: str | None = _steps(
         None,
@@ -88,9 +88,11 @@ class Recipe:
     weight_decay: float = _steps(0.01, "AdamW's weight decay. Biases and norms get none.", 0, 1)
     dropout: float = _steps(0.0, "In the model, while training.", 0, 0.9)
 
-    tokens: int | None = _parts(None, "Virtual input tokens: 0 with edit, else 5.", 0, 128)
-    prefixes: int | None = _parts(None, "Attention prefixes in each layer: 0 with edit, else 35.", 0, 512)
-    rank: int | None = _parts(None, "Of the adapter in each layer: 32 with edit, else 0.", 0, 512)
+    tokens: int | None = _parts(None, "Virtual input tokens: 0 with steady and edit, else 5.", 0, 128)
+    prefixes: int | None = _parts(
+        None, "Attention prefixes in each layer: 0 with steady and edit, else 35.", 0, 512
+    )
+    rank: int | None = _parts(None, "Of the adapter in each layer: 32 with steady and edit, else 0.", 0, 512)
     strength: float | None = _parts(
         None,
         "The share of the module's training to keep. By default it is chosen on the held-out rows, "
@@ -236,7 +238,7 @@ class Recipe:
     @property
     def shape(self) -> dict[str, int]:
         """The module's tokens, prefixes and rank."""
-        usual = EDIT_SHAPE if self.method in (None, "edit") else PAPER_SHAPE
+        usual = ADAPTER_SHAPE if self.method in (None, "steady", "edit") else PAPER_SHAPE
         return {
             name: size if getattr(self, name) is None else getattr(self, name) for name, size in usual.items()
         }

@@ -101,7 +101,7 @@ def plan_refit(
         carried = carried.without("module")
         changes.setdefault("method", "none")
     elif plugin.module and not is_fine_tune and Recipe.read(old.recipe).method == "none":
-        changes.setdefault("method", "edit")  # the module came from an earlier version
+        changes.setdefault("method", None)  # the module came from an earlier version
     recipe = Recipe.read(old.recipe, **{"watch": None} | changes)  # the labels may have new names
     if plugin.lexicon and recipe.lexicon and not (is_fine_tune or has_synonyms):
         raise InputError(

@@ -53,7 +53,14 @@ def notes(metrics: Mapping[str, Any]) -> Iterator[str]:
         yield f"The forgetting restriction stopped the ascent on {restricted:.1%} of texts."
     if (flooded := metrics.get("training", {}).get("flooded")) is not None:
         yield f"The loss was flooded in {flooded:.1%} of steps."
-    if (strength := metrics.get("strength")) and strength["tried"]:
+    if (strength := metrics.get("strength")) and not strength["tried"]:
+        kept = f"The module is kept at strength {strength['chosen']:g}."
+        yield (
+            kept
+            if strength["chosen"]
+            else "No module is added: it gained nothing, or honest texts paid for it."
+        )
+    elif strength:
         if strength["chosen"]:
             yield f"Chose strength {strength['chosen']:g}: the best of those that keep clean accuracy."
         else:

@@ -1,7 +1,9 @@
 """From a data file to a measured plugin, in stages. Each stage takes the run and the plugin so far."""
 
 import dataclasses
+import functools
 import json
+import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,7 +18,10 @@ from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.baselines.catalogue import ALL_METHODS
 from plugat_trainer.data.reading import Data
-from plugat_trainer.filters.holding import with_spans_and_review
+from plugat_trainer.filters.corpus import Corpus, Teacher
+from plugat_trainer.filters.holding import study, with_spans_and_review
+from plugat_trainer.filters.steady import SteadyExamples
+from plugat_trainer.filters.strength import with_steady_module
 from plugat_trainer.fitting.checkpoints import Checkpoints
 from plugat_trainer.fitting.loop import fit, seeded
 from plugat_trainer.fitting.parameters import ModuleParameters
@@ -27,9 +32,9 @@ from plugat_trainer.measuring.gate import failures
 from plugat_trainer.measuring.strength import with_module, without_harmful_transfer
 from plugat_trainer.measuring.tricks import new_tricks
 from plugat_trainer.methods.catalogue import MethodSetup
-from plugat_trainer.metrics import TrainingFigures
+from plugat_trainer.metrics import ReviewFit, StrengthChoice, TrainingFigures
 from plugat_trainer.parts.assembly import assemble, complete_recipe, recipe_without_data
-from plugat_trainer.recipe import CHECKPOINT_SECONDS, Recipe, WeightsRecipe
+from plugat_trainer.recipe import CHECKPOINT_SECONDS, FILTER_REVIEW_RATE, Recipe, WeightsRecipe
 from plugat_trainer.review.fitting import with_review
 from plugat_trainer.run import TrainingRun, open_run
 from plugat_trainer.tricks.teaching import with_tricks
@@ -107,23 +112,49 @@ def run_stages(
         # The guard does most of this work. The manifest's recipe stays as given, for a later refit.
         run = dataclasses.replace(run, recipe=dataclasses.replace(run.recipe, preset="fix"))
     plugin = without_harmful_transfer(run, plugin)
+    studied = functools.cache(functools.partial(study, run, plugin))  # only a filter's stages need it
     training = strength = None
     if run.recipe.method != "none":
-        module, training = _train_module(run, plugin, checkpoints, checkpoint_every_s, clock)
-        plugin, strength = with_module(run, plugin, module)
-        plugin = _with_attacks_seen(run, plugin) if strength.chosen else plugin
+        plugin, training, strength = _with_trained_module(
+            run, plugin, studied, checkpoints, checkpoint_every_s, clock
+        )
     plugin = with_temperature(run, plugin)
     plugin = with_thresholds(run, plugin)
-    plugin, review = (with_spans_and_review if run.harmful else with_review)(run, plugin)
+    review: ReviewFit | None = None
+    if not run.harmful:
+        plugin, review = with_review(run, plugin)
+    elif rate := FILTER_REVIEW_RATE if run.recipe.review_rate is None else run.recipe.review_rate:
+        plugin, review = with_spans_and_review(run, plugin, studied()[1], rate=rate)
     metrics = measure(run, plugin, review=review, training=training, strength=strength)
     metrics = dataclasses.replace(metrics, live=compare_with_live(run, plugin))
     metrics = dataclasses.replace(metrics, failures=failures(run, metrics))
     return plugin.replace(metrics=metrics.to_dict(), failed=bool(metrics.failures))
 
 
+def _with_trained_module(
+    run: TrainingRun,
+    plugin: Plugin,
+    studied: Callable[[], tuple[Teacher, Corpus]],
+    checkpoints: str | Path | None,
+    checkpoint_every_s: float | None,
+    clock: Callable[[], float],
+) -> tuple[Plugin, TrainingFigures, StrengthChoice]:
+    """A filter's module learns from steady examples, unless the method is `edit` or the rows are pairs."""
+    has_pairs = any(each.text_pair for each in run.held_out.examples)
+    if not run.harmful or run.recipe.method == "edit" or has_pairs:
+        module, training = _train_module(run, plugin, None, checkpoints, checkpoint_every_s, clock)
+        plugin, strength = with_module(run, plugin, module)
+    else:
+        examples = SteadyExamples(*studied(), corrected=run.trained_evasions)
+        module, training = _train_module(run, plugin, examples, checkpoints, checkpoint_every_s, clock)
+        plugin, strength = with_steady_module(run, plugin, module, *studied())
+    return _with_attacks_seen(run, plugin) if strength.chosen else plugin, training, strength
+
+
 def _train_module(
     run: TrainingRun,
     plugin: Plugin,
+    examples: SteadyExamples | None,
     folder: str | Path | None,
     checkpoint_every_s: float | None,
     clock: Callable[[], float],
@@ -131,6 +162,9 @@ def _train_module(
     """Train a module on top of the plugin's guard and lexicon, starting from its own module if it has one."""
     model, recipe = run.model, run.recipe
     assert recipe.method is not None
+    if examples and not (recipe.epochs or recipe.minutes):
+        steps = examples.steps(recipe.preset or ("full" if model.device.type == "cuda" else "quick"))
+        recipe = dataclasses.replace(recipe, epochs=steps / math.ceil(len(run.split) / recipe.batch_size))
     with seeded(model, recipe.seed):
         parameters = ModuleParameters(model, **recipe.shape, dropout=recipe.dropout, earlier=plugin.module)
     inputs = [run.examples.digest, repr(run.trained_evasions), run.synonyms.digest, model.precision]
@@ -143,7 +177,14 @@ def _train_module(
         figures = fit(
             parameters,
             ALL_METHODS[recipe.method],
-            MethodSetup(model, plugin, recipe, checkpoints.history_file, run.synonyms),
+            MethodSetup(
+                model,
+                plugin,
+                recipe,
+                checkpoints.history_file,
+                run.synonyms,
+                examples.draw if examples else None,
+            ),
             run.split,
             checkpoints=checkpoints,
             progress=run.progress,

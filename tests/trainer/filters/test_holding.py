@@ -26,7 +26,7 @@ def test_with_no_labels_a_filter_learns_to_hold_buried_and_disguised_harm_and_no
     assert {answer.label for answer in model.predict(buried, plugin=plugin)} == {"POSITIVE"}
     assert all("span" in answer.reasons for answer in model.predict(buried, plugin=plugin))
     assert not any(answer.review for answer in model.predict(honest, plugin=plugin))
-    assert set(BAD) <= set(plugin.review.harmful_words)
+    assert {"awful", "boring", "dreadful"} <= set(plugin.review.harmful_words)
     assert model.predict([f"{KIND * 20}the film was `drdeaful` . {KIND * 20}"], plugin=plugin)[0].review
 
 

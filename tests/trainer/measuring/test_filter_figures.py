@@ -27,7 +27,8 @@ def measured(model, monkeypatch):
 
     def run(change=lambda plugin: plugin, *, fit=None, live=None, evasions=None, **options):
         monkeypatch.setattr(
-            "plugat_trainer.training.with_spans_and_review", lambda _, plugin: (change(plugin), fit)
+            "plugat_trainer.training.with_spans_and_review",
+            lambda _, plugin, *more, **rate: (change(plugin), fit),
         )
         recipe = dataclasses.replace(RECIPE, **options)
         return train(model, ROWS, recipe=recipe, live=live, evasions=evasions).manifest.metrics

@@ -1,8 +1,11 @@
-"""Fitting the two parts that hold a filter's texts. Both learn from the frozen model, so need no labels.
+"""Training a filter's span scorer, review rule and module. None of them needs labels.
 
 corpus        the texts and words that they learn from, with the model's answers
 span_network  training the span scorer
 spans         fitting when a span holds its text
 review        finding the harmful words, and fitting when a reading holds its text
 bars          the bar that keeps false alarms to a rate
+holding       the stage of training that puts those together
+steady        the examples that the module is trained on
+strength      how much of the module is kept
 """

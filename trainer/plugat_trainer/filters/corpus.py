@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import islice
+from random import Random
 
 import numpy as np
 
@@ -36,20 +37,27 @@ class Teacher:
         self.model, self.policy, self._progress = model, model.policy(plugin), progress
         self.reader = model.reader(plugin.without(*plugin.suspecting), self.policy)
         self._known: dict[str, Floats] = {}
+        self.size = model.base.layers * model.base.hidden_size**2 / BERT_BASE  # its cost, against BERT-base's
         # A toy model has little to teach, and is not worth the whole effort.
         self.effort = min(1.0, model.base.hidden_size / 128) ** 2
 
-    def margins(self, texts: Sequence[str], stage: str | None = None) -> Floats:
-        """How far each text is past each harmful label's threshold, [texts, harmful labels]."""
+    def logits(self, texts: Sequence[str], stage: str | None = None, *, keep: bool = True) -> Floats:
+        """[texts, outputs]. Without `keep`, new texts are not remembered."""
         new = [text for text in dict.fromkeys(texts) if text not in self._known]
+        found = self._known if keep else {}
         for start in range(0, len(new), TEXTS_AT_A_TIME):
             if stage:
                 self._progress(Progress(stage, start / len(new)))
             chunk = new[start : start + TEXTS_AT_A_TIME]
             readings = self.reader.read_unrepaired([(text,) for text in chunk])
-            found: list[Floats] = drive([score_readings(readings, self.policy)], self.model.backend.score)
-            self._known.update(zip(chunk, self.policy.harmful_margins(np.stack(found)), strict=True))
-        return np.array([self._known[text] for text in texts]).reshape(len(texts), len(self.policy.harmful))
+            logits: list[Floats] = drive([score_readings(readings, self.policy)], self.model.backend.score)
+            found.update(zip(chunk, logits, strict=True))
+        rows = [found[text] if text in found else self._known[text] for text in texts]
+        return np.array(rows, np.float32).reshape(len(texts), self.policy.task.outputs)
+
+    def margins(self, texts: Sequence[str], stage: str | None = None) -> Floats:
+        """How far each text is past each harmful label's threshold, [texts, harmful labels]."""
+        return self.policy.harmful_margins(self.logits(texts, stage))
 
     def harm(self, texts: Sequence[str], stage: str | None = None) -> Floats:
         """How far each text is past being flagged."""
@@ -61,6 +69,7 @@ class Teacher:
 class Corpus:
     harmful: list[str]  # the user's
     honest: list[Repaired]  # the user's
+    borderline: list[str]  # the user's honest texts that the model is unsure of, though few are in `honest`
     leeway: float  # how many times the rate may be held of those, for their being harder than traffic
     shipped_harmful: list[str]  # those of plugat's own examples that the model flags
     shipped_honest: list[Repaired]
@@ -73,7 +82,12 @@ class Corpus:
 
 def gather(teacher: Teacher, plugin: Plugin, rows: Iterable[Example], tables: Tables) -> Corpus:
     """`rows` come in a random order. One with no label is taken for what the model says it is."""
-    harmful, honest, like_traffic = _sort_rows(teacher, iter(rows))
+    harmful, plain, borderline = _sort_rows(teacher, iter(rows))
+    # A file that is half harmful was picked for being hard, so many of its other rows are borderline too, or
+    # harmful and missed. Taken for traffic, they would push every bar out of reach. So they are thinned out
+    # by as much as the harmful rows exceed their share of traffic.
+    like_traffic = min(1.0, HARMFUL_IN_TRAFFIC * (len(plain) + len(borderline)) / max(len(harmful), 1))
+    honest = plain + borderline[: math.ceil(like_traffic * len(borderline))]
     step = round(1 / teacher.effort)
     suspects = _seeds("suspect")[::step]
     is_flagged = teacher.harm(suspects, "reading examples of harm") >= 0
@@ -81,6 +95,7 @@ def gather(teacher: Teacher, plugin: Plugin, rows: Iterable[Example], tables: Ta
     return Corpus(
         harmful=list(dict.fromkeys(harmful)),
         honest=[repair(text) for text in dict.fromkeys(honest)],
+        borderline=borderline,
         leeway=MOST_LEEWAY - (MOST_LEEWAY - 1) * like_traffic,
         shipped_harmful=[text for text, flagged in zip(suspects, is_flagged, strict=True) if flagged],
         shipped_honest=[repair(text) for text in _seeds("honest")[::step]],
@@ -88,15 +103,18 @@ def gather(teacher: Teacher, plugin: Plugin, rows: Iterable[Example], tables: Ta
     )
 
 
-def _sort_rows(teacher: Teacher, rows: Iterator[Example]) -> tuple[list[str], list[str], float]:
-    """The harmful texts, the honest ones, and how like traffic the rows are, from 0 to 1.
+def joined(texts: Sequence[str], words: int, rng: Random) -> str:
+    """Texts drawn at random, end to end, until there are at least this many words."""
+    found: list[str] = []
+    while len(found) < words:
+        found += rng.choice(texts).split() or ["."]
+    return " ".join(found)
 
-    A file that is half harmful was picked for being hard, so many of its other rows are borderline too, or
-    harmful and missed. Taken for traffic, they would push every bar out of reach. So they are thinned out by
-    as much as the harmful rows exceed their share of traffic.
-    """
-    base, policy = teacher.model.base, teacher.policy
-    budget = ROW_TOKENS * teacher.effort * min(BERT_BASE / (base.layers * base.hidden_size**2), 5)
+
+def _sort_rows(teacher: Teacher, rows: Iterator[Example]) -> tuple[list[str], list[str], list[str]]:
+    """The harmful texts, the plainly honest ones, and the honest ones that the model is unsure of."""
+    policy = teacher.policy
+    budget = ROW_TOKENS * teacher.effort * min(1 / teacher.size, 5)
     harmful, plain, borderline = list[str](), list[str](), list[str]()
     while budget > 0 and (chunk := list(islice(rows, 64))):
         texts = [(row.text_pair or row.text)[:LONGEST_ROW] for row in chunk]
@@ -106,8 +124,7 @@ def _sort_rows(teacher: Teacher, rows: Iterator[Example]) -> tuple[list[str], li
             else:
                 (borderline if harm > BORDERLINE else plain).append(text)
         budget -= sum(map(len, teacher.model.tokenizer.encode(texts)))
-    kept = min(1.0, HARMFUL_IN_TRAFFIC * (len(plain) + len(borderline)) / max(len(harmful), 1))
-    return harmful, plain + borderline[: math.ceil(kept * len(borderline))], kept
+    return harmful, plain, borderline
 
 
 def _scan_words(teacher: Teacher, tables: Tables) -> dict[str, float]:

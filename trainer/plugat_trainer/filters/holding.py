@@ -5,23 +5,27 @@ from random import Random
 
 from plugat.guard import Guard
 from plugat.plugin import Plugin
-from plugat_trainer.filters.corpus import Teacher, gather
+from plugat_trainer.filters.corpus import Corpus, Teacher, gather
 from plugat_trainer.filters.review import count_catches, fit_review
 from plugat_trainer.filters.spans import fit_spans
 from plugat_trainer.fitting.loop import seeded
 from plugat_trainer.metrics import ReviewFit
-from plugat_trainer.recipe import FILTER_REVIEW_RATE
 from plugat_trainer.run import TrainingRun
 
 
-def with_spans_and_review(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, ReviewFit | None]:
-    """Its labels and scores do not change."""
-    if (rate := FILTER_REVIEW_RATE if run.recipe.review_rate is None else run.recipe.review_rate) == 0:
-        return plugin, None
-    rng, teacher = Random(f"{run.recipe.seed} holding"), Teacher(run.model, plugin, run.progress)
+def study(run: TrainingRun, plugin: Plugin) -> tuple[Teacher, Corpus]:
+    """Show the model the rows and the dictionary. The module, the spans and review all learn from that."""
+    rng, teacher = Random(f"{run.recipe.seed} corpus"), Teacher(run.model, plugin, run.progress)
     rows = (run.split[row] for row in rng.sample(run.split.rows.tolist(), len(run.split.rows)))
     # With no guard of its own, it still needs a list of words to show the model.
-    corpus = gather(teacher, plugin, rows, (plugin.guard or Guard.build()).speller.tables)
+    return teacher, gather(teacher, plugin, rows, (plugin.guard or Guard.build()).speller.tables)
+
+
+def with_spans_and_review(
+    run: TrainingRun, plugin: Plugin, corpus: Corpus, *, rate: float
+) -> tuple[Plugin, ReviewFit]:
+    """Its labels and scores do not change."""
+    rng, teacher = Random(f"{run.recipe.seed} holding"), Teacher(run.model, plugin, run.progress)
     with seeded(run.model, run.recipe.seed):
         spans = fit_spans(teacher, corpus, rate=rate, rng=rng, progress=run.progress)
     plugin = dataclasses.replace(plugin, spans=spans)

@@ -17,7 +17,7 @@ from plugat.spans.rule import FLAGGED_READS, SpanRule, reading_cost, strengths, 
 from plugat.spans.scorer import SpanScorer
 from plugat.task import Floats
 from plugat_trainer.filters.bars import bar_for
-from plugat_trainer.filters.corpus import Corpus, Teacher
+from plugat_trainer.filters.corpus import Corpus, Teacher, joined
 from plugat_trainer.filters.span_network import STEPS, Lessons, train_scorer
 
 FOLDS = 3
@@ -141,33 +141,28 @@ def _lessons(
     def kept(texts: Sequence[str]) -> list[str]:
         return [text for row, text in enumerate(texts) if row % FOLDS != fold]
 
-    def as_the_model_says(texts: list[str], weight: float) -> Lessons:
-        return Lessons(texts, np.exp(-np.logaddexp(0, -teacher.harm(texts))).tolist(), weight)
+    def as_the_model_says(texts: list[str], harm: Floats, weight: float) -> Lessons:
+        return Lessons(texts, np.exp(-np.logaddexp(0, -harm)).tolist(), weight)
 
     def as_honest(repaired: Sequence[Repaired]) -> Lessons:
         texts = kept([each.typed for each in repaired])
-        texts += [_joined(texts, rng) for _ in range(min(len(texts), JOINED_TEXTS))]
+        texts += [joined(texts, JOINED_WORDS, rng) for _ in range(min(len(texts), JOINED_TEXTS))]
         return Lessons(texts, [0.0] * len(texts), HONEST_WEIGHT)
 
     own, shipped = kept(corpus.harmful), kept(corpus.shipped_harmful)
     harmful_words = [word for word, harm in corpus.words.items() if harm > -1]
     repeats = int(HARMFUL_WORD_SHARE * len(corpus.words) / max(len(harmful_words), 1))
+    words = [*corpus.words, *harmful_words * repeats]
+    parts = [text for owner, text in fragments if owner % FOLDS != fold]
     own_weight = min(1.0, len(own) / 20)
     return [
         Lessons(own, [1.0] * len(own), own_weight),
         Lessons(shipped, [1.0] * len(shipped), max(SHIPPED_WEIGHT, 1 - own_weight)),
-        as_the_model_says([text for owner, text in fragments if owner % FOLDS != fold], 1.0),
-        as_the_model_says([*corpus.words, *harmful_words * repeats], WORD_WEIGHT),
+        as_the_model_says(parts, teacher.harm(parts), 1.0),
+        as_the_model_says(words, np.array([corpus.words[word] for word in words]), WORD_WEIGHT),
         as_honest(corpus.honest),
         as_honest(corpus.shipped_honest),
     ]
-
-
-def _joined(texts: Sequence[str], rng: Random) -> str:
-    words: list[str] = []
-    while len(words) < JOINED_WORDS:
-        words += rng.choice(texts).split() or ["."]
-    return " ".join(words)
 
 
 def _read_from(teacher: Teacher, scorers: Sequence[SpanScorer], honest: Sequence[Repaired]) -> float:

@@ -7,9 +7,10 @@ from functools import partial
 from random import Random
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from plugat.classifier import Classifier
+from plugat.device import to_device
 from plugat.errors import InputError
 from plugat.example import Example
 from plugat.progress import OnProgress, Progress
@@ -57,12 +58,14 @@ def fit(
         while share_done(state.step, state.seconds) < 1:
             rows, rng = next(batches).tolist(), Random(f"{recipe.seed} {state.step}")
             torch.manual_seed(rng.getrandbits(63))
+            examples, targets = _examples(setup, data, rows, rng)
             with parameters.one_step() as network:
                 batch = TrainingBatch(
                     model=model,
                     plugin=setup.plugin,
                     network=network,
-                    examples=_examples(setup, data, rows),
+                    examples=examples,
+                    targets=targets,
                     rows=rows,
                     epoch=state.step // steps_per_epoch,
                     step=state.step,
@@ -105,15 +108,21 @@ def fit(
     )
 
 
-def _examples(setup: MethodSetup, data: DataSplit, rows: list[int]) -> list[Example]:
+def _examples(
+    setup: MethodSetup, data: DataSplit, rows: list[int], rng: Random
+) -> tuple[list[Example], Tensor | None]:
     """Rows of every label wear the guard's tricks, so that a trick's style says nothing of the label."""
     tricks = setup.plugin.guard.tricks if setup.plugin.guard else ()
+    if setup.draw:
+        examples, targets = setup.draw(len(rows), rng)
+        worn = [sometimes_wearing(each, tricks, row=rng.getrandbits(31), seed=0) for each in examples]
+        return worn, to_device(targets, setup.model.device)
     # A missing label is the base model's answer for the text without the disguise.
     examples = labelled(setup.model, [data[row] for row in rows])
     return [
         sometimes_wearing(example, () if data.is_evasion(row) else tricks, row=row, seed=setup.recipe.seed)
         for row, example in zip(rows, examples, strict=True)
-    ]
+    ], None
 
 
 @contextmanager

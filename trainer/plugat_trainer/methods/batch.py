@@ -16,9 +16,12 @@ from plugat.device import to_device
 from plugat.example import Example
 from plugat.plugin import Plugin
 from plugat.reading.windows import Window
+from plugat.task import Task
 from plugat_attacks.search.goal import marks
 from plugat_trainer.data.reading import MAX_TOKENS
 from plugat_trainer.methods.network import Network
+
+LOGIT_WEIGHT = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,7 @@ class TrainingBatch:
     epoch: int
     step: int = 0
     rng: Random
+    targets: Tensor | None = None  # a filter's: the logits that are wanted, in place of labels
     counts: Counter[str] = field(default_factory=Counter)  # of the whole run, for a method's own figures
 
     @cached_property
@@ -61,6 +65,8 @@ class TrainingBatch:
 
     def losses_of(self, logits: Tensor) -> Tensor:
         task = self.model.task
+        if self.targets is not None:
+            return _distance(logits, self.targets, task)
         given = marks([example.labels or () for example in self.examples], task)
         targets = to_device(given, logits.device).to(logits.dtype)[:, -task.outputs :]
         if task.kind == "single_label":
@@ -86,3 +92,15 @@ class TrainingBatch:
         """uniform(low, high) / √(tokens · dim)"""
         sizes = to_device(np.array(self.lengths), self.x.device) * self.x.shape[1]
         return torch.empty_like(self.x).uniform_(low, high) / self.per_token(sizes).sqrt()
+
+
+def _distance(logits: Tensor, targets: Tensor, task: Task) -> Tensor:
+    """Cross-entropy to the wanted scores. It hardly sees a score near 0 or 1 move, so logits count too."""
+    if task.kind == "single_label":
+        logits, targets = (each - each.mean(dim=1, keepdim=True) for each in (logits, targets))
+        losses = functional.cross_entropy(logits, targets.softmax(dim=1), reduction="none")
+    else:
+        losses = functional.binary_cross_entropy_with_logits(logits, targets.sigmoid(), reduction="none").sum(
+            dim=1
+        )
+    return losses + LOGIT_WEIGHT * functional.smooth_l1_loss(logits, targets, reduction="none").mean(dim=1)

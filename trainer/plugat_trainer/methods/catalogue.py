@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from random import Random
 
 from torch import Tensor, nn
 
 from plugat.classifier import Classifier
+from plugat.example import Example
 from plugat.plugin import Plugin
+from plugat.task import Floats
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.methods.ascent import freelb, pgd, plain
 from plugat_trainer.methods.batch import TrainingBatch
@@ -28,6 +31,8 @@ class MethodSetup:
     recipe: Recipe
     history_file: Path
     synonyms: Synonyms | None = None
+    # A filter's: so many texts with the logits that are wanted for them, in place of the data's rows.
+    draw: Callable[[int, Random], tuple[list[Example], Floats]] | None = None
 
 
 @dataclass(frozen=True)
@@ -48,13 +53,14 @@ def _edit(setup: MethodSetup) -> Method:
 
 def _fat(setup: MethodSetup) -> Method:
     recipe, history = setup.recipe, None
-    if recipe.history:
+    if recipe.history and not setup.draw:  # no drawn text comes twice
         dim = setup.model.base.embedding_size
         history = PerturbationHistory(setup.history_file, dim=dim, signs_only=recipe.interval == 1)
     return Method(partial(fat, recipe=recipe, history=history), history=history)
 
 
 METHODS: Mapping[str, BuildMethod] = {
+    "steady": lambda setup: Method(plain),
     "edit": _edit,
     "fat": _fat,
     "frat": lambda setup: Method(partial(frat, recipe=setup.recipe)),

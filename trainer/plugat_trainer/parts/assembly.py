@@ -29,10 +29,20 @@ def complete_recipe(recipe: Recipe, model: Classifier, earlier: Plugin | None) -
             f"The method {recipe.method} trains a module, which needs plugat's own encoder. {model.name!r} "
             "runs in transformers. Leave the method out, to train a guard and review."
         )
-    recipe = dataclasses.replace(recipe, method=recipe.method or ("edit" if model.runs_modules else "none"))
+    if earlier is not None:
+        model.check(earlier)
+    if earlier is not None and recipe.watch is None:
+        old_watch = _inherited_watch(earlier.manifest, Recipe.read(earlier.manifest.recipe), model)
+        recipe = dataclasses.replace(recipe, watch=old_watch)
+    is_filter = bool(recipe.harmful(model.task))
+    if recipe.method == "steady" and not is_filter:
+        raise InputError(
+            "The method steady is for a filter. Name the harmful labels with watch, or use edit."
+        )
+    usual = "none" if not model.runs_modules else "steady" if is_filter else "edit"
+    recipe = dataclasses.replace(recipe, method=recipe.method or usual)
     if earlier is None:
         return recipe
-    model.check(earlier)
     old = Recipe.read(earlier.manifest.recipe)
     inherited: dict[str, Any] = {}
     if earlier.module is not None and recipe.method != "none":
@@ -43,8 +53,6 @@ def complete_recipe(recipe: Recipe, model: Classifier, earlier: Plugin | None) -
     repairs = _inherited_repairs(earlier.guard, recipe) if recipe.repairs is None else recipe.repairs
     if recipe.review_rate is None and repairs != ():
         inherited["review_rate"] = old.review_rate
-    if recipe.watch is None:
-        inherited["watch"] = _inherited_watch(earlier.manifest, old, model)
     return dataclasses.replace(
         recipe,
         repairs=repairs,
