@@ -21,7 +21,7 @@ from plugat_trainer.recipe import Recipe
 DatasetId = Annotated[str, Field(pattern=ID)]
 PluginId = Annotated[str, Field(pattern=PLUGIN_ID)]
 Rows = Annotated[list[dict[str, Any]], Field(min_length=1, fail_fast=True)]
-Table = Annotated[dict[str, list[str]], Field(min_length=1)]
+Table = Annotated[dict[str, Annotated[list[str], Field(fail_fast=True)]], Field(min_length=1, fail_fast=True)]
 _OPTIONAL_FILES = ("synonyms", "evasions", "must_pass")
 
 
