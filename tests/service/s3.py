@@ -96,7 +96,8 @@ def _make_bucket(port, is_running, log):
 class Proxy(ThreadingHTTPServer):
     """Set `fault` to a function of a request's method, path and headers. It returns what goes wrong:
 
-    None, a status to answer with, "drop" or "hang" (before S3 sees it), "lose reply" or "cut reply".
+    None, a status or (status, body) to answer with, "drop" or "hang" (before S3 sees it),
+    "lose reply" or "cut reply".
     """
 
     request_queue_size = 128
@@ -138,6 +139,9 @@ class _Forward(BaseHTTPRequestHandler):
         while how == "hang" and self.server.fault is fault:
             time.sleep(0.05)
         status, headers, content = how, [("Content-Length", "0")], b""
+        if isinstance(how, tuple):
+            status, content = how
+            headers = [("Content-Length", len(content))]
         if how in (None, "lose reply", "cut reply"):
             with closing(http.client.HTTPConnection("127.0.0.1", self.server.upstream)) as upstream:
                 upstream.request(self.command, self.path, body, dict(self.headers))

@@ -26,6 +26,7 @@ class Keys(ABC):
 
     location: str  # the folder or the URL, for messages
     scratch_folder: Path  # local, for work in progress
+    known_key: str | None = None  # one that always exists, once the store is open
 
     @abstractmethod
     def prepare(self) -> None:

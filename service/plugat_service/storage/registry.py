@@ -6,6 +6,9 @@ version is never deleted while another replica rolls it out.
 
 After a change, the empty key `latest/NAME@N` records the name's newest revision. One listing of those
 keys shows which names have changed, and shows a revision to be missing even if it was the last.
+
+Before a change, the empty key `changing/NAME@N` says that it is coming. Other processes then look for the
+revision itself, so they follow it even if its writer dies before announcing it.
 """
 
 import hashlib
@@ -23,7 +26,7 @@ from plugat_service.rollout import BASE, NAME, check_name, split_id
 from plugat_service.storage.revisions import PluginHistory, Revision, Version
 from plugat_service.storage.store import Store, Watch, in_parallel, new_id
 
-SPOT_CHECK_S = 5.0  # how often one name is checked for a change whose writer died before announcing it
+_EXPECTED_FOR_S = 120.0  # how long a coming revision is looked for on every poll. No write takes longer.
 _USUAL_HEADER_BYTES = 2**16
 
 
@@ -36,7 +39,7 @@ class Registry:
         self._manifests: dict[str, Manifest] = {}  # by file
         self._unannounced: set[str] = set()
         self._changes = Watch(store, "plugins", self._catch_up)
-        self._spot_checks, self._spot_checked_at = 0, time.monotonic()
+        self._coming: dict[tuple[str, int], float] = {}  # when each name and revision was first expected
         self._lock = threading.Lock()
         self.damaged: dict[str, str] = {}  # the names whose revisions cannot all be read, and why
 
@@ -94,11 +97,9 @@ class Registry:
     def follow(self) -> None:
         """Catch up with other processes. When nothing has changed, this is one request to the store."""
         self._changes.poll()
-        if time.monotonic() - self._spot_checked_at > SPOT_CHECK_S and (names := self.names()):
-            self._spot_checks, self._spot_checked_at = self._spot_checks + 1, time.monotonic()
-            name = names[self._spot_checks % len(names)]
-            following = _revision_key(name, len(self.known(name).revisions) + 1)
-            if name not in self.damaged and self._store.keys.get(following) is not None:
+        for (name, number), since in self._coming.items():
+            is_due = len(self.known(name).revisions) < number and time.monotonic() - since < _EXPECTED_FOR_S
+            if is_due and name not in self.damaged and self._store.keys.get(_revision_key(name, number)):
                 self._unannounced.add(name)
         for name in self._unannounced.copy():
             self._announce(name)
@@ -111,6 +112,8 @@ class Registry:
             if (revision := decide(history)) is None:
                 return history
             key = _revision_key(name, revision.revision)
+            self._store.keys.put(f"changing/{name}@{revision.revision}", b"", urgent=True)
+            self._store.announce("plugins")
             try:
                 if self._store.claim(key, revision, urgent=revision.action != "publish"):
                     break
@@ -233,29 +236,34 @@ class Registry:
             if count := len(self.read(name).revisions):
                 self._store.keys.put(f"latest/{name}@{count}", b"", urgent=True)
                 self._store.announce("plugins")
-                for key, (_, number) in self._latest_keys(f"{name}@").items():
-                    if number < count:
-                        self._store.keys.delete(key)
+                for folder, first_to_keep in (("latest", count), ("changing", count + 1)):
+                    for key, (_, number) in self._notes(folder, f"{name}@").items():
+                        if number < first_to_keep:
+                            self._store.keys.delete(key)
         except DamagedError:
             return
         except StoreError:
             self._unannounced.add(name)
 
-    def _latest_keys(self, start: str = "") -> Mapping[str, tuple[str, int]]:
-        """Each key of `latest/`, with the name and the revision that it records."""
-        entries = self._store.keys.list(f"latest/{start}")
-        matches = (re.fullmatch(r"latest/(.+)@([0-9]{1,9})", entry.key) for entry in entries)
+    def _notes(self, folder: str, start: str = "") -> Mapping[str, tuple[str, int]]:
+        """Each key of `latest/` or `changing/`, with the name and the revision that it records."""
+        entries = self._store.keys.list(f"{folder}/{start}")
+        matches = (re.fullmatch(r"[a-z]+/(.+)@([0-9]{1,9})", entry.key) for entry in entries)
         return {found[0]: (found[1], int(found[2])) for found in matches if found}
 
     def _list_latest(self) -> dict[str, int]:
-        return dict(sorted(self._latest_keys().values()))  # of a name's keys, the highest comes last
+        return dict(sorted(self._notes("latest").values()))  # of a name's keys, the highest comes last
 
     def _catch_up(self) -> None:
         def read(name: str) -> None:
             with suppress(DamagedError):  # one damaged name must not freeze the rest
                 self.read(name)
 
-        latest = self._latest = self._list_latest()
+        # In this order, because a writer notes a revision in `latest/` before it takes it out of `changing/`.
+        coming = sorted(self._notes("changing").values())
+        self._coming = {each: self._coming.get(each, time.monotonic()) for each in coming}
+        self._latest = self._list_latest()
+        latest = dict(sorted([*self._latest.items(), *coming]))
         names = {*latest, *self.damaged.copy(), *self._store.keys.folders("plugins/")}
         behind = (
             name

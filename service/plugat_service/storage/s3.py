@@ -34,6 +34,15 @@ _PAGE_KEYS = 1000
 _NETWORK_ERRORS = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
 # 409 is a conflict with a conditional write that is still in progress.
 _PASSING_STATUSES = (408, 409, 429, 500, 502, 503, 504)
+_PASSING_CODES = ("RequestTimeout",)  # it comes with a 400
+_AFTER_429_S = 1.0  # Cloudflare R2 takes one write a second for each key
+_PERMISSIONS = {
+    "GetObject": "s3:GetObject and s3:ListBucket, and kms:Decrypt if the bucket is encrypted with KMS",
+    "HeadObject": "s3:GetObject",
+    "PutObject": "s3:PutObject, and kms:GenerateDataKey if the bucket is encrypted with KMS",
+    "DeleteObject": "s3:DeleteObject",
+    "ListObjectsV2": "s3:ListBucket",
+}
 
 
 class S3Keys(Keys):
@@ -161,25 +170,39 @@ class S3Keys(Keys):
             page = self._retrying(
                 lambda: self._client.list_objects_v2(Bucket=self._bucket, MaxKeys=_PAGE_KEYS, **query)
             )
+            if not (page.get("Contents") or page.get("CommonPrefixes")):
+                self._require_listings()
             yield page
             if not page.get("IsTruncated"):
                 return
             query["ContinuationToken"] = page["NextContinuationToken"]
 
+    def _require_listings(self) -> None:
+        """A server that is shutting down can list no keys, with a 200. Then it lacks the known key too."""
+        if self.known_key is None:
+            return
+        query: dict[str, Any] = {
+            "Bucket": self._bucket,
+            "Prefix": self._prefix + self.known_key,
+            "MaxKeys": 1,
+        }
+        if not self._retrying(lambda: self._client.list_objects_v2(**query)).get("Contents"):
+            raise StoreError(
+                f"S3 is down, or {self.location} was deleted: it does not list {self.known_key}."
+            )
+
     def _retrying(self, request: Callable[[], Result], *, writing: bool = False) -> Result:
         """boto3's own retries would miss a body that is cut short, and would hide a lost reply from us."""
         with self._turn():
+            least_pause_s = 0.0
             for number in range(TRIES):
-                time.sleep(random.uniform(0, 0.2 * number))
+                time.sleep(number * random.uniform(least_pause_s, 2 * least_pause_s + 0.2))
                 try:
                     result = request()
                 except (exceptions.BotoCoreError, exceptions.ClientError) as error:
-                    cause = (
-                        _code(error) if isinstance(error, exceptions.ClientError) else type(error).__name__
-                    )
-                    if isinstance(error, exceptions.NoCredentialsError):
-                        cause = "no credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-                    if not (isinstance(error, _NETWORK_ERRORS) or _status(error) in _PASSING_STATUSES):
+                    cause = _cause(error)
+                    least_pause_s = _AFTER_429_S if _status(error) == 429 else 0.0
+                    if not _may_pass(error):
                         self._outage = None
                         raise StoreError(f"The request to S3 was refused: {cause}.") from error
                 else:
@@ -214,6 +237,24 @@ def _client(session: boto3.Session, timeout_s: float) -> "S3Client":
     )
     client: S3Client = session.client("s3", config=config)
     return client
+
+
+def _may_pass(error: Exception) -> bool:
+    if isinstance(error, exceptions.ClientError):
+        return _status(error) in _PASSING_STATUSES or _code(error) in _PASSING_CODES
+    return isinstance(error, _NETWORK_ERRORS)
+
+
+def _cause(error: Exception) -> str:
+    """S3's own message is left out, since it can name the account and its keys."""
+    if isinstance(error, exceptions.NoCredentialsError):
+        return "no credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+    if not isinstance(error, exceptions.ClientError):
+        return type(error).__name__
+    cause = f"{_code(error)}, for {error.operation_name}"
+    if _code(error) in ("AccessDenied", "403"):
+        return f"{cause}. That needs {_PERMISSIONS[error.operation_name]}"
+    return cause
 
 
 def _code(error: exceptions.ClientError) -> str:

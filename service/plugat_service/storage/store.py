@@ -121,7 +121,7 @@ class Store:
         if marker.format < FORMAT:
             upgrade_from_format_1(keys)
             self.write(MARKER, Marker(format=FORMAT, id=marker.id))
-        self.id = marker.id
+        self.id, keys.known_key = marker.id, MARKER
 
     def admin_key(self) -> str:
         """The key that the first process to ask for one made."""

@@ -32,6 +32,46 @@ def test_a_claim_that_is_retried_still_knows_whether_it_won(keys, proxy, fault):
     assert verdicts == [True, False]
 
 
+def error(status, code):
+    return status, f"<Error><Code>{code}</Code></Error>".encode()
+
+
+def test_a_request_timeout_is_retried_and_a_429_only_after_a_second(keys, proxy):
+    proxy.fail(error(400, "RequestTimeout"), times=1)
+    keys.put("key", b"first")
+    proxy.fail(429, times=1)
+    started = time.monotonic()
+    keys.put("key", b"second")
+
+    assert time.monotonic() - started >= 1
+    assert keys.get("key") == b"second"
+
+
+def test_a_missing_permission_is_named(keys, proxy):
+    proxy.fail(error(403, "AccessDenied"))
+
+    for request, cause in (
+        (lambda: keys.put("key", b""), "PutObject.*kms:GenerateDataKey"),
+        (lambda: keys.get("key"), "GetObject.*kms:Decrypt"),
+        (lambda: keys.list(""), "s3:ListBucket"),
+        (lambda: keys.delete("key"), "s3:DeleteObject"),
+    ):
+        with pytest.raises(StoreError, match=cause):
+            request()
+
+
+def test_a_server_that_lists_nothing_is_down_and_not_empty(proxy, bucket):
+    keys = Store(bucket).keys
+    assert keys.list("captures/") == keys.folders("plugins/") == []
+    proxy.fail(
+        (200, b"<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>"), path="list-type"
+    )
+
+    for listing in (keys.list, keys.folders):
+        with pytest.raises(StoreError, match="S3 is down"):
+            listing("captures/")
+
+
 def test_a_reply_that_is_cut_short_is_never_taken_for_the_content(keys, proxy, tmp_path):
     keys.put("key", content := bytes(range(256)) * 100)
 

@@ -10,7 +10,6 @@ import pytest
 
 from plugat_service.errors import NotFoundError, UnavailableError
 from plugat_service.rollout import Rollout
-from plugat_service.storage import registry as registry_module
 from plugat_service.storage import store as store_module
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.store import FORMAT, Store, Watch, new_id
@@ -78,12 +77,24 @@ def test_a_change_whose_writer_died_before_announcing_it_is_followed_by_all(repl
     monkeypatch.setattr(dying, "_announce", lambda name: None)
     dying.change("p", going_live(2))
 
-    with monkeypatch.context() as patch:
-        patch.setattr(registry_module, "SPOT_CHECK_S", 0)
-        first.follow()
+    first.follow()
     second.follow()
 
     assert first.known("p").rollout == second.known("p").rollout == Rollout(live=2)
+
+
+def test_a_replica_that_looked_just_before_such_a_change_follows_it_too(store, replica, publish, monkeypatch):
+    publish()
+    publish()
+    follower, dying, claim = replica(), replica(), store.claim
+    monkeypatch.setattr(dying, "_announce", lambda name: None)
+    monkeypatch.setattr(store, "claim", lambda *args, **options: follower.follow() or claim(*args, **options))
+    dying.change("p", going_live(2))
+
+    follower.follow()
+
+    assert follower.known("p").rollout == Rollout(live=2)
+    assert store.keys.list("changing/") == []
 
 
 def test_a_watch_loads_again_only_after_an_announcement_or_a_long_time(store, monkeypatch):
