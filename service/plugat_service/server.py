@@ -4,14 +4,15 @@ import gc
 import signal
 import socket
 import sys
+import threading
 from contextlib import suppress
 
 import uvicorn
 
-from plugat.errors import InputError
+from plugat.errors import InputError, ModelError
 from plugat_service.config import Config
 from plugat_service.logs import log, start_logging
-from plugat_service.threads import limit_threads
+from plugat_service.threads import limit_threads, repeating
 
 
 def serve(config: Config, *, host: str, port: int) -> None:
@@ -19,6 +20,7 @@ def serve(config: Config, *, host: str, port: int) -> None:
     limit_threads(config.worker.threads)
     from plugat_service.api.app import create_app  # after the limit, since this loads numpy
     from plugat_service.service import open_service
+    from plugat_service.serving.isolation import DEVICE_FAILED
 
     # The model's thread takes the GIL back after every operator. At the default of 5 ms a time, a
     # thread that is busy in Python, such as a guard on a long text, would slow it many times over.
@@ -26,6 +28,7 @@ def serve(config: Config, *, host: str, port: int) -> None:
     # uvicorn finishes its requests, then raises the signal again. Make that an exception, so that the
     # service is closed in order.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    device_failed = threading.Event()
     with suppress(KeyboardInterrupt), _bind(host, port) as listener, open_service(config) as service:
         settings = uvicorn.Config(
             create_app(service),
@@ -49,8 +52,19 @@ def serve(config: Config, *, host: str, port: int) -> None:
             store=service.store.location,
             admin_key_file=None if config.admin_key else f"{service.store.location}/admin-key",
         )
-        uvicorn.Server(settings).run([listener])
+        server = uvicorn.Server(settings)
+
+        def leave_if_the_device_failed() -> None:
+            """Only a new process mends that, and Compose restarts nothing that is merely unhealthy."""
+            if service.scheduler.device_failed:
+                device_failed.set()
+                server.should_exit = True
+
+        with repeating(leave_if_the_device_failed, every_s=0.5):
+            server.run([listener])
     log("stopped")
+    if device_failed.is_set():
+        raise ModelError(DEVICE_FAILED)
 
 
 def _bind(host: str, port: int) -> socket.socket:

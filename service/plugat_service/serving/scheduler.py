@@ -74,8 +74,12 @@ class Scheduler:
         self._closed = False
         threading.Thread(target=self._keep_alarm, name="scheduler", daemon=True).start()
 
+    @property
+    def device_failed(self) -> bool:
+        return self._isolated.device_failed
+
     def check_device(self) -> None:
-        if self._isolated.device_failed:
+        if self.device_failed:
             raise UnavailableError(DEVICE_FAILED)
 
     def submit(
