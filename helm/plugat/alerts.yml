@@ -73,12 +73,12 @@ groups:
           description: Train the next version from their verdicts.
 
       - alert: PlugatReviewQueueFilling
-        expr: max by (namespace) (plugat_waiting_reviews_fill) > 0.8
+        expr: max by (namespace) (plugat_waiting_reviews_fill) > 0.7
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "The texts that wait for a verdict take {{ $value | humanizePercentage }} of their room."
-          description: When it is full, new texts are dropped. Review some, erase them, or raise --capture-mb.
+          description: New texts are dropped when it is full, or at 75% if they name no caller. Review some, erase them, or raise --capture-mb.
 
       - alert: PlugatCapturesDropped
         expr: sum by (namespace, outcome) (rate(plugat_captures_total{outcome=~"overloaded|full|failed"}[10m])) > 0

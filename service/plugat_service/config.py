@@ -16,6 +16,7 @@ CALLERS, KEPT_TEXTS = "Callers", "What is kept"  # headings in `serve --help-all
 @dataclass(frozen=True)
 class Limits:
     max_body_mb: int = option(2, "The largest JSON body.", 1)
+    max_chat_mb: int = option(32, "The largest body from LiteLLM, which sends each picture twice.", 1)
     max_texts: int = option(256, "Texts in one request.", 1)
     max_text_chars: int = option(MAX_TEXT_CHARS, "Characters in one text to predict.", 1)
     max_analysis_chars: int = option(1000, "Characters in one text to explain or attack.", 1)
@@ -71,6 +72,11 @@ class Protection:
     )
     review_passes: bool = option(False, "Do not flag a held text for clients that have no third answer.")
     review_as_watched: bool = option(False, "Flag every held text, for every client.", group=CALLERS)
+    strict_chats: bool = option(
+        False,
+        "For LiteLLM: read the system prompt too, and block a chat that has an old harmful message.",
+        group=CALLERS,
+    )
     label_map: tuple[str, ...] = option(
         (),
         "A harmful label, and its names in the moderation protocols. Repeatable.",

@@ -4,6 +4,7 @@ import asyncio
 import re
 import secrets
 import time
+from collections import Counter
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -13,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from plugat_service.api import analysis, console, datasets, jobs, plugins, predict, probes, problems, reviews
 from plugat_service.api.protocols import hugging_face, litellm, openai, perspective, tei
+from plugat_service.api.protocols.chats import JudgedMessages
 from plugat_service.logs import log, request_id
 from plugat_service.metrics import Metrics
 from plugat_service.service import Service
@@ -32,12 +34,14 @@ def create_app(service: Service) -> ASGIApp:
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.service, app.state.body_bytes = service, 0
+    app.state.service, app.state.body_bytes = service, Counter[str]()
     app.state.analysis_turn = asyncio.Lock()
+    app.state.judged_messages = JudgedMessages()
     protocols = (tei, hugging_face, openai, litellm, perspective)
     for module in (predict, *protocols, analysis, plugins, datasets, jobs, reviews, probes, console):
         app.include_router(module.router)
     app.include_router(reviews.admin)
+    app.include_router(perspective.feedback)
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:

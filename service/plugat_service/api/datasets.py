@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field
 
 from plugat.data import Columns
 from plugat.data.summary import Preview, preview
-from plugat_service.api.access import admin_router, limited, service_of
+from plugat_service.api.access import admin_router, service_of
+from plugat_service.api.bodies import limited
 from plugat_service.api.uploads import FILE_BODY, read_file, receive_file
 from plugat_service.storage.datasets import FILE, DatasetInfo, DatasetKind, inspect_again, inspect_upload
 

@@ -16,7 +16,8 @@ from plugat_service.logs import log, request_id
 
 MEDIA_TYPE = "application/problem+json"
 CLIENT_GONE = 499  # nginx's code. Only the log and the metrics ever see it.
-HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+# Google's Python client fails to parse a challenge that has no realm.
+HEADERS = {401: {"WWW-Authenticate": 'Bearer realm="plugat"'}, 429: {"Retry-After": "1"}}
 
 
 class Problem(BaseModel):

@@ -15,14 +15,14 @@ from plugat_service.api.plugins import Name
 from plugat_service.doubts import EXPLANATION, Edit, ReviewDetails, Span, edit_of
 from plugat_service.errors import ForbiddenError
 from plugat_service.logs import log
-from plugat_service.moderation.capturing import MAX_NEAR_COPIES
+from plugat_service.moderation.capturing import MAX_NEAR_COPIES, Outcome
 from plugat_service.moderation.queue import Group
 from plugat_service.moderation.verdicts import ShadowVerdicts, judge_shadow, latest_verdicts
 from plugat_service.rollout import BASE, NAME, PLUGIN_ID
 from plugat_service.service import Service
 from plugat_service.serving.inputs import Inputs
 from plugat_service.storage.holds import HOLD_S
-from plugat_service.storage.kept_texts import Capture, Side
+from plugat_service.storage.kept_texts import Side
 from plugat_service.storage.store import ID, now
 
 router = moderator_router("moderation")
@@ -73,7 +73,7 @@ class _Labelled(BaseModel):
 
     label: str | None = Field(None, description="The text's true label.")
     labels: list[str] | None = Field(
-        None, max_length=10_000, description="In place of `label`, for a multi-label model. It may be empty."
+        None, fail_fast=True, description="In place of `label`, for a multi-label model. It may be empty."
     )
     must_pass: bool = Field(
         False, description="Every version that is trained from verdicts must get it right."
@@ -198,19 +198,31 @@ async def give_feedback(body: FeedbackRequest, request: Request) -> Recorded:
     """A person's verdict on any text, from your own tool. Of several on one text, the last counts."""
     service = service_of(request)
     labels, at = body.true_labels(service.model.task), now()
-    route = await service.router.live(body.plugin_id or service.router.default() or _only_name(service))
+    outcome = await answer_for_feedback(service, Inputs([body.text], [body.text_pair]), body.plugin_id)
+    return await keep_feedback(service, outcome, labels, at=at, caller=body.caller, must_pass=body.must_pass)
+
+
+async def answer_for_feedback(service: Service, inputs: Inputs, plugin_id: str | None) -> Outcome:
+    route = await service.router.live(plugin_id or service.router.default() or _only_name(service))
     if route.name == BASE:
         raise InputError("A verdict is for a plugin's next version. Give its name as plugin_id.")
-    [outcome] = await service.predictor.run(Inputs([body.text], [body.text_pair]), route)
-    capture = Capture(
-        text=body.text,
-        text_pair=body.text_pair,
-        at=at,
-        expires_at=at + timedelta(days=service.config.retention.days_for_verdicts),
-        served=outcome.side(),
-    )
+    [outcome] = await service.predictor.run(inputs, route)
+    return outcome
+
+
+async def keep_feedback(
+    service: Service,
+    outcome: Outcome,
+    labels: list[str],
+    *,
+    at: datetime,
+    caller: str | None,
+    must_pass: bool,
+) -> Recorded:
+    """`at` is when the request came."""
+    capture = outcome.capture(at, keep_for=timedelta(days=service.config.retention.days_for_verdicts))
     verdict_id, copies = await to_thread.run_sync(
-        lambda: service.reviews.add_feedback(capture, labels, caller=body.caller, must_pass=body.must_pass)
+        lambda: service.reviews.add_feedback(capture, labels, caller=caller, must_pass=must_pass)
     )
     return Recorded(id=verdict_id, labels=labels, copies=copies)
 

@@ -12,7 +12,8 @@ from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
 from plugat.errors import InputError
-from plugat_service.api.access import limited, service_of
+from plugat_service.api.access import service_of
+from plugat_service.api.bodies import limited
 
 Result = TypeVar("Result")
 

@@ -24,6 +24,7 @@ MAX_QUEUED_CHARS = 4_000_000
 MAX_NEAR_COPIES = 25  # that wait. More would teach a moderator nothing, and would crowd out other texts.
 MAX_MARKED_CHARS = 10_000  # a longer text is kept without its doubtful words and its repair
 _CALLERS_SHARE = 0.25  # of the room, at most, for one caller
+_UNNAMED_SHARE = 0.75  # and for all the texts that have no caller
 _WRITE_EVERY_S = 0.25
 _TEXTS_IN_A_WRITE = 25
 _FOLLOW_EVERY_S = 5.0
@@ -45,6 +46,17 @@ class Outcome:
             review=told.review,
             reasons=told.reasons,
             tamper=told.tamper,
+        )
+
+    def capture(self, at: datetime, *, keep_for: timedelta, shadow: "Outcome | None" = None) -> Capture:
+        text, *pair = (each.typed for each in self.decision.case.reading.texts)
+        return Capture(
+            text=text,
+            text_pair=pair[0] if pair else None,
+            at=at,
+            expires_at=at + keep_for,
+            served=self.side(),
+            shadow=shadow.side() if shadow else None,
         )
 
 
@@ -75,20 +87,12 @@ class Capturer:
 
     def offer(self, served: Outcome, shadow: Outcome | None, *, caller: str | None, at: datetime) -> None:
         """For the event loop. It never waits. `at` is when the request came."""
-        texts = [each.typed for each in served.decision.case.reading.texts]
-        chars = sum(map(len, texts))
+        chars = sum(len(each.typed) for each in served.decision.case.reading.texts)
         waiting_chars = self._chars_queued - self._chars_taken
         if len(self._queue) >= MAX_QUEUED_TEXTS or waiting_chars + chars > MAX_QUEUED_CHARS:
             self._metrics.captures.labels("overloaded").inc()
             return
-        capture = Capture(
-            text=texts[0],
-            text_pair=texts[1] if len(texts) > 1 else None,
-            at=at,
-            expires_at=at + self._keep_for,
-            served=served.side(),
-            shadow=shadow.side() if shadow else None,
-        )
+        capture = served.capture(at, keep_for=self._keep_for, shadow=shadow)
         # Where the base model answered, it is the shadow that has a guard and a review rule.
         has_plugin = served.decision.case.reader.plugin is not None
         capture = _marked(capture, (served if has_plugin else shadow or served).decision)
@@ -157,6 +161,10 @@ class _Room:
             return "duplicate"
         if self._bytes.total() + tag.bytes > self._max_bytes:
             return "full"
+        if not tag.caller and self._bytes[""] + tag.bytes > _UNNAMED_SHARE * self._max_bytes:
+            return (
+                "full"  # and not "caller_full", since they may be all the traffic, and an alert must say so
+            )
         if tag.caller and self._bytes[tag.caller] + tag.bytes > _CALLERS_SHARE * self._max_bytes:
             return "caller_full"
         self._bytes[tag.caller] += tag.bytes

@@ -10,6 +10,7 @@ from plugat_service.errors import ConflictError, NotFoundError
 from plugat_service.metrics import Metrics
 from plugat_service.moderation.capturing import MAX_NEAR_COPIES
 from plugat_service.moderation.records import NearCopies, Records, unix_time
+from plugat_service.storage.first_verdicts import Ruling
 from plugat_service.storage.kept_texts import Capture, ModeratorVerdict, Tag, size_of
 from plugat_service.storage.store import in_parallel, now
 
@@ -60,7 +61,7 @@ class ReviewQueue:
 
         Returns the ids of the copies that got it. A text's first verdict stands.
         """
-        waiting = self._records.waiting
+        waiting, ruling = self._records.waiting, Ruling(labels=labels, must_pass=must_pass)
         if (first := waiting.find(record_id)) is None:
             self._require_same_verdict(record_id, labels)
             return []
@@ -68,10 +69,10 @@ class ReviewQueue:
         if not set(copies) <= {tag.id for tag in known}:
             known = waiting.current()
         texts = {first.text, *(tag.text for tag in known if tag.id in copies)}
-        if not self._move_to_verdicts([first], labels, must_pass=must_pass):
+        if not self._move_to_verdicts([first], ruling):
             self._require_same_verdict(record_id, labels)
         others = [tag for tag in known if tag.name == first.name and tag.text in texts and tag != first]
-        return self._move_to_verdicts(others, labels, must_pass=must_pass)
+        return self._move_to_verdicts(others, ruling)
 
     def add_feedback(
         self, capture: Capture, labels: list[str], *, caller: str | None, must_pass: bool
@@ -84,47 +85,68 @@ class ReviewQueue:
         )
         same = (tag.name, tag.text, tag.caller, tag.versions)
         earlier = [t for t in records.verdicts.recent() if (t.name, t.text, t.caller, t.versions) == same]
-        self._require_room(size_of(verdict) - sum(each.bytes for each in earlier))
+        if not self._make_room(size_of(verdict) - sum(each.bytes for each in earlier)):
+            raise self._no_room()
         copies = [t for t in records.waiting.recent() if (t.name, t.text) == (tag.name, tag.text)]
-        moved = self._move_to_verdicts(copies, labels, must_pass=must_pass, counted=False)
+        moved = self._move_to_verdicts(copies, Ruling(labels=labels, must_pass=must_pass), is_feedback=True)
         records.verdicts.add({tag: verdict})
         records.verdicts.remove(earlier)
         self._count(tag, verdict)
         return tag.id, moved
 
     def undo(self, record_id: str, *, copies: Sequence[str], moderator: str | None) -> None:
-        """Take verdicts back. Their texts wait again, held by this moderator."""
+        """Take verdicts back, from exact copies too. Their texts wait again, held by this moderator."""
         records = self._records
-        first, *others = in_parallel(records.verdicts.find, [record_id, *copies])
-        if first is None:
+        found = in_parallel(records.verdicts.find_all, [record_id, *copies])
+        if not found[0]:
             raise NotFoundError(f"The text {record_id} has no verdict. It may have expired, or been erased.")
-        tags = [first, *filter(None, others)]
-        captures = {
-            replace(tag, expires=unix_time(verdict.capture.expires_at), undos=tag.undos + 1): verdict.capture
-            for tag, verdict in zip(tags, in_parallel(records.verdicts.read, tags), strict=True)
-            if verdict and verdict.source == "review" and verdict.capture.expires_at > now()
+        named = {tag for own in found for tag in own}
+        texts = {(tag.name, tag.text) for tag in named}
+        tags = list(named | {tag for tag in records.verdicts.current() if (tag.name, tag.text) in texts})
+        verdicts = dict(zip(tags, in_parallel(records.verdicts.read, tags), strict=True))
+        reviewed = {tag: each.capture for tag, each in verdicts.items() if each and each.source == "review"}
+        if named.isdisjoint(reviewed):  # undoing feedback leaves moderators' verdicts as they are
+            reviewed = {}
+        latest = {tag.id: tag for tag in sorted(reviewed, key=lambda tag: tag.undos)}.values()
+        as_waiting = {
+            replace(tag, expires=unix_time(reviewed[tag].expires_at)): reviewed[tag]
+            for tag in latest
+            if reviewed[tag].expires_at > now()
         }
-        if moderator and captures:
+        if moderator and as_waiting:
             me = records.hash("moderator", moderator)
-            records.holds.replace(me, records.holds.of(me) | {tag.text for tag in captures})
-        records.waiting.add(captures)
-        records.verdicts.remove(tags)
+            records.holds.replace(me, records.holds.of(me) | {tag.text for tag in as_waiting})
+        records.waiting.remove(as_waiting)  # they are still there if their verdict failed halfway
+        records.waiting.add({replace(tag, undos=tag.undos + 1): each for tag, each in as_waiting.items()})
+        records.verdicts.remove(named | reviewed.keys())
 
-    def _move_to_verdicts(
-        self, tags: list[Tag], labels: list[str] | None, *, must_pass: bool, counted: bool = True
-    ) -> list[str]:
-        """Returns the ids of those that had no verdict yet."""
-        records, verdicts = self._records, {}
+    def _move_to_verdicts(self, tags: list[Tag], wanted: Ruling, *, is_feedback: bool = False) -> list[str]:
+        """Returns the ids of those that had no verdict yet. If an exact copy has one, they get that."""
+        records = self._records
+        captures = dict(zip(tags, in_parallel(records.waiting.read, tags), strict=True))
         keep_for = timedelta(days=records.retention.days_for_verdicts)
-        for tag, capture in zip(tags, in_parallel(records.waiting.read, tags), strict=True):
-            if capture:
-                verdicts[replace(tag, expires=unix_time(capture.at + keep_for))] = ModeratorVerdict(
-                    capture=capture, labels=labels, at=now(), source="review", must_pass=must_pass
-                )
-        self._require_room(sum(map(size_of, verdicts.values())))
-        added = records.verdicts.add(verdicts)
+        verdicts = {
+            replace(tag, expires=unix_time(capture.at + keep_for)): ModeratorVerdict(
+                capture=capture, at=now(), source="review", **wanted.model_dump()
+            )
+            for tag, capture in captures.items()
+            if capture
+        }
+        for tag in verdicts:
+            if tag.undos:  # finish an undo that failed halfway
+                records.verdicts.remove(t for t in records.verdicts.find_all(tag.id) if t.undos < tag.undos)
+        if not self._make_room(sum(map(size_of, verdicts.values()))):
+            if wanted.labels is not None:
+                raise self._no_room()
+            records.waiting.remove(tags)  # a skip always clears the queue, though it cannot then be undone
+            return sorted(tag.id for tag in verdicts)
+        if not is_feedback:  # of which the last counts, and not the first
+            standing = in_parallel(lambda tag: records.first_verdicts.claim(tag, wanted), verdicts)
+            for tag, ruling in zip(list(verdicts), standing, strict=True):
+                verdicts[tag] = verdicts[tag].model_copy(update=ruling.model_dump())
+        added = {tag for tag in records.verdicts.add(verdicts) if verdicts[tag].labels == wanted.labels}
         records.waiting.remove(tags)
-        for tag in added if counted else ():
+        for tag in () if is_feedback else added:
             self._count(tag, verdicts[tag])
         return sorted(tag.id for tag in added)
 
@@ -136,16 +158,27 @@ class ReviewQueue:
         if verdict.labels != labels:
             raise ConflictError(f"The text {record_id} already has another verdict. Undo that first.")
 
-    def _require_room(self, more_bytes: int) -> None:
-        records = self._records
-        if (
-            more_bytes > 0
-            and sum(t.bytes for t in records.verdicts.recent()) + more_bytes > records.max_bytes
-        ):
-            raise ConflictError(
-                f"The verdicts have filled their {records.retention.capture_mb} MB (--capture-mb). "
-                "An admin can raise that, or export and erase them."
-            )
+    def _make_room(self, more_bytes: int) -> bool:
+        """Skipped texts give way, the oldest first, or skipping a flood would leave no room for labels."""
+        verdicts = self._records.verdicts
+        tags = verdicts.recent()
+        lacking = sum(tag.bytes for tag in tags) + more_bytes - self._records.max_bytes
+        if more_bytes <= 0 or lacking <= 0:
+            return True
+        skipped = []
+        for tag, verdict in verdicts.read_all(tags).items():
+            if lacking > 0 and verdict.labels is None and verdict.source == "review":
+                skipped.append(tag)
+                lacking -= tag.bytes
+        if lacking <= 0:
+            verdicts.remove(skipped)
+        return lacking <= 0
+
+    def _no_room(self) -> ConflictError:
+        return ConflictError(
+            f"The verdicts have filled their {self._records.retention.capture_mb} MB (--capture-mb). "
+            "An admin can raise that, or export and erase them."
+        )
 
     def _count(self, tag: Tag, verdict: ModeratorVerdict) -> None:
         agrees = set(verdict.labels or ()) == set(verdict.capture.served.labels)

@@ -9,6 +9,7 @@ import numpy as np
 
 from plugat.near_copies import NEAR_COPY, Hasher, likenesses
 from plugat_service.config import MB, Retention
+from plugat_service.storage.first_verdicts import FirstVerdicts
 from plugat_service.storage.holds import Holds
 from plugat_service.storage.kept_texts import (
     EVERY_CALLER,
@@ -30,7 +31,10 @@ class Records:
     def __init__(self, store: Store, retention: Retention) -> None:
         self._store, self.retention = store, retention
         self.waiting = KeptTexts(store, EVERY_WAITING, Capture)
-        self.verdicts = KeptTexts(store, "verdicts", ModeratorVerdict)
+        self.first_verdicts = FirstVerdicts(store)
+        self.verdicts = KeptTexts(
+            store, "verdicts", ModeratorVerdict, before_removal=self.first_verdicts.release
+        )
         self.holds = Holds(store)
         self.max_bytes = retention.capture_mb * MB  # for each of the two kinds
         self._hasher: Hasher | None = None  # it loads a table, which most replicas never need
@@ -81,6 +85,7 @@ class Records:
         for kept in (self.waiting, self.verdicts):
             kept.erase(lambda tag: tag.expires <= time.time())
         self.holds.tidy()
+        self.first_verdicts.tidy(self.waiting.known())
         forget_old_erasures(self._store)
 
     def _sketch(self, text: str) -> str:

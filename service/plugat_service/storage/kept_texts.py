@@ -87,8 +87,15 @@ Record = TypeVar("Record", Capture, ModeratorVerdict)
 class KeptTexts(Generic[Record]):
     """The records of one kind. An expired one is in no list, even before it has been deleted."""
 
-    def __init__(self, store: Store, folder: str, kind: type[Record]) -> None:
-        self._store, self._folder = store, folder
+    def __init__(
+        self,
+        store: Store,
+        folder: str,
+        kind: type[Record],
+        *,
+        before_removal: Callable[[list[Tag]], None] = lambda tags: None,
+    ) -> None:
+        self._store, self._folder, self._before_removal = store, folder, before_removal
         self._kind: type[Record] = kind
         self._watch = Watch(store, folder, self._list)
         self._tags: dict[Tag, None] = {}  # as last listed, with this process's changes since
@@ -112,8 +119,12 @@ class KeptTexts(Generic[Record]):
 
     def find(self, record_id: str) -> Tag | None:
         """As the store has it now."""
+        return max(self.find_all(record_id), key=lambda tag: tag.undos, default=None)
+
+    def find_all(self, record_id: str) -> list[Tag]:
+        """An undo or a verdict that failed halfway leaves an id's earlier record beside its next."""
         tags = _tags_in(self._store.keys.list(f"{self._folder}/{record_id}@"))
-        return next((tag for tag in tags if tag.expires > time.time()), None)
+        return [tag for tag in tags if tag.expires > time.time()]
 
     def read(self, tag: Tag) -> Record | None:
         """None if it has gone. A damaged record counts as gone, and expires like any other."""
@@ -148,6 +159,7 @@ class KeptTexts(Generic[Record]):
     def remove(self, tags: Iterable[Tag]) -> int:
         if not (tags := list(tags)):
             return 0
+        self._before_removal(tags)
         in_parallel(lambda tag: self._store.keys.delete(self._key(tag)), tags)
         with self._lock:
             for tag in tags:

@@ -11,6 +11,7 @@ import pytest
 
 from plugat.errors import InputError
 from plugat_service.config import Protection, Retention, WorkerConfig
+from plugat_service.errors import StoreError
 from plugat_service.moderation import capturing
 from plugat_service.storage import holds
 from plugat_service.storage.store import open_keys
@@ -142,7 +143,8 @@ def test_the_moderator_key_opens_reviews_and_nothing_else(serve):
         refused(moderator.get("/reviews?peek=true"), 403)
 
     reviews = {"get /reviews", "post /reviews/{id}", "post /reviews/{id}/undo", "post /feedback"}
-    assert opened == {"get /health", "get /ready", *reviews}
+    perspective = {f"post /v1alpha1/comments:{method}" for method in ("analyze", "suggestscore")}
+    assert opened == {"get /health", "get /ready", *reviews, *perspective}
     with pytest.raises(InputError, match="moderator key must differ"):
         serve(moderator_key=f"{KEY}\n")
 
@@ -235,6 +237,68 @@ def test_the_first_verdict_stands_until_it_is_undone(serve, location):
     ok(second.post(f"{path}/undo"), 204)
     ok(second.post(path, json={"skip": True}))
     assert (verdicts(first), take(first)["waiting"]) == ({}, 0)
+
+
+def fail_once(monkeypatch, api, method, prefix):
+    keys = api.service.store.keys
+    works, failed = getattr(keys, method), []
+
+    def fails(key, *rest, **options):
+        if key.startswith(prefix) and not failed:
+            failed.append(key)
+            raise StoreError("S3 is down.")
+        return works(key, *rest, **options)
+
+    monkeypatch.setattr(keys, method, fails)
+
+
+def test_after_any_write_fails_a_text_has_one_verdict_and_undo_takes_that_back(serve, monkeypatch):
+    api = serve()
+    writes = [
+        (how, where) for how in ("put_if_absent", "delete") for where in ("captures/", "verdicts/", "first-")
+    ]
+    for (method, prefix), text in zip(writes, unlike(len(writes)), strict=True):
+        send(api, [text])
+        path = f"/reviews/{take(api)['reviews'][0]['id']}"
+        fail_once(monkeypatch, api, method, prefix)
+        statuses = [
+            api.post(path, json={"label": "POSITIVE"}).status_code,
+            api.post(f"{path}/undo").status_code,
+        ]
+        assert 503 in statuses
+        if api.post(path, json={"label": "NEGATIVE"}).status_code == 409:  # the first verdict stood
+            ok(api.post(f"{path}/undo"), 204)
+            ok(api.post(path, json={"label": "NEGATIVE"}))
+        assert (verdicts(api), len(api.service.records.verdicts.current())) == ({text: ["NEGATIVE"]}, 1)
+
+        ok(api.post(f"{path}/undo"), 204)
+        assert (verdicts(api), texts_in(take(api))) == ({}, [text])
+        ok(api.delete("/reviews?every=waiting"))
+
+
+def test_two_replicas_never_accept_opposite_verdicts_on_copies_of_a_text(serve, location, monkeypatch):
+    replicas, [text] = [serve(location), serve(location)], unlike(1)
+    for api, caller in zip(replicas, ("one", "two"), strict=True):
+        send(api, [text], caller=caller)
+    tags = replicas[0].service.records.waiting.current()
+    for api, own in zip(replicas, tags, strict=True):  # neither has listed the other's copy yet
+        monkeypatch.setattr(api.service.records.waiting, "recent", lambda own=own: [own])
+    labels = ("POSITIVE", "NEGATIVE")
+
+    def give(api, tag, label):
+        return api.post(f"/reviews/{tag.id}", json={"label": label}).status_code
+
+    with ThreadPoolExecutor(2) as pool:
+        statuses = list(pool.map(give, replicas, tags, labels))
+
+    assert sorted(statuses) == [200, 409]
+    assert verdicts(replicas[0]) == {text: [labels[statuses.index(200)]]}
+    loser = statuses.index(409)
+    ok(replicas[loser].post(f"/reviews/{tags[loser].id}/undo"), 204)
+    assert give(replicas[loser], tags[loser], labels[loser]) == 200
+    assert verdicts(replicas[0]) == {text: [labels[loser]]}
+    ok(replicas[0].delete("/reviews?every=text"))
+    assert "first-verdicts" not in stored(replicas[0])
 
 
 def test_feedback_needs_no_capturing_and_the_last_counts(serve, plugins):
@@ -381,6 +445,31 @@ def test_the_room_is_bounded_for_a_text_a_caller_and_all(serve):
 
     assert outcomes(api) == {"kept": 256, "duplicate": 15, "caller_full": 6, "full": 3}
     assert (api.metric("plugat_waiting_reviews"), api.metric("plugat_waiting_reviews_fill")) == (256, 1)
+
+
+def test_texts_with_no_caller_leave_room_for_those_with_one(serve):
+    api = serve(retention=Retention(capture_days=1, capture_mb=1))
+    send(api, unlike(200))
+    send(api, unlike(1, seed=1), caller="ann")
+
+    assert outcomes(api) == {"kept": 192 + 1, "full": 8}
+
+
+def test_skipped_texts_give_way_to_labels_and_a_skip_always_clears_the_queue(serve):
+    api = serve()
+    send(api, texts := unlike(4))
+    ids = {item["text"]: item["id"] for item in take(api)["reviews"]}
+    api.service.records.max_bytes = 4096  # one verdict
+
+    def give(text, **verdict):
+        return api.post(f"/reviews/{ids[text]}", json=verdict)
+
+    ok(give(texts[0], skip=True))
+    ok(give(texts[1], label="POSITIVE"))
+    assert "--capture-mb" in refused(give(texts[2], label="POSITIVE"), 409)
+    ok(give(texts[2], skip=True))
+
+    assert (verdicts(api), texts_in(take(api))) == ({texts[1]: ["POSITIVE"]}, [texts[3]])
 
 
 def test_a_store_that_hangs_costs_callers_nothing(serve, bucket, proxy, monkeypatch):

@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 
 from plugat.errors import InputError
 from plugat_service.api import problems
-from plugat_service.api.access import PREDICT_SECURITY, PredictRoute
+from plugat_service.api.access import PREDICT_SECURITY, PredictRoute, service_of
 from plugat_service.api.answering import WithHeaders
+from plugat_service.api.protocols.chats import texts_to_read
 from plugat_service.api.protocols.moderation import Categories, categorize
 from plugat_service.logs import request_id
 
@@ -90,8 +91,11 @@ async def openai_moderation(body: ModerationRequest, exchange: WithHeaders) -> M
     """OpenAI's moderation."""
     items = [body.input] if isinstance(body.input, str) else body.input
     plugin_id = None if not body.model or body.model.startswith(_OPENAI_MODELS) else body.model
-    answered_by, found = await categorize(exchange, [_text(item) for item in items], plugin_id=plugin_id)
-    groups = [[each] for each in found] if isinstance(items[0], str) else [found]
+    texts, are_parts = [_text(item) for item in items], not isinstance(items[0], str)
+    if are_parts:
+        texts = texts_to_read(texts, max_chars=service_of(exchange.request).config.limits.max_text_chars)
+    answered_by, found = await categorize(exchange, texts, plugin_id=plugin_id)
+    groups = [found] if are_parts else [[each] for each in found]
     return ModerationResponse(
         id=f"modr-{request_id.get()}", model=answered_by, results=[_result(group) for group in groups]
     )
@@ -106,7 +110,7 @@ def _text(item: str | ModerationPart) -> str:
 
 
 def _result(parts: list[Categories]) -> ModerationResult:
-    """An input is as harmful as its worst part."""
+    """An input is as harmful as its worst part, or as its parts together."""
     return ModerationResult(
         flagged=any(part.flagged for part in parts),
         categories={name: any(name in part.given for part in parts) for name in CATEGORIES},

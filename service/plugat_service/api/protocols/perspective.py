@@ -1,7 +1,7 @@
-"""Perspective's `comments:analyze`, and the discovery document from which Google's clients learn of it."""
+"""Perspective's two methods, and the discovery document from which Google's clients learn of them."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
@@ -10,12 +10,20 @@ from pydantic.alias_generators import to_camel
 
 from plugat.errors import InputError
 from plugat_service.api import problems
-from plugat_service.api.access import PREDICT_SECURITY, PredictRoute
+from plugat_service.api.access import (
+    PREDICT_SECURITY,
+    PredictRoute,
+    is_moderator,
+    require_moderator,
+    service_of,
+)
 from plugat_service.api.answering import WithHeaders
-from plugat_service.api.protocols.moderation import categorize
+from plugat_service.api.protocols.moderation import categorize, suggested_labels
+from plugat_service.api.reviews import answer_for_feedback, keep_feedback
+from plugat_service.serving.inputs import Inputs
 
 _VERSION = "v1alpha1"
-_PATH = f"{_VERSION}/comments:analyze"
+_METHODS = {"analyze": "AnalyzeComment", "suggestscore": "SuggestCommentScore"}  # with their messages' names
 _STATUS_NAMES = {
     401: "UNAUTHENTICATED",
     403: "PERMISSION_DENIED",
@@ -40,6 +48,10 @@ class _Route(PredictRoute):
         key = request.query_params.get("key") or request.headers.get("x-goog-api-key", "")
         return super().given_key(request) or key.encode()
 
+    def admit(self, request: Request) -> None:
+        if not is_moderator(request):  # a client has one key for both methods
+            super().admit(request)
+
     def refuse(self, status: int, detail: str) -> Response:
         status = 400 if status == 422 else status
         name = _STATUS_NAMES.get(status, "INVALID_ARGUMENT" if status < 500 else "INTERNAL")
@@ -47,7 +59,16 @@ class _Route(PredictRoute):
         return JSONResponse({"error": error}, status, problems.HEADERS.get(status))
 
 
-router = APIRouter(route_class=_Route, tags=["existing clients"], responses=problems.documented(GoogleError))
+class _FeedbackRoute(_Route):
+    def admit(self, request: Request) -> None:
+        require_moderator(request)
+
+
+_ERRORS = problems.documented(GoogleError)
+router = APIRouter(route_class=_Route, tags=["existing clients"], responses=_ERRORS)
+feedback = APIRouter(route_class=_FeedbackRoute, tags=["existing clients"], responses=_ERRORS)
+_SOME = Field(min_length=1, max_length=100, fail_fast=True)
+Languages = Annotated[list[str], Field(max_length=100, fail_fast=True)]
 
 
 class _Message(BaseModel):
@@ -69,8 +90,8 @@ class AnalyzeRequest(_Message):
     """Other fields, such as `context`, are accepted and ignored."""
 
     comment: Comment
-    requested_attributes: dict[str, AttributeParameters | None] = Field(min_length=1, max_length=100)
-    languages: list[str] | str | None = Field(None, description="Returned as given. None is detected.")
+    requested_attributes: Annotated[dict[str, AttributeParameters | None], _SOME]
+    languages: Languages | str | None = Field(None, description="Returned as given. None is detected.")
     client_token: str | None = None
     do_not_store: bool | None = Field(None, description="Do not keep the text, even with `--capture-days`.")
     drop_unsupported_attributes: bool | None = None
@@ -101,7 +122,29 @@ class AnalyzeResponse(_Message):
     client_token: str | None
 
 
-@router.post(f"/{_PATH}", response_model_exclude_none=True, openapi_extra=PREDICT_SECURITY)
+class SuggestedScore(_Message):
+    value: float = Field(0, ge=0, le=1)  # Google's JSON may leave a zero out
+
+
+class SuggestedScores(_Message):
+    summary_score: SuggestedScore | None = None
+
+
+class SuggestRequest(_Message):
+    """Other fields, and the scores of spans, are accepted and ignored."""
+
+    comment: Comment
+    attribute_scores: Annotated[dict[str, SuggestedScores], _SOME]
+    client_token: str | None = None
+
+
+class SuggestResponse(_Message):
+    client_token: str | None
+
+
+@router.post(
+    f"/{_VERSION}/comments:analyze", response_model_exclude_none=True, openapi_extra=PREDICT_SECURITY
+)
 async def perspective_analyze(body: AnalyzeRequest, exchange: WithHeaders) -> AnalyzeResponse:
     """Perspective's AnalyzeComment. The key may be in the query parameter `key`."""
     if body.do_not_store:
@@ -128,6 +171,23 @@ async def perspective_analyze(body: AnalyzeRequest, exchange: WithHeaders) -> An
     return AnalyzeResponse(attribute_scores=found, languages=languages, client_token=body.client_token)
 
 
+@feedback.post(
+    f"/{_VERSION}/comments:suggestscore",
+    response_model_exclude_none=True,
+    openapi_extra={"security": [{"admin key": []}, {"moderator key": []}]},
+)
+async def perspective_suggest_score(body: SuggestRequest, exchange: WithHeaders) -> SuggestResponse:
+    """Perspective's SuggestCommentScore. It is kept as a verdict, as by /feedback, for the default plugin."""
+    service, sender = service_of(exchange.request), exchange.sender
+    outcome = await answer_for_feedback(service, Inputs([body.comment.text]), None)
+    summaries = {name.lower(): each.summary_score for name, each in body.attribute_scores.items()}
+    applies = {name: summary.value >= 0.5 for name, summary in summaries.items() if summary}
+    labels = suggested_labels(applies, outcome, service.predictor.label_map)
+    if labels is not None and not sender.do_not_store:
+        await keep_feedback(service, outcome, labels, at=sender.at, caller=sender.caller, must_pass=False)
+    return SuggestResponse(client_token=body.client_token)
+
+
 def _span_score(text: str, start: int, end: int, score: float) -> SpanScore:
     begin, end = (len(text[:place].encode("utf-16-le")) // 2 for place in (start, end))
     return SpanScore(begin=begin, end=end, score=AttributeScore(value=score))
@@ -138,15 +198,18 @@ async def perspective_discovery(request: Request) -> dict[str, Any]:
     # The client sends its key to this address, so it must stay HTTPS behind a proxy that ends TLS.
     is_https = request.headers.get("x-forwarded-proto", "").startswith("https")
     root = str(request.base_url.replace(scheme="https") if is_https else request.base_url)
-    messages = ("AnalyzeCommentRequest", "AnalyzeCommentResponse")
-    analyze = {
-        "id": "commentanalyzer.comments.analyze",
-        "path": _PATH,
-        "httpMethod": "POST",
-        "parameters": {},
-        "parameterOrder": [],
-        "request": {"$ref": messages[0]},
-        "response": {"$ref": messages[1]},
+    messages = [f"{name}{kind}" for name in _METHODS.values() for kind in ("Request", "Response")]
+    methods = {
+        method: {
+            "id": f"commentanalyzer.comments.{method}",
+            "path": f"{_VERSION}/comments:{method}",
+            "httpMethod": "POST",
+            "parameters": {},
+            "parameterOrder": [],
+            "request": {"$ref": f"{name}Request"},
+            "response": {"$ref": f"{name}Response"},
+        }
+        for method, name in _METHODS.items()
     }
     return {
         "kind": "discovery#restDescription",
@@ -160,5 +223,5 @@ async def perspective_discovery(request: Request) -> dict[str, Any]:
         "servicePath": "",
         "parameters": {"key": {"type": "string", "location": "query"}},
         "schemas": {name: {"id": name, "type": "object", "properties": {}} for name in messages},
-        "resources": {"comments": {"methods": {"analyze": analyze}}},
+        "resources": {"comments": {"methods": methods}},
     }

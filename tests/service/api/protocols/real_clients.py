@@ -45,6 +45,7 @@ def with_openai(url, key, good, bad, doubtful):
 
 async def with_litellm(url, key, good, bad, doubtful):
     from litellm.exceptions import GuardrailRaisedException
+    from litellm.llms.openai.chat.guardrail_translation.handler import OpenAIChatCompletionsHandler
     from litellm.proxy.guardrails.guardrail_hooks.generic_guardrail_api import GenericGuardrailAPI
 
     async def check(*texts, api_key=key):
@@ -57,7 +58,32 @@ async def with_litellm(url, key, good, bad, doubtful):
         except Exception as error:
             return f"failed: {error}"
 
+    async def chat(*messages):
+        """Through LiteLLM's own handling of a chat. Returns what its language model would get."""
+        guardrail = GenericGuardrailAPI(api_base=url, api_key=key, guardrail_name="plugat")
+        data = {"model": "any", "messages": list(messages), "metadata": {}}
+        try:
+            await OpenAIChatCompletionsHandler().process_input_messages(data, guardrail)
+        except GuardrailRaisedException:
+            return "blocked"
+        return [message["content"] for message in data["messages"]]
+
+    def said(role, content, **more):
+        return {"role": role, "content": content, **more}
+
+    def call(text):
+        function = {"name": "send", "arguments": json.dumps({"body": text})}
+        return said("assistant", None, tool_calls=[{"id": "1", "type": "function", "function": function}])
+
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 1_100_000}}
+    old_parts = [{"type": "text", "text": bad}]
     return {
+        "old": await chat(
+            said("system", f"{bad} ."), said("user", old_parts), said("assistant", good), said("user", good)
+        ),
+        "tool call": await chat(said("user", good), call(bad), said("tool", good, tool_call_id="1")),
+        "tool result": await chat(said("user", good), call(good), said("tool", bad, tool_call_id="1")),
+        "picture": len((await chat(said("user", [{"type": "text", "text": good}, picture])))[0]),
         "good": await check(good),
         "none": await check(),
         "bad": await check(good, bad),
@@ -88,7 +114,15 @@ def with_google(url, key, good, bad, doubtful):
         except HttpError as error:
             return [error.status_code, error.reason]
 
-    return {"scores": [analyze(text) for text in (good, bad, doubtful)], "unknown": analyze(good, "THREAT")}
+    def suggest():
+        body = {"comment": {"text": bad}, "attributeScores": {"TOXICITY": {"summaryScore": {"value": 0}}}}
+        try:
+            return client.comments().suggestscore(body=body).execute()
+        except HttpError as error:
+            return [error.status_code, error.reason]
+
+    scores = [analyze(text) for text in (good, bad, doubtful)]
+    return {"scores": scores, "unknown": analyze(good, "THREAT"), "suggested": suggest()}
 
 
 if __name__ == "__main__":

@@ -3,32 +3,15 @@
 from contextlib import contextmanager
 
 import pytest
-import torch
-from safetensors.torch import load_file, save_file
 
 from plugat import Classifier, Plugin
 from plugat.guard import Guard
 from plugat.manifest import Manifest
 from plugat_service.config import Protection
 from tests.service.harness import Api, hosted, ok, review_if
-from tests.tiny import build_model
 
 GOOD, BAD, HELD = "the film was great", "the film was awful", "we thought the film was great"
 PADDED = "the story was great . " * 40 + f"{BAD} . " * 14
-TOXIC_BERT = ("toxic", "severe_toxic", "obscene", "threat", "insult", "identity_hate")
-
-
-@pytest.fixture(scope="module")
-def toxicity(tmp_path_factory, model_dir):
-    """A multi-label model with toxic-bert's labels. It calls a bad review toxic, and a good one nothing."""
-    folder = tmp_path_factory.mktemp("models") / "toxicity"
-    build_model(folder, labels=TOXIC_BERT, problem_type="multi_label_classification")
-    weights = load_file(model_dir / "model.safetensors")
-    for name, others in (("classifier.weight", 0), ("classifier.bias", -20)):
-        negative, positive = weights[name]
-        weights[name] = torch.stack([negative - positive, *[torch.full_like(negative, others)] * 5])
-    save_file(weights, folder / "model.safetensors", {"format": "pt"})
-    return folder
 
 
 @pytest.fixture

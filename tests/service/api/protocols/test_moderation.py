@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from plugat import Plugin
+from plugat.guard import Guard
+from plugat.manifest import Manifest
 from plugat_service.api.protocols.openai import CATEGORIES
 from plugat_service.config import Protection
 from tests.service.harness import KEY, Api, hosted, ok, refused, review_if
@@ -81,6 +84,9 @@ def test_the_real_clients_need_only_the_url(strict, tmp_path):
     assert (
         litellm["bad"] == litellm["doubtful"] == "blocked: The content was blocked by the moderation policy."
     )
+    assert litellm["old"] == [f"{BAD} .", [{"type": "text", "text": "[removed]"}], GOOD, GOOD]
+    assert (litellm["tool call"], litellm["tool result"], litellm["picture"]) == ("blocked", "blocked", 2)
+    assert (google["suggested"][0], "moderator key" in google["suggested"][1]) == (401, True)
     assert litellm["wrong key"].startswith("failed")
     assert "401" in litellm["wrong key"]
     assert google["scores"] == [{"value": value, "type": "PROBABILITY"} for value in (0, 0.95, 0.6)]
@@ -136,6 +142,35 @@ def test_perspective_takes_either_spelling_and_honours_its_options(api, model):
         "clientToken": "token",
     }
     assert ok(api.post(PERSPECTIVE, json={"comment": {}}), 400)["error"]["status"] == "INVALID_ARGUMENT"
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_a_suggested_score_is_a_verdict(model_dir, toxicity, multi_label):
+    harmful, harmless = (["toxic"], []) if multi_label else (["NEGATIVE"], ["POSITIVE"])
+    protection = Protection(label_map=() if multi_label else LABEL_MAP)
+    with (
+        hosted(toxicity if multi_label else model_dir, protection=protection, moderator_key="mod") as api,
+        Api(api.url, None) as client,
+    ):
+        model = api.service.model
+        api.upload("p", Plugin(Manifest(model.base, model.labels), guard=Guard.build(repairs=("homoglyph",))))
+
+        def suggest(text, key="mod", **values):
+            scores = {name: {"summaryScore": {"value": value}} for name, value in values.items()}
+            body = {"comment": {"text": text}, "attributeScores": scores, "clientToken": "t"}
+            return client.post("/v1alpha1/comments:suggestscore", params={"key": key}, json=body)
+
+        def verdict(text, **values):
+            assert ok(suggest(text, **values)) == {"clientToken": "t"}
+            return {row["text"]: row["labels"] for row in ok(api.get("/feedback"))["verdicts"]}.get(text)
+
+        assert verdict(GOOD, DELETED=1) is None  # it passed, so it may have been off topic
+        assert verdict(BAD, TOXICITY=0) == verdict(GOOD, APPROVED=1) == harmless
+        assert verdict(GOOD, TOXICITY=1, FLIRTATION=0) == verdict(BAD, DELETED=1) == harmful
+        if multi_label:
+            assert verdict(BAD, THREAT=1) == ["toxic", "threat"]
+        assert "TOXICITY" in ok(suggest(BAD, FLIRTATION=1), 400)["error"]["message"]
+        ok(suggest(BAD, key="", TOXICITY=0), 401)
 
 
 def test_a_score_threshold_is_no_way_round_hidden_scores(strict):
