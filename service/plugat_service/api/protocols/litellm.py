@@ -71,7 +71,7 @@ class GuardrailRequest(BaseModel, strict=True):
 class GuardrailResponse(BaseModel):
     action: Literal["NONE", "BLOCKED", "GUARDRAIL_INTERVENED"]
     blocked_reason: str | None = None
-    texts: list[str] | None = Field(None, description="Those of the request, with old harmful ones removed.")
+    texts: list[str] | None = Field(default=None, description="As sent, but for old harmful ones.")
 
 
 @dataclass(frozen=True)
