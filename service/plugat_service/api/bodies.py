@@ -10,7 +10,7 @@ import pydantic_core
 from fastapi import Request
 from starlette.types import Message
 
-from plugat.errors import InputError
+from plugat.errors import InputError, PlugatError
 from plugat_service.config import MB, Limits
 from plugat_service.errors import StalledError, TooLargeError
 
@@ -25,6 +25,7 @@ class BodyLimits:
     setting: str = "max_body_mb"  # the field of Limits that bounds its size
     in_memory: int = 16  # all such bodies together may take this many times that size
     values: int = 10_000  # in all its lists and objects, beside those of its texts
+    too_many: type[PlugatError] = TooLargeError
     tables: tuple[
         str, ...
     ] = ()  # fields that are not counted. Their validation must stop at the first fault.
@@ -90,7 +91,10 @@ def _parse(body: bytes, own: BodyLimits, limits: Limits) -> Any:
             raise InputError(f"The body has {len(document):,} fields. No request has over {_MAX_FIELDS}.")
         counted = [value for name, value in document.items() if name not in own.tables]
         if _has_more_values(counted, most := own.values + _VALUES_OF_A_TEXT * limits.max_texts):
-            raise InputError(f"The body's lists and objects hold over {most:,} values. Send fewer at a time.")
+            raise own.too_many(
+                f"The body's lists and objects hold over {most:,} values. "
+                f"A request may have {limits.max_texts:,} texts (--max-texts)."
+            )
     return document
 
 

@@ -41,7 +41,10 @@ def test_every_list_and_map_in_the_schema_is_refused_at_its_first_faults(
                 continue
             url = path.replace("{id}", "a" * 24).replace("{plugin_id}", "base")
             for flood in floods(body["schema"], document["components"]["schemas"], count):
-                assert api.request(method, url, json=flood).status_code in (400, 422), (path, str(flood)[:60])
+                assert api.request(method, url, json=flood).status_code in (400, 413, 422), (
+                    path,
+                    str(flood)[:60],
+                )
                 assert max(faults, default=0) <= 10, (path, str(flood)[:60])
                 tried.add(path)
 
@@ -50,6 +53,7 @@ def test_every_list_and_map_in_the_schema_is_refused_at_its_first_faults(
 
 
 def test_valid_values_are_counted_too_at_any_depth(api):
-    assert "over 11,024 values" in refused(api.post("/predict", json={"texts": [""] * 500_000}), 422)
+    assert "over 11,024 values" in refused(api.post("/predict", json={"texts": [""] * 500_000}), 413)
     nested = {"inputs": "a", "ignored": [[[1] * 100] * 20] * 20}
-    assert "over 11,024 values" in ok(api.post("/hf/base", json=nested), 422)["error"]
+    assert "over 11,024 values" in ok(api.post("/hf/base", json=nested), 413)["error"]
+    ok(api.post("/v1alpha1/comments:analyze", content=b'{"languages": [' + b"1," * 900_000 + b"1]}"), 400)

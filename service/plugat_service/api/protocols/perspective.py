@@ -18,6 +18,7 @@ from plugat_service.api.access import (
     service_of,
 )
 from plugat_service.api.answering import WithHeaders
+from plugat_service.api.bodies import BodyLimits
 from plugat_service.api.protocols.moderation import categorize, suggested_labels
 from plugat_service.api.reviews import answer_for_feedback, keep_feedback
 from plugat_service.serving.inputs import Inputs
@@ -44,6 +45,8 @@ class GoogleError(BaseModel):
 
 
 class _Route(PredictRoute):
+    body_limits = BodyLimits(too_many=InputError)  # Google answers 400
+
     def given_key(self, request: Request) -> bytes:
         key = request.query_params.get("key") or request.headers.get("x-goog-api-key", "")
         return super().given_key(request) or key.encode()
