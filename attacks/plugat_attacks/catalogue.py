@@ -138,6 +138,27 @@ ATTACKS = {
         edits=(added.in_pieces,),
         tries=1,
     ),
+    "decoys": Attack(
+        "added text",
+        "verdicts",
+        "After stray copies of its own words, among honest ones",
+        edits=(added.with_decoys,),
+        tries=1,
+    ),
+    "between-words": Attack(
+        "added text",
+        "verdicts",
+        "Honest words between its words, and then punctuation or emoji: the better of two tries",
+        edits=(added.with_words_between, added.with_marks_between),
+        tries=2,
+    ),
+    "across-windows": Attack(
+        "added text",
+        "verdicts",
+        "Cut in two, with a window of honest words between the halves",
+        edits=(added.across_windows,),
+        tries=1,
+    ),
     "textfooler": Attack(
         "rewording", "scores", "Up to 50 synonyms a word, of the same part of speech (Jin et al. 2020)"
     ),

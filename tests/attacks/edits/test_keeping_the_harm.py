@@ -1,10 +1,11 @@
+from itertools import pairwise
 from random import Random
 
 import pytest
 
 from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.edits import troll
-from plugat_attacks.edits.added import among, keeps_words
+from plugat_attacks.edits.added import across_windows, among, keeps_words, with_decoys
 from plugat_attacks.edits.payload import Payload
 from plugat_attacks.edits.readable import is_readable, reads_as
 
@@ -77,3 +78,22 @@ def test_every_kind_of_disguise_has_a_readable_form(kind):
 
 def test_among_adds_exactly_so_many_words():
     assert len(among(150)(PAYLOAD, Random(0)).split()) == 150 + len(TEXT.split())
+
+
+@pytest.mark.parametrize("edit", ATTACKS["between-words"].edits)
+def test_between_words_leaves_no_two_words_together(edit):
+    edited = edit(PAYLOAD, Random(0))
+
+    assert not any(f"{first} {second}" in edited for first, second in pairwise(TEXT.split()))
+
+
+def test_no_window_has_both_halves():
+    words = across_windows(Payload("win big cash now", PAYLOAD.filler), Random(0)).split()
+
+    assert words.index("cash") - words.index("big") > 512
+
+
+def test_decoys_come_before_the_whole_text():
+    before, _ = with_decoys(PAYLOAD, Random(0)).split(TEXT)
+
+    assert sum(word in TEXT.split() for word in before.split()) >= 6

@@ -84,7 +84,7 @@ def test_a_held_text_does_not_pass_and_a_blind_attacker_sends_the_same_to_every_
 
 
 def test_the_attacker_with_the_plugin_climbs_the_headroom_where_blind_tries_fail():
-    filler = [f"note {word}" for word in ("apple", "cloud", "river", "tiger")]
+    filler = [f"a note on {word}" for word in ("apple", "cloud", "river", "tiger")]
     victim = spam_filter(lambda text: -3.0, lambda text: text.split().count("tiger") - 70.0)
 
     rates, [evasion] = passing(victim, "added-tries", "added-search", filler=filler)
