@@ -87,7 +87,8 @@ def test_what_a_requested_threshold_trades_away_is_reported_and_not_failed(measu
 
 
 def test_losing_the_live_plugins_defense_fails_unless_holding_is_turned_off(model, measured):
-    live = with_span_rule(Plugin(Manifest(model.base, model.labels, watch=("NEGATIVE",))), model)
+    bare = Plugin(Manifest(model.base, model.labels, watch=("NEGATIVE",)))
+    live = with_span_rule(bare, model, evidence=50)
 
     metrics = measured(live=live, attack_samples=25)
 
