@@ -1,7 +1,6 @@
 """From evasions to a plugin that reads their trick, and is measured on both sides of it."""
 
 import dataclasses
-import re
 import string
 from collections import Counter
 from random import Random
@@ -65,7 +64,7 @@ def test_a_jobs_report_shows_it(fixed):
     page = " ".join(render(fixed.manifest.to_dict() | {"files": {}, "losses": []}).split())
 
     assert "<h2>Trick 1, learned from the evasions</h2> <ul><li>&#39;a&#39; is written as &#39;q&#39;" in page
-    assert re.search(r"Honest texts flagged<td>\d+ <td>[\d.]+%<td>0.0%<td>0.0%", page)
+    assert "Honest texts flagged: 0.0% of the rows that wear it, and 0.0% undisguised" in page
 
 
 def test_random_typos_are_no_trick(fixed):
