@@ -51,6 +51,7 @@ def terminal(tmp_path, models, first_run):
     """In a folder with the files that the pages say a reader has."""
     shutil.copy(first_run[0], tmp_path)
     tables = {"export": list(rows(200, 0)), "held-out": list(rows(200, 1)), "labelled": review_rows(200)}
+    tables["old-scores"] = [{**row, "score": 0.9 if row["labels"] else 0.1} for row in rows(50, 2)]
     for name, table in tables.items():
         with (tmp_path / f"{name}.csv").open("w", newline="") as file:
             writer = csv.DictWriter(file, list(table[0]))
