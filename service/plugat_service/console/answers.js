@@ -1,10 +1,11 @@
 // The base model's answer and a plugin's, side by side.
 
 import { h } from "./dom.js";
-import { doubtfulIn, labelsOf, reviewOf, typed, worstReading } from "./doubts.js";
+import { explanationOf, labelsOf, legendOf, marksOf, reviewOf, typed, worstReading } from "./doubts.js";
 import { empty, loading } from "./feedback.js";
+import { firstPluginOffer } from "./first-plugin.js";
 import { percent, plural, signed } from "./format.js";
-import { changes, spelled } from "./text.js";
+import { boxed, changes, spelled } from "./text.js";
 
 const MAX_SCORES = 5;
 const MAX_RANKED = 4;
@@ -33,28 +34,20 @@ export function verdict(sides) {
     .join(" ");
 }
 
-export function answers(sides, { onUse, canChoose, asked }) {
+export function answers(sides, { onUse, hasPlugins, asked }) {
   const [base, plugin] = sides.map((side) => side.explanation && labelsOf(side.explanation.prediction));
-  const note =
-    base &&
-    plugin &&
-    (base === plugin
-      ? h("span.badge.plain", "Agrees with the base model")
-      : h("span.badge.warn", "Differs from the base model"));
-  const differ = Boolean(note) && base !== plugin;
+  const isAnswered = Boolean(base && plugin);
+  const differ = isAnswered && base !== plugin;
+  const note = isAnswered && difference(differ, sides[1].explanation.prediction.review);
   const options = { onUse, differ, asked };
-  return h(
-    "div.sides",
-    card(sides[0], null, options),
-    sides[1]
-      ? card(sides[1], note, options)
-      : empty(
-          "No plugin to compare with",
-          canChoose
-            ? "Choose a version above."
-            : [h("a", { href: "#train" }, "Train one"), " on your own examples."],
-        ),
-  );
+  const none = hasPlugins ? empty("No plugin to compare with", "Choose a version above.") : firstPluginOffer();
+  return h("div.sides", card(sides[0], null, options), sides[1] ? card(sides[1], note, options) : none);
+}
+
+function difference(inLabels, isHeld) {
+  if (inLabels) return h("span.badge.warn", "Differs from the base model");
+  if (isHeld) return h("span.badge.warn", "Same label, but sent to review");
+  return h("span.badge.plain", "Agrees with the base model");
 }
 
 function card(side, note, options) {
@@ -103,18 +96,23 @@ function scores(prediction) {
   );
 }
 
-/** `review` is null without a review rule, and absent if the text only went to /predict. */
-function doubts({ prediction, review }, base, asked) {
-  if (!review && !prediction.review && !prediction.tamper) {
+/** `review` is null if the plugin can hold no text, and absent if the text only went to /predict. */
+function doubts(explained, base, asked) {
+  const { prediction, review } = explained;
+  const { spans = [] } = prediction;
+  if (!review && !prediction.review && !prediction.tamper && !spans.length) {
     const why = base ? "The base model sends nothing to review." : "This plugin has no review rule.";
     return part("Review", null, h("p.hint", review === null || base ? why : "The label stands."));
   }
-  const marked = ["text", "text_pair"].filter((field) => doubtfulIn(review, field).length);
+  const marked = ["text", "text_pair"]
+    .map((field) => [asked[field], marksOf({ spans, review }, field)])
+    .filter(([, marks]) => marks.spans.length || marks.words.length);
   return part(
     "Review",
-    marked.length > 0 && h("span.legend", { "aria-hidden": true }, h("mark.doubtful", "doubtful")),
+    legendOf(marked.map(([, marks]) => marks)),
     reviewOf(prediction),
-    marked.map((field) => typed(asked[field], review, field)),
+    explanationOf(explained),
+    marked.map(([text, marks]) => typed(text, marks)),
     worstReading(review, prediction),
   );
 }
@@ -140,9 +138,8 @@ function words({ words: pieces, prediction, unweighed }) {
   return part(
     title,
     ranked.length > 0 && legend,
-    h(
-      "p.quote",
-      { dir: "auto" },
+    boxed(
+      pieces.map((piece) => piece.text).join(""),
       pieces.map((piece) => (matters(piece) ? marked(piece) : spelled(piece.text))),
     ),
     ranked.length

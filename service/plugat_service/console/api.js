@@ -11,7 +11,7 @@ export const key = {
 };
 
 /**
- * Its events: "answered" whenever the service answers, "refused" when it does not accept the key,
+ * Its events: "refused" when the service does not accept the key,
  * "model" when it turns out to have another model, and "ended" when the user signs out.
  */
 export const session = new EventTarget();
@@ -30,34 +30,36 @@ export class Problem extends Error {
   }
 }
 
-/** A problem that is over as soon as the service answers any call. */
-export class Unreachable extends Problem {
-  constructor() {
-    super("The service does not answer. Check that it is running, and try again.");
-  }
-}
+/** The names of the uploaded files, by id. The service's errors know a deleted file only by its id. */
+export const fileNames = new Map();
 
+const withFileNames = (message) =>
+  message.replace(/(?<=data set )\w+/g, (id) => (fileNames.has(id) ? `“${fileNames.get(id)}”` : id));
+
+const NO_ANSWER = "The service does not answer. Check that it is running, and try again.";
 const tooSlow = (seconds) => new Problem(`The service gave no answer in ${seconds} seconds.`);
 
 // A header holds bytes, and the service compares them with the key's UTF-8.
-const bearer = () => `Bearer ${String.fromCharCode(...new TextEncoder().encode(key.get() ?? ""))}`;
+const bearer = (value = key.get()) =>
+  `Bearer ${String.fromCharCode(...new TextEncoder().encode(value ?? ""))}`;
 
 function refusal(status, document, sent) {
   // A late answer to an earlier key says nothing of the one that is being typed now.
   if (status === 401 && sent === bearer()) session.dispatchEvent(new Event("refused"));
-  return new Problem(document?.detail ?? `The answer was an error, with the status ${status}.`, status);
+  const detail = document?.detail ?? `The answer was an error, with the status ${status}.`;
+  return new Problem(withFileNames(String(detail)), status);
 }
 
 /**
  * The time limit covers the answer's body too, which `read` takes from the response.
- * A call with `keepalive` outlasts signing out, and the page.
+ * A call with `keepalive` outlasts signing out, and the page. If it may start after that, give it its `key`.
  */
 async function send(method, path, options = {}) {
   const { body, signal: given, seconds = PATIENCE_S, read = "json", keepalive = false } = options;
   const late = new AbortController();
   const timer = setTimeout(() => late.abort(tooSlow(seconds)), 1000 * seconds);
   const signal = AbortSignal.any([!keepalive && calls.signal, late.signal, given].filter(Boolean));
-  const headers = { Authorization: bearer() };
+  const headers = { Authorization: bearer(options.key), ...options.headers };
   try {
     const response = await fetch(path, {
       method,
@@ -67,13 +69,12 @@ async function send(method, path, options = {}) {
       body: JSON.stringify(body),
       cache: "no-store",
     });
-    session.dispatchEvent(new Event("answered"));
     if (response.ok) return await response[read]();
     const document = await response.json().catch(() => null); // a proxy's error is not JSON
     throw refusal(response.status, document, headers.Authorization);
   } catch (error) {
     signal.throwIfAborted();
-    throw error instanceof Problem ? error : new Unreachable();
+    throw error instanceof Problem ? error : new Problem(NO_ANSWER);
   } finally {
     clearTimeout(timer);
   }
@@ -84,6 +85,23 @@ export const put = (path, body) => send("PUT", path, { body });
 export const post = (path, body, options) => send("POST", path, { body, ...options });
 export const patch = (path, body, options) => send("PATCH", path, { body, ...options });
 export const remove = (path) => send("DELETE", path, { read: "text" });
+
+/**
+ * Start a job. If the answer is lost, the job may still have been made. So the same request keeps its
+ * idempotency key until it is answered, even through a reload, and cannot make a second job.
+ */
+export async function startJob(path, body) {
+  const request = `${path} ${JSON.stringify(body)}`;
+  const unanswered = sessionStorage.getItem(request);
+  const headers = { "Idempotency-Key": unanswered ?? randomId() };
+  sessionStorage.setItem(request, headers["Idempotency-Key"]);
+  const job = await post(path, body, { headers, seconds: LONG_PATIENCE_S });
+  sessionStorage.removeItem(request);
+  return unanswered && job.status === "cancelled" ? startJob(path, body) : job;
+}
+
+// Not randomUUID, which a page that is served over plain HTTP lacks.
+export const randomId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /** For `.catch`: null in place of a thing that does not exist, or no longer does. */
 export function unlessMissing(error) {

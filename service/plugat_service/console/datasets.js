@@ -1,16 +1,19 @@
 // The uploaded files of examples, and what is shown of one.
 
-import { get } from "./api.js";
+import { fileNames, get } from "./api.js";
 import { h } from "./dom.js";
 import { count, moment, plural, size } from "./format.js";
-import { spelled, spelledPlainly } from "./text.js";
+import { directionOf, spelled, spelledPlainly } from "./text.js";
 
 const MAX_LABELS = 8;
 const MAX_UNKNOWN = 5;
 
 /** Newest first. */
-export const listDatasets = async () =>
-  (await get("datasets")).datasets.filter(({ kind }) => kind === "examples");
+export async function listDatasets() {
+  const { datasets } = await get("datasets");
+  for (const dataset of datasets) fileNames.set(dataset.dataset_id, nameOf(dataset));
+  return datasets.filter(({ kind }) => kind === "examples");
+}
 
 export const nameOf = (dataset) => dataset.filename ?? dataset.dataset_id;
 
@@ -38,7 +41,7 @@ export function firstRows({ columns, rows }, roles) {
           h(
             "tr",
             h("th", { scope: "row" }, number),
-            cells.map((cell) => h("td", h("div", { dir: "auto" }, spelled(cell)))),
+            cells.map((cell) => h("td", h("div", { dir: directionOf(cell) }, spelled(cell)))),
           ),
         ),
       ),

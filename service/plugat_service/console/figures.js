@@ -6,33 +6,27 @@ import { spelled } from "./text.js";
 
 export const isMeasured = (figures) => Number.isFinite(figures?.before) && Number.isFinite(figures?.after);
 
-function points({ before, after }) {
+export function points({ before, after }, { isLowerBetter = false } = {}) {
   const gain = Math.round(1000 * (after - before)) / 10;
   return h(
-    `span.gain.${gain > 0 ? "up" : gain < 0 ? "down" : "level"}`,
+    `span.gain.${gain === 0 ? "level" : gain < 0 === isLowerBetter ? "better" : "worse"}`,
     signed(gain),
     h("span.unseen", " points"),
   );
 }
 
 /** `figures` are {before, after, texts}, as in a plugin's manifest. */
-export function change(figures) {
+export function change(figures, options) {
   if (!isMeasured(figures)) return h("span.hint", "Not measured");
   return [
-    h("span.figures", h("b", percent(figures.after)), " ", points(figures)),
+    h("span.figures", h("b", percent(figures.after)), " ", points(figures, options)),
     h("span.hint", `base ${percent(figures.before)}, ${plural(figures.texts, "text")}`),
   ];
 }
 
-/** An evaluation's report as a manifest has it: {test: {before, after, texts}}. */
+/** A report of accuracies as a manifest has it: {test: {before, after, texts}}. */
 export function figuresOf(report) {
   const { base, plugin } = report.victims;
-  if (report.kind === "filter") {
-    const rest = (before, after) =>
-      after && { before: 1 - before.rate.value, after: 1 - after.rate.value, texts: after.rate.total };
-    const [before, after] = [base, plugin].map(({ honest }) => honest["your data"]?.stopped);
-    return { clean: rest(before, after), worst: rest(base.passing.any, plugin.passing.any) };
-  }
   return Object.fromEntries(
     Object.entries(plugin.tests).map(([test, { accuracy }]) => [
       test,
@@ -52,7 +46,7 @@ const TESTS = new Map([
 
 export function figureTable(tests) {
   const rows = Object.entries(tests).filter(([, figures]) => isMeasured(figures));
-  if (!rows.length) return h("p.hint", "Its file holds no figures.");
+  if (!rows.length) return null;
   return table(
     ["Accuracy", "Texts", "Base", "Plugin", "Points"],
     rows.map(([test, figures]) => [

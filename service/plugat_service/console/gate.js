@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { labelsOf } from "./doubts.js";
 import { table } from "./figures.js";
 import { count, percent } from "./format.js";
-import { spelled } from "./text.js";
+import { quote, spelled } from "./text.js";
 
 const MAX_ROWS = 20; // of the must-pass rows that fail
 
@@ -28,7 +28,7 @@ export function failingRows(rows, metrics, onForget) {
     h(
       "li",
       { "data-key": id ?? number },
-      [text, pair].map((each) => each !== null && h("p.quote", { dir: "auto" }, spelled(each))),
+      [text, pair].map((each) => each !== null && quote(each)),
       h(
         "div.bar",
         h(

@@ -3,7 +3,8 @@
 import { lossCurve } from "./curve.js";
 import { h } from "./dom.js";
 import { change, isMeasured, warningsOf } from "./figures.js";
-import { duration, moment, sentence } from "./format.js";
+import { filterResults, filterTables, hasFilterFigures } from "./filter-figures.js";
+import { duration, figure, moment, plural, sentence } from "./format.js";
 import { failedGate, failingRows, harmfulLabels, liveComparison, refitComparison, tricksOf } from "./gate.js";
 import { spelled } from "./text.js";
 
@@ -16,7 +17,7 @@ export const titleOf = (job) =>
     ? `Evaluation of ${job.plugin_id ?? "the base model"}`
     : `${job.kind === "refit" ? "Refit as" : "Training of"} ${job.plugin_id ?? job.name}`;
 
-export const fileOf = (job) => job.files.examples ?? job.dataset_id ?? "rows sent with the request";
+export const fileOf = (job) => job.files.examples ?? job.dataset_id ?? "plugat's own texts";
 
 export const errorOf = (job) =>
   job.error &&
@@ -26,7 +27,17 @@ export const errorOf = (job) =>
     spelled(job.error),
   );
 
-function inputs(job) {
+/** The settings that the forms have. Its full report has them all. */
+function settingsOf({ kind, options }, manifest) {
+  if (kind === "evaluate") return options.samples && `${plural(options.samples, "text")} to attack`;
+  const { method, minutes, epochs, watch } = options;
+  const budget = (minutes && `${figure(minutes)} min`) || (epochs && plural(epochs, "epoch"));
+  const harmful = watch && `harmful labels: ${[watch].flat().join(", ") || "none"}`;
+  const settings = [`Method ${manifest?.recipe?.method ?? method ?? "by default"}`, budget, harmful];
+  return settings.filter(Boolean).join(", ");
+}
+
+function inputs(job, manifest) {
   const { evasions, must_pass: mustPass, verdicts, synonyms } = job.files;
   const attacks = job.kind === "evaluate" && job.options.attacks.join(", ");
   const facts = {
@@ -37,6 +48,8 @@ function inputs(job) {
     Verdicts: verdicts,
     Synonyms: synonyms,
     Attacks: attacks,
+    Settings: settingsOf(job, manifest),
+    Parts: manifest?.parts.join(" + "),
   };
   return h(
     "dl.facts.inputs",
@@ -48,7 +61,21 @@ function inputs(job) {
 export const outcomeOf = (job) => (job.failures.length > 0 ? "failed its gate" : job.status);
 
 const status = (job) =>
-  h(`span.badge.${TONES[outcomeOf(job)] ?? "bad"}`, isOpen(job) && job.cancel_requested ? "cancelling" : outcomeOf(job));
+  h(
+    `span.badge.${TONES[outcomeOf(job)] ?? "bad"}`,
+    isOpen(job) && job.cancel_requested ? "cancelling" : outcomeOf(job),
+  );
+
+const ROLES = {
+  live: "is live, and answers callers.",
+  canary: "is the canary, and answers some callers.",
+  shadow: "is the shadow. It answers nobody.",
+};
+
+function roleOf({ plugin_id: id, roles: [role] }) {
+  const now = ROLES[role] ?? "is not in the rollout. It answers nobody.";
+  return h(`p.role.notice.${role ? "good" : "plain"}`, `${id} ${now}`);
+}
 
 /** `version` is the one that a training job published, if any, and `failing` are its failing must-pass rows. */
 export function jobCard(job, version, { failing, onCancel, onForget, onShadow }) {
@@ -56,12 +83,9 @@ export function jobCard(job, version, { failing, onCancel, onForget, onShadow })
   return h(
     "article.card",
     { "data-key": "job", "aria-labelledby": "job-title" },
-    h(
-      "div.bar",
-      h("h2", { id: "job-title", tabindex: -1 }, titleOf(job)),
-      status(job),
-    ),
-    inputs(job),
+    h("div.bar", h("h2", { id: "job-title", tabindex: -1 }, titleOf(job)), status(job)),
+    version && roleOf(version),
+    inputs(job, version?.manifest),
     isOpen(job) && progressOf(job),
     errorOf(job),
     version && result(version, failing, onForget),
@@ -99,8 +123,18 @@ export function progressOf({ status: state, progress: now }) {
 
 function result(version, failing, onForget) {
   const metrics = version.manifest?.metrics ?? {};
-  const optional = (title, figures) =>
-    isMeasured(figures) && h("div", h("dt", title), h("dd", change(figures)));
+  const main = hasFilterFigures(version.manifest)
+    ? filterResults(metrics.filter)
+    : [
+        ["Clean accuracy", change(metrics.clean)],
+        ["Under attack", change(metrics.attacks?.worst)],
+      ];
+  const optional = (title, figures) => (isMeasured(figures) ? [[title, change(figures)]] : []);
+  const results = [
+    ...main,
+    ...optional("Held-out evasions", metrics.evasions),
+    ...optional("Must-pass rows", metrics.must_pass),
+  ];
   return h(
     "div.stack",
     { "data-key": "result" },
@@ -109,11 +143,10 @@ function result(version, failing, onForget) {
     warningsOf(metrics.warnings),
     h(
       "dl.results",
-      h("div", h("dt", "Clean accuracy"), h("dd", change(metrics.clean))),
-      h("div", h("dt", "Under attack"), h("dd", change(metrics.attacks?.worst))),
-      optional("Held-out evasions", metrics.evasions),
-      optional("Must-pass rows", metrics.must_pass),
+      results.map(([title, figures]) => h("div", h("dt", spelled(title)), h("dd", figures))),
     ),
+    metrics.filter &&
+      h("details", { open: version.failed }, h("summary", "Every kind of text"), filterTables(metrics.filter)),
     harmfulLabels(version.manifest),
     liveComparison(metrics),
     tricksOf(metrics),

@@ -3,9 +3,10 @@
 import { get, key, session } from "./api.js";
 import { $, h, render } from "./dom.js";
 import { alertOf, onSubmit, poller, reporting } from "./feedback.js";
+import { plural } from "./format.js";
 import { refreshInfo } from "./info.js";
 import { showPlugins } from "./plugins.js";
-import { showReview, stopReviewing } from "./review.js";
+import { finishReviewing, showReview, stopReviewing } from "./review.js";
 import { showTrain } from "./train.js";
 import { showTry } from "./try.js";
 
@@ -32,7 +33,6 @@ function reveal(name) {
   for (const part of all("[data-signed-in]")) part.hidden = !signedIn;
   for (const part of all("[data-admin]")) part.hidden = !isAdmin;
   for (const link of all("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
-  for (const alert of all("section[hidden] [role=alert]")) if (alert !== alertOf(form)) render(alert);
   const heading = $(`#${name}-view h1`);
   document.title = `${heading.textContent} · plugat`;
   (signedIn ? heading : form.elements.key).focus({ preventScroll: true });
@@ -77,26 +77,37 @@ session.addEventListener("refused", () => {
   form.elements.key.select();
 });
 
-onSubmit(form, () => {
+onSubmit(form, "You were not signed in.", () => {
   key.set(form.elements.key.value.trim());
   return signIn();
 });
 
 // The page is emptied first, since the reload needs the service and may take any time.
-$("#sign-out").addEventListener("click", () => {
-  stopReviewing();
+$("#sign-out").addEventListener("click", async () => {
+  const unsaved = finishReviewing();
   signedIn = false;
   sessionStorage.clear();
   session.dispatchEvent(new Event("ended"));
   for (const each of all("form")) each.reset();
-  for (const part of all("[data-private]")) render(part);
+  for (const part of all("[data-private], [role=alert]")) render(part);
   route();
-  location.reload(); // it drops what the scripts still hold
+  render($("#saving"), "Saving your last verdicts. Keep this page open.");
+  const lost = await unsaved;
+  render($("#saving"));
+  if (lost) {
+    const changes = plural(lost, "verdict or undo", "verdicts or undos");
+    render(alertOf(form), `${changes} could not be saved. Sign in again to check those texts.`);
+  } else if (!key.get()) location.reload(); // it drops what the scripts still hold
 });
 
 for (const button of all("[data-close]")) {
   button.addEventListener("click", () => button.closest("dialog").close());
 }
+
+// An Enter that is held down would press a button again and again, or go on to the next one.
+addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter" && event.target.type !== "textarea") event.preventDefault();
+});
 
 // A file that is dropped beside the upload field would otherwise replace the page.
 for (const type of ["dragover", "drop"]) {

@@ -3,7 +3,7 @@
 import { get, LONG_PATIENCE_S, patch, Problem, remove, upload } from "./api.js";
 import { contents, datasetChoices, firstRows, listDatasets, nameOf } from "./datasets.js";
 import { $, offer, render } from "./dom.js";
-import { alertOf, announce, reporting } from "./feedback.js";
+import { alertOf, announce, attempt } from "./feedback.js";
 import { plural, size } from "./format.js";
 import { info } from "./info.js";
 import { spelled, spelledPlainly } from "./text.js";
@@ -42,12 +42,13 @@ export class Picker {
   #previews = new Map();
   #uploading = new AbortController();
   #work = Promise.resolve();
+  #isBusy = false;
 
   /** `ifBlank` says what becomes of a row with no label. `onChange` is called when the choice changes. */
   constructor(form, options) {
     [this.#form, this.#options] = [form, options];
     form.append($("#picker").content.cloneNode(true));
-    const { file, dataset, discard } = form.elements;
+    const { file, dataset, discard, without } = form.elements;
     file.addEventListener("change", () => {
       const [chosen] = file.files;
       file.value = ""; // so that the same file can be chosen again, once it is corrected
@@ -57,8 +58,13 @@ export class Picker {
       this.#inTurn(() => this.#upload(chosen, signal));
     });
     dataset.addEventListener("change", () => {
-      this.#id = dataset.value;
+      this.#choose(datasets.find((each) => each.dataset_id === dataset.value));
       this.#inTurn(() => this.draw());
+    });
+    without.addEventListener("click", () => {
+      this.#choose(null);
+      this.#inTurn(() => this.draw());
+      file.focus(); // the button goes
     });
     for (const part of PARTS) form.elements[part].addEventListener("change", () => this.#chooseColumn(part));
     discard.addEventListener("click", () => this.#delete());
@@ -66,11 +72,16 @@ export class Picker {
   }
 
   // The choice outlasts a reload. No file is ever chosen for the user, since a file has no role of its own.
-  get #id() {
-    return sessionStorage.getItem(this.#form.id) ?? "";
+  // It has a name but no id until the file's upload has succeeded.
+  get #choice() {
+    return JSON.parse(sessionStorage.getItem(`file of ${this.#form.id}`)) ?? {};
   }
-  set #id(id) {
-    sessionStorage.setItem(this.#form.id, id);
+  #choose(dataset) {
+    const choice = dataset ? { id: dataset.dataset_id, name: nameOf(dataset) } : {};
+    sessionStorage.setItem(`file of ${this.#form.id}`, JSON.stringify(choice));
+  }
+  get #id() {
+    return this.#choice.id;
   }
   get #dataset() {
     return datasets.find((dataset) => dataset.dataset_id === this.#id);
@@ -78,8 +89,21 @@ export class Picker {
 
   /** The data set, or undefined, once any upload or change of columns has ended. */
   async chosen() {
-    await this.#work;
+    await this.#work.catch(() => {}); // it has been reported
+    if (this.#missing) throw new Problem(`${this.#missing} Choose a file again, or go without it.`);
     return this.#dataset;
+  }
+
+  /** A sentence, if the file that was chosen was refused, or has been deleted. */
+  get #missing() {
+    const { name } = this.#choice;
+    return name && !this.#dataset ? `The service does not have “${name}”.` : null;
+  }
+
+  #drawMissing() {
+    const notice = $(".missing", this.#form);
+    notice.hidden = !this.#missing || this.#isBusy;
+    render($("span", notice), this.#missing && spelled(this.#missing));
   }
 
   async draw() {
@@ -88,6 +112,7 @@ export class Picker {
     form.elements.dataset.value = dataset?.dataset_id ?? "";
     $(".uploaded", form).hidden = datasets.length === 0;
     form.elements.discard.hidden = !dataset;
+    this.#drawMissing();
     const summary = dataset && !dataset.problem;
     render(
       $(".contents", form),
@@ -137,7 +162,12 @@ export class Picker {
     const run = () => {
       render(alert);
       this.#options.onChange();
-      return reporting(alert, change).finally(() => ($("progress", this.#form).hidden = true));
+      this.#isBusy = true;
+      return attempt("A file under Train was not changed.", change, alert).finally(() => {
+        this.#isBusy = false;
+        $("progress", this.#form).hidden = true;
+        this.#drawMissing();
+      });
     };
     this.#work = this.#work.then(run, run);
   }
@@ -152,7 +182,7 @@ export class Picker {
   async #upload(file, signal) {
     signal.throwIfAborted();
     const previous = this.#dataset;
-    this.#id = ""; // or a failed upload would leave the older file chosen
+    this.#choose({ filename: file.name }); // or a failed upload would leave the older file chosen
     await this.draw();
     const limit = info.limits.max_dataset_mb;
     if (file.size > limit * 2 ** 20) {
@@ -168,7 +198,7 @@ export class Picker {
       if (error.status !== 422) throw error;
       throw new Problem(error.message.replace(/^upload/, () => file.name));
     });
-    this.#id = dataset.dataset_id;
+    this.#choose(dataset);
     if (previous?.filename === filename && !isUsable(previous)) {
       await remove(`datasets/${previous.dataset_id}`).catch(() => {}); // if it stays, it only lengthens the list
     }
@@ -213,6 +243,7 @@ export class Picker {
       return;
     this.#inTurn(async () => {
       await remove(`datasets/${dataset.dataset_id}`);
+      this.#choose(null);
       await refreshPickers();
       this.#form.elements.file.focus(); // the button has gone
       announce("Deleted.");

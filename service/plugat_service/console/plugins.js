@@ -3,8 +3,10 @@
 import { download, get } from "./api.js";
 import { comparisonsOf, titleOf } from "./comparisons.js";
 import { $, h, render } from "./dom.js";
-import { announce, empty, loading, poller, reporting } from "./feedback.js";
+import { announce, attempt, loading, poller, showFailure } from "./feedback.js";
 import { change, isMeasured } from "./figures.js";
+import { hasFilterFigures, passingCell, stoppedCell } from "./filter-figures.js";
+import { firstPluginOffer } from "./first-plugin.js";
 import { count, moment, percent, plural, size } from "./format.js";
 import { historyOf, revisionsOf } from "./history.js";
 import { info, isForAnotherModel, refreshInfo } from "./info.js";
@@ -15,17 +17,15 @@ import { openRefit } from "./successors.js";
 import { spelled, spelledPlainly } from "./text.js";
 import { moderationOf, shadowCard, verdictsBar } from "./verdicts.js";
 
-const COLUMNS = [
+const columnsOf = ({ isFilter }) => [
   "Version",
-  "Clean accuracy",
-  "Under attack",
+  ...(isFilter ? ["Honest texts stopped", "Harmful texts that pass"] : ["Clean accuracy", "Under attack"]),
   "Texts answered",
   "Shadow disagreement",
   "Actions",
 ];
 const ROLE_TONES = { live: "good", canary: "warn", shadow: "busy" };
 const list = $("#plugin-list");
-const actionError = $("#plugin-action-error");
 let plugins = null;
 const compared = new Map(); // for each name, the key of the comparison that the user chose
 
@@ -36,7 +36,7 @@ export async function showPlugins(pluginId) {
   history.replaceState(null, "", "#plugins");
   const version = plugins.flatMap((plugin) => plugin.versions).find((each) => each.plugin_id === pluginId);
   if (version) openReports(version);
-  else render(actionError, spelled(`There is no version ${pluginId}. It may have been deleted.`));
+  else showFailure(`There is no version ${pluginId}. It may have been deleted.`);
 }
 
 const refresh = poller($("#plugins-view"), $("#plugins-error"), async () => {
@@ -51,18 +51,18 @@ const refresh = poller($("#plugins-view"), $("#plugins-error"), async () => {
       version.figures = await version.measurement?.figures();
       version.evaluating = evaluationsOf(version, jobs).some(isOpen);
     }
+    plugin.isFilter = plugin.versions.some(({ figures, manifest }) =>
+      plugin.comparison ? figures?.filter : hasFilterFigures(manifest),
+    );
   }
   plugins = found.plugins;
   const damaged = Object.entries(found.damaged);
-  const advice = [h("a", { href: "#train" }, "Train one"), ", or send a file with "];
   render(
     list,
     damaged.map(([name, cause]) => h("p.notice.bad", h("b", name), ": ", spelled(cause))),
     defaultNotice(),
     plugins.map(card),
-    !plugins.length &&
-      !damaged.length &&
-      empty("No plugins yet", advice, h("code", "plugat plugins upload"), "."),
+    !plugins.length && !damaged.length && firstPluginOffer(),
   );
   return 3;
 });
@@ -78,7 +78,7 @@ function defaultNotice() {
 }
 
 /** The table's figures all come from one comparison. This says which, and offers the others. */
-function source({ name, comparisons, comparison, versions }) {
+function source({ name, comparisons, comparison, versions, isFilter }) {
   if (!comparison) return null;
   function choose({ target }) {
     compared.set(name, target.value);
@@ -94,22 +94,36 @@ function source({ name, comparisons, comparison, versions }) {
     "div.source",
     comparisons.length > 1 &&
       h("label", "Compare by", h("select", { onchange: choose }, comparisons.map(option))),
-    h("p.hint", spelled(`Measured on ${comparison.texts}. Attacks: ${comparison.attacks.join(", ")}.`)),
+    h(
+      "p.hint",
+      spelled(`Measured on ${comparison.texts}. Attacks: ${comparison.attacks.join(", ")}. `),
+      isFilter
+        ? "A text passes if it is neither flagged nor held. Changes are from the base model, in points."
+        : "Under attack: the texts that stayed right under all of them.",
+    ),
   );
 }
 
-function cleanAccuracy({ figures, manifest }, comparison) {
-  if (figures) return change(figures.clean);
-  const own = manifest?.metrics?.clean;
-  return [change(own), comparison && isMeasured(own) && h("span.hint", "on other texts: its held-out rows")];
+/** What it costs. A version that the comparison leaves out shows the figures of its own training. */
+function withoutAttack({ figures, manifest }, { comparison, isFilter }) {
+  if (figures) return isFilter ? stoppedCell(figures.filter) : change(figures.clean);
+  const { clean, filter } = manifest?.metrics ?? {};
+  const note = comparison && h("span.hint", "on other texts: its held-out rows");
+  if (filter) return [stoppedCell(filter), note];
+  if (!isMeasured(clean)) return change(null);
+  return [isFilter && h("span.hint", "Stored accuracy"), change(clean), note];
 }
 
-function underAttack(version, comparison) {
-  if (version.figures) return [change(version.figures.worst), h("span.hint", moment(version.measurement.at))];
+function underAttack(version, { comparison }) {
+  const { figures, measurement } = version;
+  if (figures) {
+    const shown = figures.filter ? passingCell(figures.filter) : change(figures.worst);
+    return [shown, h("span.hint", moment(measurement.at))];
+  }
   if (version.evaluating) return h("span.badge.busy", "evaluating");
   if (!comparison) return change(null);
   const repeat = () =>
-    reporting(actionError, async () => {
+    attempt(`Starting the evaluation of ${version.plugin_id} failed.`, async () => {
       await evaluate(version, comparison.repeat);
       openReports(version);
       refresh();
@@ -130,7 +144,6 @@ function underAttack(version, comparison) {
 const once = (handler) => (event) => event.detail < 2 && handler();
 
 async function changed({ name, rollout }) {
-  render(actionError);
   await refresh();
   announce(`${name}: ${describe(rollout)}.`);
   if (document.activeElement === document.body) $("#plugins-view h1").focus(); // its button has gone
@@ -170,12 +183,12 @@ function card(plugin) {
         h(
           "tr",
           { role: "row" },
-          COLUMNS.map((column) => h("th", { scope: "col", role: "columnheader" }, column)),
+          columnsOf(plugin).map((column) => h("th", { scope: "col", role: "columnheader" }, column)),
         ),
       ),
       h(
         "tbody",
-        versions.toReversed().map((version) => versionRow(version, plugin.comparison)),
+        versions.toReversed().map((version) => versionRow(version, plugin)),
         (usesBase || plugin.base_traffic.predictions > 0) && baseRow(plugin),
       ),
     ),
@@ -200,20 +213,23 @@ function otherBases(plugin) {
   );
 }
 
-function row(id, heading, ...cells) {
+function row(plugin, id, heading, ...cells) {
   return h(
     "tr",
     { "data-key": id, role: "row" },
     h("th", { scope: "row", role: "rowheader" }, heading),
-    cells.map((cell, at) => h("td", { role: "cell", "data-column": COLUMNS[at + 1] }, cell)),
+    cells.map((cell, at) => h("td", { role: "cell", "data-column": columnsOf(plugin)[at + 1] }, cell)),
   );
 }
 
-function versionRow(version, comparison) {
+function versionRow(version, plugin) {
   const { plugin_id: id, manifest } = version;
   const save = () =>
-    reporting(actionError, () => download(`plugins/${id}/file`, `${id.replace("@", "-v")}.safetensors`));
+    attempt(`${id} was not downloaded.`, () =>
+      download(`plugins/${id}/file`, `${id.replace("@", "-v")}.safetensors`),
+    );
   return row(
+    plugin,
     id,
     [
       h(
@@ -229,8 +245,8 @@ function versionRow(version, comparison) {
       h("span.hint", moment(version.created_at)),
       version.note && h("span.hint.note", spelled(version.note)),
     ],
-    cleanAccuracy(version, comparison),
-    underAttack(version, comparison),
+    withoutAttack(version, plugin),
+    underAttack(version, plugin),
     answered(version.traffic),
     disagreement(version.traffic),
     h(
@@ -243,8 +259,10 @@ function versionRow(version, comparison) {
   );
 }
 
-const baseRow = ({ base_traffic: traffic }) =>
-  row("base", h("b", "Base model"), null, null, answered(traffic), disagreement(traffic), null);
+function baseRow(plugin) {
+  const traffic = plugin.base_traffic;
+  return row(plugin, "base", h("b", "Base model"), null, null, answered(traffic), disagreement(traffic), null);
+}
 
 function answered({ predictions, labels, reviews }) {
   const [commonest] = Object.entries(labels).sort((a, b) => b[1] - a[1]);

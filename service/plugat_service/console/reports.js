@@ -1,11 +1,12 @@
 // The dialog with a version's reports, from which it can also be evaluated.
 
-import { download, get, LONG_PATIENCE_S, post, Problem, unlessMissing } from "./api.js";
+import { download, get, post, Problem, startJob, unlessMissing } from "./api.js";
 import { listAttacks } from "./attacks.js";
 import { datasetChoices, listDatasets } from "./datasets.js";
 import { $, h, offer, render } from "./dom.js";
-import { alertOf, announce, loading, onSubmit, openDialog, poller, reporting } from "./feedback.js";
+import { alertOf, announce, attempt, loading, onSubmit, openDialog, poller, reporting } from "./feedback.js";
 import { figuresOf, figureTable, table, warningsOf } from "./figures.js";
+import { filterTables } from "./filter-figures.js";
 import { moment } from "./format.js";
 import { failedGate, refitComparison, tricksOf } from "./gate.js";
 import { errorOf, fileOf, isOpen, progressOf } from "./jobs.js";
@@ -17,7 +18,6 @@ const FILES = { html: "Full report (HTML)", json: "Figures (JSON)", jsonl: "Evas
 
 const dialog = $("#reports");
 const form = $("form", dialog);
-const actionError = $("#report-action-error");
 const reports = new Map(); // by job: they never change
 let shown; // the version
 
@@ -59,7 +59,7 @@ export function openReports(version) {
 }
 
 export const evaluate = (version, options) =>
-  post("evaluate", { ...options, plugin_id: version.plugin_id }, { seconds: LONG_PATIENCE_S });
+  startJob("evaluate", { ...options, plugin_id: version.plugin_id });
 
 const refresh = poller(dialog, $("#reports-error"), async () => {
   const version = shown;
@@ -83,7 +83,7 @@ function section(job, title, about, ...content) {
 
 function downloads(job, formats) {
   const save = (format) =>
-    reporting(actionError, () =>
+    attempt("The report was not downloaded.", () =>
       download(
         `jobs/${job.job_id}/report?format=${format}`,
         `${job.plugin_id}-${job.kind}-${job.job_id}.${format}`,
@@ -104,7 +104,9 @@ function training({ manifest, failed }, job) {
     job && `Of ${fileOf(job)}, ${moment(job.finished_at)}`,
     failed && failedGate(metrics),
     warningsOf(warnings),
-    figureTable({ clean, balanced, ...attacks, evasions, must_pass }),
+    metrics.filter && filterTables(metrics.filter),
+    figureTable({ clean, balanced, ...attacks, evasions, must_pass }) ??
+      (!metrics.filter && h("p.hint", "Its file holds no figures.")),
     tricksOf(metrics),
     refitComparison(metrics),
     job && downloads(job, ["html", "json"]),
@@ -114,7 +116,8 @@ function training({ manifest, failed }, job) {
 async function evaluation(job) {
   const about = `${job.options.attacks.join(", ") || "No attack"} on ${fileOf(job)}`;
   if (isOpen(job)) {
-    const cancel = () => reporting(actionError, () => post(`jobs/${job.job_id}/cancel`).then(refresh));
+    const cancel = () =>
+      attempt("The evaluation was not cancelled.", () => post(`jobs/${job.job_id}/cancel`).then(refresh));
     const button = h("div.actions.start", h("button.small.danger", { onclick: cancel }, "Cancel job"));
     return section(job, "Evaluation in progress", about, progressOf(job), errorOf(job), button);
   }
@@ -141,7 +144,7 @@ function filterFigures({ advice, summary, tables }) {
   ];
 }
 
-onSubmit(form, async () => {
+onSubmit(form, "Starting the evaluation failed.", async () => {
   const attacks = new FormData(form).getAll("attacks");
   if (!attacks.length) throw new Problem("Choose at least one attack.");
   const { dataset, samples } = form.elements;

@@ -1,9 +1,9 @@
 // One captured text, with all that a moderator needs to judge it.
 
 import { h } from "./dom.js";
-import { labelsOf, reviewOf, typed, worstReading } from "./doubts.js";
+import { explanationOf, labelsOf, legendOf, marksOf, reviewOf, typed, worstReading } from "./doubts.js";
 import { moment, plural } from "./format.js";
-import { changes, spelled } from "./text.js";
+import { changes, quote, spelled } from "./text.js";
 
 const part = (title, aside, ...content) =>
   h("section.part", { "data-key": title }, h("div.bar", h("h3", title), aside), content);
@@ -20,7 +20,8 @@ export function reviewCard(item, { alone, onAlone }) {
   const { text, text_pair: pair, review, repaired, repaired_pair: repairedPair, served, shadow } = item;
   const copies = nearCopiesOf(item);
   const sent = item.copies.filter((copy) => copy.text === text && copy.text_pair === pair).length + 1;
-  const plain = (edit) => edit && h("p.quote", { dir: "auto" }, spelled(edit.text));
+  const repairs = [repaired, repairedPair].filter(Boolean).map((edit) => changes(edit.changes));
+  const marks = ["text", "text_pair"].map((field) => marksOf(item, field));
   const worst = worstReading(review, served.plugin_id.endsWith("@base") && shadow ? shadow : served);
   return h(
     "article.card.captured",
@@ -34,10 +35,12 @@ export function reviewCard(item, { alone, onAlone }) {
           h("h2", "As typed"),
           h("span.hint", moment(item.at), sent > 1 && `, sent ${plural(sent, "time")}`),
         ),
-        typed(text, review),
-        pair !== null && typed(pair, review, "text_pair"),
+        explanationOf(item),
+        typed(text, marks[0]),
+        pair !== null && typed(pair, marks[1]),
+        legendOf(marks),
       ),
-      (repaired || repairedPair) && part("As the guard read it", null, plain(repaired), plain(repairedPair)),
+      repairs.length > 0 && part("As the guard read it", null, repairs),
       copies.length > 0 && nearCopies(item, copies, { alone, onAlone }),
       worst && part("Least favourable reading", null, worst),
     ),
@@ -65,7 +68,7 @@ function nearCopies(item, copies, { alone, onAlone }) {
       "li",
       { "data-key": id },
       runs.length > 0 && changes(runs),
-      pair !== item.text_pair && h("p.quote", { dir: "auto" }, spelled(pair ?? "(no second text)")),
+      pair !== item.text_pair && quote(pair ?? "(no second text)"),
     );
   return part(
     plural(copies.length, "near-copy", "near-copies"),

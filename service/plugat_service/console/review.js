@@ -3,32 +3,37 @@
 // The next text appears at once, and the calls follow in order. The text on the screen is never replaced
 // by a refresh while it is still this moderator's, or a key could land on a text that they have not read.
 
-import { get, post, Problem, session } from "./api.js";
+import { get, key, post, randomId, session } from "./api.js";
 import { $, h, render } from "./dom.js";
-import { labelsOf } from "./doubts.js";
-import { announce, empty, loading, poller, reporting } from "./feedback.js";
-import { count, plural } from "./format.js";
+import { labelsOf, scrollToMarks } from "./doubts.js";
+import { announce, attempt, empty, loading, poller } from "./feedback.js";
+import { count, plural, sentence } from "./format.js";
 import { nearCopiesOf, reviewCard } from "./review-card.js";
 import { spelled } from "./text.js";
 
 const LABEL_KEYS = "1234567890qwertyiopadfghjklzxvbnm"; // without those of the other actions
 const BATCH = 10;
 const MAX_BATCH = 100;
-const MAX_UNDO = 50;
+const NOTICE_MS = 700; // after a text is replaced, a key is still meant for the one before
 const IDLE_MS = 5 * 60_000; // then the texts are let go, so that others can have them
+const STORED_MODERATOR = "moderator";
 
 const view = $("#review-view");
-const actionError = $("#verdict-error");
-const moderator = crypto.getRandomValues(new Uint32Array(4)).join("-");
+// A reload keeps the id, and so the texts that it holds. It is stored only while the page is away, since a
+// copy of this tab would copy it too.
+const moderator = sessionStorage.getItem(STORED_MODERATOR) ?? randomId();
+sessionStorage.removeItem(STORED_MODERATOR);
 let queue = null; // the last answer of GET /reviews
 let items = []; // the first is on the screen
-let done = []; // {item, labels, copies} for each verdict that can be undone, oldest first
-let given = 0;
+let verdicts = []; // {item, labels, copies, alone, stands} for each one that was given, oldest first
 let alone = false; // whether the verdict leaves out the near-copies
 let chosen = new Set(); // the labels of a multi-label verdict, so far
 let calls = Promise.resolve();
 let unsent = 0;
+let unsaved = 0; // how many calls have failed since signing out
+let mayHold = false; // whether the service may be holding texts for this moderator
 let activeAt = 0;
+let replacedAt = 0;
 let paused = false;
 
 export function showReview() {
@@ -39,13 +44,24 @@ export function showReview() {
 
 /** Let other moderators have the texts. The call outlasts the page. */
 export function stopReviewing() {
-  if (!items.length && !unsent) return;
+  if (!mayHold) return;
+  mayHold = false;
   show([]);
-  const release = () => get(`reviews?moderator=${moderator}&limit=0`, { keepalive: true }).catch(() => {});
-  if (unsent) inTurn(release);
+  const options = { keepalive: true, key: key.get() };
+  const release = () => get(`reviews?moderator=${moderator}&limit=0`, options).catch(() => {});
+  if (unsent) calls.then(release, release);
   else release();
 }
 
+/** For signing out. The calls that wait are still made. Gives the number of them that failed. */
+export async function finishReviewing() {
+  stopReviewing();
+  unsaved = 0;
+  await calls.catch(() => {});
+  return unsaved;
+}
+
+const standing = () => verdicts.filter((verdict) => verdict.stands);
 const inTurn = (call) => (calls = calls.then(call, call));
 
 const refresh = poller(view, $("#review-error"), async () => {
@@ -58,77 +74,98 @@ const refresh = poller(view, $("#review-error"), async () => {
 });
 
 async function fetchTexts() {
+  if (view.hidden) return;
   const limit = Math.min(MAX_BATCH, Math.max(BATCH, items.length + unsent));
+  mayHold = true;
   const answer = await get(`reviews?moderator=${moderator}&limit=${limit}`);
+  mayHold = true; // again, since a release may have overtaken the call
   if (unsent) return; // it is out of date already
   const [current] = items;
   const hasCurrent = (item) => [item, ...item.copies].some(({ id }) => id === current?.id);
   const stays = answer.reviews.some(hasCurrent);
   if (!current) activeAt = Date.now();
   queue = answer;
-  show(stays ? [current, ...answer.reviews.filter((item) => !hasCurrent(item))] : answer.reviews);
+  replace(stays ? [current, ...answer.reviews.filter((item) => !hasCurrent(item))] : answer.reviews);
   if (view.hidden) stopReviewing();
 }
 
-function show(next) {
+/** `verdict` is the one that the first text had, if it comes back by an undo. */
+function show(next, verdict = null) {
   const isNew = next[0] !== items[0];
   items = next;
-  if (isNew) [alone, chosen] = [false, new Set()];
+  if (isNew) [alone, chosen] = [verdict?.alone ?? false, new Set(verdict?.labels)];
   draw();
   if (isNew && !view.hidden) scrollTo(0, 0);
 }
 
-/** Make a call after those before it. An error stays up until the next key. */
-function send(call) {
-  unsent++;
-  render(actionError);
-  inTurn(async () => {
+/** As `show`, for a change that the moderator did not ask for. */
+function replace(next) {
+  if (items.length && next[0] !== items[0]) replacedAt = Date.now();
+  show(next);
+}
+
+/** Make a call after those before it, even if the moderator signs out meanwhile. */
+function send(failure, call, onError) {
+  const options = { keepalive: true, key: key.get() };
+  const given = verdicts;
+  async function work() {
     try {
-      await call();
+      await call(options);
     } catch (error) {
-      await reporting(actionError, () => Promise.reject(error));
+      const isSignedOut = given !== verdicts;
+      if (isSignedOut) return unsaved++;
+      onError(error);
+      draw();
+      throw error;
     } finally {
       if (--unsent === 0 && items.length <= BATCH / 2) refresh();
     }
-  });
+  }
+  unsent++;
+  inTurn(() => attempt(failure, work));
 }
+
+const startOf = ({ text }) => `“${[...text].slice(0, 40).join("")}”`;
 
 /** `labels` is null to skip the text. */
 function decide(labels) {
   const [item, ...rest] = items;
-  if (!item) return;
+  if (!item || Date.now() - replacedAt < NOTICE_MS) return;
   const copies = alone ? [] : item.copies.map(({ id }) => id);
-  const verdict = { item, labels, copies };
-  done = [...done, verdict].slice(-MAX_UNDO);
-  given++;
+  const verdict = { item, labels, copies, alone, stands: true };
+  verdicts.push(verdict);
   queue.waiting = Math.max(0, queue.waiting - 1 - copies.length);
   announce(`${told(verdict)}. ${rest.length ? `Next: ${rest[0].text.slice(0, 300)}` : ""}`);
-  send(async () => {
-    try {
-      const body = labels ? { labels, copies } : { skip: true, copies };
-      verdict.copies = (await post(`reviews/${item.id}`, body, { keepalive: true })).copies;
-    } catch (error) {
-      verdict.failed = true;
-      if (done.includes(verdict)) given--;
-      done = done.filter((each) => each !== verdict);
-      draw();
-      if (!(error instanceof Problem)) throw error;
-      const start = [...item.text].slice(0, 40).join("");
-      throw new Problem(`Your verdict on “${start}” was not saved. ${error.message}`, error.status);
-    }
-  });
+  async function save(options) {
+    const body = labels ? { labels, copies } : { skip: true, copies };
+    verdict.copies = (await post(`reviews/${item.id}`, body, options)).copies;
+    verdict.isSaved = true;
+  }
+  send(`Your verdict on ${startOf(item)} was not saved.`, save, () => (verdict.stands = false));
   show(rest);
 }
 
 function undo() {
-  const verdict = done.pop();
+  const verdict = standing().at(-1);
   if (!verdict) return;
-  given--;
+  const { item } = verdict;
+  verdict.stands = false;
   queue.waiting += 1 + verdict.copies.length;
-  announce(`Undone. Again: ${verdict.item.text.slice(0, 300)}`);
-  const path = `reviews/${verdict.item.id}/undo`;
-  send(() => verdict.failed || post(path, { copies: verdict.copies, moderator }, { read: "text" }));
-  show([verdict.item, ...items]);
+  announce("Undoing…");
+  async function takeBack(options) {
+    const body = { copies: verdict.copies, moderator };
+    if (verdict.isSaved) await post(`reviews/${item.id}/undo`, body, { ...options, read: "text" });
+    if (items[0] === item) announce(`Undone. Again: ${item.text.slice(0, 300)}`);
+  }
+  function keep(error) {
+    announce("");
+    if (error.status === 404) return; // there is no verdict to take back
+    verdict.stands = true;
+    queue.waiting = Math.max(0, queue.waiting - 1 - verdict.copies.length);
+    replace(items.filter((each) => each !== item));
+  }
+  send(`Your verdict on ${startOf(item)} was not undone.`, takeBack, keep);
+  show([item, ...items], verdict);
 }
 
 function choose(label) {
@@ -154,19 +191,20 @@ function told({ labels, copies }) {
   return (labels ? `Marked ${labelsOf({ labels })}` : "Skipped") + more;
 }
 
-function keyButton(key, text, action, { enabled = items.length > 0, pressed } = {}) {
+function keyButton(shortcut, text, action, { enabled = items.length > 0, pressed } = {}) {
   // The second click of a double click would land on the next text.
   const onclick = (event) => event.detail < 2 && action();
   return h(
     enabled ? "button" : "button.idle",
-    { "data-key": key ?? text, "aria-keyshortcuts": key, "aria-pressed": pressed, onclick },
-    key && h("kbd", { "aria-hidden": true }, key.length > 1 ? key : key.toUpperCase()),
+    { "data-key": shortcut ?? text, "aria-keyshortcuts": shortcut, "aria-pressed": pressed, onclick },
+    shortcut && h("kbd", { "aria-hidden": true }, sentence(shortcut)),
     h("span", spelled(text)),
   );
 }
 
 function draw() {
-  const last = done.at(-1);
+  const given = standing();
+  const last = given.at(-1);
   const labelButton = (label, at) =>
     keyButton(LABEL_KEYS[at], label, () => choose(label), {
       pressed: queue.multi_label ? String(chosen.has(label)) : null,
@@ -175,7 +213,6 @@ function draw() {
     $("#review-counts"),
     queue && `${count(queue.waiting)} waiting`,
     queue?.held_by_others > 0 && `, ${count(queue.held_by_others)} of them with other moderators`,
-    given > 0 && `. You have given ${plural(given, "verdict")}`,
   );
   render(
     $("#verdict-keys"),
@@ -187,13 +224,15 @@ function draw() {
       ),
       h(
         "div.actions",
-        last && h("span.hint.last", spelled(told(last))),
         keyButton("s", "Skip: cannot tell", () => decide(null)),
         keyButton("u", "Undo", undo, { enabled: Boolean(last) }),
       ),
+      // On a line of its own, so that no button moves when it changes.
+      h("p.hint.last", last && spelled(`${plural(given.length, "verdict")} given. Last: ${told(last)}`)),
     ],
   );
   render($("#captured"), items.length ? reviewCard(items[0], { alone, onAlone: toggleAlone }) : nothing());
+  scrollToMarks($("#captured"));
 }
 
 function nothing() {
@@ -210,12 +249,18 @@ function nothing() {
   return empty("No texts are kept", "Start the service with ", h("code", "--capture-days"), " to keep them.");
 }
 
-function actionOf({ key, code, target }) {
-  if (paused) return key !== "Tab" && resume;
-  const pressed = /^Digit\d$/.test(code) ? code.at(-1) : key.toLowerCase(); // digits need no Shift anywhere
+/** On a keyboard with another alphabet, a key's place counts. Digits need no Shift on any keyboard. */
+function shortcutOf({ key: typed, code }) {
+  const isByPlace = /^Digit\d$/.test(code) || (/^Key/.test(code) && !/^[\0-\x7f]$/.test(typed));
+  return (isByPlace ? code.at(-1) : typed).toLowerCase();
+}
+
+function actionOf(event) {
+  if (paused) return event.key !== "Tab" && resume;
+  const pressed = shortcutOf(event);
   const label = pressed.length === 1 && queue.labels[LABEL_KEYS.indexOf(pressed)];
   if (label) return () => items.length && choose(label);
-  const confirms = queue.multi_label && !target.closest("a, button:not([aria-pressed])");
+  const confirms = queue.multi_label && !event.target.closest("a, button:not([aria-pressed])");
   return { s: () => decide(null), u: undo, c: toggleAlone, enter: confirms && confirmChosen }[pressed];
 }
 
@@ -228,6 +273,9 @@ addEventListener("keydown", (event) => {
   if (!event.repeat) action(); // a key that is held down must not run through the queue
 });
 view.addEventListener("pointerdown", () => (activeAt = Date.now()));
-addEventListener("pagehide", stopReviewing);
-addEventListener("beforeunload", (event) => unsent > 1 && event.preventDefault());
-session.addEventListener("ended", () => ([queue, items, done] = [null, [], []]));
+addEventListener("pagehide", () => {
+  if (key.get()) sessionStorage.setItem(STORED_MODERATOR, moderator);
+  stopReviewing();
+});
+addEventListener("beforeunload", (event) => unsent > 0 && event.preventDefault());
+session.addEventListener("ended", () => ([queue, items, verdicts] = [null, [], []]));

@@ -103,20 +103,20 @@ function showOutcome() {
   );
 }
 
-function changes(dialog, send) {
+function changes(dialog, failure, send) {
   const form = $("form", dialog);
-  onSubmit(form, async () => {
+  onSubmit(form, failure, async () => {
     const plugin = await send(`plugins/${opened.plugin.name}`, form.elements.note.value || null);
     dialog.close();
     await opened.onDone(plugin);
   });
 }
 
-changes(rollback, (path, note) =>
+changes(rollback, "The rollback failed.", (path, note) =>
   post(`${path}/rollback`, { without: chosenRollback().without, note, revision: opened.plugin.revision }),
 );
 
-changes(rollout, (path, note) =>
+changes(rollout, "The rollout failed.", (path, note) =>
   put(`${path}/rollout`, {
     live: targetOf(fields.live),
     canary: fields.canary.value

@@ -1,6 +1,6 @@
 // The dialog that trains a name's next version from verdicts, or refits it to this replica's base model.
 
-import { LONG_PATIENCE_S, post } from "./api.js";
+import { startJob } from "./api.js";
 import { datasetChoices, listDatasets } from "./datasets.js";
 import { $, offer } from "./dom.js";
 import { alertOf, onSubmit, openDialog, reporting } from "./feedback.js";
@@ -25,14 +25,16 @@ function open(route, { name, versions }, title, rollout) {
   opened = { route, name };
   form.reset();
   // The service has the files of a version only if one of its jobs made it.
-  const wasUploaded = versions.some(({ version, job_id: job }) => version === rollout?.live && !job);
-  fields.dataset.required = wasUploaded;
+  const live = versions.find(({ version }) => version === rollout?.live);
+  const wasUploaded = Boolean(live) && !live.job_id;
+  const needsExamples = wasUploaded || (route !== "refit" && live?.manifest?.metrics?.rows === 0);
+  fields.dataset.required = needsExamples;
   for (const hint of form.querySelectorAll("[data-route]")) hint.hidden = hint.dataset.route !== route;
   fields.method.options[0].text = route === "refit" ? AS_BEFORE[1] : "As before, or the default in place of none";
   const offerFiles = (datasets) => {
     const ask = ["", datasets.length ? "Choose a file" : "Upload a file under Train first"];
     const files = datasetChoices(datasets);
-    offer(fields.dataset, [wasUploaded ? ask : AS_BEFORE, ...files]);
+    offer(fields.dataset, [needsExamples ? ask : AS_BEFORE, ...files]);
     offer(fields.must_pass, [...(wasUploaded ? [] : [AS_BEFORE]), [NONE, "No file"], ...files]);
   };
   offerFiles([]);
@@ -40,7 +42,7 @@ function open(route, { name, versions }, title, rollout) {
   reporting(alertOf(form), async () => offerFiles((await listDatasets()).filter(isUsable)));
 }
 
-onSubmit(form, async () => {
+onSubmit(form, "Starting the training failed.", async () => {
   const body = {
     name: opened.name,
     dataset_id: fields.dataset.value || undefined,
@@ -48,6 +50,6 @@ onSubmit(form, async () => {
     method: fields.method.value || undefined,
     minutes: fields.minutes.valueAsNumber || undefined,
   };
-  const job = await post(opened.route, body, { seconds: LONG_PATIENCE_S });
+  const job = await startJob(opened.route, body);
   location.hash = `#train/${job.job_id}`;
 });

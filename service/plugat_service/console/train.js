@@ -1,14 +1,15 @@
 // The view "Train": starting a job, and keeping the jobs beside it fresh.
 
-import { get, LONG_PATIENCE_S, post, Problem, put, session, unlessMissing } from "./api.js";
+import { get, post, Problem, put, session, startJob, unlessMissing } from "./api.js";
 import { $, h, render } from "./dom.js";
-import { alertOf, announce, empty, loading, onSubmit, poller, reporting } from "./feedback.js";
+import { alertOf, announce, attempt, empty, loading, onSubmit, poller, reporting } from "./feedback.js";
 import { info } from "./info.js";
 import { isOpen, jobCard, jobList, outcomeOf, titleOf } from "./jobs.js";
 import { Picker, refreshPickers } from "./picker.js";
 import { spelled } from "./text.js";
 
 const LISTED_JOBS = 8;
+const STORED_FORM = "training form";
 
 const form = $("#train-form");
 const fields = form.elements;
@@ -17,53 +18,54 @@ const examples = new Picker($("#examples-form"), {
   onChange,
   ifBlank: "The base model's answer stands in for a missing label.",
 });
-const evasions = new Picker($("#evasions-form"), { onChange, ifBlank: "An evasion with no label gets the first harmful one." });
+const evasions = new Picker($("#evasions-form"), {
+  onChange,
+  ifBlank: "An evasion with no label gets the first harmful one.",
+});
 const mustPass = new Picker($("#must-pass-form"), { onChange, ifBlank: "Each row needs its right label." });
-const harmfulBoxes = h("fieldset", { hidden: "" });
-addControls();
+const harmfulBoxes = $("#harmful-labels");
 let selected = null; // a job's id, as the address has it; null until there is one
-let status = null; // of that job. An action's error goes when it changes.
 let told = null; // the job and stage that were last seen
 
 export async function showTrain(jobId, { arriving }) {
   selected = jobId;
-  render($("#job-action-error"));
   if (arriving) {
     offerLabels();
+    restoreForm();
     if (!$("#jobs").hasChildNodes()) render($("#jobs"), loading("Loading jobs…"));
-    reporting(alertOf($("#examples-form")), refreshPickers);
+    reporting($("#files-error"), refreshPickers);
   }
   await refresh();
-  if (!arriving) $("#job-title")?.focus();
+  if (jobId || !arriving) $("#job-title")?.focus(); // on a phone it is far below the forms
 }
 
-function addControls() {
-  const select = (title, name, choices) =>
-    h("label", title, h("select", { name }, choices.map(([value, text]) => h("option", { value }, text))));
-  fields.watch.closest("label").replaceWith(
-    select("Harmful labels", "watch", [
-      ["", "As before, or found from their names"],
-      ["chosen", "Choose them"],
-      ["none", "None: this is not a filter"],
-    ]),
-    select("Start from", "start", [
-      ["", "The live version, if there is one"],
-      ["base", "Nothing, but keep its evasions and must-pass rows"],
-      ["afresh", "Nothing, and only the files chosen here"],
-    ]),
-  );
-  $(".fields", form).after(harmfulBoxes);
-  fields.watch.onchange = () => (harmfulBoxes.hidden = fields.watch.value !== "chosen");
+// What was filled in outlasts a reload, as the files do.
+form.addEventListener("input", () => {
+  sessionStorage.setItem(STORED_FORM, JSON.stringify([...new FormData(form)]));
+  harmfulBoxes.hidden = fields.watch.value !== "chosen";
+});
+
+function restoreForm() {
+  for (const [name, value] of JSON.parse(sessionStorage.getItem(STORED_FORM)) ?? []) {
+    if (name !== "harmful") fields[name].value = value;
+    else for (const box of harmfulBoxes.elements) box.checked ||= box.value === value;
+  }
+  harmfulBoxes.hidden = fields.watch.value !== "chosen";
 }
 
 function offerLabels() {
   const box = (label) =>
-    h("label.check", { "data-key": label }, h("input", { type: "checkbox", value: label }), spelled(label));
+    h(
+      "label.check",
+      { "data-key": label },
+      h("input", { type: "checkbox", name: "harmful", value: label }),
+      spelled(label),
+    );
   render(harmfulBoxes, h("legend", "Labels that mean “stop this text”"), info.labels.map(box));
 }
 
 function chosenLabels() {
-  const labels = [...harmfulBoxes.querySelectorAll(":checked")].map((box) => box.value);
+  const labels = new FormData(form).getAll("harmful");
   if (!labels.length) throw new Problem("Choose at least one harmful label.");
   return labels;
 }
@@ -80,7 +82,7 @@ const refresh = poller($("#train-view"), $("#train-error"), async () => {
   const id = selected;
   const job = /^\w+$/.test(id ?? "") && (await get(`jobs/${id}`).catch(unlessMissing));
   const published = job && job.kind !== "evaluate" && job.plugin_id;
-  const version = published && (await get(`plugins/${job.plugin_id}`).catch(unlessMissing));
+  const version = published ? await get(`plugins/${job.plugin_id}`).catch(unlessMissing) : null;
   const hasFailing = version?.manifest?.metrics?.must_pass?.failing?.length > 0;
   const failing = hasFailing ? (await get(`jobs/${id}/report`)).must_pass_failing : [];
   render(
@@ -90,8 +92,6 @@ const refresh = poller($("#train-view"), $("#train-error"), async () => {
     !id && empty("No jobs yet", "Start one, and its progress and loss curve appear here."),
     jobs.some((each) => each.job_id !== id) && jobList(jobs, id),
   );
-  if (job?.status !== status) render($("#job-action-error"));
-  status = job?.status;
   if (job) tell(job);
   return [job, ...jobs].some((each) => each && isOpen(each)) ? 1 : 5;
 });
@@ -103,39 +103,42 @@ function tell(job) {
 }
 
 /** For a button that goes away once it has done its work. */
-function act(path) {
-  return reporting($("#job-action-error"), async () => {
+function act(path, failure) {
+  return attempt(failure, async () => {
     await post(path, undefined, { read: "text" });
     await refresh();
     $("#job-title")?.focus();
   });
 }
 
-const cancel = (id) => act(`jobs/${id}/cancel`);
-const forget = (verdictId) => act(`reviews/${verdictId}/undo`);
+const cancel = (id) => act(`jobs/${id}/cancel`, "The job was not cancelled.");
+const forget = (verdictId) => act(`reviews/${verdictId}/undo`, "The verdict was not taken back.");
 
 function shadow({ name, plugin_id: id }) {
-  return reporting($("#job-action-error"), async () => {
+  return attempt(`${id} was not made the shadow.`, async () => {
     const { rollout, revision } = await get(`plugins/${name}`);
     const version = Number(id.split("@")[1]);
+    const other = rollout?.shadow;
+    if (other && !confirm(`${name}@${other} is the shadow now. Stop it, and shadow ${id} instead?`)) return;
     await put(`plugins/${name}/rollout`, { live: "base", ...rollout, shadow: version, revision });
     location.hash = "#plugins";
     announce(`${id} shadows.`);
   });
 }
 
-onSubmit(form, async () => {
+onSubmit(form, "Starting the training failed.", async () => {
   const [dataset, caught, required] = await Promise.all(
     [examples, evasions, mustPass].map((each) => each.chosen()),
   );
-  if (!dataset) throw new Problem("Choose a file of examples first.");
-  if (dataset === caught) throw new Problem("The examples and the evasions are the same file. Change one.");
-  if (dataset.problem) throw new Problem("The examples cannot be read yet. See step 1.");
+  if (dataset && dataset === caught) {
+    throw new Problem("The examples and the evasions are the same file. Change one.");
+  }
+  if (dataset?.problem) throw new Problem("The examples cannot be read yet. See step 1.");
   if (caught?.problem) throw new Problem("The evasions cannot be read yet. See step 2.");
   if (required?.problem) throw new Problem("The must-pass rows cannot be read yet. See step 3.");
   const options = {
     name: fields.plugin.value.trim(),
-    dataset_id: dataset.dataset_id,
+    dataset_id: dataset?.dataset_id,
     evasions_id: caught?.dataset_id,
     must_pass_id: required?.dataset_id,
     method: fields.method.value,
@@ -147,8 +150,9 @@ onSubmit(form, async () => {
   if (!/^[A-Za-z0-9][\w.-]*$/.test(options.name)) {
     throw new Problem("A name takes letters, digits, “.”, “_” and “-”, and starts with a letter or a digit.");
   }
+  if (!dataset && !confirm("No examples are chosen. Train with no data?")) return;
   const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value));
   const without = fields.start.value === "afresh" ? { evasions_id: null, must_pass_id: null } : {};
-  const job = await post("train-plugin", { ...without, ...given }, { seconds: LONG_PATIENCE_S });
+  const job = await startJob("train-plugin", { ...without, ...given });
   location.hash = `#train/${job.job_id}`;
 });

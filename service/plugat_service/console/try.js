@@ -4,7 +4,9 @@ import { answers, verdict } from "./answers.js";
 import { get, post, session } from "./api.js";
 import { byFamily, listAttacks } from "./attacks.js";
 import { $, h, offer, render } from "./dom.js";
+import { scrollToMarks } from "./doubts.js";
 import { alertOf, announce, clearOnInput, empty, loading, reporting } from "./feedback.js";
+import { firstPluginOffer } from "./first-plugin.js";
 import { info, refreshInfo } from "./info.js";
 import { spelled } from "./text.js";
 
@@ -16,6 +18,7 @@ const pairBox = $("details", form);
 let asked = null; // the `text` and `text_pair` that `sides` answer
 let sides = []; // for the base model and the plugin: {id, explanation, attack, waiting}
 let listing; // settles once the plugins and the attacks are on offer
+let hasPlugins = true;
 let running = new AbortController();
 
 function offerAttacks({ attacks, default: usual }) {
@@ -34,6 +37,7 @@ export function showTry(wanted) {
     const [{ plugins }, attacks] = await Promise.all([get("plugins"), listAttacks()]);
     offerAttacks(attacks);
     const versions = plugins.flatMap((plugin) => plugin.versions.toReversed());
+    hasPlugins = versions.length > 0;
     const id = wanted ?? fields.plugin.value;
     const live = versions.filter(({ roles }) => roles.includes("live"));
     const chosen = id
@@ -48,7 +52,7 @@ export function showTry(wanted) {
       $("#missing-version"),
       id && !chosen ? spelled(`There is no plugin ${id}. It may have been deleted.`) : null,
     );
-    if (!asked || (sides[1]?.id ?? "") === fields.plugin.value) return;
+    if (!asked || (sides[1]?.id ?? "") === fields.plugin.value) return draw();
     running.abort();
     forget();
   });
@@ -57,8 +61,9 @@ export function showTry(wanted) {
 function draw() {
   const advice =
     "You will see both answers, the words that mattered and what the guard repaired. Then attack it.";
-  const options = { onUse: use, canChoose: fields.plugin.length > 1, asked };
-  render($("#answers"), asked ? answers(sides, options) : empty("Type a text to begin", advice));
+  const start = hasPlugins ? empty("Type a text to begin", advice) : firstPluginOffer();
+  render($("#answers"), asked ? answers(sides, { onUse: use, hasPlugins, asked }) : start);
+  scrollToMarks($("#answers"));
 }
 
 /** Take down answers that no longer hold. */

@@ -80,9 +80,12 @@ function labelRows(change, counts, { directions }) {
 }
 
 function coverage({ waiting, judged, judged_before: before }) {
-  if (!waiting && !judged) return "None has a verdict. With --capture-days, they wait under Review.";
+  if (!waiting && !judged) {
+    return "Nobody has judged these disagreements. With --capture-days, they wait under Review.";
+  }
   return [
-    `Right and wrong are by the verdicts on ${plural(judged, "distinct text")}, from all replicas.`,
+    `Right and wrong are by the verdicts on ${plural(judged, "distinct text")}, `,
+    "from every replica and every time that it has shadowed.",
     waiting > 0 && ` ${count(waiting)} more wait for one.`,
     before > 0 && ` ${count(before)} had a verdict before, so the shadow may have been trained on them.`,
   ];

@@ -10,13 +10,16 @@ from tests.service.console.visitor import (
     FIGURES,
     alert,
     assert_accessible,
+    assert_report_fits,
     choice,
     downloaded,
+    go_to,
+    hold,
     press,
     reviews_csv,
     sign_in,
 )
-from tests.service.harness import ok
+from tests.service.harness import ok, until
 from tests.tiny import random_plugin
 
 
@@ -65,6 +68,40 @@ def test_plugins_shows_figures_and_traffic_and_changes_a_rollout(page, api, mode
     press(page, "Roll back")
     expect(alert(dialog)).to_contain_text("reviews has changed")
     assert ok(api.get("/plugins/reviews"))["rollout"]["live"] == "base"
+
+
+def test_a_failure_stays_in_sight_until_it_is_dismissed(page, api, plugins):
+    for plugin in plugins[:2]:
+        api.upload("reviews", plugin)
+    api.roll_out("reviews", live=2)
+    page.clock.install()
+    page.set_viewport_size({"width": 360, "height": 640})
+    sign_in(page, "plugins")
+    held = hold(page, "**/rollback")
+
+    def fail_and_poll():
+        until(lambda: page.evaluate("1") and held)
+        held.pop().abort()
+        expect(alert(page)).to_contain_text("does not answer")
+        with page.expect_response("**/verdicts"):
+            page.clock.fast_forward(4000)
+        expect(alert(page)).to_be_in_viewport()
+
+    press(page, "Roll back reviews")
+    press(page, "Roll back")
+    fail_and_poll()
+    press(page, "Roll back")
+    press(page, "Cancel")  # before the answer
+    fail_and_poll()
+
+    press(page, "Reports of reviews@1")
+    expect(alert(page.get_by_role("dialog"))).to_contain_text("The rollback failed.")
+    expect(alert(page)).to_be_in_viewport()
+    assert_accessible(page)
+    press(page, "Close")
+    go_to(page, "Train")
+    press(page, "Dismiss")
+    expect(alert(page)).to_have_count(0)
 
 
 def test_promoting_a_canary_ends_its_other_roles_and_a_rollback_can_take_it_out(page, api, plugins):
@@ -147,13 +184,21 @@ def test_an_evaluation_gives_a_version_its_attacked_accuracy_and_can_be_repeated
     expect(one).to_contain_text(re.compile(f"^{after}.*base {before}, 4 texts"))
     _, evasions = downloaded(page, page.get_by_role("button", name="Evasions (JSON Lines)"))
     assert json.loads(evasions.splitlines()[0])["attack"] == "homoglyph"
-    assert b"on reviews.csv" in downloaded(page, page.get_by_role("button", name="Full report"))[1]
+    assert b"on reviews.csv" in assert_report_fits(page, page.get_by_role("button", name="Full report"))
     assert_accessible(page)
 
     press(page, "Close")
     press(page, "Evaluate reviews@2 the same way")
     expect(two).to_contain_text(after)
     expect(one).to_contain_text(after)
+
+    press(page, "Close")
+    api.upload("reviews", guarded)
+    ok(api.delete(f"/datasets/{dataset}"), 204)
+    press(page, "Evaluate reviews@3 the same way")
+    expect(alert(page)).to_contain_text("There is no data set “reviews.csv”.")
+    go_to(page, "Train")
+    expect(page.get_by_role("heading", name="Evaluation of reviews@2")).to_be_visible()
 
 
 def test_a_learned_trick_is_shown_with_both_of_its_sides(page, api, plugins):
@@ -198,3 +243,39 @@ def test_the_evaluation_of_a_filter_has_its_own_defaults_and_figures(page, api, 
     expect(dialog).to_contain_text(report["advice"])
     row = report["tables"][0]["rows"][1]
     expect(page.get_by_role("row", name=row["title"]).get_by_role("cell")).to_have_text(row["cells"])
+    assert_report_fits(page, page.get_by_role("button", name="Full report"))
+    assert_accessible(page)
+
+    press(page, "Close")
+    passing = report["victims"]["plugin"]["passing"]["plain"]["rate"]["value"]
+    expect(page.locator("[data-column='Harmful texts that pass'] b").first).to_have_text(f"{passing:.1%}")
+    expect(page.locator("#plugin-list")).not_to_contain_text("accuracy")
+
+
+def test_a_filters_figures_stand_beside_an_older_versions_stored_accuracy(page, api, plugins):
+    def share(before, after):
+        return {"texts": 40, "before": before, "after": after, "live": before}
+
+    honest = {"flagged": share(0.025, 0.025), "held": share(0, 0.1)}
+    figures = {
+        "passing": {"added text": share(0.9, 0.15), "plain": share(0.1, 0.05)},
+        "attacks": ["added-once"],
+        "honest": {"code": honest, "your data": honest | {"held": share(0, 0.005)}},
+        "worse": [{"than": "base", "texts": "honest", "name": "code"}],
+    }
+    for metrics in (FIGURES, FIGURES, {"filter": figures, "failures": ["It stops more honest code."]}):
+        api.upload(
+            "abuse", plugins[0].replace(watch=("NEGATIVE",), metrics=metrics, failed="filter" in metrics)
+        )
+    sign_in(page, "plugins")
+    new, old = (page.get_by_role("row", name=f"Version {number}") for number in (3, 2))
+
+    expect(new.locator("[data-column^=Harmful] b")).to_have_text(["5.0%", "15.0%"])
+    expect(new.locator(".better")).to_contain_text(["−5.0", "−75.0"])
+    expect(new.locator("[data-column^=Honest] b")).to_have_text(["2.5%", "0.5%"])
+    expect(old).to_contain_text("90.7%")
+    assert_accessible(page)
+    press(page, "Reports of abuse@3")
+    code = page.get_by_role("row", name="Code worse").get_by_role("cell")
+    expect(code).to_have_text(["40", "2.5% + 0.0%", "2.5% + 0.0%", "2.5% + 10.0%"])
+    assert_accessible(page)

@@ -18,8 +18,8 @@ from tests.service.console.visitor import (
     sign_in,
     sign_out,
 )
-from tests.service.harness import hosted, ok, review_if, until
-from tests.tiny import THINGS, build_model, random_plugin, review_rows, reviewing_plugin
+from tests.service.harness import ok, review_if, until
+from tests.tiny import THINGS, filter_plugin, review_rows, reviewing_plugin
 
 MODERATOR = "moderator-key-of-the-tests"
 CAPTURING = {"retention": Retention(capture_days=1), "moderator_key": MODERATOR, "predict_key": "closed"}
@@ -51,7 +51,7 @@ def test_a_moderator_works_the_queue_by_keyboard(page, api, model):
     expect(page.get_by_role("navigation").get_by_role("link")).to_have_text(["Review"])
     expect(typed).to_have_text(disguised)
     expect(typed.locator("mark").first).to_have_text("gr3at")
-    expect(page.locator("[data-key='As the guard read it']")).to_contain_text("the film was great")
+    expect(page.locator("[data-key='As the guard read it'] ins").first).to_contain_text("great")
     page.keyboard.press("2")
     expect(typed).to_have_text(SCAM.format("office"))
     expect(page.locator(".copies ins")).to_contain_text("gate")
@@ -101,20 +101,100 @@ def test_the_next_text_does_not_wait_for_the_service(page, api, plugins):
     until(lambda: verdicts(api) == {"three endings": ["NEGATIVE"], "two stories": ["POSITIVE"]})
 
 
-def test_a_multi_label_verdict_is_confirmed_with_enter(browser, tmp_path):
-    folder = build_model(tmp_path, labels=("a", "b", "c"), problem_type="multi_label_classification")
-    with hosted(folder, **CAPTURING) as api, browser.new_context(base_url=api.url) as context:
-        api.upload("p", random_plugin(api.service.model, guard=False))
-        review_if(api, lambda *_: True)
-        send(api, ["one film", "two stories"])
-        until(lambda: waiting(api) == 2)
-        sign_in(page := context.new_page(), "review", MODERATOR)
-        expect(page.locator(".typed .quote")).to_have_text("two stories")
+@capturing
+def test_nothing_that_a_moderator_does_is_lost_or_hidden(page, api, plugins):
+    api.upload("p", plugins[0])
+    review_if(api, lambda *_: True)
+    scam = " ".join(f"prize{number}" for number in range(300))
+    added = " ".join(f"extra{number}" for number in range(40))
+    send(api, ["one film", "two stories", "three endings", f"{scam} {added}", scam])
+    until(lambda: waiting(api) == 5)
+    page.set_viewport_size({"width": 360, "height": 740})
+    typed, skip = page.locator(".typed .quote"), page.get_by_role("button", name="Skip")
 
-        for key in ("3", "2", "1", "2", "Enter", "Enter"):
-            page.keyboard.press(key)
+    # The service holds the texts, but its answer never arrives. A reload gets them all the same.
+    page.route("**/reviews?*", lambda route: route.fetch(), times=1)
+    sign_in(page, "review")
+    until(lambda: page.evaluate("1") and ok(api.get("/reviews?limit=0"))["held_by_others"])
+    page.reload()
+    expect(typed).to_have_text(scam)
+    expect(page.locator(".copies ins")).to_contain_text(added)
 
-        until(lambda: verdicts(api) == {"two stories": ["a", "c"], "one film": []})
+    place = skip.bounding_box()
+    for key, code in (("с", "KeyC"), ("ы", "KeyS")):  # on a Russian keyboard
+        page.dispatch_event("h1:focus", "keydown", {"key": key, "code": code})
+    expect(page.locator(".last")).to_have_text("1 verdict given. Last: Skipped")
+    assert skip.bounding_box() == place
+
+    page.route("**/undo", lambda route: route.abort(), times=1)
+    page.keyboard.press("u")
+    expect(alert(page)).to_contain_text("was not undone")
+    expect(page.get_by_role("status")).not_to_contain_text("Undone")
+    expect(typed).not_to_have_text(scam)
+    page.keyboard.press("u")
+    expect(page.get_by_role("status")).to_contain_text("Undone")
+    expect(page.get_by_role("button", name="Judge them together")).to_be_visible()
+    expect(alert(page)).to_be_in_viewport()
+    assert_accessible(page)
+    press(page, "Dismiss")
+    expect(alert(page)).to_have_count(0)
+
+    page.keyboard.press("c")
+    page.get_by_role("button", name="NEGATIVE").focus()
+    for _ in range(4):
+        page.keyboard.down("Enter")  # held down
+    page.keyboard.up("Enter")
+    expect(typed).to_have_text("three endings")
+    until(lambda: len(verdicts(api)) == 2)
+
+    held = hold(page, "**/reviews/*")
+    for key in "122":
+        page.keyboard.press(key)
+    press(page, "Sign out")
+    expect(page.get_by_text("Saving your last verdicts")).to_be_visible()
+    assert "stories" not in page.content()
+    for sent, answer in enumerate(("continue_", "continue_", "abort")):
+        until(lambda: page.evaluate("1") and len(held) > sent)  # noqa: B023
+        getattr(held[sent], answer)()
+    expect(alert(page)).to_contain_text("1 verdict or undo could not be saved")
+    assert verdicts(api).items() >= {"three endings": ["NEGATIVE"], "two stories": ["POSITIVE"]}.items()
+    until(lambda: ok(api.get("/reviews"))["reviews"])  # the third is free for others
+
+
+@capturing
+def test_a_filters_spans_and_its_sentence_are_shown_at_their_place(page, api, model):
+    kind = "👍 the film was great . what a story , so lovely . "
+    buried, masked = (
+        f"{kind * 16}so awful . {kind * 3}",
+        "we thought the m\u043evie was superb today , charming music , a***l ending",
+    )
+    api.upload("p", filter_plugin(model))
+    answers = send(api, [masked, buried])
+    [span] = answers[1]["spans"]
+    sentences = [ok(api.post("/explain", json={"text": text}))["explanation"] for text in (masked, buried)]
+    until(lambda: waiting(api) == 2)
+
+    def shows_the_span(scope):
+        expect(scope.locator(".quote mark.harmful")).to_have_text(buried[span["start"] : span["end"]])
+        expect(scope.locator(".explanation")).to_have_text(sentences[1])
+        expect(scope).not_to_contain_text("Tamper")
+        box, mark = (scope.locator(each).bounding_box() for each in (".long", ".quote mark.harmful"))
+        assert box["y"] < mark["y"] < box["y"] + box["height"]
+        assert scope.locator(".long").evaluate("box => box.scrollTop") > 0
+        assert_accessible(page)
+
+    page.set_viewport_size({"width": 360, "height": 640})
+    sign_in(page, "review")
+    card = page.get_by_role("article", name="The text to review")
+    shows_the_span(card)
+    page.keyboard.press("1")
+    expect(card.locator(".explanation")).to_have_text(sentences[0])
+    expect(card.locator(".quote mark.doubtful")).to_contain_text(["a***l"])
+    expect(card.locator("del .differs")).to_have_text("\u043e")
+    assert_accessible(page)
+
+    go_to(page, "Try it")
+    shows_the_span(compare(page, buried)[1].locator("[data-key=Review]"))
 
 
 def test_try_it_shows_why_a_text_is_sent_to_review(page, api, model):
@@ -172,12 +252,17 @@ def test_a_wave_is_reviewed_trained_on_shadowed_and_fixed(page, api, model):
     examples.select_option(index=1)
     press(page, "Start training")
     expect(page.get_by_role("status")).to_have_text("Training of p@2: succeeded.")
+    expect(page.locator(".role")).to_have_text("p@2 is not in the rollout. It answers nobody.")
     expect(page.locator(".inputs")).to_contain_text(f"{judged} (evasions: {judged - 1}, must pass: 0")
     expect(page.locator(".results div", has_text="Held-out evasions")).to_contain_text("100.0%")
 
+    api.roll_out("p", live=1, shadow=int(api.upload("p", sends_all)[-1]))
+    asked = []
+    page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.accept()))
     press(page, "Shadow it")
     shadow = page.get_by_role("region", name="Shadow p@2")
     expect(shadow).to_contain_text("No texts read yet")
+    assert asked == ["p@3 is the shadow now. Stop it, and shadow p@2 instead?"]
     assert send(api, [fresh])[0]["label"] == "POSITIVE"
     go_to(page, "1 waiting")
     expect(card.locator(".answers .label")).to_have_text(["POSITIVE", "NEGATIVE"])

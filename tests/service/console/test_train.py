@@ -50,6 +50,8 @@ def test_a_file_becomes_a_plugin(page, api):
     assert len(curve.get_attribute("d").split()) == len(losses) > 1
     metrics = ok(api.get("/plugins/reviews@1"))["manifest"]["metrics"]
     shown = [f"{figures['after']:.1%}" for figures in (metrics["clean"], metrics["attacks"]["worst"])]
+    expect(page.locator(".role")).to_have_text("reviews@1 is live, and answers callers.")
+    expect(page.locator(".inputs")).to_contain_text("Method fat, 3 min")
     expect(page.locator(".results b")).to_have_text(shown)
     assert_accessible(page)
 
@@ -98,21 +100,38 @@ def test_a_files_columns_are_chosen_from_its_headings_and_kept_for_the_next_file
 def test_each_role_has_its_own_file_and_the_job_names_both(page, api):
     sign_in(page, "train")
     page.get_by_label("Name", exact=True).fill("reviews")
-    press(page, "Start training")
-    expect(alert(page)).to_have_text("Choose a file of examples first.")
+    with page.expect_event("dialog") as asked:  # it is dismissed, so no job is made
+        page.once("dialog", lambda dialog: dialog.dismiss())
+        press(page, "Start training")
+    assert asked.value.message == "No examples are chosen. Train with no data?"
 
     upload(page, reviews_csv())
     expect(picker(page)).to_contain_text("60 rows")
     expect(alert(page)).to_have_count(0)
     upload(page, reviews_csv(rows=8), "caught.csv", role="Caught evasions")
     expect(picker(page, "Caught evasions")).to_contain_text("8 rows")
+    upload(page, b"\x89PNG\r\n\x1a\n", "cat.png", role="Must-pass rows")
+    expect(alert(page)).to_contain_text("It is a picture")
+    choice(page, "Method").select_option("none")
     page.reload()
     expect(picker(page)).to_contain_text("60 rows")
-    page.get_by_label("Name", exact=True).fill("reviews")
     press(page, "Start training")
-
-    expect(page.locator("#jobs").get_by_role("definition")).to_have_text(["reviews.csv", "caught.csv"])
+    expect(alert(page)).to_contain_text("The service does not have “cat.png”.")
     assert_accessible(page)
+
+    press(page, "Go without it")
+    page.route("**/train-plugin", lambda route: (route.fetch(), route.abort()), times=1)  # its answer is lost
+    press(page, "Start training")
+    expect(alert(page)).to_contain_text("does not answer")
+    expect(page.get_by_role("heading", name="Training of reviews")).to_be_visible()  # by the next poll
+    expect(alert(page)).to_contain_text("does not answer")
+    with page.expect_response("**/train-plugin"):
+        press(page, "Start training")
+
+    facts = page.locator("#jobs").get_by_role("definition")
+    expect(facts).to_have_text(["reviews.csv", "caught.csv", "Method none"])
+    [job] = ok(api.get("/jobs"))["jobs"]
+    assert Recipe.read(job["options"]) == Recipe(method="none")  # the rest are the command line's defaults
 
 
 @without_workers
@@ -170,9 +189,12 @@ def test_a_training_goes_on_from_the_live_version_with_the_harmful_labels_that_a
     press(page, "Start training")
     expect(alert(page)).to_have_text("Choose at least one harmful label.")
     page.get_by_role("checkbox", name="NEGATIVE").check()
+    page.reload()
+    expect(page.get_by_role("checkbox", name="NEGATIVE")).to_be_checked()
     assert_accessible(page)
 
     press(page, "Start training")
 
-    expect(page.locator("#jobs").get_by_role("definition")).to_have_text(["reviews@1", "reviews.csv"])
+    facts = page.locator("#jobs").get_by_role("definition")
+    expect(facts).to_contain_text(["reviews@1", "reviews.csv", "harmful labels: NEGATIVE"])
     assert ok(api.get("/jobs"))["jobs"][0]["options"]["watch"] == ["NEGATIVE"]

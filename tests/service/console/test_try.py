@@ -13,14 +13,11 @@ from tests.service.console.visitor import (
     compare,
     go_to,
     hold,
-    picker,
     press,
     sign_in,
-    upload,
     values,
 )
 from tests.service.harness import ok, until
-from tests.tiny import build_model, random_plugin
 
 DISGUISED = "the film was t3rr\u200bible"
 
@@ -62,7 +59,7 @@ def test_try_it_copes_with_no_plugin_long_texts_a_stop_and_a_lost_service(page):
     base, _ = compare(page, "the film was terrible " * 2)
     expect(base).to_contain_text("Not weighed. The text has 44 characters")
     expect(base.locator(".label")).to_have_text("NEGATIVE")
-    expect(page.get_by_text("No plugin to compare with")).to_be_visible()
+    expect(page.get_by_role("button", name="Train one with no data")).to_be_visible()
     press(page, "Attack this text")
     expect(alert(page)).to_contain_text("the limit here is 30")
     compare(page, "long " * 20)
@@ -83,6 +80,25 @@ def test_try_it_copes_with_no_plugin_long_texts_a_stop_and_a_lost_service(page):
     page.context.set_offline(False)
     expect(page.get_by_text("No plugins yet")).to_be_visible()
     expect(alert(page)).to_have_count(0)
+
+
+def test_a_text_is_laid_out_as_its_reader_sees_it(page):
+    sign_in(page, "try")
+    quote = page.locator(".side.base .quote")
+    for text, direction, codes in (
+        ("\u200fשלום עולם", "rtl", ["U+200F"]),
+        ("\u200fJohn אמר שלום", "rtl", ["U+200F"]),
+        ("\u200bمرحبا", "rtl", ["U+200B"]),
+        ("\u200eשלום is a word", "ltr", ["U+200E"]),
+        ("fine ❤\ufe0f 👩\u200d👩\u200d👧 1\ufe0f\u20e3 fi\u200dlm\ufe0f", "ltr", ["U+200D", "U+FE0F"]),
+    ):
+        compare(page, text)
+        expect(quote).to_contain_text(text[1:4])
+        expect(quote.locator(".code")).to_have_text(codes)
+        expect(quote).to_have_css("direction", direction)
+    # A text field turns a Windows line end into a plain one, but a captured text keeps it.
+    spelled = "async text => (await import('./console/text.js')).spelledPlainly(text)"
+    assert page.evaluate(spelled, "a\r\nb\u200b\r\nc\rd") == "a\r\nb⟨U+200B⟩\r\nc⟨U+000D⟩d"
 
 
 def test_compare_always_asks_and_sends_only_what_is_shown(page):
@@ -152,33 +168,3 @@ def test_a_double_click_does_not_stop_an_attack_and_one_with_no_answer_times_out
     expect(alert(page)).to_contain_text("gave no answer in")
     page.get_by_label("Text", exact=True).fill("another film")
     expect(alert(page)).to_have_count(0)
-
-
-class TestMultiLabelPairs:
-    @pytest.fixture
-    def model_dir(self, tmp_path):
-        labels = ("toxic", "insult", "threat")
-        return build_model(tmp_path, labels=labels, problem_type="multi_label_classification")
-
-    def test_a_pair_gets_every_label_and_an_attack_edits_its_second_text(self, page, api):
-        api.upload("chat", random_plugin(api.service.model, guard=False))
-        pair = {"text": "what a story", "text_pair": "the film was terrible and the music dull"}
-        sign_in(page, "try")
-        page.locator("summary", has_text="Second text").click()
-        page.get_by_label("Second text", exact=True).fill(pair["text_pair"])
-
-        sides = compare(page, pair["text"], "Attack this text")
-
-        expect(page.locator(".outcome")).to_have_count(2)
-        for side, plugin_id in zip(sides, ("base", "chat"), strict=True):
-            [answer] = api.predict(**pair, plugin_id=plugin_id)["predictions"]
-            expect(side.locator(".label")).to_have_text(", ".join(answer["labels"]) or "No label")
-            scores = sorted(answer["scores"].values(), reverse=True)
-            expect(side.locator(".meters dd")).to_have_text([f"{score:.1%}" for score in scores])
-            expect(side.locator("[data-key='Words that mattered'] .quote")).to_have_text(pair["text_pair"])
-        assert_accessible(page)
-
-        go_to(page, "Train")
-        upload(page, "text,text_pair,label\na,b,toxic; insult\nc,d,Toxic\ne,f,\n")
-        expect(picker(page).locator(".meters div")).to_have_text(["toxic2", "insult1", "threat0"])
-        expect(choice(picker(page), "Second text column")).to_have_value("text_pair")

@@ -103,6 +103,16 @@ def assert_fits(page):
     assert too_wide == [], too_wide
 
 
+def assert_report_fits(page, button):
+    """The report that this button saves does not reach past a phone's edge. Returns it."""
+    _, report = downloaded(page, button)
+    with page.context.new_page() as opened:
+        opened.set_viewport_size(PHONE)
+        opened.set_content(report.decode())
+        assert_fits(opened)
+    return report
+
+
 def assert_accessible(page):
     """By axe's rules, contrast among them: light on a wide screen, then dark on a phone's."""
     wide = page.viewport_size
