@@ -169,7 +169,7 @@ def test_an_evaluation_gives_a_version_its_attacked_accuracy_and_can_be_repeated
     assert sorted(offered) == sorted(ATTACKS)
     choice(dialog, "Examples").select_option(dataset)
     page.get_by_label("Texts to attack").fill("4")
-    for attack in ("deepwordbug", "synonym", "guard-aware"):
+    for attack in ("deepwordbug", "synonym", "guard-aware", "label-only", "transfer"):
         page.get_by_role("checkbox", name=attack).uncheck()
     press(page, "Start evaluation")
     expect(dialog.get_by_role("heading", name="Evaluation in progress")).to_be_focused()

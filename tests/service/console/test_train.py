@@ -28,7 +28,8 @@ without_workers = pytest.mark.parametrize(
 
 
 def test_a_file_becomes_a_plugin(page, api):
-    brief = {"epochs": 2, "repairs": [], "attack_samples": 2}  # the form has no field for these
+    # The form has no field for these. So few rows would fail the gate.
+    brief = {"epochs": 2, "repairs": [], "attack_samples": 2, "max_clean_drop": 100}
     page.route("**/train-plugin", lambda r: r.continue_(post_data=r.request.post_data_json | brief))
     sign_in(page, "train")
     for method in filter(None, values(choice(page, "Method"))):

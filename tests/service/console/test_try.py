@@ -78,7 +78,7 @@ def test_try_it_copes_with_no_plugin_long_texts_a_stop_and_a_lost_service(page):
     go_to(page, "Plugins")
     expect(alert(page)).to_contain_text("The service does not answer")
     page.context.set_offline(False)
-    expect(page.get_by_text("No plugins yet")).to_be_visible()
+    expect(page.get_by_role("heading", name="No plugins yet")).to_be_visible()
     expect(alert(page)).to_have_count(0)
 
 
