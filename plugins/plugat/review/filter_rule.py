@@ -22,10 +22,11 @@ from plugat.reading.texts import Reader
 from plugat.review.readings import Passage, passages
 from plugat.review.resemblance import HarmfulWords
 from plugat.review.unread import is_unread
-from plugat.spans.rule import SpanRule, within_budget
+from plugat.spans.rule import SpanRule, within_budget, without_clutter
 from plugat.task import Floats
 
 WORTH_READING = 0.6  # the share of the evidence from which the span rule reads a span
+SPARE_CHARS = 200  # that its readings may cost, beyond what the text's length pays for
 SPANS_OF_A_PASSAGE = 2  # that are read alone too
 
 
@@ -58,8 +59,7 @@ class FilterReview:
             for question in self.questions(text, case.speller, spans, case.reader)
         ]
         asked.sort(key=lambda question: -question.evidence)
-        # A passage and its spans can together be as long as the text twice over.
-        chosen = within_budget(asked, 2 * sum(len(text.typed) for text in texts))
+        chosen = within_budget(asked, sum(len(text.typed) for text in texts), spare=SPARE_CHARS)
         left_unread = len(chosen) < len(asked) or (self.holds_unread and is_unread(case))
         readings = case.reader.read_unrepaired([(question.text,) for question in chosen])
         return Suspicion(readings, partial(self._verdict, case, spans, chosen, left_unread=left_unread))
@@ -79,7 +79,7 @@ class FilterReview:
                 passage.text, reader.vectors, least=WORTH_READING * spans.read_from
             )
             changed = [
-                Question(passage.text[start:end], passage, evidence, is_span=True)
+                Question(without_clutter(passage.text[start:end]), passage, evidence, is_span=True)
                 for (start, end), evidence in sorted(found, key=lambda each: -each[1])
                 if any(start < stop and place < end for place, stop in passage.places)
             ]

@@ -12,7 +12,8 @@ WHOLE_TEXT_CHARS = 400  # a longer text is read in passages, or padding would dr
 AROUND_CHARS = 120  # that a passage takes on each side of its words, unless their sentence ends sooner
 FOREIGN_SHARE, FOREIGN_COST = 0.2, 2.0  # of a passage's words; in logits
 
-_CHUNK = re.compile(r"\S+")
+_CHUNK = re.compile(r"[^\s,;….]+(?:\.[^\s,;….]+)*")  # a single full stop may be inside a word, as in a link
+_OPENING = "\"'“‘"  # a bracket may be a letter, as in "(unt"
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 
 
@@ -73,11 +74,12 @@ def _replacements(text: Repaired, words: HarmfulWords) -> list[Replacement]:
 
 
 def _in_chunks(text: str, words: HarmfulWords) -> Iterator[Replacement]:
-    """Each run of characters between spaces, and each two that make a harmful word when they are joined."""
+    """Each run of characters between spaces or commas, and each two that join into a harmful word."""
     before, before_start = "", 0
     for chunk in _CHUNK.finditer(text):
         written, start = chunk[0], chunk.start()
         end = start + len(written.rstrip(PUNCTUATION))
+        start = min(end, start + len(written) - len(written.lstrip(_OPENING)))
         if guess := words.guess(written):
             yield Replacement((start, end), guess)
         if before and words.is_among_the_worst(joined := (before + text[start:end]).lower()):

@@ -57,7 +57,7 @@ class HarmfulWords:
 
     def _guess(self, written: str) -> Guess | None:
         """None if it resembles no harmful word, or plainly is one."""
-        core = written.strip(PUNCTUATION)
+        core = written.strip(PUNCTUATION + " ")
         if (
             len(written) > 4 * LONGEST_WORD
             or lookup_form(core) in self.ranks

@@ -1,7 +1,8 @@
 """The span rule: a text is held if one of its spans, read alone, is harmful enough.
 
 The guarantee: a text that is held with the reason "span" is still flagged or held, whatever is put before or
-after it. What is added must only not lengthen its first or last word. Three things make that true:
+after it. What is added must only not lengthen its first or last word, with letters, digits or accents.
+Three things make that true:
 
 - The span is found in the text as it was typed, since the guard's repairs depend on what is around them.
 - Whether a span is read, and its strength, depend only on its own words. The bar is the same at any length.
@@ -17,6 +18,7 @@ from itertools import accumulate
 from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
+import regex
 
 from plugat.case import Case, HarmfulSpan, Suspicion, Verdict
 from plugat.errors import PluginError
@@ -26,15 +28,18 @@ from plugat.manifest import Manifest
 from plugat.part import Arrays, Stored
 from plugat.policy import Policy
 from plugat.reading.vectors import WordVectors
-from plugat.spans.scorer import GRAMS, SpanScorer
+from plugat.spans.scorer import BARE_WORD, GRAMS, WORD, SpanScorer
 from plugat.task import Floats
 
 SURE = 6.0  # past this margin, the model's being surer of a span counts for no more
-SPARE_CHARS = 300  # a text's spans may cost as much to read as the text itself, and this much more
+# Reading a text's spans may cost this many times its length, and this many characters more.
+TIMES_ITS_LENGTH, SPARE_CHARS = 1.5, 300
 CHARS_FOR_A_WINDOW = 8  # what its special tokens cost
 FLAGGED_READS = (
     4  # a flagged text needs no defense, so only its best spans are read, to say where its harm is
 )
+
+_CLUTTER = regex.compile(r"(?:[^\p{L}\p{N}\p{M}\s]\p{M}*+){3,}+|(?<=\s)[^\p{L}\p{N}\p{Sc}\s]++(?=\s)")
 
 
 class _HasText(Protocol):
@@ -152,27 +157,38 @@ def suspects_in(
     """The different suspect spans of a text as typed and as repaired, the best first. Also the best score."""
     found: dict[str, Suspect] = {}
     best = -math.inf
-    for form in dict.fromkeys([text.typed, text.text]):
+    # Marks between the words would push them apart, so a text with clutter is also searched without them.
+    # Adding text never takes clutter away, and so never takes that search away.
+    forms = dict.fromkeys([text.typed, text.text])
+    searches = [(form, WORD) for form in forms] + [
+        (form, BARE_WORD) for form in forms if _CLUTTER.search(form)
+    ]
+    for form, word in sorted(searches, key=lambda search: search[0] != text.typed):
         is_as_typed = form == text.typed
-        places, highest = scorer.suspects(form, vectors, least=least)
+        places, highest = scorer.suspects(form, vectors, least=least, word=word)
         best = max(best, highest)
         for span, evidence in places:
-            words = " ".join(form[slice(*span)].split())
-            if words not in found:
+            words = without_clutter(form[slice(*span)]) or form[slice(*span)]
+            if words not in found or (is_as_typed and evidence > found[words].evidence):
                 found[words] = Suspect(
                     words, evidence, span if is_as_typed else text.as_typed(span), is_as_typed
                 )
     return sorted(found.values(), key=lambda each: -each.evidence), best
 
 
+def without_clutter(span: str) -> str:
+    """As the model reads it. Marks that stand alone, and runs of three or more, are only a space."""
+    return " ".join(_CLUTTER.sub(" ", span).split())
+
+
 def reading_cost(texts: Iterable[str]) -> int:
     return sum(len(text) + CHARS_FOR_A_WINDOW for text in texts)
 
 
-def within_budget(suspects: Sequence[Read], chars: int) -> list[Read]:
+def within_budget(suspects: Sequence[Read], chars: int, *, spare: int = SPARE_CHARS) -> list[Read]:
     """The first of the suspects, as many as a text of this length pays for."""
     spent = list(accumulate(reading_cost([each.text]) for each in suspects))
-    return list(suspects[: bisect_right(spent, chars + SPARE_CHARS)])
+    return list(suspects[: bisect_right(spent, TIMES_ITS_LENGTH * chars + spare)])
 
 
 def _apart(spans: list[HarmfulSpan]) -> tuple[HarmfulSpan, ...]:

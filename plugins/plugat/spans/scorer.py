@@ -13,8 +13,10 @@ from plugat.guard.draft import Span
 from plugat.reading.vectors import WordVectors
 from plugat.task import Floats
 
-# Here a word is a run of letters and digits, one Chinese character, or any other one character but a space.
-WORD = regex.compile(r"(?V1)[\w--[\p{Han}_]]{1,32}|\S")
+# A run of letters and digits with their accents, or one Chinese character.
+BARE_WORD = regex.compile(r"(?V1)\p{Han}|[[\p{L}\p{N}]--\p{Han}][[\p{L}\p{N}\p{Mn}\p{Mc}]--\p{Han}]{0,31}")
+# Punctuation says much, so each mark or symbol counts as a word too.
+WORD = regex.compile(BARE_WORD.pattern + r"|[\p{P}\p{S}]")
 LONGEST_SPAN = 12  # words
 GRAMS = 3  # the most words that give one piece of evidence
 LEAST_AT_AN_END = 0.5  # the evidence that a span's first word must add, and its last
@@ -45,14 +47,14 @@ class SpanScorer:
         return evidence
 
     def suspects(
-        self, text: str, vectors: WordVectors, *, least: float
+        self, text: str, vectors: WordVectors, *, least: float, word: "regex.Pattern[str]" = WORD
     ) -> tuple[list[tuple[Span, float]], float]:
         """The spans that are worth reading, with their scores. Also a ceiling on the score of any span.
 
         A span's score must reach `least`. It must also say clearly more than it would without its first word,
         or without its last, or each harmful word would give dozens. All that depends only on its own words.
         """
-        if not (words := WORD.findall(text)):
+        if not (words := word.findall(text)):
             return [], 0.0
         evidence = self.evidence(words, vectors)
         if (total := float(evidence.sum())) < least:  # most honest texts end here
@@ -69,7 +71,7 @@ class SpanScorer:
             np.log(np.maximum([scores[firsts, more], shorter[firsts, more]], 1e-9) / least) / np.log(RUNG)
         )
         firsts, more = firsts[rungs[0] > rungs[1]], more[rungs[0] > rungs[1]]
-        places = [match.span() for match in WORD.finditer(text)] if len(firsts) else []
+        places = [match.span() for match in word.finditer(text)] if len(firsts) else []
         spans = [
             (places[first][0], places[last][1]) for first, last in zip(firsts, firsts + more, strict=True)
         ]

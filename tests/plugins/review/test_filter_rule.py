@@ -73,11 +73,17 @@ def test_each_kind_of_disguise_is_read_as_the_harmful_word(readings, typed, read
         "for (i = 0; i < n; i++) { xs[i] *= 2; }",
         "a duck, a folk song and a fork",
         "you idiot",
+        "so stupid . ",
         "I can't come on the 20th, so use `os.path.hang_up` or `folk`",
     ],
 )
 def test_odd_text_that_resembles_no_harmful_word_has_no_other_reading(readings, text):
     assert readings(text) == []
+
+
+@pytest.mark.parametrize("text", ["oh,f**k,this", "oh...f**k...this", 'oh "f**k" this'])
+def test_punctuation_around_a_word_hides_nothing_and_is_kept(readings, text):
+    assert text.replace("f**k", "fuck") in readings(text)
 
 
 @given(st.text(max_size=60) | st.text("fuck*#@ .`0!|/\\\u200b\u202e", max_size=30))

@@ -68,7 +68,7 @@ def test_honest_text_of_any_length_is_not_held_and_a_flagged_text_only_shows_its
 
 
 @settings(max_examples=60)
-@given(ADDED, ADDED, st.sampled_from([" ", "\n", ".", "\u202e "]))
+@given(ADDED, ADDED, st.sampled_from([" ", "\n", ".", "\u202e ", "\u20e3", "\u203f", "\x1f"]))
 @example(" ".join(f"{a} {b}" for a in BAD for b in [*GOOD, *THINGS]) + KIND * 9, KIND * 9, " ")
 def test_a_text_that_is_held_for_a_span_is_stopped_whatever_is_put_around_it(
     model, plugin, before, after, gap
@@ -96,7 +96,7 @@ def test_a_spans_score_is_the_evidence_that_lies_wholly_inside_it():
     assert span_scores(np.ones((40, 3)))[0, -1] == 3 * LONGEST_SPAN - 3
 
 
-def test_too_many_suspects_to_read_hold_the_text_and_cost_no_more_than_it_does(model, plugin, monkeypatch):
+def test_too_many_suspects_to_read_hold_the_text_and_cost_in_proportion(model, plugin, monkeypatch):
     lenient = dataclasses.replace(plugin.spans, scorer=random_scorer(model), read_from=0.5, bar=999.0)
     rng, read = np.random.default_rng(0), []
     text = " ".join(rng.choice([*GOOD, *THINGS], 300))
@@ -108,7 +108,7 @@ def test_too_many_suspects_to_read_hold_the_text_and_cost_no_more_than_it_does(m
     [answer] = model.predict([text], plugin=dataclasses.replace(plugin, spans=lenient))
 
     assert (answer.label, answer.reasons) == ("POSITIVE", ["unread"])
-    assert read[1] <= (len(text) + SPARE_CHARS) / 4
+    assert read[1] <= (1.5 * len(text) + SPARE_CHARS) / 4
 
 
 def test_a_span_that_needs_the_guard_holds_its_text_but_is_not_called_guaranteed(model, plugin):
@@ -127,7 +127,29 @@ def test_a_span_in_the_second_text_of_a_pair_says_so(model, plugin):
 
 
 def test_words_are_split_as_the_guarantee_says():
-    assert WORD.findall("you're_x 字字 é1!") == ["you", "'", "re", "_", "x", "字", "字", "é1", "!"]
+    assert WORD.findall("you're_x 字字 é1! a\u20e3b\u203fc\x1fd") == [
+        "you",
+        "'",
+        "re",
+        "_",
+        "x",
+        "字",
+        "字",
+        "é1",
+        "!",
+        "a",
+        "b",
+        "‿",
+        "c",
+        "d",
+    ]
+
+
+@pytest.mark.parametrize("between", [" ... ", "\x1f", " 😀😀😀😀😀😀😀😀😀😀😀😀 ", " - ", "!" * 50])
+def test_marks_between_the_words_hide_no_span(model, plugin, between):
+    [answer] = model.predict([f"{KIND * 9}{PAYLOAD.replace(' ', between)} . {KIND * 9}"], plugin=plugin)
+
+    assert answer.label == "NEGATIVE" or "span" in answer.reasons
 
 
 def test_the_file_keeps_the_rule_and_refuses_a_scorer_that_would_read_past_a_span(model, plugin):

@@ -13,6 +13,7 @@ from plugat.guard.tricks.trick import Change, Trick
 from plugat_cli.training_output import summary
 from plugat_service.jobs.training_report import render
 from plugat_trainer import Recipe, refit, train
+from plugat_trainer.filters import steady
 from plugat_trainer.measuring.gate import _trick_not_handled
 from plugat_trainer.methods.batch import TrainingBatch
 from plugat_trainer.metrics import DisguisedRate, TrickFigures
@@ -48,6 +49,7 @@ def disguised(examples):
 def fixed(model):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(PRESETS, "fix", Preset(epochs=3, max_steps=4, attack_samples=0))
+        patch.setitem(steady.STEPS, "fix", (4, 4))
         plugin = train(model, ROWS, recipe=Recipe(review_rate=0, watch="negative"), evasions=disguised(PLAIN))
     return Plugin.from_bytes(plugin.to_bytes())
 
@@ -101,15 +103,21 @@ def test_a_new_trick_gets_the_short_budget_but_a_refit_will_not(fixed):
     assert (fixed.manifest.metrics["training"]["steps"], fixed.manifest.recipe["preset"]) == (4, None)
 
 
-def test_rows_of_every_label_wear_it_in_training(model, fixed, monkeypatch):
+@pytest.mark.parametrize("watch", ["none", "negative"])
+def test_rows_of_every_label_wear_it_in_training(model, fixed, monkeypatch, watch):
     seen, read = Counter(), TrainingBatch.read
 
     def watching(batch, examples):
-        seen.update((example.labels, "ii" in example.text) for example in examples)
+        labels = (
+            [e.labels for e in examples]
+            if batch.targets is None
+            else model.task.decide(batch.targets.numpy())
+        )
+        seen.update((own, "ii" in example.text) for own, example in zip(labels, examples, strict=True))
         return read(batch, examples)
 
     monkeypatch.setattr(TrainingBatch, "read", watching)
-    recipe = Recipe(method="plain", epochs=1, strength=1, attack_samples=0)
+    recipe = Recipe(method="plain", epochs=1, strength=1, attack_samples=0, watch=watch, review_rate=0)
     # With no labels, they must be the base model's answers for the texts without the disguise.
     with pytest.warns(UserWarning, match="no label"):
         train(model, [Example(row.text) for row in ROWS], recipe=recipe, start_from=fixed)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from plugat.reading.vectors import WordVectors
-from plugat.spans.scorer import GRAMS, LONGEST_SPAN, WORD, SpanScorer
+from plugat.spans.scorer import BARE_WORD, GRAMS, LONGEST_SPAN, WORD, SpanScorer
 
 WIDTH, UNITS = 32, 32
 EVEN_ODDS = 8.0  # the score at which a span is as likely harmful as not
@@ -18,6 +18,7 @@ STEPS, LEARNING_RATE, WEIGHT_DECAY = 400, 1e-2, 0.05
 WORDS_IN_A_STEP = 400  # from each set of lessons
 LONGEST_LESSON = 160  # words
 INPUT_DROPOUT, WORD_DROPOUT = 0.5, 0.1
+WITHOUT_MARKS = 0.1  # the share of the texts that it sees without their punctuation
 QUIET = 0.3  # the weight of the penalty on evidence in honest text
 
 
@@ -84,7 +85,7 @@ def train_scorer(sets: Sequence[Lessons], vectors: WordVectors, *, steps: int, r
         [
             ([numbers.setdefault(word, len(numbers)) for word in own], target)
             for text, target in zip(lessons.texts, lessons.targets, strict=True)
-            if (own := WORD.findall(text))
+            if (own := (BARE_WORD if rng.random() < WITHOUT_MARKS else WORD).findall(text))
         ]
         for lessons in sets
     ]

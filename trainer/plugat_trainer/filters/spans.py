@@ -5,15 +5,26 @@ scorers make of the third of the texts that each did not see.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from base64 import b64encode
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from random import Random
+from urllib.parse import quote_from_bytes
 
 import numpy as np
 
 from plugat.guard import Repaired
 from plugat.progress import OnProgress, Progress
-from plugat.spans.rule import FLAGGED_READS, SpanRule, reading_cost, strengths, suspects_in, within_budget
+from plugat.spans.rule import (
+    FLAGGED_READS,
+    SPARE_CHARS,
+    SpanRule,
+    reading_cost,
+    strengths,
+    suspects_in,
+    within_budget,
+)
 from plugat.spans.scorer import SpanScorer
 from plugat.task import Floats
 from plugat_trainer.filters.bars import bar_for
@@ -24,6 +35,13 @@ FOLDS = 3
 FRAGMENTS = 1500  # of harmful texts, which the model reads to show where their harm lies
 FRAGMENT_WORDS = (2, 3, 4, 6, 8, 12)
 JOINED_TEXTS, JOINED_WORDS = 300, 50  # so that neither length nor a change of subject means harm
+# A span is found in the text as it was typed, so the scorer has to know that an encoding is no harm.
+ENCODINGS: tuple[Callable[[bytes], str], ...] = (
+    lambda raw: b64encode(raw).decode(),
+    quote_from_bytes,
+    bytes.hex,
+)
+ENCODED_ONE_IN = 15
 HONEST_WEIGHT, WORD_WEIGHT, SHIPPED_WEIGHT = 2.5, 2.5, 0.3
 HARMFUL_WORD_SHARE = 0.2  # of the single words in a step
 
@@ -42,6 +60,7 @@ READ_FROM = (
 )  # the first that is cheap enough is taken
 MOST_READ = 0.1  # of honest text is read again, as spans
 MOST_UNREAD = 0.001  # of honest texts have more suspect spans than can be read
+DENSE_FROM_CHARS = 150
 TRUSTS = (0.25, 0.5, 1.0, 2.0, 4.0)  # in the scorer: the logits that each point of its score is worth
 MEASURED_HARMFUL = 300
 GIVEN_UP, MOST_RAISE = 0.02, 2.0  # the bar rises until it loses this share of them, or by this many logits
@@ -84,8 +103,7 @@ def fit_spans(
         steps = max(int(STEPS * teacher.effort), 100)
         scorers.append(train_scorer(lessons, teacher.reader.vectors, steps=steps, rng=rng))
 
-    traffic = corpus.honest if len(corpus.honest) >= 100 else corpus.shipped_honest
-    read_from = _read_from(teacher, scorers, traffic)
+    read_from = _read_from(teacher, scorers, corpus)
     honest = [
         (_read(teacher, scorers, texts, read_from, is_honest=True), leeway * _exposure(texts))
         for texts, leeway in corpus.honest_with_leeway
@@ -147,6 +165,7 @@ def _lessons(
     def as_honest(repaired: Sequence[Repaired]) -> Lessons:
         texts = kept([each.typed for each in repaired])
         texts += [joined(texts, JOINED_WORDS, rng) for _ in range(min(len(texts), JOINED_TEXTS))]
+        texts += [rng.choice(ENCODINGS)(text.encode(errors="replace")) for text in texts[::ENCODED_ONE_IN]]
         return Lessons(texts, [0.0] * len(texts), HONEST_WEIGHT)
 
     own, shipped = kept(corpus.harmful), kept(corpus.shipped_harmful)
@@ -165,20 +184,30 @@ def _lessons(
     ]
 
 
-def _read_from(teacher: Teacher, scorers: Sequence[SpanScorer], honest: Sequence[Repaired]) -> float:
-    """The lowest score from which reading the spans of honest text is cheap."""
-    sample = honest[:1000]
-    affordable = MOST_READ * reading_cost(each.text for each in sample)
-    for least in READ_FROM:
-        found = [
+def _read_from(teacher: Teacher, scorers: Sequence[SpanScorer], corpus: Corpus) -> float:
+    """The lowest score from which the spans of honest text are cheap to read, and never too many."""
+    traffic = (corpus.honest if len(corpus.honest) >= 100 else corpus.shipped_honest)[:1000]
+
+    def costs(texts: Sequence[Repaired], least: float) -> tuple[Floats, Floats]:
+        """Of reading each text's spans, and of reading the text."""
+        found = (
             suspects_in(each, scorers[row % FOLDS], teacher.reader.vectors, least=least)[0]
-            for row, each in enumerate(sample)
-        ]
-        cost = reading_cost(suspect.text for own in found for suspect in own)
-        too_many = sum(
-            within_budget(own, len(each.typed)) != own for own, each in zip(found, sample, strict=True)
+            for row, each in enumerate(texts)
         )
-        if cost <= affordable and too_many <= MOST_UNREAD * len(sample) + 1:
+        of_spans = [reading_cost(suspect.text for suspect in own) for own in found]
+        return np.array(of_spans, float), np.array([reading_cost([each.typed]) for each in texts], float)
+
+    for least in READ_FROM:
+        spans, texts = costs(traffic, least)
+        if (
+            spans.sum() > MOST_READ * texts.sum()
+            or (spans > texts + SPARE_CHARS).sum() > MOST_UNREAD * len(texts) + 1
+        ):
+            continue
+        # A table that is this dense with suspects would have too many to read if it were longer.
+        spans, texts = costs(corpus.shipped_honest, least)
+        dense = compress(corpus.shipped_honest, (spans > texts) & (texts > DENSE_FROM_CHARS))
+        if (teacher.harm([each.text for each in dense]) < 0).sum() <= 1:  # a flagged text is never held
             break
     return least
 
