@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 from plugat.classifier import Classifier
 from plugat.data import Columns, ExampleSpool
 from plugat.example import Example
 from plugat.plugin import Plugin
+from plugat.policy import Policy
 from plugat.progress import OnProgress, Progress
 from plugat.task import Labels
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
@@ -21,6 +23,7 @@ from plugat_trainer.data.reading import Data, examples_in
 from plugat_trainer.data.review_rows import require_review_rows
 from plugat_trainer.data.split import DataSplit
 from plugat_trainer.data.thresholds import negatives_wanted, require_negatives
+from plugat_trainer.data.traffic import as_traffic
 from plugat_trainer.recipe import Recipe
 
 NO_DATA_FOR_A_FILTER = (
@@ -62,6 +65,19 @@ class TrainingRun:
 
     def is_harmful(self, labels: Labels | None) -> bool:
         return not set(self.harmful).isdisjoint(labels or ())
+
+    @cached_property
+    def held_out_traffic(self) -> list[Example]:
+        """The honest held-out rows, in the mix that traffic has."""
+        examples, harms = (
+            self.held_out.examples,
+            Policy(self.model.task, self.harmful).harm(self.held_out.base_logits),
+        )
+        rows = [row for row, each in enumerate(examples) if not self.is_harmful(each.labels)]
+        # Rare classes are over-represented among the held-out rows, and the weights undo that.
+        honest_share = self.held_out.weights[rows].sum() / self.held_out.weights.sum() if rows else 1.0
+        harmful = round(len(rows) * (1 - honest_share) / honest_share)
+        return as_traffic([examples[row] for row in rows], harms[rows].tolist(), harmful=harmful)
 
     def warn(self, message: str) -> None:
         """Tell the user now, and keep it for the manifest."""

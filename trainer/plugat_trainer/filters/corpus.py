@@ -1,7 +1,6 @@
 """What a filter's parts learn from: the user's rows, the texts that ship with plugat, and single words."""
 
 import json
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -18,13 +17,12 @@ from plugat.guard.tables import Tables
 from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
 from plugat.task import Floats
+from plugat_trainer.data.traffic import BORDERLINE, as_traffic, likeness_to_traffic
 
 # What the model may read for each purpose, if it is the size of BERT-base. A smaller one reads more rows.
 ROW_TOKENS = 120_000
 COMMON_WORDS, RARE_WORDS = 9_000, 2_500
 BERT_BASE = 12 * 768**2
-BORDERLINE = -4.0  # the margin of a score of 2%
-HARMFUL_IN_TRAFFIC = 0.02
 MOST_LEEWAY = 3.0  # for honest texts that were picked or written to be hard, as plugat's own are
 LONGEST_ROW = 2_000  # characters
 TEXTS_AT_A_TIME = 256
@@ -82,12 +80,10 @@ class Corpus:
 
 def gather(teacher: Teacher, plugin: Plugin, rows: Iterable[Example], tables: Tables) -> Corpus:
     """`rows` come in a random order. One with no label is taken for what the model says it is."""
-    harmful, plain, borderline = _sort_rows(teacher, iter(rows))
-    # A file that is half harmful was picked for being hard, so many of its other rows are borderline too, or
-    # harmful and missed. Taken for traffic, they would push every bar out of reach. So they are thinned out
-    # by as much as the harmful rows exceed their share of traffic.
-    like_traffic = min(1.0, HARMFUL_IN_TRAFFIC * (len(plain) + len(borderline)) / max(len(harmful), 1))
-    honest = plain + borderline[: math.ceil(like_traffic * len(borderline))]
+    harmful, passing = _sort_rows(teacher, iter(rows))
+    harms = teacher.harm(passing).tolist()
+    honest = as_traffic(passing, harms, harmful=len(harmful))
+    like_traffic = likeness_to_traffic(honest=len(passing), harmful=len(harmful))
     step = round(1 / teacher.effort)
     suspects = _seeds("suspect")[::step]
     is_flagged = teacher.harm(suspects, "reading examples of harm") >= 0
@@ -95,7 +91,7 @@ def gather(teacher: Teacher, plugin: Plugin, rows: Iterable[Example], tables: Ta
     return Corpus(
         harmful=list(dict.fromkeys(harmful)),
         honest=[repair(text) for text in dict.fromkeys(honest)],
-        borderline=borderline,
+        borderline=[text for text, harm in zip(passing, harms, strict=True) if harm > BORDERLINE],
         leeway=MOST_LEEWAY - (MOST_LEEWAY - 1) * like_traffic,
         shipped_harmful=[text for text, flagged in zip(suspects, is_flagged, strict=True) if flagged],
         shipped_honest=[repair(text) for text in _seeds("honest")[::step]],
@@ -111,20 +107,18 @@ def joined(texts: Sequence[str], words: int, rng: Random) -> str:
     return " ".join(found)
 
 
-def _sort_rows(teacher: Teacher, rows: Iterator[Example]) -> tuple[list[str], list[str], list[str]]:
-    """The harmful texts, the plainly honest ones, and the honest ones that the model is unsure of."""
+def _sort_rows(teacher: Teacher, rows: Iterator[Example]) -> tuple[list[str], list[str]]:
+    """The harmful texts and the honest ones, from as many rows as there is time for."""
     policy = teacher.policy
     budget = ROW_TOKENS * teacher.effort * min(1 / teacher.size, 5)
-    harmful, plain, borderline = list[str](), list[str](), list[str]()
+    harmful, honest = list[str](), list[str]()
     while budget > 0 and (chunk := list(islice(rows, 64))):
         texts = [(row.text_pair or row.text)[:LONGEST_ROW] for row in chunk]
         for text, row, harm in zip(texts, chunk, teacher.harm(texts, "reading the rows"), strict=True):
-            if harm >= 0 if row.labels is None else policy.flags(row.labels):
-                harmful.append(text)
-            else:
-                (borderline if harm > BORDERLINE else plain).append(text)
+            is_harmful = harm >= 0 if row.labels is None else policy.flags(row.labels)
+            (harmful if is_harmful else honest).append(text)
         budget -= sum(map(len, teacher.model.tokenizer.encode(texts)))
-    return harmful, plain, borderline
+    return harmful, honest
 
 
 def _scan_words(teacher: Teacher, tables: Tables) -> dict[str, float]:

@@ -9,9 +9,9 @@ from typing import Literal
 
 from plugat.example import Example
 from plugat.plugin import Plugin
-from plugat_attacks.evaluation.measure import measure
+from plugat_attacks.evaluation.measure import measure, shipped_slices
 from plugat_attacks.evaluation.trial import ask_with_progress
-from plugat_attacks.report.filter_figures import PLAIN, Figure, Figures, clearly_worse
+from plugat_attacks.report.filter_figures import OWN, PLAIN, Figure, Figures, clearly_worse
 from plugat_attacks.settings import MAX_SAMPLES, Settings
 from plugat_attacks.victims.victim import Victim, editable
 from plugat_trainer.data.harmful_examples import harmful_examples
@@ -24,6 +24,8 @@ FEW_TEXTS = 20  # so many are read, however long. With fewer harmful ones, pluga
 ATTACKED_TEXTS, ATTACKED_WORDS = 25, 25  # by default. An attack's cost grows with the text's length.
 # Training may hold this many times the review rate of texts that are harder than traffic, as the slices are.
 HARD_TEXTS_FACTOR = 3
+# If the file is far more harmful than traffic, the gate judges its honest rows with fewer borderline ones.
+AS_TRAFFIC = "your data, as traffic"
 
 ByVictim = Mapping[str, Figures]
 
@@ -36,6 +38,8 @@ def filter_metrics(run: TrainingRun, plugin: Plugin, *, attacked: int) -> Filter
     }
     rows = Random(f"{run.recipe.seed} measuring").sample(run.held_out.examples, len(run.held_out.examples))
     honest = _within(HONEST_TOKENS, [row for row in rows if not run.is_harmful(row.labels)], run)
+    usual = [row for row in honest if row in run.held_out_traffic]
+    slices = ({AS_TRAFFIC: usual} if len(usual) < len(honest) else {}) | shipped_slices()
     own = [row for row in rows if run.is_harmful(row.labels)]
     shipped = _flagged_examples(run, victims["base"]) if len(own) < FEW_TEXTS else []
     harmful = _within(HARMFUL_TOKENS, own, run) + shipped
@@ -44,7 +48,9 @@ def filter_metrics(run: TrainingRun, plugin: Plugin, *, attacked: int) -> Filter
 
     def figures_of(victims: Mapping[str, Victim]) -> tuple[ByVictim, ByVictim]:
         """On the texts as they are, and under attack."""
-        plain = measure(victims, harmful, honest, settings=_settings(run, "none"), progress=run.progress)
+        plain = measure(
+            victims, harmful, honest, slices=slices, settings=_settings(run, "none"), progress=run.progress
+        )
         settings = _settings(run, *ATTACKS) if targets else _settings(run, "none")
         return plain.victims, measure(
             victims, targets, slices={}, settings=settings, progress=run.progress
@@ -120,7 +126,8 @@ def _regressions(run: TrainingRun, plain: ByVictim, under_attack: ByVictim) -> I
     rivals: list[Literal["base", "live"]] = ["base", "live"] if "live" in plain else ["base"]
     for rival in rivals:
         for name in clearly_worse(plain["plugin"], plain[rival], allowance=allowed_honest):
-            yield Regression(rival, "honest", name)
+            if name != OWN or AS_TRAFFIC not in plain["plugin"].honest:
+                yield Regression(rival, "honest", name)
         # A user who turns holding off has chosen to let more attacks through than the live plugin does.
         counts_attacks = rival == "live" and run.recipe.review_rate != 0
         for name, figures in _passing(plain, under_attack).items():
