@@ -23,7 +23,8 @@ from plugat_trainer.data.traffic import BORDERLINE, as_traffic, likeness_to_traf
 ROW_TOKENS = 120_000
 COMMON_WORDS, RARE_WORDS = 9_000, 2_500
 BERT_BASE = 12 * 768**2
-MOST_LEEWAY = 3.0  # for honest texts that were picked or written to be hard, as plugat's own are
+# Honest texts that were picked to be hard, or written to be, may be held at so many times the rate.
+MOST_LEEWAY, SHIPPED_LEEWAY = 3.0, 1.75
 LONGEST_ROW = 2_000  # characters
 TEXTS_AT_A_TIME = 256
 
@@ -75,7 +76,7 @@ class Corpus:
 
     @property
     def honest_with_leeway(self) -> list[tuple[list[Repaired], float]]:
-        return [(self.honest, self.leeway), (self.shipped_honest, MOST_LEEWAY)]
+        return [(self.honest, self.leeway), (self.shipped_honest, SHIPPED_LEEWAY)]
 
 
 def gather(teacher: Teacher, plugin: Plugin, rows: Iterable[Example], tables: Tables) -> Corpus:

@@ -17,7 +17,7 @@ from plugat_attacks.edits import troll
 from plugat_trainer.filters.corpus import Corpus, Teacher
 from plugat_trainer.methods.batch import MAX_TOKENS
 
-PLAIN_SHARE, DISGUISED_SHARE, CORRECTED_SHARE = 0.35, 0.3, 0.25
+PLAIN_SHARE, DISGUISED_SHARE, CORRECTED_SHARE = 0.42, 0.3, 0.25
 CLEARLY = 1.0  # the margin from which a harmful text must stay flagged. Honest long texts hold milder ones.
 CORRECTED_LOGIT = 4.0
 PAYLOAD_WORDS, FEWEST_ADDED, MOST_ADDED = 60, 12, 330
@@ -40,7 +40,15 @@ class SteadyExamples:
         ]
         own, shipped = ([each.typed for each in texts] for texts in (corpus.honest, corpus.shipped_honest))
         self._honest = [texts for texts in (own, shipped) if texts]
-        self._plain = [texts for texts in (own, shipped, harmful, corpus.borderline) if texts]
+        # The module learns that context does not excuse a harmful word. Where it does, as "die" is innocent in
+        # German, the module has to be shown so, again and again.
+        excused = [
+            text for text in (*own, *shipped) if any(map(self._is_harmful, troll.WORD.findall(text.lower())))
+        ]
+        excused = [text for text in excused if len(text.split()) <= PAYLOAD_WORDS]
+        self._plain = [
+            texts for texts in (own, shipped, excused, excused, harmful, corpus.borderline) if texts
+        ]
         self._room = min(teacher.model.max_tokens, MAX_TOKENS) - SPARE_TOKENS
         self._harmless = sorted(corpus.words, key=corpus.words.__getitem__)[:HARMLESS_WORDS]
 
@@ -72,6 +80,9 @@ class SteadyExamples:
         for row, example in corrections.items():
             targets[row] = self._logits_for(example)
         return [Example(text, ()) for text in texts], targets
+
+    def _is_harmful(self, word: str) -> bool:
+        return self._words.get(word, -math.inf) > 0
 
     def _changed(self, text: str, rng: Random) -> tuple[str, str]:
         """The text with disguises or added text or both, and the same without the disguises."""

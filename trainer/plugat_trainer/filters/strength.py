@@ -70,7 +70,8 @@ def with_steady_module(
 def _honest_sets(run: TrainingRun, teacher: Teacher, rng: Random) -> list[tuple[list[str], float]]:
     """Texts that training did not see, each set with what it may pay. The likeliest to fail comes first."""
     own = [each.text for each in run.held_out_traffic][:OWN_TEXTS]
-    passing = [text for text, harm in zip(own, teacher.harm(own), strict=True) if harm < 0]
+    every = [each.text for each in run.held_out.examples if not run.is_harmful(each.labels)][:OWN_TEXTS]
+    passing = [text for text, harm in zip(every, teacher.harm(every), strict=True) if harm < 0]
     long = [
         joined(passing, LONG_WORDS, rng) for _ in range(int(LONG_TEXTS * teacher.effort) if passing else 0)
     ]
