@@ -58,7 +58,7 @@ def test_the_wheel_trains_and_predicts_outside_the_checkout(model_dir, reviews, 
 
 
 def test_output_survives_an_encoding_that_lacks_its_characters():
-    text = run("-m", "plugat_cli", "train", "--help", env=os.environ | {"PYTHONIOENCODING": "koi8-r"})
+    text = run("-m", "plugat_cli", "train", "--help-all", env=os.environ | {"PYTHONIOENCODING": "koi8-r"})
 
     assert "\\u03b5, the norm" in text
 

@@ -27,7 +27,7 @@ def toy(n=120):
     return [Example(row["text"], (int(row["label"] == "POSITIVE"),)) for row in review_rows(n)]
 
 
-@pytest.mark.parametrize("method", [method for method in PLUGIN_METHODS if method != "none"])
+@pytest.mark.parametrize("method", [method for method in PLUGIN_METHODS if method not in ("none", "steady")])
 def test_training_moves_the_module_and_not_a_bit_of_the_base(model, reviews, method):
     weights = {name: tensor.clone() for name, tensor in model.encoder.state_dict().items()}
     logits = model.logits(["the film was great"])
@@ -312,7 +312,7 @@ def test_a_word_in_under_five_rows_leaves_no_trace_in_the_guard(model):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"method": "magic"}, "Choose from: edit, frat, fat, none"),
+        ({"method": "magic"}, "Choose from: steady, edit, frat, fat, none"),
         ({"epochs": 0}, "epochs must be from"),
         ({"minutes": float("nan")}, "minutes must be from"),
         ({"repairs": ("spelling",)}, "no repair 'spelling'"),

@@ -4,14 +4,15 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from plugat.errors import InputError
 from plugat.guard import REPAIRS
 from plugat.guard.language import LANGUAGES, chosen
 from plugat.options import check_options, choose, option, value_type
-from plugat.policy import Policy
-from plugat.task import Task
+
+if TYPE_CHECKING:
+    from plugat.task import Task
 
 T = TypeVar("T")
 
@@ -243,10 +244,12 @@ class Recipe:
             name: size if getattr(self, name) is None else getattr(self, name) for name, size in usual.items()
         }
 
-    def harmful(self, task: Task) -> tuple[int, ...]:
+    def harmful(self, task: "Task") -> tuple[int, ...]:
         """The indices of the harmful labels."""
         if self.watch is None:
-            return Policy.of(task).harmful
+            from plugat.harmful import harmful_by_default  # here, since `plugat --help` needs no numpy
+
+            return harmful_by_default(task)
         labels = tuple(dict.fromkeys(map(task.index, self.watch)))
         if len(labels) == len(task.labels) and not task.multi_label:
             raise InputError("Every text gets one of the watched labels. Leave out the harmless label.")

@@ -139,9 +139,11 @@ def _with_trained_module(
     checkpoint_every_s: float | None,
     clock: Callable[[], float],
 ) -> tuple[Plugin, TrainingFigures, StrengthChoice]:
-    """A filter's module learns from steady examples, unless the method is `edit` or the rows are pairs."""
+    """A filter's module learns from steady examples, unless the rows themselves are what is to be learned."""
     has_pairs = any(each.text_pair for each in run.held_out.examples)
-    if not run.harmful or run.recipe.method == "edit" or has_pairs:
+    method = run.recipe.method
+    learns_rows = has_pairs or method == "edit" or (method != "steady" and bool(run.trained_evasions))
+    if not run.harmful or learns_rows:
         module, training = _train_module(run, plugin, None, checkpoints, checkpoint_every_s, clock)
         plugin, strength = with_module(run, plugin, module)
     else:

@@ -230,6 +230,9 @@ def test_a_wave_is_reviewed_trained_on_shadowed_and_fixed(page, api, model):
     *wave, fresh, latest = (" ".join(rng.sample([*rng.sample(neutral, 4), word], 5)) for _ in range(18))
     module = {"method": "plain", "tokens": 0, "prefixes": 0, "rank": 8, "strength": 1}
     recipe = module | {"epochs": 15, "learning_rate": 0.02, "repairs": [], "attack_samples": 0}
+    recipe["max_clean_drop"] = (
+        100  # so small a model knows no word of the honest slices, and flags them at random
+    )
     sends_all = reviewing_plugin(model, bar=1e3)
     api.upload("p", sends_all.replace(watch="NEGATIVE", recipe=recipe))
     api.dataset("".join(json.dumps(row) + "\n" for row in review_rows(200)), filename="reviews.jsonl")

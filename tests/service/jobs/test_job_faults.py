@@ -153,7 +153,7 @@ def test_sigterm_hands_a_job_back_at_no_cost(fleet):
 
 def test_redis_down_at_the_start_then_for_longer_than_a_lease_then_emptied(fleet):
     worker, api = fleet.worker(), fleet.api()
-    expected = api.predict()
+    expected = api.predict(plugin_id="base")
     assert ok(api.get("/ready")) == {"status": "ok"}
     first = fleet.train(api, "first")
     assert (ok(api.get("/info"))["redis_up"], api.job(first)["status"]) == (False, "queued")
@@ -164,7 +164,7 @@ def test_redis_down_at_the_start_then_for_longer_than_a_lease_then_emptied(fleet
     down_at = time.monotonic()
     second, third = fleet.train(api, "second"), fleet.train(api, "third")
     while time.monotonic() - down_at < 2 * QUICK.job_lease_s:
-        assert api.predict() == expected
+        assert api.predict(plugin_id="base") == expected
         time.sleep(0.2)
     fleet.let_finish("first")
     assert_published_once(api, first, "first", attempts=1)
@@ -174,7 +174,7 @@ def test_redis_down_at_the_start_then_for_longer_than_a_lease_then_emptied(fleet
     until(lambda: redis.client.exists(f"rq:job:{third}"))
     redis.client.flushall()
 
-    assert api.predict() == expected
+    assert api.predict(plugin_id="base") == expected
     fleet.let_finish("second", "third")
     assert_published_once(api, second, "second", attempts=1)
     assert_published_once(api, third, "third", attempts=1)

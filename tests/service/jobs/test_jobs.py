@@ -299,7 +299,7 @@ def test_pairs_and_other_heads_train_and_evaluate(tmp_path, head, label):
         plugin = Plugin.from_bytes(api.get("/plugins/p/file").content)
 
     model = Classifier.load(folder, device="cpu")
-    assert report["labels"] == list(model.labels)
+    assert report["harmful_labels" if model.task.multi_label else "labels"] == list(model.labels)
     [expected] = model.predict(["the film"], text_pairs=["was dull"], plugin=plugin)
     assert answer["predictions"][0]["scores"] == pytest.approx(expected.scores, abs=1e-4)
 

@@ -40,8 +40,8 @@ class SteadyExamples:
         ]
         own, shipped = ([each.typed for each in texts] for texts in (corpus.honest, corpus.shipped_honest))
         self._honest = [texts for texts in (own, shipped) if texts]
-        # The module learns that context does not excuse a harmful word. Where it does, as "die" is innocent in
-        # German, the module has to be shown so, again and again.
+        # The module learns that context does not excuse a harmful word. Sometimes it does, as "die" is
+        # innocent in German. So the module is shown such texts again and again.
         excused = [
             text for text in (*own, *shipped) if any(map(self._is_harmful, troll.WORD.findall(text.lower())))
         ]
