@@ -36,13 +36,19 @@ class PythonTokenizer:
         self.id_to_token = tokenizer.convert_ids_to_tokens
 
     def encode(self, text: str, pair: str | None = None, *, add_special_tokens: bool = True) -> _Encoding:
-        options = {"return_token_type_ids": True, "return_special_tokens_mask": True, "verbose": False}
+        options = {
+            "return_token_type_ids": add_special_tokens,
+            "return_special_tokens_mask": True,
+            "verbose": False,
+        }
         found = self._tokenizer(text, pair, add_special_tokens=add_special_tokens, **options)
         first = len(self._tokenizer.tokenize(text)) if pair else math.inf
         sequences: list[int | None] = []
         for is_special in found["special_tokens_mask"] if add_special_tokens else ():
             sequences.append(None if is_special else int(sequences.count(0) >= first))
-        return _Encoding(found["input_ids"], found["token_type_ids"], sequences, (self._tokenizer, text))
+        return _Encoding(
+            found["input_ids"], found.get("token_type_ids", []), sequences, (self._tokenizer, text)
+        )
 
     def encode_batch(self, texts: Sequence[str], *, add_special_tokens: bool) -> list[_Encoding]:
         return [self.encode(text, add_special_tokens=add_special_tokens) for text in texts]

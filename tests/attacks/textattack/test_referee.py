@@ -175,7 +175,7 @@ def test_this_process_is_left_alone(attack):
 def test_a_fault_in_textattack_is_an_error_and_not_a_text_that_held(attack, monkeypatch):
     monkeypatch.setattr(
         "plugat_attacks.textattack.referee._probabilities",
-        lambda goal, replies, victim: replies.logits * np.nan,
+        lambda goal, replies, victim: np.full((len(replies), 2), np.nan),
     )
 
     with pytest.raises(PlugatError, match=r"DeepWordBugGao2018 failed on row 7: ValueError in \w+\.py"):

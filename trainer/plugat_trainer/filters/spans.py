@@ -64,7 +64,7 @@ DENSE_FROM_CHARS = 150
 TRUSTS = (0.25, 0.5, 1.0, 2.0, 4.0)  # in the scorer: the logits that each point of its score is worth
 MEASURED_HARMFUL = 300
 GIVEN_UP, MOST_RAISE = 0.02, 2.0  # the bar rises until it loses this share of them, or by this many logits
-CLEAR_GAIN = 0.05  # the share of those that a label must gain, to be given a trust of its own
+CLEAR_GAIN = 0.05  # the share of those that more trust must gain, or a label's trust of its own
 
 # Each span is another chance of a false alarm, so they are counted by the word. At the default rate of 0.5%,
 # an honest text of 300 words is held about one time in 50.
@@ -118,7 +118,10 @@ def fit_spans(
         return int((caught.best(trust, read_from) >= bar(trust)).sum())
 
     labels = np.arange(len(teacher.policy.harmful))
-    trust = max((np.full(len(labels), each) for each in TRUSTS), key=coverage)
+    # The scorer is sometimes far wrong on new text, and the model seldom. So more trust has to gain clearly.
+    shared = [np.full(len(labels), each) for each in TRUSTS]
+    enough = max(map(coverage, shared)) - CLEAR_GAIN * caught.texts
+    trust = next(each for each in shared if coverage(each) >= enough)
     for label in labels:
         own = max((np.where(labels == label, each, trust) for each in TRUSTS), key=coverage)
         if coverage(own) > coverage(trust) + CLEAR_GAIN * caught.texts:
