@@ -164,6 +164,7 @@ def _train_module(
     """Train a module on top of the plugin's guard and lexicon, starting from its own module if it has one."""
     model, recipe = run.model, run.recipe
     assert recipe.method is not None
+    method = ALL_METHODS[recipe.method]
     if examples and not (recipe.epochs or recipe.minutes):
         steps = examples.steps(recipe.preset or ("full" if model.device.type == "cuda" else "quick"))
         recipe = dataclasses.replace(recipe, epochs=steps / math.ceil(len(run.split) / recipe.batch_size))
@@ -178,7 +179,7 @@ def _train_module(
         )
         figures = fit(
             parameters,
-            ALL_METHODS[recipe.method],
+            method,
             MethodSetup(
                 model,
                 plugin,

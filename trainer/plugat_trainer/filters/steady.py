@@ -14,8 +14,8 @@ import numpy as np
 from plugat.example import Example
 from plugat.task import Floats
 from plugat_attacks.edits import troll
+from plugat_trainer.data.reading import MAX_TOKENS
 from plugat_trainer.filters.corpus import Corpus, Teacher
-from plugat_trainer.methods.batch import MAX_TOKENS
 
 PLAIN_SHARE, DISGUISED_SHARE, CORRECTED_SHARE = 0.42, 0.3, 0.25
 CLEARLY = 1.0  # the margin from which a harmful text must stay flagged. Honest long texts hold milder ones.
