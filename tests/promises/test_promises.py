@@ -41,7 +41,8 @@ def test_a_stored_plugin_gives_the_answers_that_it_gave(release):
     expected = json.loads((release / "answers.json").read_text())
     model, plugin = Classifier.load(MODEL, device="cpu"), Plugin.load(release / "plugin.safetensors")
 
-    assert plugin.parts == ("guard", "lexicon", "module", *["review"] * (release.name != "format-1"))
+    later_parts = {"format-1": [], "format-3": ["review", "spans"]}.get(release.name, ["review"])
+    assert plugin.parts == ("guard", "lexicon", "module", *later_parts)
     assert [plugin.guard.repair(text).text for text in expected["texts"]] == expected["repaired"]
     assert_holds(
         [p.to_dict() for p in model.predict(expected["texts"], plugin=plugin)], expected["predictions"]
