@@ -110,7 +110,7 @@ def _unseen_documents(lab: Lab, _: int) -> list[str]:
 
 
 def _long_comments(lab: Lab, _: int) -> list[str]:
-    return [text for text in lab.texts("jigsaw/traffic", harmful=False) if len(text.split()) >= LONG_WORDS]
+    return [text for text in lab.texts("jigsaw/test", harmful=False) if len(text.split()) >= LONG_WORDS]
 
 
 def _joined(lab: Lab, size: int) -> list[str]:
