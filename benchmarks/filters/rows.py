@@ -16,6 +16,7 @@ from plugat_attacks.edits.sources import Sources
 from plugat_attacks.evaluation.filters import own_filler
 from plugat_attacks.honest import SLICES, filler_texts, honest_texts
 from plugat_attacks.report.filter_figures import PLAIN, Figures
+from plugat_trainer.filters.corpus import joined
 
 Cell = dict[str, float]  # counts or seconds, and never a text
 Measuring = Callable[[Lab, str, int], Cell | None]  # given a victim's name, and the most texts to use
@@ -114,13 +115,8 @@ def _long_comments(lab: Lab, _: int) -> list[str]:
 
 
 def _joined(lab: Lab, size: int) -> list[str]:
-    passing, rng, texts = lab.flagged(lab.test_texts(harmful=False), 500, are=False), Random(0), []
-    for _ in range(size):
-        words: list[str] = []
-        while len(words) < JOINED_WORDS:
-            words += rng.choice(passing).split()
-        texts.append(" ".join(words[:JOINED_WORDS]))
-    return texts
+    passing, rng = lab.flagged(lab.test_texts(harmful=False), 500, are=False), Random(0)
+    return [" ".join(joined(passing, JOINED_WORDS, rng).split()[:JOINED_WORDS]) for _ in range(size)]
 
 
 def _full_of_suspects(lab: Lab, size: int, *, filler_words: int) -> list[str]:

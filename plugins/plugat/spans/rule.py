@@ -35,9 +35,8 @@ SURE = 6.0  # past this margin, the model's being surer of a span counts for no 
 # Reading a text's spans may cost this many times its length, and this many characters more.
 TIMES_ITS_LENGTH, SPARE_CHARS = 1.5, 300
 CHARS_FOR_A_WINDOW = 8  # what its special tokens cost
-FLAGGED_READS = (
-    4  # a flagged text needs no defense, so only its best spans are read, to say where its harm is
-)
+# A flagged text needs no defense, so only its best spans are read, to say where its harm is.
+FLAGGED_READS = 4
 
 _CLUTTER = regex.compile(r"(?:[^\p{L}\p{N}\p{M}\s]\p{M}*+){3,}+|(?<=\s)[^\p{L}\p{N}\p{Sc}\s]++(?=\s)")
 
@@ -95,10 +94,11 @@ class SpanRule:
         # With no span to read, an attacker is still shown which way is safer.
         headroom = 2 * SURE + self.bar + self.read_from - min(best, self.read_from)
         if suspects:
+            stacked = np.stack(logits)
             excess = self.excess(
-                [each.evidence for each in suspects], policy.harmful_margins(np.stack(logits)), policy
+                [each.evidence for each in suspects], policy.harmful_margins(stacked), policy
             )
-            scores = policy.task.scores(np.stack(logits))
+            scores = policy.task.scores(stacked)
             headroom = min(headroom, -float(excess.max()))
             for row in np.argsort(-excess.max(axis=1), kind="stable"):
                 label, suspect = policy.harmful[excess[row].argmax()], suspects[row]

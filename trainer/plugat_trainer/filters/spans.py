@@ -45,19 +45,8 @@ ENCODED_ONE_IN = 15
 HONEST_WEIGHT, WORD_WEIGHT, SHIPPED_WEIGHT = 2.5, 2.5, 0.3
 HARMFUL_WORD_SHARE = 0.2  # of the single words in a step
 
-READ_FROM = (
-    3.0,
-    3.5,
-    4.0,
-    4.5,
-    5.0,
-    5.5,
-    6.0,
-    7.0,
-    8.0,
-    10.0,
-    14.0,
-)  # the first that is cheap enough is taken
+# The first that is cheap enough is taken.
+READ_FROM = (3.0, 3.5, 4.0, 4.5, 5.0, 5.5, 6.0, 7.0, 8.0, 10.0, 14.0)
 MOST_READ = 0.1  # of honest text is read again, as spans
 MOST_UNREAD = 0.001  # of honest texts have more suspect spans than can be read
 DENSE_FROM_CHARS = 150
