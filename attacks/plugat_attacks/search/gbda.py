@@ -97,8 +97,9 @@ class _Problem:
     @classmethod
     def of(cls, target: Target, sources: Sources) -> "_Problem | None":
         """None for a text with no tokens."""
-        assert isinstance(target.victim, Served)
-        model, plugin, text = target.victim.model, target.victim.plugin, str(target.text)
+        served = getattr(target.victim, "base", target.victim)  # the confidence baseline wraps a model
+        assert isinstance(served, Served)
+        model, plugin, text = served.model, served.plugin, str(target.text)
         backend = model.tokenizer.backend
         lm_tokenizer, lm = sources.masked_lm.loaded
         if lm_tokenizer.get_vocab() != backend.get_vocab():
