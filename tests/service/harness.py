@@ -114,9 +114,9 @@ class Api(httpx.Client):
 
 
 @contextmanager
-def hosted(model_dir, **settings):
+def hosted(model_dir, *, device="cpu", **settings):
     """An Api for a service in this process. Its `.service` is there for tests that must hold the model up."""
-    source, usual = ModelSource(str(model_dir), device="cpu"), {"admin_key": KEY, "worker": QUICK}
+    source, usual = ModelSource(str(model_dir), device=device), {"admin_key": KEY, "worker": QUICK}
     with (
         tempfile.TemporaryDirectory() as store,
         socket.create_server(("127.0.0.1", 0)) as listener,
