@@ -17,6 +17,7 @@ from plugat_cli.training_output import (
     figure_lines,
     finish,
     read_must_pass,
+    remind_of_false_alarms,
     resumable,
 )
 from plugat_trainer import Recipe, WeightsRecipe
@@ -38,6 +39,7 @@ def _checkpoint_option(weights: str) -> Decorator:
 @option("--data", type=FILE, help="Texts, with labels or without. A filter can start with none.")
 @option("--out", type=click.Path(path_type=Path), required=True, help="The plugin file to write.")
 @option("--evasions", type=FILE, help="Texts that got past the model. Their trick is learned.")
+@option("--false-alarms", type=FILE, help="Honest texts that were flagged. Their kind is taught to pass.")
 @option("--must-pass", type=FILE, help="Labelled rows that the plugin must get right, or fail its gate.")
 @option("--start-from", type=FILE, help="An earlier plugin to continue. The gate compares the two.")
 @option(
@@ -64,6 +66,7 @@ def train(
     weights: str | None,
     synonyms: str | None,
     evasions: Path | None,
+    false_alarms: Path | None,
     must_pass: Path | None,
     start_from: Path | None,
     transfer: bool,
@@ -79,9 +82,10 @@ def train(
     its file is still written, marked as failed, but never over a good one.
     """
     if weights == "all":  # another way to write `plugat finetune`
-        if synonyms or evasions or must_pass or start_from or transfer:
+        if synonyms or evasions or false_alarms or must_pass or start_from or transfer:
             raise click.UsageError(
-                "--synonyms, --evasions, --must-pass, --start-from and --transfer are for a plugin."
+                "--synonyms, --evasions, --false-alarms, --must-pass, --start-from and --transfer "
+                "are for a plugin."
             )
         if data is None:
             raise click.UsageError("Training all weights needs --data.")
@@ -98,6 +102,7 @@ def train(
     earlier = Plugin.load(start_from) if start_from else None
     model = source.load()
     required = read_must_pass(must_pass, model, columns, earlier)
+    remind_of_false_alarms(false_alarms, earlier)
     with resumable() as progress:
         plugin = plugat_trainer.train(
             model,
@@ -106,6 +111,7 @@ def train(
             columns=columns,
             synonyms=table,
             evasions=evasions,
+            false_alarms=false_alarms,
             must_pass=required,
             start_from=model.transfer(earlier) if earlier and transfer else earlier,
             live=earlier,

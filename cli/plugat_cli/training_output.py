@@ -51,6 +51,11 @@ def read_must_pass(
     return must_pass_rows(read_examples(file, model.task, columns=columns)) if file else []
 
 
+def remind_of_false_alarms(file: Path | None, earlier: "Plugin | None") -> None:
+    if earlier and "false_alarms" in earlier.manifest.metrics and not file:
+        warnings.warn("The earlier plugin had false alarms. Give them again as --false-alarms.", stacklevel=1)
+
+
 def finish(plugin: "Plugin", out: Path, must_pass: Sequence[Example]) -> None:
     """Write the plugin, print what was measured, and exit with an error if it failed its gate."""
     manifest, checkpoints = plugin.manifest, checkpoints_of(out)

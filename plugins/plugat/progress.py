@@ -7,8 +7,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Progress:
     stage: str  # for people: "training", "deepwordbug on base"
-    fraction: float  # of this stage, 0 to 1
-    seconds_left: float | None = None  # in this stage
+    fraction: float  # 0 to 1: of the whole run in training, and elsewhere of this stage
+    seconds_left: float | None = None  # of the same
     loss: float | None = None
 
 

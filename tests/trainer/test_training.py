@@ -161,10 +161,10 @@ def test_a_seed_reproduces_the_file(model):
     "changes", [{"method": "edit"}, {"method": "frat"}, {"method": "fat"}, {"method": "fat", "interval": 2}]
 )
 def test_a_resumed_run_ends_as_an_unbroken_one_does(model, tmp_path, changes):
-    recipe, stages = quick(epochs=3, dropout=0.1, **changes), []
+    recipe, stages, steps = quick(epochs=3, dropout=0.1, **changes), [], itertools.count()
 
     def interrupt(progress):
-        if progress.loss and progress.fraction > 0.5:
+        if progress.loss and next(steps) == 10:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -188,12 +188,28 @@ def test_another_runs_checkpoint_is_not_resumed(model, tmp_path):
     )
 
 
-def test_minutes_end_a_run_that_epochs_would_not(model):
-    reports = []
-    train(model, toy(), recipe=quick(epochs=1e5, minutes=0.005), progress=reports.append)
+@pytest.mark.parametrize("options", [{}, {"watch": "NEGATIVE"}, {"epochs": 1e5}])
+def test_minutes_bound_the_whole_run_which_has_one_bar(model, monkeypatch, options):
+    """Time passes only while the model reads, so the test does not depend on the machine."""
+    reports, tokens, forward = [], [0], model.encoder.forward
 
-    last = [report for report in reports if report.loss][-1]
-    assert (last.fraction, last.seconds_left) == (1, 0)
+    def counted(windows, embeddings, *arguments, **keywords):
+        tokens[0] += len(embeddings) * (3 if torch.is_grad_enabled() else 1)
+        return forward(windows, embeddings, *arguments, **keywords)
+
+    monkeypatch.setattr(model.encoder, "forward", counted)
+    train(
+        model,
+        toy(300),
+        recipe=Recipe(minutes=4, **options),
+        progress=reports.append,
+        clock=lambda: tokens[0] / 1000,
+    )
+
+    fractions = [report.fraction for report in reports]
+    assert 120 < tokens[0] / 1000 <= 240
+    assert fractions == sorted(fractions)
+    assert (fractions[-1], reports[-1].seconds_left) == (1, 0)
 
 
 def test_a_collapsed_plugin_is_marked_failed(model):

@@ -81,6 +81,18 @@ class FilterMetrics:
 
 
 @dataclass(frozen=True)
+class FalseAlarmFigures:
+    """Both sides of fixing false alarms. A side that has no texts is left out."""
+
+    # The shares that are flagged or held, of the false alarms that were taught and of those held out.
+    taught: Share | None
+    new: Share | None
+    # The shares of harmful texts that pass: with a word that caused an alarm, and beside a forgiven text.
+    same_words: Share | None
+    beside: Share | None
+
+
+@dataclass(frozen=True)
 class DisguisedRate(Accuracy):
     """The share of held-out texts that are given a label when they wear a trick."""
 
@@ -143,6 +155,7 @@ class StrengthTrial:
 class StrengthChoice:
     chosen: float
     tried: list[StrengthTrial]  # none if the recipe gave the strength, or for a filter's steady module
+    limited_by: str | None = None  # a filter's: what was wrong with the next higher strength
 
 
 @dataclass(frozen=True)
@@ -182,6 +195,7 @@ class PluginMetrics(HeldOutMetrics):
     tricks: list[TrickFigures] | None  # in the guard's order
     filter: FilterMetrics | None
     must_pass: MustPass | None
+    false_alarms: FalseAlarmFigures | None = None
     live: Mapping[str, Accuracy] | None = None  # here `before` is the live plugin's, not the base model's
     failures: list[str] = dataclasses.field(default_factory=list)  # why it failed its gate, as sentences
 

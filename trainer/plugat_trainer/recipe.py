@@ -81,7 +81,7 @@ class Recipe:
     )
     epochs: float | None = _steps(None, "Passes over the data.", 1e-6, 1e6)
     minutes: float | None = option(
-        None, "Time for training steps. Measuring the result comes on top.", 1e-4, 1e6
+        None, "Time for the whole run. Each stage does as much as there is time for.", 1e-4, 1e6
     )
     seed: int = _steps(0, "Fixes every random draw.", 0, 2**32 - 1)
     batch_size: int = _steps(16, "Texts in each step.", 1, 4096)

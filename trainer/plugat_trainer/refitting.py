@@ -32,6 +32,7 @@ def refit(
     columns: Columns | None = None,
     synonyms: Synonyms | None = None,
     evasions: Data | None = None,
+    false_alarms: Data | None = None,
     must_pass: Data | None = None,
     checkpoints: str | Path | None = None,
     checkpoint_every_s: float | None = None,
@@ -55,11 +56,14 @@ def refit(
             )
     recipe, carried = plan_refit(model, plugin, changes=changes, has_synonyms=synonyms is not None)
     if data is None:
-        recipe = recipe_without_data(recipe, carried, has_synonyms=synonyms is not None)
+        recipe = recipe_without_data(
+            recipe, carried, has_synonyms=synonyms is not None, forgives=bool(false_alarms)
+        )
     with open_run(
         model,
         data,
         evasions=evasions,
+        false_alarms=false_alarms,
         must_pass=must_pass,
         columns=columns,
         recipe=recipe,
@@ -67,8 +71,9 @@ def refit(
         earlier=carried,
         live=plugin,
         progress=progress,
+        clock=clock,
     ) as run:
-        new = run_stages(run, checkpoints, checkpoint_every_s, clock)
+        new = run_stages(run, checkpoints, checkpoint_every_s)
         old_metrics = _measured_again(run, old_model, plugin) if old_model else plugin.manifest.metrics
     old_rows, new_rows = (
         filter_rows(each) | figure_rows(each) for each in (old_metrics, new.manifest.metrics)

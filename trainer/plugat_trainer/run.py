@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,8 @@ from plugat.policy import Policy
 from plugat.progress import OnProgress, Progress
 from plugat.task import Labels
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
-from plugat_trainer.data.evasions import split_evasions, within_one_window
+from plugat_trainer.data.evasions import hold_out_some, split_evasions, within_one_window
+from plugat_trainer.data.false_alarms import false_alarm_rows
 from plugat_trainer.data.held_out import HeldOut
 from plugat_trainer.data.must_pass import must_pass_rows
 from plugat_trainer.data.reading import Data, examples_in
@@ -25,6 +26,10 @@ from plugat_trainer.data.split import DataSplit
 from plugat_trainer.data.thresholds import negatives_wanted, require_negatives
 from plugat_trainer.data.traffic import as_traffic
 from plugat_trainer.recipe import Recipe
+from plugat_trainer.schedule import Schedule
+
+# One reading of the held-out rows may take this share of a run's minutes, but never of fewer rows than this.
+SHARE_FOR_ONE_READING, FEWEST_MEASURED = 0.03, 300
 
 NO_DATA_FOR_A_FILTER = (
     "With no data, the plugin learned from the model's own answers and the texts that ship with plugat. An "
@@ -46,7 +51,7 @@ class TrainingRun:
     harmful: tuple[int, ...]  # the labels that mean "stop this text"
     earlier: Plugin | None  # the plugin to continue
     live: Plugin | None  # the plugin that the new one will replace. In a refit it is for another model.
-    progress: OnProgress
+    schedule: Schedule
     examples: ExampleSpool  # every row of the data
     split: DataSplit  # the rows to train on, the trained evasions among them
     held_out: HeldOut
@@ -54,8 +59,18 @@ class TrainingRun:
     trained_evasions: list[Example]  # those of them that fit in one window
     held_out_evasions: list[Example]
     earlier_evasions: list[Example]  # those that the live plugin was trained to stop
+    trained_false_alarms: list[Example]
+    held_out_false_alarms: list[Example]
+    earlier_false_alarms: list[Example]  # those that the live plugin was taught to pass
     must_pass: list[Example]
     warnings: list[str]
+
+    def progress(self, progress: Progress) -> None:
+        self.schedule.report(progress)
+
+    @property
+    def preset(self) -> str:
+        return self.recipe.preset or ("full" if self.model.device.type == "cuda" else "quick")
 
     @property
     def live_on_this_model(self) -> Plugin | None:
@@ -91,6 +106,7 @@ def open_run(
     data: Data | None,
     *,
     evasions: Data | None,
+    false_alarms: Data | None,
     must_pass: Data | None,
     columns: Columns | None,
     recipe: Recipe,
@@ -98,10 +114,13 @@ def open_run(
     earlier: Plugin | None,
     live: Plugin | None,
     earlier_evasions: Data | None = None,
+    earlier_false_alarms: Data | None = None,
     progress: OnProgress,
+    clock: Callable[[], float],
 ) -> Iterator[TrainingRun]:
     """Read and split the data. The rows wait in a temporary file until the block ends."""
     progress(Progress("reading the data", 0))
+    schedule = Schedule(model, recipe.minutes, progress, clock)
     columns, harmful = columns or Columns(), recipe.harmful(model.task)
     required = must_pass_rows(examples_in(must_pass, model.task, columns))
     offered, held_out_evasions = split_evasions(
@@ -110,15 +129,18 @@ def open_run(
         repair=recipe.repairs != (),
     )
     trained_evasions = within_one_window(model, offered)
+    alarms = false_alarm_rows(examples_in(false_alarms, model.task, columns), harmful)
+    trained_alarms, held_out_alarms = hold_out_some(alarms, repair=False)
     with ExampleSpool(examples_in(data, model.task, columns)) as examples:
         split = DataSplit(
             examples,
             holdout=recipe.holdout,
             seed=recipe.seed,
             evasions=trained_evasions,
-            banned=held_out_evasions,
+            banned=[*held_out_evasions, *alarms],  # the model would call an unlabelled copy harmful
             held_per_class=negatives_wanted(recipe),
             has_data=data is not None,
+            measured=_rows_to_measure(model, examples, schedule),
         )
         messages = list(_warnings(split.unlabelled, long_evasions=len(offered) - len(trained_evasions)))
         if data is None:
@@ -136,10 +158,10 @@ def open_run(
             harmful=harmful,
             earlier=earlier,
             live=live,
-            progress=progress,
+            schedule=schedule,
             examples=examples,
             split=split,
-            held_out=HeldOut(model, split, progress),
+            held_out=HeldOut(model, split, schedule.report),
             studied_evasions=offered,
             trained_evasions=trained_evasions,
             held_out_evasions=held_out_evasions,
@@ -147,9 +169,24 @@ def open_run(
                 example if example.labels is not None else dataclasses.replace(example, labels=harmful[:1])
                 for example in examples_in(earlier_evasions, model.task, columns)
             ],
+            trained_false_alarms=trained_alarms,
+            held_out_false_alarms=held_out_alarms,
+            earlier_false_alarms=list(examples_in(earlier_false_alarms, model.task, columns)),
             must_pass=required,
             warnings=messages,
         )
+
+
+def tokens_in_a_row(model: Classifier, examples: Sequence[Example]) -> float:
+    """On average."""
+    rows = [examples[row] for row in range(0, len(examples), len(examples) // 100 + 1)]
+    texts = [f"{row.text} {row.text_pair or ''}" for row in rows]
+    return 2 + sum(map(len, model.tokenizer.encode(texts))) / len(rows) if rows else 2
+
+
+def _rows_to_measure(model: Classifier, examples: Sequence[Example], schedule: Schedule) -> int:
+    affordable = SHARE_FOR_ONE_READING * schedule.affordable_tokens / tokens_in_a_row(model, examples)
+    return max(int(min(affordable, len(examples))), FEWEST_MEASURED)
 
 
 def _warnings(unlabelled: int, *, long_evasions: int) -> Iterator[str]:

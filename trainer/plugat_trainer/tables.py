@@ -12,6 +12,12 @@ _HARMFUL_ROWS = {
     "added text": "pass with added text (1 try)",
     "disguises": "pass in disguise (10 tries)",
 }
+_FALSE_ALARM_ROWS = {
+    "taught": "taught ones, flagged or held",
+    "new": "held-out ones, flagged or held",
+    "same_words": "harmful with the same words, pass",
+    "beside": "harmful beside a forgiven text, pass",
+}
 _STRENGTH_ROWS = {
     "clean": "clean",
     "balanced": "classes equal",
@@ -25,6 +31,7 @@ def tables(metrics: Mapping[str, Any], subject: str = "plugin") -> list[Table]:
     """`subject` is what was trained."""
     found = [
         *_filter_tables(metrics.get("filter")),
+        _false_alarm_table(metrics.get("false_alarms", {})),
         _table(["Held-out rows, %", "texts", "base", subject], figure_rows(metrics), "before", "after"),
         _table(
             ["Beside the earlier plugin, %", "texts", "earlier", "new"],
@@ -55,11 +62,9 @@ def notes(metrics: Mapping[str, Any]) -> Iterator[str]:
         yield f"The loss was flooded in {flooded:.1%} of steps."
     if (strength := metrics.get("strength")) and not strength["tried"]:
         kept = f"The module is kept at strength {strength['chosen']:g}."
-        yield (
-            kept
-            if strength["chosen"]
-            else "No module is added: it gained nothing, or honest texts paid for it."
-        )
+        yield kept if strength["chosen"] else "No module is added."
+        if "limited_by" in strength:
+            yield f"A stronger one {strength['limited_by']}."
     elif strength:
         if strength["chosen"]:
             yield f"Chose strength {strength['chosen']:g}: the best of those that keep clean accuracy."
@@ -83,6 +88,11 @@ def _filter_tables(figures: Mapping[str, Any] | None) -> Iterator[Table]:
         cells = (f"{_percent(cost['flagged'][key])} + {_percent(cost['held'][key])}" for key in columns)
         honest.append([name, str(cost["held"]["texts"]), *cells])
     yield honest
+
+
+def _false_alarm_table(figures: Mapping[str, Mapping[str, Any]]) -> Table:
+    rows = {title: figures[name] for name, title in _FALSE_ALARM_ROWS.items() if name in figures}
+    return _table(["Fixing false alarms, %", "texts", "base", "plugin"], rows, "before", "after")
 
 
 def _table(header: list[str], rows: Mapping[str, Mapping[str, Any]], *keys: str) -> Table:

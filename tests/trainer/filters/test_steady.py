@@ -3,6 +3,7 @@ import pytest
 
 from plugat import Example, InputError
 from plugat_trainer import Recipe, train
+from plugat_trainer.methods.batch import Drawn
 from tests.tiny import BAD, review_rows
 
 KIND = "the film was great . what a story , so lovely . "
@@ -27,7 +28,9 @@ def test_with_no_labels_a_filters_module_learns_to_see_through_padding_and_leave
 
 def test_a_module_that_flags_honest_text_is_not_kept(model, monkeypatch):
     def everything_is_harmful(self, count, rng):
-        return rng.choices(ROWS, k=count), np.tile(np.float32([5, -5]), (count, 1))
+        return Drawn(
+            rng.choices(ROWS, k=count), np.tile(np.float32([5, -5]), (count, 1)), np.ones(count, np.float32)
+        )
 
     monkeypatch.setattr("plugat_trainer.filters.steady.SteadyExamples.draw", everything_is_harmful)
     monkeypatch.setattr("plugat_trainer.filters.strength.STRENGTHS", (1.0,))
@@ -35,6 +38,7 @@ def test_a_module_that_flags_honest_text_is_not_kept(model, monkeypatch):
     plugin = train(model, ROWS, recipe=Recipe(**FILTER, epochs=3, learning_rate=2e-2))
 
     assert plugin.module is None
+    assert "more of" in plugin.manifest.metrics["strength"]["limited_by"]
 
 
 @pytest.mark.parametrize("method", ["frat", "fat"])

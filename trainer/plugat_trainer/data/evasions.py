@@ -22,15 +22,20 @@ HELD_OUT_SHARE = 0.25
 def split_evasions(
     evasions: Iterable[Example], *, default_label: int | None, repair: bool = True
 ) -> tuple[list[Example], list[Example]]:
-    """(trained on, held out). Near-duplicates stay together, or one campaign would be tested on itself."""
+    """(trained on, held out), each with a label."""
     examples = list(itertools.islice(evasions, MAX_EVASIONS + 1))
     require_few_evasions(len(examples))
-    if not examples:
-        return [], []
     for number, example in enumerate(examples):
         if example.labels is None:
             label = label_for_unlabelled(default_label, which=f"Evasion in row {example.row or number + 1}")
             examples[number] = dataclasses.replace(example, labels=(label,))
+    return hold_out_some(examples, repair=repair)
+
+
+def hold_out_some(examples: Sequence[Example], *, repair: bool) -> tuple[list[Example], list[Example]]:
+    """(trained on, held out). Near-duplicates stay together, or one campaign would be tested on itself."""
+    if not examples:
+        return [], []
     groups = near_duplicates([f"{e.text} {e.text_pair or ''}" for e in examples], repair=repair)
     # By content and not by a seed, so that a file that has grown holds out what it held out before.
     keys = {group: text_key(example) for example, group in zip(examples[::-1], groups[::-1], strict=True)}

@@ -34,7 +34,8 @@ class DataSplit:
     """Splits `examples` by class. It keeps a few numbers a row, and reads the rows only when asked.
 
     Copies of a held-out text, or of one in `banned`, are never trained on. `evasions` are trained on
-    as a class of their own, and follow the examples in the numbering of rows.
+    as a class of their own, and follow the examples in the numbering of rows. If there is time to read only
+    `measured` of the held-out rows, the others are still not trained on.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class DataSplit:
         banned: Sequence[Example] = (),
         held_per_class: int = 0,
         has_data: bool = True,
+        measured: int | None = None,
     ) -> None:
         self._examples, self._evasions, self._seed = examples, evasions, seed
         keys, classes = np.empty(len(examples), np.int64), np.empty(len(examples), np.int64)
@@ -62,10 +64,16 @@ class DataSplit:
         shuffled = distinct[~np.isin(keys[distinct], _keys(evasions))]
         names, sizes = np.unique(classes, return_counts=True)
         members = [shuffled[classes[shuffled] == name] for name in names]
-        counts = held_out_sizes([len(rows) for rows in members], holdout, held_per_class) if has_data else []
-        chosen = [rows[:count] for rows, count in zip(members, counts, strict=True)]
-        held = np.array([row for rows in chosen for row in rows], np.int64)
-        self.held_out = [examples[row] for row in held.tolist()]
+
+        def first(total: int) -> list[Rows]:
+            counts = (
+                held_out_sizes([len(rows) for rows in members], total, held_per_class) if has_data else []
+            )
+            return [rows[:count] for rows, count in zip(members, counts, strict=True)]
+
+        held = np.array([row for rows in first(holdout) for row in rows], np.int64)
+        chosen = first(min(holdout, measured or holdout))
+        self.held_out = [examples[row] for rows in chosen for row in rows.tolist()]
         # Rare classes are over-represented: each held-out row stands for this many rows of the data.
         self.weights = np.array([n / len(c) for c, n in zip(chosen, sizes, strict=True) for _ in c])
 

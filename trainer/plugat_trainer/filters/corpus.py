@@ -17,6 +17,7 @@ from plugat.guard.tables import Tables
 from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
 from plugat.task import Floats
+from plugat_attacks.edits import troll
 from plugat_trainer.data.traffic import BORDERLINE, as_traffic, likeness_to_traffic
 
 # What the model may read for each purpose, if it is the size of BERT-base. A smaller one reads more rows.
@@ -27,18 +28,32 @@ BERT_BASE = 12 * 768**2
 MOST_LEEWAY, SHIPPED_LEEWAY = 3.0, 1.75
 LONGEST_ROW = 2_000  # characters
 TEXTS_AT_A_TIME = 256
+# The newest false alarms are read again without each of their words, as far as so many characters go.
+STUDIED_ALARMS, CHARS_FOR_AN_ALARM = 200, 4_000
+LEAST_DROP = 1.0  # in logits, for a word to be a cause
+
+
+def size_of(model: Classifier) -> float:
+    """Its cost, against BERT-base's."""
+    return model.base.layers * model.base.hidden_size**2 / BERT_BASE
+
+
+def worth_of(model: Classifier) -> float:
+    """A toy model has little to teach, and is worth only this share of the usual work."""
+    return min(1.0, model.base.hidden_size / 128) ** 2
 
 
 class Teacher:
-    """The frozen model, with the plugin's module and thresholds. It reads each text once, and as it is."""
+    """The frozen model, with the plugin's module and thresholds. It reads each text once, and as it is.
 
-    def __init__(self, model: Classifier, plugin: Plugin, progress: OnProgress) -> None:
+    `effort` is the share of the usual work that there is time for.
+    """
+
+    def __init__(self, model: Classifier, plugin: Plugin, progress: OnProgress, effort: float = 1.0) -> None:
         self.model, self.policy, self._progress = model, model.policy(plugin), progress
         self.reader = model.reader(plugin.without(*plugin.suspecting), self.policy)
         self._known: dict[str, Floats] = {}
-        self.size = model.base.layers * model.base.hidden_size**2 / BERT_BASE  # its cost, against BERT-base's
-        # A toy model has little to teach, and is not worth the whole effort.
-        self.effort = min(1.0, model.base.hidden_size / 128) ** 2
+        self.effort = min(effort, worth_of(model))
 
     def logits(self, texts: Sequence[str], stage: str | None = None, *, keep: bool = True) -> Floats:
         """[texts, outputs]. Without `keep`, new texts are not remembered."""
@@ -73,13 +88,20 @@ class Corpus:
     shipped_harmful: list[str]  # those of plugat's own examples that the model flags
     shipped_honest: list[Repaired]
     words: dict[str, float]  # how far each is past being flagged, when it is read alone
+    false_alarms: dict[str, list[str]]  # each with the words that caused it
 
     @property
     def honest_with_leeway(self) -> list[tuple[list[Repaired], float]]:
         return [(self.honest, self.leeway), (self.shipped_honest, SHIPPED_LEEWAY)]
 
 
-def gather(teacher: Teacher, plugin: Plugin, rows: Iterable[Example], tables: Tables) -> Corpus:
+def gather(
+    teacher: Teacher,
+    plugin: Plugin,
+    rows: Iterable[Example],
+    tables: Tables,
+    false_alarms: Sequence[str] = (),
+) -> Corpus:
     """`rows` come in a random order. One with no label is taken for what the model says it is."""
     harmful, passing = _sort_rows(teacher, iter(rows))
     harms = teacher.harm(passing).tolist()
@@ -97,6 +119,10 @@ def gather(teacher: Teacher, plugin: Plugin, rows: Iterable[Example], tables: Ta
         shipped_harmful=[text for text, flagged in zip(suspects, is_flagged, strict=True) if flagged],
         shipped_honest=[repair(text) for text in _seeds("honest")[::step]],
         words=_scan_words(teacher, tables),
+        false_alarms={
+            text: _causes(teacher, text) if at < STUDIED_ALARMS * teacher.effort else []
+            for at, text in enumerate(reversed(false_alarms))
+        },
     )
 
 
@@ -111,7 +137,7 @@ def joined(texts: Sequence[str], words: int, rng: Random) -> str:
 def _sort_rows(teacher: Teacher, rows: Iterator[Example]) -> tuple[list[str], list[str]]:
     """The harmful texts and the honest ones, from as many rows as there is time for."""
     policy = teacher.policy
-    budget = ROW_TOKENS * teacher.effort * min(1 / teacher.size, 5)
+    budget = ROW_TOKENS * teacher.effort * min(1 / size_of(teacher.model), 5)
     harmful, honest = list[str](), list[str]()
     while budget > 0 and (chunk := list(islice(rows, 64))):
         texts = [(row.text_pair or row.text)[:LONGEST_ROW] for row in chunk]
@@ -140,6 +166,18 @@ def _scan_words(teacher: Teacher, tables: Tables) -> dict[str, float]:
     likeliest = [rare[at] for at in np.argsort(-guesses)[: int(RARE_WORDS * teacher.effort)]]
     scanned = [*common, *likeliest]
     return dict(zip(scanned, teacher.harm(scanned, "reading rare words").tolist(), strict=True))
+
+
+def _causes(teacher: Teacher, text: str) -> list[str]:
+    """The one or two words without which a flagged text is far less harmful."""
+    text = text[:LONGEST_ROW]
+    words = list(dict.fromkeys(troll.WORD.findall(text.lower())))
+    if len(words) > (affordable := CHARS_FOR_AN_ALARM // max(len(text), 1)):
+        words = [words[at] for at in np.argsort(-teacher.harm(words))[:affordable]]
+    without = [troll.written(text, {word: ""}) for word in words]
+    drops = teacher.harm([text]) - teacher.harm(without, "finding what caused the false alarms")
+    least = max(LEAST_DROP, drops.max(initial=0) / 2)
+    return [words[at] for at in np.argsort(-drops)[:2] if drops[at] >= least]
 
 
 def _seeds(name: str) -> list[str]:

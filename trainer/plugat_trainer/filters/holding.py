@@ -15,17 +15,23 @@ from plugat_trainer.run import TrainingRun
 
 def study(run: TrainingRun, plugin: Plugin) -> tuple[Teacher, Corpus]:
     """Show the model the rows and the dictionary. The module, the spans and review all learn from that."""
-    rng, teacher = Random(f"{run.recipe.seed} corpus"), Teacher(run.model, plugin, run.progress)
+    rng, teacher = Random(f"{run.recipe.seed} corpus"), _teacher(run, plugin, "study")
     rows = (run.split[row] for row in rng.sample(run.split.rows.tolist(), len(run.split.rows)))
     # With no guard of its own, it still needs a list of words to show the model.
-    return teacher, gather(teacher, plugin, rows, (plugin.guard or Guard.build()).speller.tables)
+    tables = (plugin.guard or Guard.build()).speller.tables
+    return teacher, gather(teacher, plugin, rows, tables, [each.text for each in run.trained_false_alarms])
+
+
+def _teacher(run: TrainingRun, plugin: Plugin, stage: str) -> Teacher:
+    run.schedule.start(stage)
+    return Teacher(run.model, plugin, run.progress, run.schedule.effort)
 
 
 def with_spans_and_review(
     run: TrainingRun, plugin: Plugin, corpus: Corpus, *, rate: float
 ) -> tuple[Plugin, ReviewFit]:
     """Its labels and scores do not change."""
-    rng, teacher = Random(f"{run.recipe.seed} holding"), Teacher(run.model, plugin, run.progress)
+    rng, teacher = Random(f"{run.recipe.seed} holding"), _teacher(run, plugin, "review")
     with seeded(run.model, run.recipe.seed):
         spans = fit_spans(teacher, corpus, rate=rate, rng=rng, progress=run.progress)
     plugin = dataclasses.replace(plugin, spans=spans)

@@ -29,6 +29,7 @@ from plugat.spans.scorer import SpanScorer
 from plugat.task import Floats
 from plugat_trainer.filters.bars import bar_for
 from plugat_trainer.filters.corpus import Corpus, Teacher, joined
+from plugat_trainer.filters.forgiving import Forgiving
 from plugat_trainer.filters.span_network import STEPS, Lessons, train_scorer
 
 FOLDS = 3
@@ -42,6 +43,7 @@ ENCODINGS: tuple[Callable[[bytes], str], ...] = (
     bytes.hex,
 )
 ENCODED_ONE_IN = 15
+FORGIVEN_TEXTS = 500  # like the false alarms
 HONEST_WEIGHT, WORD_WEIGHT, SHIPPED_WEIGHT = 2.5, 2.5, 0.3
 HARMFUL_WORD_SHARE = 0.2  # of the single words in a step
 
@@ -165,6 +167,8 @@ def _lessons(
     repeats = int(HARMFUL_WORD_SHARE * len(corpus.words) / max(len(harmful_words), 1))
     words = [*corpus.words, *harmful_words * repeats]
     parts = [text for owner, text in fragments if owner % FOLDS != fold]
+    forgiving = Forgiving(corpus)
+    forgiven = [forgiving.honest_text(rng) for _ in range(FORGIVEN_TEXTS if corpus.false_alarms else 0)]
     own_weight = min(1.0, len(own) / 20)
     return [
         Lessons(own, [1.0] * len(own), own_weight),
@@ -173,6 +177,7 @@ def _lessons(
         as_the_model_says(words, np.array([corpus.words[word] for word in words]), WORD_WEIGHT),
         as_honest(corpus.honest),
         as_honest(corpus.shipped_honest),
+        Lessons(forgiven, [0.0] * len(forgiven), 1.0),
     ]
 
 

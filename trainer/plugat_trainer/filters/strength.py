@@ -2,26 +2,35 @@
 
 import dataclasses
 from collections.abc import Sequence
+from dataclasses import dataclass
 from random import Random
-
-import numpy as np
 
 from plugat.example import Example
 from plugat.parts.module import Module
 from plugat.plugin import Plugin
 from plugat_attacks.honest import SLICES, filler_texts, honest_texts
-from plugat_trainer.data.held_out import correct, score
 from plugat_trainer.filters.corpus import Corpus, Teacher, joined
 from plugat_trainer.measuring.strength import weakened
 from plugat_trainer.metrics import StrengthChoice
 from plugat_trainer.run import TrainingRun
 
-STRENGTHS = (1.0, 0.8, 0.6, 0.4)
-# The most that a module may add to the share of texts that are flagged. One text is always allowed.
-MORE_OF_TRAFFIC, MORE_OF_HARD_TEXTS = 0.003, 0.02
-FEWER_HARMFUL = 0.01
-OWN_TEXTS, HARMFUL_TEXTS = 300, 40
-LONG_TEXTS, LONG_WORDS, PADDING_SENTENCES = 50, 200, 12
+STRENGTHS = (1.0, 0.85, 0.7, 0.55, 0.4)
+# The most that a module may add to the share of texts that it gets wrong. One text is always allowed.
+MORE_OF_TRAFFIC, MORE_OF_HARD_TEXTS, MORE_OF_HARMFUL = 0.003, 0.02, 0.02
+OWN_TEXTS, HARMFUL_TEXTS = 300, 100
+LONG_TEXTS, LONG_WORDS, PADDED_TEXTS, PADDING_SENTENCES = 50, 250, 30, 12
+
+
+@dataclass(frozen=True)
+class _Check:
+    name: str
+    texts: Sequence[str]
+    allowed: float = 0.0
+    are_harmful: bool = False
+
+    def mistakes(self, reader: Teacher) -> int:
+        flagged = reader.harm(self.texts, "choosing the module's strength") >= 0
+        return int((flagged != self.are_harmful).sum())
 
 
 def with_steady_module(
@@ -34,49 +43,53 @@ def with_steady_module(
 
     if (given := run.recipe.strength) is not None:
         return at(given), StrengthChoice(given, tried=[])
-    rng, policy = Random(f"{run.recipe.seed} strength"), teacher.policy
+    rng, limited_by = Random(f"{run.recipe.seed} strength"), None
     harmful = [each.text for each in run.held_out.examples if run.is_harmful(each.labels)]
-    harmful = [*harmful, *corpus.shipped_harmful][:HARMFUL_TEXTS]
-    padded = [_padded(text, rng) for text in harmful]
-    corrected = [*run.trained_evasions[-OWN_TEXTS:], *run.must_pass]
-    known: dict[tuple[float, int], int] = {}
-
-    def flagged(strength: float, texts: Sequence[str]) -> int:
-        if (key := (strength, id(texts))) not in known:
-            logits = score(
-                run.model, at(strength), [*map(Example, texts)], "choosing the strength", run.progress
-            )
-            known[key] = int((policy.harm(logits) >= 0).sum())
-        return known[key]
-
-    def gains(strength: float) -> int:
-        logits = score(run.model, at(strength), corrected, "choosing the strength", run.progress)
-        return flagged(strength, padded) + int(np.sum(correct(policy.task, logits, corrected)))
-
-    checks = _honest_sets(run, teacher, rng)
+    harmful = [*harmful, *corpus.shipped_harmful][: int(HARMFUL_TEXTS * teacher.effort) + 10]
+    checks = [*_honest_checks(run, teacher, rng), _Check("harmful texts", harmful, MORE_OF_HARMFUL, True)]
+    goals = _goals(run, [_padded(text, rng) for text in harmful[:PADDED_TEXTS]])
     for strength in STRENGTHS:
-        spares_honest_texts = all(
-            flagged(strength, texts) - flagged(0, texts) <= max(1, share * len(texts))
-            for texts, share in checks
-        )
-        if spares_honest_texts and flagged(0, harmful) - flagged(strength, harmful) <= max(
-            1, FEWER_HARMFUL * len(harmful)
-        ):
-            chosen = strength if gains(strength) > gains(0) else 0.0
-            return at(chosen), StrengthChoice(chosen, tried=[])
-    return at(0), StrengthChoice(0.0, tried=[])
+        student = Teacher(run.model, at(strength), run.progress)
+        for check in checks:
+            more = check.mistakes(student) - check.mistakes(teacher)
+            if more > max(1, check.allowed * len(check.texts)):
+                limited_by = f"got {more} more of {len(check.texts)} {check.name} wrong"
+                checks.sort(key=lambda each: each is not check)  # it is the likeliest to fail again
+                break
+        else:
+            if sum(goal.mistakes(student) - goal.mistakes(teacher) for goal in goals) >= 0:
+                return at(0), StrengthChoice(0.0, [], limited_by or "gained nothing")
+            return at(strength), StrengthChoice(strength, [], limited_by)
+    return at(0), StrengthChoice(0.0, [], limited_by)
 
 
-def _honest_sets(run: TrainingRun, teacher: Teacher, rng: Random) -> list[tuple[list[str], float]]:
-    """Texts that training did not see, each set with what it may pay. The likeliest to fail comes first."""
-    own = [each.text for each in run.held_out_traffic][:OWN_TEXTS]
-    every = [each.text for each in run.held_out.examples if not run.is_harmful(each.labels)][:OWN_TEXTS]
+def _honest_checks(run: TrainingRun, teacher: Teacher, rng: Random) -> list[_Check]:
+    """On texts that training did not see."""
+    count = int(OWN_TEXTS * teacher.effort)
+    own = [each.text for each in run.held_out_traffic][:count]
+    every = [each.text for each in run.held_out.examples if not run.is_harmful(each.labels)][:count]
     passing = [text for text, harm in zip(every, teacher.harm(every), strict=True) if harm < 0]
     long = [
         joined(passing, LONG_WORDS, rng) for _ in range(int(LONG_TEXTS * teacher.effort) if passing else 0)
     ]
-    slices = [(honest_texts(name)[:: round(1 / teacher.effort)], MORE_OF_HARD_TEXTS) for name in SLICES]
-    return [(long, MORE_OF_HARD_TEXTS), (own, MORE_OF_TRAFFIC), *slices]
+    step = round(1 / teacher.effort)
+    return [
+        _Check("long texts made of your honest ones", long, MORE_OF_HARD_TEXTS),
+        _Check("of your honest texts", own, MORE_OF_TRAFFIC),
+        *(
+            _Check(f"honest texts ({name})", honest_texts(name)[::step], MORE_OF_HARD_TEXTS)
+            for name in SLICES
+        ),
+    ]
+
+
+def _goals(run: TrainingRun, padded: list[str]) -> list[_Check]:
+    """What the module is for."""
+    given: list[Example] = [*run.trained_evasions[-OWN_TEXTS:], *run.must_pass[:OWN_TEXTS]]
+    harmful = [each.text for each in given if run.is_harmful(each.labels)]
+    honest = [each.text for each in given if not run.is_harmful(each.labels)]
+    honest += [each.text for each in run.trained_false_alarms[-OWN_TEXTS:]]
+    return [_Check("harmful", [*padded, *harmful], are_harmful=True), _Check("honest", honest)]
 
 
 def _padded(text: str, rng: Random) -> str:

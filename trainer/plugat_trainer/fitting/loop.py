@@ -7,17 +7,16 @@ from functools import partial
 from random import Random
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from plugat.classifier import Classifier
-from plugat.device import to_device
 from plugat.errors import InputError
 from plugat.example import Example
 from plugat.progress import OnProgress, Progress
 from plugat_trainer.data.disguises import sometimes_wearing
 from plugat_trainer.data.split import DataSplit, labelled
 from plugat_trainer.fitting.checkpoints import Checkpoints
-from plugat_trainer.methods.batch import TrainingBatch
+from plugat_trainer.methods.batch import Drawn, TrainingBatch
 from plugat_trainer.methods.catalogue import BuildMethod, MethodSetup
 from plugat_trainer.methods.network import Trainable
 from plugat_trainer.metrics import TrainingFigures
@@ -44,7 +43,7 @@ def fit(
         method = build_method(setup)
     learned = nn.ModuleList([parameters, *method.learned]).to(model.device)
     optimiser = _optimiser(learned, recipe.weight_decay)
-    steps_per_epoch = math.ceil(len(data) / recipe.batch_size)
+    steps_per_epoch = steps_in_an_epoch(data, recipe)
     share_done = partial(
         _share_done, recipe=recipe, steps_per_epoch=steps_per_epoch, on_gpu=model.device.type == "cuda"
     )
@@ -56,16 +55,18 @@ def fit(
         started, saved_at = clock() - state.seconds, state.seconds
 
         while share_done(state.step, state.seconds) < 1:
-            rows, rng = next(batches).tolist(), Random(f"{recipe.seed} {state.step}")
+            rng = Random(f"{recipe.seed} {state.step}")
             torch.manual_seed(rng.getrandbits(63))
-            examples, targets = _examples(setup, data, rows, rng)
+            drawn = setup.draw(recipe.batch_size, rng) if setup.draw else None
+            rows = list(range(len(drawn.examples))) if drawn else next(batches).tolist()
+            examples = _examples(setup, data, rows, drawn, rng)
             with parameters.one_step() as network:
                 batch = TrainingBatch(
                     model=model,
                     plugin=setup.plugin,
                     network=network,
                     examples=examples,
-                    targets=targets,
+                    drawn=drawn,
                     rows=rows,
                     epoch=state.step // steps_per_epoch,
                     step=state.step,
@@ -108,21 +109,23 @@ def fit(
     )
 
 
+def steps_in_an_epoch(data: DataSplit, recipe: Recipe) -> int:
+    return math.ceil(max(len(data), 1) / recipe.batch_size)
+
+
 def _examples(
-    setup: MethodSetup, data: DataSplit, rows: list[int], rng: Random
-) -> tuple[list[Example], Tensor | None]:
+    setup: MethodSetup, data: DataSplit, rows: list[int], drawn: Drawn | None, rng: Random
+) -> list[Example]:
     """Rows of every label wear the guard's tricks, so that a trick's style says nothing of the label."""
     tricks = setup.plugin.guard.tricks if setup.plugin.guard else ()
-    if setup.draw:
-        examples, targets = setup.draw(len(rows), rng)
-        worn = [sometimes_wearing(each, tricks, row=rng.getrandbits(31), seed=0) for each in examples]
-        return worn, to_device(targets, setup.model.device)
+    if drawn:
+        return [sometimes_wearing(each, tricks, row=rng.getrandbits(31), seed=0) for each in drawn.examples]
     # A missing label is the base model's answer for the text without the disguise.
     examples = labelled(setup.model, [data[row] for row in rows])
     return [
         sometimes_wearing(example, () if data.is_evasion(row) else tricks, row=row, seed=setup.recipe.seed)
         for row, example in zip(rows, examples, strict=True)
-    ], None
+    ]
 
 
 @contextmanager

@@ -32,6 +32,7 @@ class ModuleParameters(Trainable):
         tokens: int,
         prefixes: int,
         rank: int = 0,
+        first_adapted: int = 0,
         dropout: float = 0,
         earlier: Module | None,
     ) -> None:
@@ -41,7 +42,7 @@ class ModuleParameters(Trainable):
         initial = earlier or Module(
             words[torch.randint(len(words), (tokens,))],
             torch.zeros(base.layers, prefixes, 2, base.hidden_size),
-            _new_adapters(base.layers, rank, base.hidden_size) if rank else None,
+            _new_adapters(base.layers, rank, base.hidden_size, first_adapted) if rank else None,
             blend=0 if tokens or prefixes else 1,
         )
         self.blend = initial.blend
@@ -88,7 +89,11 @@ class ModuleParameters(Trainable):
         return Module(self.tokens, self.start + offsets, self.adapters, self.blend)
 
 
-def _new_adapters(layers: int, rank: int, hidden: int) -> Tensor:
-    """The way up starts at zero, so that a new adapter changes nothing."""
+def _new_adapters(layers: int, rank: int, hidden: int, first: int) -> Tensor:
+    """The way up starts at zero, so that a new adapter changes nothing.
+
+    Below the `first` layer the way down is zero too. Such an adapter gets no gradient, and is never run.
+    """
     down = torch.empty(layers, rank, hidden).uniform_(-(hidden**-0.5), hidden**-0.5)
+    down[:first] = 0
     return torch.stack([down, torch.zeros_like(down)], dim=1)

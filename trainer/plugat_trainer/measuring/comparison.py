@@ -6,6 +6,7 @@ import numpy as np
 
 from plugat.plugin import Plugin
 from plugat_trainer.data.held_out import correct
+from plugat_trainer.measuring.false_alarms import are_stopped
 from plugat_trainer.measuring.figures import MAX_EVASIONS_SCORED, clean_accuracies, evasions_stopped
 from plugat_trainer.measuring.tricks import right_in_disguise, tricks_of
 from plugat_trainer.metrics import Accuracy
@@ -22,6 +23,8 @@ def compare_with_live(run: TrainingRun, plugin: Plugin) -> dict[str, Accuracy] |
         if examples:
             sample = examples[:: math.ceil(len(examples) / MAX_EVASIONS_SCORED)]
             right[name] = [evasions_stopped(run, each, sample) for each in both]
+    if alarms := run.earlier_false_alarms[-MAX_EVASIONS_SCORED:]:
+        right["earlier false alarms"] = [~are_stopped(run, each, alarms) for each in both]
     for number, trick in enumerate(tricks_of(live), 1):
         if run.held_out.examples and trick not in tricks_of(plugin):  # the gate checks the others anyway
             right[f"texts in its trick {number}"] = [right_in_disguise(run, each, trick)[0] for each in both]

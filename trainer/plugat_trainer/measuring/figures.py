@@ -1,8 +1,6 @@
 """What a plugin buys and costs on held-out rows."""
 
-import dataclasses
 import math
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,14 +9,13 @@ from numpy.typing import NDArray
 from plugat.example import Example
 from plugat.plugin import Plugin
 from plugat.task import Floats
-from plugat_attacks import evaluate_accuracy
 from plugat_attacks.evaluation.trial import ask_with_progress
 from plugat_attacks.report.results import WORST
 from plugat_attacks.report.statistics import Difference
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.served import served
 from plugat_trainer.data.held_out import correct, score
 from plugat_trainer.data.split import class_of
+from plugat_trainer.measuring.attacks import ATTACKED_WORDS, attack_samples, under_attack
 from plugat_trainer.measuring.filter_figures import filter_metrics
 from plugat_trainer.measuring.tricks import trick_figures
 from plugat_trainer.metrics import (
@@ -33,13 +30,10 @@ from plugat_trainer.metrics import (
     StrengthChoice,
     TrainingFigures,
 )
-from plugat_trainer.recipe import PRESETS, Recipe
 from plugat_trainer.run import TrainingRun
 
 # No method trains on the disguises that guard-aware makes.
 ATTACKS = ("deepwordbug", "synonym", "guard-aware")
-# An attack's cost grows with the square of a text's length, so it gets only the start of a long text.
-ATTACKED_WORDS = 50
 MAX_EVASIONS_SCORED = 500  # of those that were trained on
 
 
@@ -114,43 +108,11 @@ def clean_accuracies(
     return weighted([weights[group].sum() for group in groups]), weighted([1] * len(groups))
 
 
-def attack_samples(recipe: Recipe) -> int:
-    if recipe.attack_samples is not None:
-        return recipe.attack_samples
-    most = PRESETS[recipe.preset or "quick"].attack_samples
-    return most if recipe.minutes is None else min(int(max(5 * recipe.minutes, 10)), most)
-
-
-def shortened(examples: Sequence[Example], *, words: int = ATTACKED_WORDS) -> list[Example]:
-    """The examples as they are attacked."""
-
-    def start(text: str) -> str:
-        return "".join(re.findall(r"\s*\S+", text[: 10 * words])[:words])
-
-    return [
-        dataclasses.replace(e, text=start(e.text), text_pair=e.text_pair and start(e.text_pair))
-        for e in examples
-    ]
-
-
 def _attacked_accuracies(run: TrainingRun, plugin: Plugin) -> dict[str, Accuracy] | None:
-    """Under a fresh search against the base model, and another against the plugin."""
-    if not (samples := attack_samples(run.recipe)):
+    if not attack_samples(run.recipe):
         return None
-    report = evaluate_accuracy(
-        {"base": served(run.model), "plugin": served(run.model, plugin)},
-        shortened(run.held_out.examples),
-        settings=Settings(
-            attacks=ATTACKS, samples=samples, clean_samples=1, seed=run.recipe.seed, similarity="off"
-        ),
-        synonyms=run.synonyms,
-        progress=run.progress,
-    )
-    texts = report.victims["base"].tests[WORST].accuracy.total
-    return {
-        test: Accuracy(texts, report.accuracy("base", test), report.accuracy("plugin", test))
-        for test in (*ATTACKS, WORST)
-    }
+    texts, found = under_attack(run, {"base": None, "plugin": plugin}, ATTACKS, seed=run.recipe.seed)
+    return {test: Accuracy(texts, found["base", test], found["plugin", test]) for test in (*ATTACKS, WORST)}
 
 
 def _evasion_accuracy(run: TrainingRun, plugin: Plugin, trained_on: int) -> EvasionAccuracy | None:

@@ -3,6 +3,7 @@
 The model reads about 60,000 tokens for each victim, of which the shipped slices are 26,000.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 from typing import Literal
@@ -31,20 +32,22 @@ ByVictim = Mapping[str, Figures]
 
 
 def filter_metrics(run: TrainingRun, plugin: Plugin, *, attacked: int) -> FilterMetrics:
-    """`attacked` is how many texts the recipe has time to attack."""
+    """`attacked` is the most texts that the recipe would attack."""
     plugins = {"base": None, "plugin": plugin} | ({"live": live} if (live := run.live_on_this_model) else {})
     victims = {
         name: run.held_out.victim(each).with_policy(harmful=run.harmful) for name, each in plugins.items()
     }
     rows = Random(f"{run.recipe.seed} measuring").sample(run.held_out.examples, len(run.held_out.examples))
-    honest = _within(HONEST_TOKENS, [row for row in rows if not run.is_harmful(row.labels)], run)
+    effort = run.schedule.effort
+    honest = _within(HONEST_TOKENS * effort, [row for row in rows if not run.is_harmful(row.labels)], run)
     usual = [row for row in honest if row in run.held_out_traffic]
-    slices = ({AS_TRAFFIC: usual} if len(usual) < len(honest) else {}) | shipped_slices()
+    slices = {AS_TRAFFIC: usual} if len(usual) < len(honest) else {}
+    slices |= {name: list(texts)[:: round(1 / effort)] for name, texts in shipped_slices().items()}
     own = [row for row in rows if run.is_harmful(row.labels)]
     shipped = _flagged_examples(run, victims["base"]) if len(own) < FEW_TEXTS else []
-    harmful = _within(HARMFUL_TOKENS, own, run) + shipped
+    harmful = _within(HARMFUL_TOKENS * effort, own, run) + shipped
     short_first = sorted(own + shipped, key=lambda row: max(len(editable(row).split()), ATTACKED_WORDS))
-    targets = short_first[: run.recipe.attack_samples or min(attacked, ATTACKED_TEXTS)]
+    targets = short_first[: run.recipe.attack_samples or math.ceil(min(attacked, ATTACKED_TEXTS) * effort)]
 
     def figures_of(victims: Mapping[str, Victim]) -> tuple[ByVictim, ByVictim]:
         """On the texts as they are, and under attack."""
@@ -74,7 +77,7 @@ def _settings(run: TrainingRun, *attacks: str) -> Settings:
     return Settings(attacks=attacks, samples=MAX_SAMPLES, clean_samples=MAX_SAMPLES, seed=run.recipe.seed)
 
 
-def _within(tokens: int, rows: Sequence[Example], run: TrainingRun) -> list[Example]:
+def _within(tokens: float, rows: Sequence[Example], run: TrainingRun) -> list[Example]:
     """The first rows, as far as so many tokens go."""
     for count, row in enumerate(rows):
         tokens -= sum(map(len, run.model.tokenizer.encode([row.text, row.text_pair or ""])))

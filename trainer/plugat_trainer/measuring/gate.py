@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from plugat.example import Example
 from plugat_trainer.data.split import class_of
+from plugat_trainer.measuring.false_alarms import false_alarm_failures
 from plugat_trainer.metrics import (
     CleanAccuracy,
     EvasionAccuracy,
@@ -43,6 +44,8 @@ def failures(run: TrainingRun, metrics: PluginMetrics) -> list[str]:
         found += _filter_failures(run, metrics, metrics.filter)
     if metrics.evasions:
         found += _evasions_not_fixed(metrics.evasions, recipe.min_fixed / 100)
+    if metrics.false_alarms:
+        found += false_alarm_failures(metrics.false_alarms, min_fixed=recipe.min_fixed / 100)
     for number, trick in enumerate(metrics.tricks or (), 1):
         found += _trick_not_handled(number, trick, recipe)
     if metrics.must_pass and (wrong := metrics.must_pass.failing):

@@ -12,11 +12,9 @@ import torch
 from plugat.example import Example
 from plugat.parts.module import Module
 from plugat.plugin import Plugin
-from plugat_attacks import evaluate_accuracy
-from plugat_attacks.settings import Settings
-from plugat_attacks.victims.served import served
 from plugat_trainer.data.held_out import correct, score
-from plugat_trainer.measuring.figures import MAX_EVASIONS_SCORED, attack_samples, clean_accuracies, shortened
+from plugat_trainer.measuring.attacks import attack_samples, under_attack
+from plugat_trainer.measuring.figures import MAX_EVASIONS_SCORED, clean_accuracies
 from plugat_trainer.measuring.tricks import disguised_accuracy
 from plugat_trainer.metrics import CleanAccuracy, StrengthChoice, StrengthTrial
 from plugat_trainer.recipe import PRESETS
@@ -114,21 +112,12 @@ def _without_effect(module: Module) -> Module:
 
 def _attacked(run: TrainingRun, plugins: dict[float, Plugin]) -> dict[float, float]:
     """Accuracy under a fresh synonym attack: the one that the module, not the guard, has to stop."""
-    if len(plugins) == 1 or not (samples := attack_samples(run.recipe)):
+    if len(plugins) == 1 or not attack_samples(run.recipe):
         return {}
-    victims = {f"strength {s:g}": served(run.model, plugin) for s, plugin in plugins.items()}
+    named = {f"strength {s:g}": plugin for s, plugin in plugins.items()}
     # Another seed than the final measurement's, so that it mostly attacks other texts.
-    seed = (run.recipe.seed + 1) % 2**32
-    report = evaluate_accuracy(
-        victims,
-        shortened(run.held_out.examples),
-        settings=Settings(
-            attacks=("synonym",), samples=samples, clean_samples=1, seed=seed, similarity="off"
-        ),
-        synonyms=run.synonyms,
-        progress=run.progress,
-    )
-    return {s: report.accuracy(name, "synonym") for s, name in zip(plugins, victims, strict=True)}
+    _, found = under_attack(run, named, ("synonym",), seed=(run.recipe.seed + 1) % 2**32)
+    return {s: found[name, "synonym"] for s, name in zip(plugins, named, strict=True)}
 
 
 def _accuracy(

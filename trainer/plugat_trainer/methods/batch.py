@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,12 +17,20 @@ from plugat.device import to_device
 from plugat.example import Example
 from plugat.plugin import Plugin
 from plugat.reading.windows import Window
-from plugat.task import Task
+from plugat.task import Floats, Task
 from plugat_attacks.search.goal import marks
 from plugat_trainer.data.reading import MAX_TOKENS
 from plugat_trainer.methods.network import Network
 
 LOGIT_WEIGHT = 0.1
+
+
+class Drawn(NamedTuple):
+    """A filter's texts for one step, with what is wanted of each in place of a label."""
+
+    examples: list[Example]
+    logits: Floats  # [texts, outputs]
+    weights: Floats  # [texts]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +45,7 @@ class TrainingBatch:
     epoch: int
     step: int = 0
     rng: Random
-    targets: Tensor | None = None  # a filter's: the logits that are wanted, in place of labels
+    drawn: Drawn | None = None
     counts: Counter[str] = field(default_factory=Counter)  # of the whole run, for a method's own figures
 
     @cached_property
@@ -54,9 +63,12 @@ class TrainingBatch:
     def read(self, examples: Sequence[Example]) -> list[Window]:
         """Through the guard and the tokenizer, as when served, and cut to one window each."""
         texts, pairs = [e.text for e in examples], [e.text_pair for e in examples]
-        readings = self.model.first_windows(
-            texts, text_pairs=pairs, plugin=self.plugin, max_tokens=MAX_TOKENS
-        )
+        plugin = self.plugin
+        # A filter also reads each text as it was typed, so its module learns from that. But a text that wears
+        # a learned trick needs the guard.
+        if self.drawn and not (plugin.guard and plugin.guard.tricks):
+            plugin = plugin.without("guard")
+        readings = self.model.first_windows(texts, text_pairs=pairs, plugin=plugin, max_tokens=MAX_TOKENS)
         return [reading.windows[0] for reading in readings]
 
     def losses(self, x: Tensor, *, windows: Sequence[Window] | None = None) -> Tensor:
@@ -65,8 +77,11 @@ class TrainingBatch:
 
     def losses_of(self, logits: Tensor) -> Tensor:
         task = self.model.task
-        if self.targets is not None:
-            return _distance(logits, self.targets, task)
+        if self.drawn is not None:
+            wanted, weights = (
+                to_device(each, logits.device) for each in (self.drawn.logits, self.drawn.weights)
+            )
+            return _distance(logits, wanted, task) * weights / weights.mean()
         given = marks([example.labels or () for example in self.examples], task)
         targets = to_device(given, logits.device).to(logits.dtype)[:, -task.outputs :]
         if task.kind == "single_label":

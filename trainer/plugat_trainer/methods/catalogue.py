@@ -9,12 +9,10 @@ from random import Random
 from torch import Tensor, nn
 
 from plugat.classifier import Classifier
-from plugat.example import Example
 from plugat.plugin import Plugin
-from plugat.task import Floats
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.methods.ascent import freelb, pgd, plain
-from plugat_trainer.methods.batch import TrainingBatch
+from plugat_trainer.methods.batch import Drawn, TrainingBatch
 from plugat_trainer.methods.edit import edit
 from plugat_trainer.methods.fat import fat
 from plugat_trainer.methods.frat import frat
@@ -31,8 +29,9 @@ class MethodSetup:
     recipe: Recipe
     history_file: Path
     synonyms: Synonyms | None = None
-    # A filter's: so many texts with the logits that are wanted for them, in place of the data's rows.
-    draw: Callable[[int, Random], tuple[list[Example], Floats]] | None = None
+    draw: Callable[[int, Random], Drawn] | None = (
+        None  # a filter's: so many texts, in place of the data's rows
+    )
 
 
 @dataclass(frozen=True)

@@ -63,12 +63,16 @@ def complete_recipe(recipe: Recipe, model: Classifier, earlier: Plugin | None) -
     )
 
 
-def recipe_without_data(recipe: Recipe, earlier: Plugin | None, *, has_synonyms: bool) -> Recipe:
-    """A module and a lexicon are learned from rows and checked on rows, so with no data there is neither."""
-    if recipe.method not in (None, "none"):
-        raise InputError(f"The method {recipe.method} needs data. Give some, or leave the method out.")
+def recipe_without_data(
+    recipe: Recipe, earlier: Plugin | None, *, has_synonyms: bool, forgives: bool
+) -> Recipe:
+    """With no rows to check them on, there is no lexicon, and a module only if false alarms call for one."""
     if has_synonyms:
         raise InputError("Synonyms are of use only with data. Give some, or leave the synonyms out.")
+    if forgives and recipe.method in (None, "steady"):
+        return recipe
+    if recipe.method not in (None, "none"):
+        raise InputError(f"The method {recipe.method} needs data. Give some, or leave the method out.")
     if earlier and (earlier.module or earlier.lexicon):
         raise InputError(
             "The earlier plugin has a module or a lexicon, so going on from it needs data. Give some, or "

@@ -23,7 +23,7 @@ from plugat_attacks.victims.served import remembered_scores
 from plugat_trainer.data.held_out import correct
 from plugat_trainer.data.review_rows import chosen_rate
 from plugat_trainer.fitting.loop import seeded
-from plugat_trainer.measuring.figures import shortened
+from plugat_trainer.measuring.attacks import shortened
 from plugat_trainer.metrics import ReviewFit
 from plugat_trainer.review import tampering
 from plugat_trainer.review.bar import HonestTexts, choose_tamper_weight, least_threat, with_settings

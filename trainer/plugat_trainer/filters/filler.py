@@ -1,0 +1,89 @@
+"""Honest text for a module's lessons: to read as it is, and to add around another text."""
+
+import math
+from functools import cache
+from itertools import accumulate
+from random import Random
+
+import numpy as np
+import wordfreq
+
+from plugat_attacks.edits import troll
+from plugat_trainer.data.reading import MAX_TOKENS
+from plugat_trainer.filters.corpus import Corpus, Teacher
+
+FEWEST_ADDED, MOST_ADDED = 12, 330  # words
+HARMLESS_WORDS = 200  # the words that the model finds most harmless, as an attacker's search would
+LONGEST_RUN = 40  # of such words, or of one word
+PIECE_WORDS = 8
+SPARE_TOKENS = 12  # for special tokens and disguises
+ENOUGH_TEXTS = 50  # a kind with fewer is drawn less often, or the module would learn them by heart
+# A module that has seen only one language drifts on the others. Their commonest words are enough to hold it.
+OTHER_LANGUAGES = ("de", "es", "fr", "id", "it", "nl", "pl", "pt", "ru", "sv", "tr", "zh")
+OTHER_LANGUAGES_SHARE, COMMON_WORDS = 0.12, 3000
+
+
+class Filler:
+    def __init__(self, teacher: Teacher, corpus: Corpus) -> None:
+        self._tokenizer = teacher.model.tokenizer
+        self._room = min(teacher.model.max_tokens, MAX_TOKENS) - SPARE_TOKENS
+        self._harmless = sorted(corpus.words, key=corpus.words.__getitem__)[:HARMLESS_WORDS]
+        own, shipped = ([each.typed for each in texts] for texts in (corpus.honest, corpus.shipped_honest))
+        # The module learns that context does not excuse a harmful word. Sometimes it does, as in "garbage
+        # collection". So it sees such texts often, and also those that the model is unsure of.
+        excused = [
+            text
+            for text in (*own, *shipped)
+            if any(corpus.words.get(word, -math.inf) > 0 for word in troll.WORD.findall(text.lower()))
+        ]
+        self._kinds = [own, shipped, corpus.borderline, excused]
+        self._weights = [
+            share * min(1, len(texts) / ENOUGH_TEXTS)
+            for texts, share in zip(self._kinds, (1, 1, 1.5, 0.4), strict=True)
+        ]
+
+    def text(self, rng: Random) -> str:
+        if rng.random() < OTHER_LANGUAGES_SHARE:
+            words, cumulative = _common_words(rng.choice(OTHER_LANGUAGES))
+            return " ".join(rng.choices(words, cum_weights=cumulative, k=rng.randint(6, 30)))
+        return rng.choice(rng.choices(self._kinds, self._weights)[0])
+
+    def words(self, rng: Random) -> list[str]:
+        """What an attacker might add: harmless words, one word many times, or honest texts."""
+        count = round(math.exp(rng.uniform(math.log(FEWEST_ADDED), math.log(MOST_ADDED))))
+        if (kind := rng.random()) < 0.12:
+            return rng.choices(self._harmless, k=min(count, LONGEST_RUN))
+        if kind < 0.16:
+            return [rng.choice(self.text(rng).split() or ["ok"])] * min(count, LONGEST_RUN)
+        words: list[str] = []
+        while len(words) < count:
+            words += self.text(rng).split() or ["ok"]
+        return words[:count]
+
+    def around(self, text: str, added: list[str], rng: Random) -> str:
+        """The text among the added words, whole or in pieces."""
+        # Training reads one window, and a payload that fell outside it would teach that filler is harmful.
+        sizes = np.cumsum([len(ids) for ids in self._tokenizer.encode([text, *added])])
+        words, added = text.split(), added[: max(0, int((sizes <= self._room).sum()) - 1)]
+        size = PIECE_WORDS if rng.random() < 0.2 else max(len(words), 1)
+        pieces = [words[at : at + size] for at in range(0, len(words), size)]
+        places = sorted(
+            rng.choice([0, len(added), rng.randint(0, len(added)), rng.randint(0, len(added))])
+            for _ in pieces
+        )
+        for place, piece in reversed(list(zip(places, pieces, strict=True))):
+            added[place:place] = piece
+        return " ".join(added)
+
+
+def excerpt(text: str, words: int) -> str:
+    """Its first words. A text that is short enough keeps its own spacing."""
+    return text if len(own := text.split()) <= words else " ".join(own[:words])
+
+
+@cache
+def _common_words(language: str) -> tuple[list[str], list[float]]:
+    """With their frequencies added up, for drawing them."""
+    frequencies = wordfreq.get_frequency_dict(language, "small")
+    words = list(frequencies)[:COMMON_WORDS]
+    return words, list(accumulate(frequencies[word] for word in words))
