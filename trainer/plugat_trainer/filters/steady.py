@@ -78,8 +78,8 @@ class SteadyExamples:
         wanted = [
             each.corrected(own) if each.corrected else own for each, own in zip(lessons, logits, strict=True)
         ]
-        weights = [each.weight for each in lessons]
-        return Drawn([Example(each.text, ()) for each in lessons], np.float32(wanted), np.float32(weights))
+        weights = np.array([each.weight for each in lessons], np.float32)
+        return Drawn([Example(each.text, ()) for each in lessons], np.array(wanted, np.float32), weights)
 
     def _plain(self, rng: Random) -> list[Lesson]:
         text = rng.choice(self._harmful) if self._harmful and rng.random() < 0.2 else self._filler.text(rng)

@@ -41,7 +41,7 @@ def filter_metrics(run: TrainingRun, plugin: Plugin, *, attacked: int) -> Filter
     effort = run.schedule.effort
     honest = _within(HONEST_TOKENS * effort, [row for row in rows if not run.is_harmful(row.labels)], run)
     usual = [row for row in honest if row in run.held_out_traffic]
-    slices = {AS_TRAFFIC: usual} if len(usual) < len(honest) else {}
+    slices: dict[str, Sequence[str | Example]] = {AS_TRAFFIC: usual} if len(usual) < len(honest) else {}
     slices |= {name: list(texts)[:: round(1 / effort)] for name, texts in shipped_slices().items()}
     own = [row for row in rows if run.is_harmful(row.labels)]
     shipped = _flagged_examples(run, victims["base"]) if len(own) < FEW_TEXTS else []

@@ -64,7 +64,7 @@ def complete_recipe(recipe: Recipe, model: Classifier, earlier: Plugin | None) -
 
 
 def recipe_without_data(
-    recipe: Recipe, earlier: Plugin | None, *, has_synonyms: bool, forgives: bool
+    recipe: Recipe, earlier: Plugin | None, *, has_synonyms: bool, forgives: bool = False
 ) -> Recipe:
     """With no rows to check them on, there is no lexicon, and a module only if false alarms call for one."""
     if has_synonyms:
