@@ -13,6 +13,7 @@ from plugat import Classifier, Plugin
 from plugat.encoder.backend import EncoderBackend
 from plugat.guard import Guard
 from plugat.manifest import Manifest, ReviewSettings
+from plugat.parts.early_exit import EarlyExit, ExitHead
 from plugat.parts.module import Module
 from plugat.pretrained.files import ModelFiles
 from plugat.pretrained.model import _read_encoder
@@ -242,3 +243,17 @@ def filter_plugin(model, words=BAD):
     review = FilterReview(ReviewSettings(rate=0.005, bar=0.0), tuple(words), real_word_bar=0.0)
     manifest = Manifest(model.base, model.labels, watch=model.labels[:1])
     return with_span_rule(Plugin(manifest, guard=Guard.build(), review=review), model, words)
+
+
+def with_early_exit(plugin, model, *, layers=1, bar=0.0, texts=()):
+    """With an exit whose head is noise. It stops about half of any `texts`, and gives them the last label."""
+    generator = torch.Generator().manual_seed(0)
+    shapes = (model.base.hidden_size + 1, 4), (5,)
+    head = ExitHead(*(torch.randn(shape, generator=generator) for shape in shapes))
+    if texts:
+        windows = first_windows(model, texts, [plugin] * len(texts))
+        states = model.encoder.begin(windows, model.embed(windows), layers=layers)
+        alarms = head.alarms([own[: len(window)] for own, window in zip(states, windows, strict=True)])
+        bar = alarms.median().item() + 1e-3
+    early_exit = EarlyExit(layers, head, bar, 0.1, np.array([-3, 3], np.float32))
+    return dataclasses.replace(plugin, early_exit=early_exit)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -67,28 +68,28 @@ class Backend(ABC):
 
     def score(self, windows: Sequence[Window]) -> list[Scored]:
         """Score any windows, in batches of similar length. It changes nothing that it is given."""
-        workers = worker_count(self.device)
-        if len(windows) < workers or sum(map(len, windows)) < workers * MIN_TOKENS:
-            workers = 1
-        budget = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
-        batches = list(_batches(windows, budget, padded=self.pads, workers=workers))
         suspicions: dict[Window, Floats] = {}
 
-        @torch.no_grad()
-        def run(rows: list[int]) -> Tensor:
-            batch = [windows[row] for row in rows]
-
+        def run(batch: list[Window]) -> Tensor:
             def observe(states: Tensor) -> None:
                 suspicions.update(detect(batch, states))
 
             return self.run(batch, observe=observe if any(window.detector for window in batch) else None)
 
-        if not (results := side_by_side(run, batches, workers=workers)):
-            return []
-        logits = np.empty((len(windows), self.facts.task.outputs), dtype=np.float32)
+        logits = self._rows(run, windows)
+        return [Scored(logits[window], suspicions.get(window)) for window in windows]
+
+    def _rows(self, run: Callable[[list[Window]], Tensor], windows: Sequence[Window]) -> dict[Window, Floats]:
+        """Each window's row of what `run` gives for its batch."""
+        workers = worker_count(self.device)
+        if len(windows) < workers or sum(map(len, windows)) < workers * MIN_TOKENS:
+            workers = 1
+        budget = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
+        batches = list(in_batches(windows, budget, padded=self.pads, workers=workers))
+        if not (results := side_by_side(torch.no_grad()(run), batches, workers=workers)):
+            return {}
         # The only wait for a GPU: it runs one batch while the host lays out the next.
-        logits[np.concatenate(batches)] = torch.cat(results).cpu().numpy()
-        return [Scored(row, suspicions.get(window)) for row, window in zip(logits, windows, strict=True)]
+        return dict(zip(chain.from_iterable(batches), torch.cat(results).cpu().numpy(), strict=True))
 
     def embed(self, windows: Sequence[Window]) -> Tensor:
         """The windows' word embeddings, end to end: [tokens, embedding size]."""
@@ -107,8 +108,10 @@ class Backend(ABC):
         return embeddings
 
 
-def _batches(windows: Sequence[Window], budget: int, *, padded: bool, workers: int) -> Iterator[list[int]]:
-    """Indices, in groups within `budget` tokens. Windows of one shape are neighbours, to attend at once.
+def in_batches(
+    windows: Sequence[Window], budget: int, *, padded: bool = False, workers: int = 1
+) -> Iterator[list[Window]]:
+    """The windows, in groups within `budget` tokens. Those of one shape are neighbours, to attend at once.
 
     The longest come first, and the last groups are cut to one size, so that the workers finish together.
     """
@@ -122,14 +125,14 @@ def _batches(windows: Sequence[Window], budget: int, *, padded: bool, workers: i
     while waiting:
         if (turn := started % workers) == 0:
             share = left / workers
-        batch: list[int] = []
+        batch: list[Window] = []
         (longest, _), total = waiting[-1][0], 0
         while waiting:
             (size, _), row = waiting[-1]
             is_full = ((len(batch) + 1) * longest if padded else total + size) > budget
             if batch and (is_full or (turn < workers - 1 and total + size / 2 > share)):
                 break
-            batch.append(row)
+            batch.append(windows[row])
             total += size
             waiting.pop()
         yield batch

@@ -9,7 +9,7 @@ from plugat.guard.draft import Span
 from plugat.guard.words.speller import Speller
 from plugat.policy import Policy
 from plugat.reading.texts import Reader, Reading
-from plugat.reading.windows import Scored
+from plugat.reading.windows import Scored, Stopped
 from plugat.task import Floats, Labels
 
 
@@ -21,6 +21,10 @@ class Case:
     labels: Labels  # that it is given
     policy: Policy
     reader: Reader
+
+    @property
+    def stopped_early(self) -> bool:
+        return isinstance(self.scored[0], Stopped)
 
     @property
     def speller(self) -> Speller:
@@ -91,6 +95,10 @@ class Suspicion:
 
 @runtime_checkable
 class Suspecting(Protocol):
-    """A part that can hold a text for review."""
+    """A part that can hold a text for review.
+
+    Beside an early exit it is asked before the model runs. So of the model's answer, it may use only whether
+    the text is flagged.
+    """
 
     def suspect(self, case: Case) -> Suspicion: ...

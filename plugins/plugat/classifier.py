@@ -113,7 +113,7 @@ class Classifier:
         watch: Names = None,
         truncate: bool = False,
     ) -> Floats:
-        """The logits that `predict` decides on, [texts, outputs]."""
+        """The logits that `predict` decides on, [texts, outputs]. Here no text stops early."""
         cases = self._drive(read_once, as_inputs(texts, text_pairs), plugin, watch, truncate, None)
         return np.array([case.logits for case in cases], np.float32).reshape(len(cases), self.task.outputs)
 
@@ -150,7 +150,7 @@ class Classifier:
         if old.base.fingerprint == self.fingerprint:
             return plugin
         manifest = old.moved_to(self.base, self.labels, dropped=tuple(plugin.suspecting))
-        return dataclasses.replace(plugin.without(*plugin.suspecting), manifest=manifest)
+        return dataclasses.replace(plugin.without(*plugin.suspecting, "early_exit"), manifest=manifest)
 
     # What `defend` needs, for callers that drive it themselves.
 

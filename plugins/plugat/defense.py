@@ -1,21 +1,23 @@
 """The one path for a text. The library, the service, attacks and training all drive `defend`.
 
 text → guard → windows → model → labels → each part's suspicion → model again → held?
+
+With an early exit, the parts are asked first. A text that none suspects may stop after a few layers.
 """
 
 import functools
-from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from plugat.case import CLEAR, Case, HarmfulSpan, Verdict
+from plugat.case import CLEAR, Case, HarmfulSpan, Suspicion, Verdict
 from plugat.policy import Policy
 from plugat.prediction import Prediction
 from plugat.reading.texts import Input, Reader, Reading
-from plugat.reading.windows import Scored, Window
+from plugat.reading.windows import Scored, Stopped, Window
 from plugat.task import Floats, Labels
 
 T = TypeVar("T")
@@ -62,10 +64,14 @@ def defend(
     `assume` is for attacks. It gives the case that the parts judge in place of each text's own, which shows
     whether a wrong label would be held.
     """
-    cases = yield from read_once(inputs, reader, policy)
-    parts = reader.plugin.suspecting.values() if reader.plugin else ()
+    readings = _read(inputs, reader, policy)
+    early = _suspect_before_the_model(readings, reader, policy)
+    may_stop = {reading for reading, own in early.items() if _is_plain(reading, own)}
+    cases = yield from _cases(readings, reader, policy, may_stop=may_stop)
     judged = [assume(row, case) for row, case in enumerate(cases)] if assume else cases
-    suspicions = [[part.suspect(case) for part in parts] for case in judged]
+    suspicions = [
+        early[case.reading] if early and not policy.flags(case.labels) else _suspect(case) for case in judged
+    ]
 
     others = [reading for own in suspicions for suspicion in own for reading in suspicion.readings]
     logits = iter((yield from score_readings(others, policy)))
@@ -77,18 +83,13 @@ def defend(
 
 
 def read_once(inputs: Sequence[Input], reader: Reader, policy: Policy) -> Steps[Case]:
-    """The first half of `defend`, which is all that the labels and scores depend on."""
-    # A repair can erase evidence, so a filter also reads each text as it came.
-    readings = reader.read(inputs, also_as_typed=bool(policy.harmful))
-    scored = yield from _score(readings)
-    logits = [_combine(own, policy) for own in scored]
-    labels: list[Labels] = policy.task.decide(np.stack(logits)) if logits else []
-    return [Case(*each, policy, reader) for each in zip(readings, scored, logits, labels, strict=True)]
+    """The first half of `defend`, which is all that the labels and scores depend on. No text stops early."""
+    return (yield from _cases(_read(inputs, reader, policy), reader, policy))
 
 
 def score_readings(readings: Sequence[Reading], policy: Policy) -> Steps[Floats]:
     """The logits of each reading."""
-    scored = yield from _score(readings)
+    scored = yield from _score([reading.windows for reading in readings])
     return [_combine(own, policy) for own in scored]
 
 
@@ -137,12 +138,64 @@ def drive(generators: Iterable[Steps[T]], score: Score) -> list[T]:
     return lockstep.results
 
 
-def _score(readings: Sequence[Reading]) -> Steps[list[Scored]]:
-    """Each reading's own scored windows."""
-    if not readings:
+def _read(inputs: Sequence[Input], reader: Reader, policy: Policy) -> list[Reading]:
+    # A repair can erase evidence, so a filter also reads each text as it came.
+    return reader.read(inputs, also_as_typed=bool(policy.harmful))
+
+
+def _suspect(case: Case) -> list[Suspicion]:
+    plugin = case.reader.plugin
+    return [part.suspect(case) for part in plugin.suspecting.values()] if plugin else []
+
+
+def _suspect_before_the_model(
+    readings: Sequence[Reading], reader: Reader, policy: Policy
+) -> dict[Reading, list[Suspicion]]:
+    """What the parts make of each text, supposing that it is not flagged. Empty if no text can stop early."""
+    early_exit = reader.plugin.early_exit if reader.plugin else None
+    if early_exit is None or not early_exit.suits(policy):
+        return {}
+    [labels] = policy.task.decide(early_exit.logits[None])
+    return {each: _suspect(Case(each, (), early_exit.logits, labels, policy, reader)) for each in readings}
+
+
+def _is_plain(reading: Reading, suspicions: Sequence[Suspicion]) -> bool:
+    """Whether the text may stop early. If an odd one could, an attacker would need to fool only the exit."""
+    if any(text.doubts or text.repairs or text.unread for text in reading.texts):
+        return False
+    return not any(each.readings or each.verdict([]).review for each in suspicions)
+
+
+def _cases(
+    readings: Sequence[Reading], reader: Reader, policy: Policy, *, may_stop: Collection[Reading] = ()
+) -> Steps[Case]:
+    windows = [
+        [replace(window, may_stop=True) for window in each.windows] if each in may_stop else each.windows
+        for each in readings
+    ]
+    scored = yield from _score(windows)
+    # A long text stops only if all its windows do. Otherwise it gets exactly the answer of the whole model.
+    again = [
+        (row, at)
+        for row, own in enumerate(scored)
+        for at, each in enumerate(own)
+        if isinstance(each, Stopped) and not all(isinstance(other, Stopped) for other in own)
+    ]
+    if again:
+        whole = yield [readings[row].windows[at] for row, at in again]
+        for (row, at), each in zip(again, whole, strict=True):
+            scored[row][at] = each
+    logits = [_combine(own, policy) for own in scored]
+    labels: list[Labels] = policy.task.decide(np.stack(logits)) if logits else []
+    return [Case(*each, policy, reader) for each in zip(readings, scored, logits, labels, strict=True)]
+
+
+def _score(texts: Sequence[list[Window]]) -> Steps[list[Scored]]:
+    """Each text's own scored windows."""
+    if not texts:
         return []
-    scored = iter((yield [window for reading in readings for window in reading.windows]))
-    return [list(islice(scored, len(reading.windows))) for reading in readings]
+    scored = iter((yield [window for windows in texts for window in windows]))
+    return [list(islice(scored, len(windows))) for windows in texts]
 
 
 def _combine(scored: Sequence[Scored], policy: Policy) -> Floats:
@@ -174,6 +227,7 @@ def _decisions(cases: list[Case], verdicts: list[Verdict], policy: Policy) -> li
             reasons=list(verdict.reasons),
             held_for=[task.labels[label] for label in verdict.held_for],
             spans=[_shown(span, task.labels) for span in verdict.spans],
+            stopped_early=case.stopped_early,
         )
         decisions.append(Decision(prediction, verdict, case))
     return decisions

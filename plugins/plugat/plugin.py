@@ -19,6 +19,7 @@ from plugat.files import write_atomically
 from plugat.guard import Guard
 from plugat.manifest import FORMAT, METADATA_KEY, Manifest, read_document
 from plugat.part import Arrays, Part, Stored
+from plugat.parts.early_exit import EarlyExit
 from plugat.parts.lexicon import Lexicon
 from plugat.parts.module import Module
 from plugat.review.filter_rule import FilterReview
@@ -36,12 +37,15 @@ class Plugin:
     module: Module | None = None
     review: ReviewRule | FilterReview | None = None
     spans: SpanRule | None = None
+    early_exit: EarlyExit | None = None
 
     def __post_init__(self) -> None:
         settings = self.review.settings if self.review else None
         manifest = dataclasses.replace(self.manifest, parts=self.parts, review=settings)
         object.__setattr__(self, "manifest", manifest)
         self.manifest.check()
+        if self.early_exit and isinstance(self.review, ReviewRule):
+            raise PluginError("The plugin has an early exit, but its review rule needs the model's scores.")
 
     def __repr__(self) -> str:
         return f"<Plugin for {self.manifest.base.name}: {', '.join(self.parts) or 'no parts'}>"
@@ -67,7 +71,7 @@ class Plugin:
         if unknown := set(parts) - set(PARTS):
             raise InputError(f"Unknown part {min(unknown)!r}. A plugin's parts are {', '.join(PARTS)}.")
         dropped = set(self.parts) - set(parts)
-        if dropped - set(self.suspecting):
+        if dropped - {*self.suspecting, "early_exit"}:
             dropped.add("review")
         kept = self.without(*dropped)
         if (kept.lexicon, kept.module) == (self.lexicon, self.module):
@@ -75,8 +79,11 @@ class Plugin:
         return kept.replace(temperature=1.0, thresholds={})  # they were fitted to the scores of what is gone
 
     def without(self, *parts: str) -> "Plugin":
-        gone: dict[str, Any] = dict.fromkeys(parts)
-        return dataclasses.replace(self, **gone) if gone else self
+        """An early exit goes with any other part, since it was fitted and checked with all of them."""
+        if set(parts).isdisjoint(self.parts):
+            return self
+        gone: dict[str, Any] = dict.fromkeys([*parts, "early_exit"])
+        return dataclasses.replace(self, **gone)
 
     def replace(self, **changes: Any) -> "Plugin":
         """This plugin with the given fields of its manifest changed."""

@@ -25,6 +25,8 @@ class Prediction:
     # Where its harm lies: "start", "end" (in code points, as typed), "label", and the span's own "score".
     # One in the second text of a pair also has "field": "text_pair".
     spans: list[dict[str, Any]] = field(default_factory=list)
+    # It was plainly harmless, so only the first layers ran. Its scores are those of a typical such text.
+    stopped_early: bool = False
 
     @property
     def held_on_evidence(self) -> bool:

@@ -144,26 +144,59 @@ class Encoder(_DataclassModule):
 
         `observe` is given the tokens' states two thirds of the way up, [tokens, hidden], for a detector.
         """
-        lengths = [len(window) for window in windows]
-        layout = Layout(lengths, modules, device=embeddings.device, attend_at_once=self.attend_at_once)
-        x, blend = self._add_positions(windows, embeddings), Blend.of(layout)
+        layout = self._layout(windows, modules, embeddings.device)
+        x = self._first_input(windows, embeddings, layout, dropout=dropout)
+        return self._logits(self._through(range(len(self.layers)), x, layout, dropout, observe), layout)
+
+    def begin(self, windows: Sequence[Window], embeddings: Tensor, *, layers: int) -> list[Tensor]:
+        """Each window's states after its first layers: [its tokens and then any virtual ones, hidden]."""
+        layout = self._layout(windows, [window.module for window in windows], embeddings.device)
+        x = self._through(range(layers), self._first_input(windows, embeddings, layout), layout)
+        return list(x.split(layout.rows.sizes))
+
+    def finish(self, windows: Sequence[Window], states: Sequence[Tensor], *, after: int) -> Tensor:
+        """The logits of windows that have been through `after` layers, perhaps in different batches."""
+        layout = self._layout(windows, [window.module for window in windows], states[0].device)
+        x = self._through(range(after, len(self.layers)), torch.cat(list(states)), layout)
+        return self._logits(x, layout)
+
+    def _layout(
+        self, windows: Sequence[Window], modules: Sequence[Module | None], device: torch.device
+    ) -> Layout:
+        return Layout(list(map(len, windows)), modules, device=device, attend_at_once=self.attend_at_once)
+
+    def _first_input(
+        self, windows: Sequence[Window], x: Tensor, layout: Layout, dropout: float = 0
+    ) -> Tensor:
+        x = self._add_positions(windows, x)
         if layout.modules:
             x = torch.cat([x, *(module.tokens for module in layout.modules)])[layout.row_sources]
-        embedded = functional.dropout(self.before_layers(x), dropout)
-        x = pad_rows(embedded)  # once here, so that no layer has to. Nothing reads the spare rows.
+        return functional.dropout(self.before_layers(x), dropout)
 
-        for depth, layer in enumerate(self.layers):
+    def _through(
+        self,
+        depths: range,
+        first: Tensor,
+        layout: Layout,
+        dropout: float = 0,
+        observe: Callable[[Tensor], object] | None = None,
+    ) -> Tensor:
+        """The input of the first of these layers, [rows, hidden] → the output of the last."""
+        rows, blend = len(first), Blend.of(layout)
+        x = pad_rows(first)  # once here, so that no layer has to. Nothing reads the spare rows.
+        for depth in depths:
             if observe and depth == 2 * len(self.layers) // 3:
-                states = x[: len(embedded)]
-                observe(states if len(states) == len(embeddings) else states[layout.is_text])
+                observe(x[:rows][layout.is_text] if layout.modules else x[:rows])
             prefixes = [module.prefixes[depth] for module in layout.modules]
-            x = layer(adapt(x, layout, depth), prefixes, layout, blend, dropout=dropout)
+            x = self.layers[depth](adapt(x, layout, depth), prefixes, layout, blend, dropout=dropout)
             if depth == 0 and self.convolution is not None:
-                x = pad_rows(self.convolution(embedded, x[: len(embedded)], layout))
+                x = pad_rows(self.convolution(first, x[:rows], layout))
+        return x[:rows]
 
-        x = self.after_layers(x[: len(embedded)])
+    def _logits(self, x: Tensor, layout: Layout) -> Tensor:
+        x = self.after_layers(x)
         if self.mean_pooling:
-            sums = x.new_zeros(len(windows), x.shape[1]).index_add(
+            sums = x.new_zeros(len(layout.lengths), x.shape[1]).index_add(
                 0, layout.text_of_row, x * layout.is_text[:, None]
             )
             x = sums / layout.lengths[:, None]

@@ -24,6 +24,7 @@ class Window:
     plugin: "Plugin | None" = None
     # For each text of the input: the number of the first of its tokens that is here, and where those lie.
     parts: tuple[tuple[int, slice], ...] = ((0, slice(0, 0)),)
+    may_stop: bool = False  # at its plugin's early exit
 
     @property
     def module(self) -> "Module | None":
@@ -38,6 +39,11 @@ class Window:
         """Where its only or second text lies."""
         return self.parts[-1][1]
 
+    @property
+    def key(self) -> bytes:
+        """Under one plugin, windows with the same key get the same scores."""
+        return self.ids.tobytes() + self.types.tobytes() + b"?" * self.may_stop
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -47,6 +53,10 @@ class Scored(NamedTuple):
 
     logits: Floats  # [outputs]
     suspicion: Floats | None = None  # of each token, if the window has a detector
+
+
+class Stopped(Scored):
+    """The window stopped at its plugin's early exit, and has that part's logits."""
 
 
 def cover(first: int, second: int, *, room: int) -> list[tuple[slice, slice]]:

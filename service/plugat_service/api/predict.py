@@ -88,6 +88,9 @@ class Prediction(BaseModel):
     reasons: list[str] | None = Field(None, description=f"For the review: any of {', '.join(REASONS)}.")
     held_for: list[str] | None = Field(None, description="The harmful labels that it is suspected of.")
     spans: list[Span] | None = Field(None, description="Where its harm lies, if it is flagged or held.")
+    stopped_early: bool | None = Field(
+        None, description="It was plainly harmless, so its scores are those of a typical such text."
+    )
 
 
 class PredictResponse(BaseModel):
