@@ -8,4 +8,6 @@ bars          the bar that keeps false alarms to a rate
 holding       the stage of training that puts those together
 steady        the examples that the module is trained on
 strength      how much of the module is kept
+exit_head     teaching the head of an early exit
+early_exit    the stage that fits the exit, and measures what it saves and loses
 """
