@@ -4,20 +4,18 @@ python -m benchmarks.speed DATA --plugin PLUGIN --peers VENV --infinity VENV --o
 """
 
 import argparse
-import re
 import signal
 import sys
 import tempfile
 import time
 import traceback
 from contextlib import closing
-from importlib.metadata import distributions
 from pathlib import Path
 
 import torch
 
 from benchmarks.speed import agreement, library, serving, steps, tenants
-from benchmarks.speed.bench import Bench, say
+from benchmarks.speed.bench import Bench, describe, say
 from benchmarks.speed.results import Results, line
 from plugat.cpus import available_cpus
 
@@ -80,32 +78,6 @@ def main() -> int:
     if arguments.page:
         results.fill(arguments.page)
     return int(failed)
-
-
-def describe(bench: Bench) -> str:
-    cpuinfo = Path("/proc/cpuinfo").read_text()
-    processor = next(iter(re.findall(r"model name\s*: (.*)", cpuinfo)), "unknown processor")
-    packages = {
-        bench.peers: ("transformers", "onnxruntime", "peft", "litserve"),
-        bench.infinity: ("infinity_emb",),
-    }
-    versions = [f"torch {torch.__version__}"] + [
-        f"{each.name} {each.version}"
-        for environment, names in packages.items()
-        if environment
-        for name in names
-        for each in distributions(name=name, path=list(map(str, environment.glob("lib/*/site-packages"))))
-    ]
-    module = bench.plugin.module
-    shape = ""
-    if module:
-        shape = f" ({len(module.tokens)} tokens, {module.prefixes.shape[1]} prefixes, rank {module.rank})"
-    return (
-        f"`{bench.model('auto').name}`, where `auto` is {bench.model('auto').precision}. "
-        f"Plugin: {', '.join(bench.plugin.parts)}{shape}. "
-        f"{processor}, {torch.backends.cpu.get_cpu_capability()}, threads: {torch.get_num_threads()}, "
-        f"{bench.clock} time{', tiny samples' * bench.quick}. {', '.join(versions)}."
-    )
 
 
 if __name__ == "__main__":

@@ -4,12 +4,14 @@ import dataclasses
 import functools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from plugat.encoder.precision import gradient_precision
 
 HERE = Path(__file__).parent
 FILES = {"short": "sst2/test.jsonl", "long": "imdb/test.jsonl"}
+ONNX_INT8, OPENVINO = "ONNX Runtime, int8", "OpenVINO, int8"
+CALIBRATION_TEXTS = 64
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,13 @@ class Bench:
     rounds: int
     quick: bool
     clock: str  # "wall", or "cpu" on a machine that has other work
+    exports: Path | None = None  # where the peers' models are kept between runs
+    calibration: str = "sst2/train.jsonl"  # whose texts set OpenVINO's int8 scales
 
     def __post_init__(self) -> None:
         self.model = functools.cache(
             lambda precision: Classifier.load(self.model_name, device="cpu", precision=precision)
         )
-        self._exported: bool | None = None
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
@@ -68,7 +73,7 @@ class Bench:
 
     def by_length(self, kind: str) -> list[str]:
         texts = [row["text"] for row in self.rows(FILES[kind])]
-        sizes = [len(reading.windows[0]) for reading in self.model("auto").read(texts, truncate=True)]
+        sizes = [len(reading.windows[0]) for reading in self.model("auto").first_windows(texts)]
         return [text for _, text in sorted(zip(sizes, texts, strict=True))]
 
     def peer_python(self) -> Path:
@@ -76,15 +81,22 @@ class Bench:
             raise PeerError("no --peers environment was given")
         return self.peers / "bin/python"
 
-    def onnx_folder(self) -> Path:
-        if self._exported is None:
+    def exported(self, runtime: str) -> Path:
+        """The folder of the model as that peer reads it. Every runtime needs the first export's tokenizer."""
+        folder = (self.exports or self.scratch) / self.model("auto").fingerprint[:16]
+        folder.mkdir(parents=True, exist_ok=True)
+        texts = [row["text"] for row in self.rows(self.calibration)[-CALIBRATION_TEXTS:]]
+        (folder / "calibration.json").write_text(json.dumps(texts))
+        for step in ("export", "openvino") if runtime == OPENVINO else ("export",):
+            if (done := folder / f"{step}.done").exists():
+                continue
             with self.child(
-                "export", self.peer_python(), HERE / "peers.py", "export", self.model_name, self.scratch
-            ) as p:
-                self._exported = p.wait() == 0
-        if not self._exported:
-            raise PeerError("the export to ONNX failed")
-        return self.scratch
+                step, self.peer_python(), HERE / "peers.py", step, self.model_name, folder
+            ) as process:
+                if process.wait():
+                    raise PeerError(f"the export for {runtime} failed")
+            done.touch()
+        return folder
 
     @contextmanager
     def child(self, name: str, *command: object, **options: Any) -> Iterator[subprocess.Popen[str]]:
@@ -131,6 +143,32 @@ def variant(plugin: Plugin, seed: int) -> Plugin:
     if module:
         module = module.map(lambda part: part + 1e-3 * torch.randn(part.shape, generator=generator))
     return dataclasses.replace(plugin, lexicon=lexicon, module=module)
+
+
+def describe(bench: Bench) -> str:
+    cpuinfo = Path("/proc/cpuinfo").read_text()
+    processor = next(iter(re.findall(r"model name\s*: (.*)", cpuinfo)), "unknown processor")
+    packages = {
+        bench.peers: ("transformers", "onnxruntime", "openvino", "peft", "litserve"),
+        bench.infinity: ("infinity_emb",),
+    }
+    versions = [f"torch {torch.__version__}"] + [
+        f"{each.name} {each.version}"
+        for environment, names in packages.items()
+        if environment
+        for name in names
+        for each in distributions(name=name, path=list(map(str, environment.glob("lib/*/site-packages"))))
+    ]
+    module = bench.plugin.module
+    shape = ""
+    if module:
+        shape = f" ({len(module.tokens)} tokens, {module.prefixes.shape[1]} prefixes, rank {module.rank})"
+    return (
+        f"`{bench.model('auto').name}`, where `auto` is {bench.model('auto').precision}. "
+        f"Plugin: {', '.join(bench.plugin.parts)}{shape}. "
+        f"{processor}, {torch.backends.cpu.get_cpu_capability()}, threads: {torch.get_num_threads()}, "
+        f"{bench.clock} time{', tiny samples' * bench.quick}. {', '.join(versions)}."
+    )
 
 
 def has_bfloat16() -> bool:

@@ -1,4 +1,4 @@
-"""Texts a second from Python, beside the `transformers` pipeline, ONNX Runtime and PEFT."""
+"""Texts a second from Python, beside the `transformers` pipeline, ONNX Runtime, OpenVINO and PEFT."""
 
 import dataclasses
 import json
@@ -9,7 +9,17 @@ from contextlib import ExitStack, suppress
 
 import torch
 
-from benchmarks.speed.bench import HERE, Bench, PeerError, Row, has_bfloat16, say, variant
+from benchmarks.speed.bench import (
+    HERE,
+    ONNX_INT8,
+    OPENVINO,
+    Bench,
+    PeerError,
+    Row,
+    has_bfloat16,
+    say,
+    variant,
+)
 from benchmarks.speed.race import Contender, Race, check_labels, timed
 from plugat import Classifier, Plugin
 from plugat.encoder.linear import BLOCK_ROWS, Linear
@@ -34,7 +44,7 @@ class Peer:
     """A process in the peers' environment, which times itself."""
 
     def __init__(self, bench: Bench, stack: ExitStack, name: str) -> None:
-        folder = bench.onnx_folder() if name.startswith("ONNX") else bench.scratch
+        folder = bench.exported(name) if name.startswith(("ONNX", OPENVINO)) else bench.scratch
         command = (bench.peer_python(), HERE / "peers.py", "answer", name, bench.model_name, folder)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._process = stack.enter_context(bench.child(name, *command, **pipes))
@@ -64,7 +74,7 @@ def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
     auto = bench.model("auto").precision
     half = ["bfloat16"] if has_bfloat16() else []
     ours = {f"plugat, {name}": name for name in dict.fromkeys(["float32", *half, auto])}
-    all_peers = (*FLOAT32_PEERS, *(f"pipeline, {name}" for name in half), "ONNX Runtime, int8")
+    all_peers = (*FLOAT32_PEERS, *(f"pipeline, {name}" for name in half), ONNX_INT8, OPENVINO)
     needs = {
         "float32": ("plugat, float32", *FLOAT32_PEERS),
         "fastest": (*ours, *all_peers),
@@ -82,7 +92,7 @@ def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
         if precision in needed:
             contenders[precision] = _bare_products(bench, precision)
     # The guard remembers words, so the contenders whose cost is reported meet each text first.
-    no_review = _with_own_caches(dataclasses.replace(bench.plugin, review=None))
+    no_review = with_own_caches(dataclasses.replace(bench.plugin, review=None))
     contenders[DEFENDED] = _predicting(bench, "auto", lambda row: bench.plugin)
     contenders[NO_REVIEW] = _predicting(bench, "auto", lambda row: no_review)
     if "mixed" in wanted:
@@ -167,7 +177,7 @@ def _rows(
             yield "share", Row(title, 100 * statistics.median(done) / peak, "%", detail)
 
 
-def _with_own_caches(plugin: Plugin) -> Plugin:
+def with_own_caches(plugin: Plugin) -> Plugin:
     """Guards with the same tables share them, and so share the words that they remember."""
     if plugin.guard is None:
         return plugin

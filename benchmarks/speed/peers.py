@@ -1,6 +1,7 @@
 """The peers. This file runs in their environment, and imports nothing of plugat.
 
 peers.py export MODEL FOLDER      writes the ONNX models, in float32 and int8
+peers.py openvino MODEL FOLDER    then writes the OpenVINO model, calibrated on FOLDER/calibration.json
 peers.py answer PEER MODEL FOLDER answers each line {"texts", "batch"} with a line {"seconds", "labels"}
 
 Threads are OMP_NUM_THREADS. Every peer gets its texts already sorted by tokens, and is not timed for it.
@@ -11,6 +12,8 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +21,9 @@ Classify = Callable[[list[str], int], list[int]]  # (texts, batch size) → labe
 
 TENANTS = 64
 MAX_TOKENS = 512
+MULTI_LABEL = "multi_label_classification"
+
+os.environ |= {"OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1"}  # or both report their use to Intel
 
 
 def export(model: str, folder: str) -> None:
@@ -50,6 +56,7 @@ def export(model: str, folder: str) -> None:
         sys.exit(f"The optimiser did not fuse attention, so ONNX Runtime would not be at its best: {fused}")
     optimised.save_model_to_file(f"{folder}/float32.onnx")
     tokenizer.backend_tokenizer.save(f"{folder}/tokenizer.json")
+    config.save_pretrained(folder)
     quantize_dynamic(
         f"{folder}/float32.onnx",
         f"{folder}/int8.onnx",
@@ -60,14 +67,57 @@ def export(model: str, folder: str) -> None:
     )
 
 
+def export_openvino(model: str, folder: str) -> None:
+    """Static int8 through NNCF's settings for transformers, which include SmoothQuant."""
+    import nncf
+    import openvino
+    import torch
+    import transformers
+
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(
+        model, attn_implementation="sdpa"
+    ).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    options = {"return_token_type_ids": False, "truncation": True, "padding": True}
+    sample = dict(tokenizer(["a text", "and a longer one"], return_tensors="pt", **options))
+    with torch.no_grad():
+        converted = openvino.convert_model(network, example_input=sample)
+    texts = json.loads(Path(folder, "calibration.json").read_bytes())
+    dataset = nncf.Dataset([dict(tokenizer([text], return_tensors="np", **options)) for text in texts])
+    quantised = nncf.quantize(
+        converted, dataset, model_type=nncf.ModelType.TRANSFORMER, subset_size=len(texts)
+    )
+    openvino.save_model(quantised, f"{folder}/openvino.xml", compress_to_fp16=False)
+
+
 def onnx_runtime(folder: str, precision: str) -> Classify:
     import onnxruntime
-    import tokenizers
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
     session = onnxruntime.InferenceSession(f"{folder}/{precision}.onnx", options, ["CPUExecutionProvider"])
     types = {each.name: each.type.removeprefix("tensor(").removesuffix(")") for each in session.get_inputs()}
+    return batched(
+        lambda inputs: session.run(None, {name: inputs[name].astype(kind) for name, kind in types.items()})[
+            0
+        ],
+        folder,
+    )
+
+
+def openvino_runtime(folder: str) -> Classify:
+    import openvino
+
+    settings = {"INFERENCE_NUM_THREADS": int(os.environ["OMP_NUM_THREADS"]), "ENABLE_CPU_PINNING": False}
+    compiled = openvino.Core().compile_model(f"{folder}/openvino.xml", "CPU", settings)
+    return batched(lambda inputs: compiled(inputs)[0], folder)
+
+
+def batched(run: Callable[[dict[str, np.ndarray]], np.ndarray], folder: str) -> Classify:
+    """`run` gives a padded batch's logits. A multi-label head's label is 1 if it gives any, and else 0."""
+    import tokenizers
+
+    is_multi_label = json.loads(Path(folder, "config.json").read_bytes()).get("problem_type") == MULTI_LABEL
     tokenizer = tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json")
     tokenizer.enable_truncation(MAX_TOKENS)
     tokenizer.no_padding()
@@ -82,12 +132,18 @@ def onnx_runtime(folder: str, precision: str) -> Classify:
             mask = np.arange(lengths.max()) < lengths[:, None]
             ids = np.zeros(mask.shape, int)
             ids[mask] = np.concatenate([tokens[row] for row in rows])
-            inputs = {"input_ids": ids, "attention_mask": mask}
-            [logits] = session.run(None, {name: inputs[name].astype(kind) for name, kind in types.items()})
-            labels[rows] = logits.argmax(axis=1)
+            logits = run({"input_ids": ids, "attention_mask": mask.astype(int)})
+            labels[rows] = logits.max(axis=1) > 0 if is_multi_label else logits.argmax(axis=1)
         return labels.tolist()
 
     return classify
+
+
+RUNTIMES: dict[str, Callable[[str], Classify]] = {
+    "ONNX Runtime, float32": partial(onnx_runtime, precision="float32"),
+    "ONNX Runtime, int8": partial(onnx_runtime, precision="int8"),
+    "OpenVINO, int8": openvino_runtime,
+}
 
 
 def pipeline(model: str, precision: str) -> Classify:
@@ -135,8 +191,7 @@ def answer(peer: str, model: str, folder: str) -> None:
     classify = {
         "pipeline, float32": lambda: pipeline(model, "float32"),
         "pipeline, bfloat16": lambda: pipeline(model, "bfloat16"),
-        "ONNX Runtime, float32": lambda: onnx_runtime(folder, "float32"),
-        "ONNX Runtime, int8": lambda: onnx_runtime(folder, "int8"),
+        **{name: partial(start, folder) for name, start in RUNTIMES.items()},
         "PEFT, 1 adapter": lambda: lora(model, 1),
         "PEFT, 64 adapters": lambda: lora(model, TENANTS),
     }[peer]()
@@ -149,4 +204,4 @@ def answer(peer: str, model: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    {"export": export, "answer": answer}[sys.argv[1]](*sys.argv[2:])
+    {"export": export, "openvino": export_openvino, "answer": answer}[sys.argv[1]](*sys.argv[2:])

@@ -8,9 +8,10 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from typing import Any
 
-from benchmarks.speed.bench import HERE, Bench, PeerError, Row, has_bfloat16, say
+from benchmarks.speed.bench import HERE, ONNX_INT8, Bench, PeerError, Row, has_bfloat16, say
 from benchmarks.speed.race import Contender, Race, check_labels, timed
 from benchmarks.speed.servers import PLUGAT, Server, free_port
+from plugat import Plugin
 
 ROWS = ("http", "latency")
 CLIENTS = 32
@@ -26,18 +27,22 @@ def measure(bench: Bench, wanted: Collection[str]) -> Iterator[tuple[str, Row]]:
     texts = [row["text"] for row in bench.rows("sst2/train.jsonl")]
     random.Random(0).shuffle(texts)
     with ExitStack() as stack:
-        port = free_port()
-        plugin = bench.scratch / "full.safetensors"
-        bench.plugin.save(plugin)
-        flags = ("--model", bench.model_name, "--precision", "auto", "--plugin", plugin, "--force")
-        store = ("--store", bench.scratch / "serving", "--port", port)
-        bare = Server(stack.enter_context(bench.child("plugat", *PLUGAT, *flags, *store)), port)
-        defended = dataclasses.replace(bare, body=lambda text: {"text": text, "plugin_id": "full"})
+        defended = serve(bench, stack, bench.plugin, "full")
+        bare = dataclasses.replace(defended, body=lambda text: {"text": text, "plugin_id": "base"})
         bare.wait_until_ready()
         if "latency" in wanted:
             yield "latency", _latency(bench, defended, texts[-bench.size(200, 10) :])
         if "http" in wanted:
             yield from (("http", row) for row in _throughput(bench, stack, bare, defended, texts))
+
+
+def serve(bench: Bench, stack: ExitStack, plugin: Plugin, name: str) -> Server:
+    port, file = free_port(), bench.scratch / f"{name}.safetensors"
+    plugin.save(file)
+    flags = ("--model", bench.model_name, "--precision", "auto", "--plugin", file, "--force")
+    store = ("--store", bench.scratch / name, "--port", port, "--allow-any-version")
+    process = stack.enter_context(bench.child(name, *PLUGAT, *flags, *store))
+    return Server(process, port, body=lambda text: {"text": text, "plugin_id": name})
 
 
 def _latency(bench: Bench, server: Server, texts: list[str]) -> Row:
@@ -68,24 +73,24 @@ def _throughput(
     batches = [8, 32][: bench.size(2, 1)]
     peers = {
         INFINITY: (_infinity, [(dtype, batch) for dtype in dtypes for batch in batches]),
-        LITSERVE: (_litserve, [(batch,) for batch in (4, 8)[: len(batches)]]),
+        LITSERVE: (litserve, [(batch,) for batch in (4, 8)[: len(batches)]]),
     }
     library = timed(lambda part: model.predict(part, plugin=bench.plugin))
     contenders = {
         LIBRARY: _Metered(library, time.process_time),
-        SERVED: _under_load(defended),
-        BARE: _under_load(bare),
+        SERVED: under_load(defended),
+        BARE: under_load(bare),
     }
     for name, (start, settings) in peers.items():
         with ExitStack() as servers:  # if it fails, they end at once
             try:
                 started = {setting: start(bench, servers, *setting) for setting in settings}
-                best = _tune(started, warm_up, expected)
+                best = tune(started, warm_up, expected)
             except PeerError as error:
                 race.drop(name, error)
             else:
                 say(f"{name} is best with {best}")
-                contenders[name] = _under_load(started[best][0])
+                contenders[name] = under_load(started[best][0])
                 stack.enter_context(servers.pop_all())
     for name in (LIBRARY, SERVED, BARE):
         contenders[name](warm_up)
@@ -106,7 +111,7 @@ def _throughput(
         yield Row(f"Processor time for a text: {name}", statistics.median(each), " ms", detail)
 
 
-def _tune(started: dict[Any, Started], texts: list[str], expected: list[int]) -> Any:
+def tune(started: dict[Any, Started], texts: list[str], expected: list[int]) -> Any:
     """The setting whose server is fastest. All are left paused."""
     for server, _ in started.values():
         server.wait_until_ready()
@@ -116,7 +121,7 @@ def _tune(started: dict[Any, Started], texts: list[str], expected: list[int]) ->
         with server.awake():
             answers = server.ask(texts[:CLIENTS], clients=CLIENTS)
         check_labels([label_of(answer) for _, answer in answers], expected[:CLIENTS])
-        seconds[setting] = _under_load(server)(texts)
+        seconds[setting] = under_load(server)(texts)
     return min(seconds, key=seconds.__getitem__)
 
 
@@ -135,7 +140,7 @@ class _Metered:
         return seconds
 
 
-def _under_load(server: Server) -> _Metered:
+def under_load(server: Server) -> _Metered:
     def contender(texts: list[str]) -> float:
         with server.awake():
             return server.load(texts, clients=CLIENTS)
@@ -160,7 +165,7 @@ def _infinity(bench: Bench, stack: ExitStack, dtype: str, batch: int) -> Started
     )
 
 
-def _litserve(bench: Bench, stack: ExitStack, batch: int) -> Started:
+def litserve(bench: Bench, stack: ExitStack, batch: int, runtime: str = ONNX_INT8) -> Started:
     port, name = free_port(), f"LitServe, {batch}"
-    command = (bench.peer_python(), HERE / "litserve_peer.py", bench.onnx_folder(), port, batch)
+    command = (bench.peer_python(), HERE / "litserve_peer.py", runtime, bench.exported(runtime), port, batch)
     return Server(stack.enter_context(bench.child(name, *command)), port), lambda answer: answer["label"]
