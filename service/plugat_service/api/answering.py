@@ -1,16 +1,14 @@
 """The step from an HTTP request to the predictor, which every protocol's route takes."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, Request, Response
-from starlette.requests import ClientDisconnect
 
 from plugat.errors import InputError
 from plugat_service.api.access import is_admin, service_of
-from plugat_service.errors import UnavailableError
+from plugat_service.api.bodies import until_hang_up
 from plugat_service.rollout import BASE
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.predictor import Sender, Served
@@ -42,18 +40,7 @@ def _header(request: Request, name: str) -> str | None:
 
 async def predict_for(request: Request, inputs: Inputs, plugin_id: str | None, sender: Sender) -> Served:
     """Predict, unless the client hangs up first: then the rest of its work is dropped."""
-    work = asyncio.create_task(service_of(request).predictor.predict(inputs, plugin_id, sender))
-    hang_up = asyncio.ensure_future(request.receive())  # after the body, the only message is a disconnect
-    hang_up.add_done_callback(lambda _: work.cancel())
-    try:
-        served = await work
-    except asyncio.CancelledError:
-        if hang_up.done():
-            raise ClientDisconnect from None
-        # Only the server cancels a request, when --drain-s has run out.
-        raise UnavailableError("The service is shutting down. Try again.") from None
-    finally:
-        hang_up.cancel()
+    served = await until_hang_up(request, service_of(request).predictor.predict(inputs, plugin_id, sender))
     request.state.logged = {"plugin_id": served.plugin_id, "texts": len(inputs.texts)}
     return served
 

@@ -2,17 +2,20 @@
 
 import asyncio
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import pydantic_core
 from fastapi import Request
+from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
 from plugat.errors import InputError, PlugatError
 from plugat_service.config import MB, Limits
-from plugat_service.errors import StalledError, TooLargeError
+from plugat_service.errors import StalledError, TooLargeError, UnavailableError
+
+Result = TypeVar("Result")
 
 _MAX_FIELDS = 200  # each unknown field would become an error object
 _VALUES_OF_A_TEXT = 4  # that a request may have, for each of --max-texts
@@ -26,9 +29,8 @@ class BodyLimits:
     in_memory: int = 16  # all such bodies together may take this many times that size
     values: int = 10_000  # in all its lists and objects, beside those of its texts
     too_many: type[PlugatError] = TooLargeError
-    tables: tuple[
-        str, ...
-    ] = ()  # fields that are not counted. Their validation must stop at the first fault.
+    # Fields that are not counted. Their validation must stop at the first fault.
+    tables: tuple[str, ...] = ()
 
 
 def limited(request: Request, setting: str, *, on_bytes: Callable[[int], None] | None = None) -> Request:
@@ -56,6 +58,22 @@ def limited(request: Request, setting: str, *, on_bytes: Callable[[int], None] |
 
     check(int(request.headers.get("content-length", 0)))
     return Request(request.scope, receive)
+
+
+async def until_hang_up(request: Request, work: Coroutine[Any, Any, Result]) -> Result:
+    """Await the work, and cancel it if the client hangs up. The request's body must have been received."""
+    task = asyncio.create_task(work)
+    hang_up = asyncio.ensure_future(request.receive())  # after the body, the only message is a disconnect
+    hang_up.add_done_callback(lambda _: task.cancel())
+    try:
+        return await task
+    except asyncio.CancelledError:
+        if hang_up.done():
+            raise ClientDisconnect from None
+        # Only the server cancels a request, when --drain-s has run out.
+        raise UnavailableError("The service is shutting down. Try again.") from None
+    finally:
+        hang_up.cancel()
 
 
 class Parsed(Request):

@@ -1,6 +1,5 @@
 """Receiving a file, as the request's body or as the one file of a form, and reading it."""
 
-import asyncio
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -9,11 +8,10 @@ from typing import Any, TypeVar
 from anyio import open_file, to_thread
 from fastapi import Request
 from starlette.datastructures import UploadFile
-from starlette.requests import ClientDisconnect
 
 from plugat.errors import InputError
 from plugat_service.api.access import service_of
-from plugat_service.api.bodies import limited
+from plugat_service.api.bodies import limited, until_hang_up
 
 Result = TypeVar("Result")
 
@@ -52,17 +50,5 @@ async def receive_file(request: Request, path: Path, *, limit: str) -> str | Non
 
 
 async def read_file(request: Request, function: Callable[..., Result], path: Path, *more: Any) -> Result:
-    """Call `function(path, *more)` in another process, which is killed if the client hangs up.
-
-    The request's body must have been received.
-    """
-    reading = asyncio.ensure_future(service_of(request).readers.run_in_subprocess(function, path, *more))
-    hanging_up = asyncio.ensure_future(request.receive())  # all that is left to receive is the disconnect
-    try:
-        await asyncio.wait([reading, hanging_up], return_when=asyncio.FIRST_COMPLETED)
-        if not reading.done():
-            raise ClientDisconnect
-        return reading.result()
-    finally:
-        reading.cancel()
-        hanging_up.cancel()
+    """Call `function(path, *more)` in another process, which is killed if the client hangs up."""
+    return await until_hang_up(request, service_of(request).readers.run_in_subprocess(function, path, *more))

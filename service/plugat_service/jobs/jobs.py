@@ -14,7 +14,7 @@ from plugat_service.jobs.job import OPEN_JOBS, RESULT, SPEC, TOPIC, Job
 from plugat_service.jobs.records import JobProgress, JobSpec, JobState
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.revisions import Version
-from plugat_service.storage.store import ABANDONED, ID, Store, Watch, new_id, now
+from plugat_service.storage.store import ID, Store, Watch, new_id, now
 
 _ALL_JOBS = "all-jobs/"  # an empty key TIME-ID for each job, so that one listing puts them in order
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -147,8 +147,7 @@ class Jobs:
 
     def tidy(self, *, keep_days: float | None) -> None:
         """Delete the jobs that finished over `keep_days` ago, and repair what killed processes left."""
-        opened = {entry.key.removeprefix(OPEN_JOBS): entry for entry in self._store.keys.list(OPEN_JOBS)}
-        listed = set(self._list_all().values())
+        opened, listed = set(self._list_open().ids), set(self._list_all().values())
         jobs = self._store.sweep("jobs/", described_by=SPEC)
         oldest_kept = _LONG_AGO if keep_days is None else now() - timedelta(days=keep_days)
         for job_id, files in jobs.items():
@@ -159,9 +158,7 @@ class Jobs:
                     self._index(self.get(job_id))
                 elif RESULT in files and any(name.startswith(("inputs/", "checkpoints/")) for name in files):
                     self.get(job_id).close()
-        for job_id, entry in opened.items():
-            if job_id not in jobs and entry.written_at < now() - ABANDONED:
-                self._store.keys.delete(entry.key)
+        self._store.remove_abandoned(OPEN_JOBS, but={OPEN_JOBS + job_id for job_id in jobs})
 
     def _next_look(self, job: Job) -> datetime:
         """A time in the past if the job needs a worker now."""

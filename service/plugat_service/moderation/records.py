@@ -1,5 +1,6 @@
 """The captures and verdicts of one store, how they are tagged, and how they go."""
 
+import hashlib
 import math
 import time
 from collections.abc import Sequence
@@ -12,15 +13,13 @@ from plugat_service.config import MB, Retention
 from plugat_service.storage.first_verdicts import FirstVerdicts
 from plugat_service.storage.holds import Holds
 from plugat_service.storage.kept_texts import (
+    ERASURES,
     EVERY_CALLER,
     EVERY_WAITING,
     Capture,
     KeptTexts,
     ModeratorVerdict,
     Tag,
-    forget_old_erasures,
-    note_erasure,
-    short_hash,
 )
 from plugat_service.storage.store import Store, new_id
 
@@ -40,7 +39,8 @@ class Records:
         self._hasher: Hasher | None = None  # it loads a table, which most replicas never need
 
     def hash(self, *parts: str | None) -> str:
-        return short_hash(self._store, *parts)
+        """The same on every replica, whatever its keys. The store never holds a caller's id itself."""
+        return hashlib.sha256(ascii((self._store.id, *parts)).encode()).hexdigest()[:20]
 
     def tag(self, capture: Capture, caller: str | None) -> Tag:
         return Tag(
@@ -60,7 +60,7 @@ class Records:
             # Texts are stored under the second spelling too, from when X-Caller was read as Latin-1.
             wanted = {self.hash(each[:_CALLER_CHARS]) for each in (caller, caller.encode().decode("latin-1"))}
         for each in wanted:
-            note_erasure(self._store, each)
+            self._note_erasure(each)
 
         def is_wanted(tag: Tag) -> bool:
             return caller is None or tag.caller in wanted
@@ -68,7 +68,7 @@ class Records:
         return self.waiting.erase(is_wanted), self.verdicts.erase(is_wanted)
 
     def erase_waiting(self) -> int:
-        note_erasure(self._store, EVERY_WAITING)
+        self._note_erasure(EVERY_WAITING)
         return self.waiting.erase(bool)
 
     def follow(self) -> None:
@@ -86,7 +86,11 @@ class Records:
             kept.erase(lambda tag: tag.expires <= time.time())
         self.holds.tidy()
         self.first_verdicts.tidy(self.waiting.known())
-        forget_old_erasures(self._store)
+        self._store.remove_abandoned(ERASURES)
+
+    def _note_erasure(self, whose: str) -> None:
+        """Call this before the records are erased. See `KeptTexts.add`."""
+        self._store.keys.put(f"{ERASURES}{whose}@{new_id()}", b"", urgent=True)
 
     def _sketch(self, text: str) -> str:
         hasher = self._hasher = self._hasher or Hasher(self._store.id.encode())

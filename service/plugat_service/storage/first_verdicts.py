@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from plugat_service.errors import DamagedError
 from plugat_service.storage.kept_texts import Tag
-from plugat_service.storage.store import ABANDONED, Store, in_parallel, now
+from plugat_service.storage.store import Store, in_parallel
 
 _FOLDER = "first-verdicts/"
 
@@ -39,10 +39,7 @@ class FirstVerdicts:
 
     def tidy(self, waiting: Collection[Tag]) -> None:
         """A claim is needed only while a copy of its text waits."""
-        needed = set(map(_key, waiting))
-        for entry in self._store.keys.list(_FOLDER):
-            if entry.key not in needed and entry.written_at < now() - ABANDONED:
-                self._store.keys.delete(entry.key)
+        self._store.remove_abandoned(_FOLDER, but=set(map(_key, waiting)))
 
 
 def _key(tag: Tag) -> str:

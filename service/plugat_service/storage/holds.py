@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel
 
 from plugat_service.errors import DamagedError
-from plugat_service.storage.store import ABANDONED, Store, in_parallel, now
+from plugat_service.storage.store import Store, in_parallel, now
 
 HOLD_S = 300.0
 _HOLDS = "holds/"
@@ -47,9 +47,7 @@ class Holds:
             self._store.keys.delete(_HOLDS + moderator)
 
     def tidy(self) -> None:
-        for entry in self._store.keys.list(_HOLDS):
-            if entry.written_at < now() - ABANDONED:
-                self._store.keys.delete(entry.key)
+        self._store.remove_abandoned(_HOLDS)
 
     def _read(self, key: str) -> set[str]:
         with suppress(DamagedError):

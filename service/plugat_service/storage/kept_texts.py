@@ -4,7 +4,6 @@ A record's key holds all that is needed to count, group, expire and erase it. So
 no record has to be read. A key is never used for two different records, so what was read can be cached.
 """
 
-import hashlib
 import re
 import threading
 import time
@@ -19,12 +18,12 @@ from pydantic import BaseModel, Field
 from plugat_service.doubts import ReviewDetails, Span
 from plugat_service.errors import DamagedError
 from plugat_service.storage.keys import Entry
-from plugat_service.storage.store import ABANDONED, Store, Watch, in_parallel, new_id, now, to_json
+from plugat_service.storage.store import Store, Watch, in_parallel, to_json
 
 MIN_RECORD_BYTES = 4096  # a block on a disk. It also bounds how many records there can be.
 EVERY_CALLER = "all"  # in place of a caller's hash, in an erasure
 EVERY_WAITING = "captures"  # the same, for the texts that wait. It is their folder.
-_ERASURES = "erased/"  # an empty key CALLER@ID for each recent erasure
+ERASURES = "erased/"  # an empty key CALLER@ID for each recent erasure
 _TIME_FOR_EACH_LISTING = 20  # `recent` spends at most one part in this many of the time on listings
 _TAG = re.compile(r"([0-9a-f]{24})@([0-9]{1,12})@([^@/]+)@(\w+)@(\w*)@(\w*)@([0-9a-f]{64})@([0-9]{1,9})")
 
@@ -150,7 +149,7 @@ class KeptTexts(Generic[Record]):
             self._tags |= {replace(tag, bytes=size_of(records[tag])): None for tag in added}
         # An erasure is noted before it lists the records, and this looks for notes after it has written.
         # So one of the two sees the other, and a text that was on its way to the store is erased too.
-        erasures = [entry.key.removeprefix(_ERASURES) for entry in self._store.keys.list(_ERASURES)]
+        erasures = [entry.key.removeprefix(ERASURES) for entry in self._store.keys.list(ERASURES)]
         erased = {tag for tag in added if any(self._erases(erasure, tag) for erasure in erasures)}
         self.remove(erased)
         self._store.announce(self._folder)
@@ -197,22 +196,6 @@ class KeptTexts(Generic[Record]):
 
 def size_of(record: BaseModel) -> int:
     return max(len(to_json(record)), MIN_RECORD_BYTES)
-
-
-def short_hash(store: Store, *parts: str | None) -> str:
-    """The same on every replica, whatever its keys. The store never holds a caller's id itself."""
-    return hashlib.sha256(ascii((store.id, *parts)).encode()).hexdigest()[:20]
-
-
-def note_erasure(store: Store, caller_hash: str) -> None:
-    """Call this before the records are erased. See `KeptTexts.add`."""
-    store.keys.put(f"{_ERASURES}{caller_hash}@{new_id()}", b"", urgent=True)
-
-
-def forget_old_erasures(store: Store) -> None:
-    for entry in store.keys.list(_ERASURES):
-        if entry.written_at < now() - ABANDONED:
-            store.keys.delete(entry.key)
 
 
 def _tags_in(entries: Iterable[Entry]) -> Iterable[Tag]:

@@ -11,7 +11,7 @@ import shutil
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -148,6 +148,12 @@ class Store:
         """Delete every key that begins with `prefix`."""
         for entry in self.keys.list(prefix):
             self.keys.delete(entry.key)
+
+    def remove_abandoned(self, prefix: str, *, but: Container[str] = ()) -> None:
+        """Delete the keys under `prefix` that have not been written for a long time."""
+        for entry in self.keys.list(prefix):
+            if entry.key not in but and entry.written_at < now() - ABANDONED:
+                self.keys.delete(entry.key)
 
     def announce(self, topic: str) -> None:
         """Tell every process's Watch of this topic that something has changed. Call it after the change."""
