@@ -32,6 +32,7 @@ from plugat_trainer import Recipe
     group="The plugin's parts",
 )
 @option("--evasions", type=FILE, help="As for train. A plugin does not keep them.")
+@option("--false-alarms", type=FILE, help="As for train. A plugin does not keep them.")
 @option("--must-pass", type=FILE, help="Labelled rows that the plugin must get right, or fail its gate.")
 @declared_options(Recipe, "changes", build=False, shown="the plugin's")
 @column_options
@@ -45,6 +46,7 @@ def refit(
     old_revision: str | None,
     synonyms: str | None,
     evasions: Path | None,
+    false_alarms: Path | None,
     must_pass: Path | None,
     columns: Columns,
     changes: dict[str, Any],
@@ -74,6 +76,7 @@ def refit(
             columns=columns,
             synonyms=table,
             evasions=evasions,
+            false_alarms=false_alarms,
             must_pass=required,
             checkpoints=checkpoints_of(out),
             progress=progress,

@@ -47,6 +47,12 @@ def _training_options(command: Command) -> Command:
             help="The version to go on from, or base for none.  [default: the live one]",
         ),
         click.option("--must-pass", "must_pass_id", metavar="ID", help="A data set that it must get right."),
+        click.option(
+            "--false-alarms",
+            "false_alarms_id",
+            metavar="ID",
+            help="A data set of honest texts that were flagged.",
+        ),
         click.option("--evasions", "evasions_id", metavar="ID", help="A data set of texts that got through."),
     ):
         command = decorate(command)

@@ -1,7 +1,7 @@
 """The jobs that make a name's next version: a training, one from verdicts, and a refit to a new base model.
 
-Each goes on from an earlier version. It keeps that version's evasions and must-pass rows, and adds its own,
-so that a fix cannot undo the one before it.
+Each goes on from an earlier version. It keeps that version's evasions, false alarms and must-pass rows, and
+adds its own, so that a fix cannot undo the one before it.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ from typing import Any
 from plugat.errors import InputError
 from plugat.manifest import Manifest
 from plugat_service.errors import ConflictError, DamagedError, NotFoundError
-from plugat_service.jobs.inputs import KEPT_ROLES, earlier_name, role_of
+from plugat_service.jobs.inputs import KEPT_ROLES, earlier_name, learns_false_alarms, role_of
 from plugat_service.jobs.records import JobSpec
 from plugat_service.jobs.submission import Submission
 from plugat_service.moderation.verdicts import training_rows
@@ -152,8 +152,14 @@ def _with_mapped_labels(service: Service, submission: Submission) -> Submission:
 
 
 def _with_verdicts(service: Service, request: VersionRequest, submission: Submission) -> Submission:
-    harmful = _harmful_labels(service, submission)
-    verdicts = training_rows(service.records, request.name, service.model.task, harmful)
+    assert isinstance(submission.options, Recipe)
+    verdicts = training_rows(
+        service.records,
+        request.name,
+        service.model.task,
+        _harmful_labels(service, submission),
+        learns_false_alarms=learns_false_alarms(submission.options, service.model),
+    )
     return dataclasses.replace(submission, verdicts=verdicts)
 
 
@@ -162,7 +168,8 @@ def _with_earlier_files(service: Service, request: VersionRequest, submission: S
     jobs = _jobs_before(service, submission)
     submission = _with_earlier_rows(service, request, submission, jobs)
     job = jobs[-1] if jobs else None
-    needs_no_data = submission.refit and job is not None and "examples" not in job.columns
+    had_no_data = job is not None and "examples" not in job.columns
+    needs_no_data = had_no_data and (submission.refit or submission.has_false_alarms)
     if "examples" not in submission.files and not needs_no_data:
         if job is None or not _exists(service, job.dataset_id):
             raise InputError(
@@ -188,7 +195,7 @@ def _with_earlier_files(service: Service, request: VersionRequest, submission: S
 def _with_earlier_rows(
     service: Service, request: VersionRequest, submission: Submission, jobs: Sequence[JobSpec]
 ) -> Submission:
-    """With the evasions and must-pass rows of these jobs, but for a role that the request sets to null."""
+    """With the files that these jobs hand on, but for a role that the request sets to null."""
     earlier: dict[str, str] = {}
     for role in KEPT_ROLES:
         if role in request.own_files and role not in submission.files:

@@ -52,22 +52,15 @@ def test_a_job_goes_from_a_file_to_its_report(plugat, reviews, name, tmp_path):
     assert (dataset["filename"], dataset["rows"]) == ("reviews.jsonl", 200)
     given = ("--dataset", dataset["dataset_id"])
 
-    train = (
-        "jobs",
-        "train",
-        name,
-        *given,
-        "--idempotency-key",
-        name,
-        "--set",
-        "method=fat",
-        "--set",
-        "seed=3",
-    )
+    train = ("jobs", "train", name, *given, "--idempotency-key", name)
+    train += ("--set", "method=fat", "--set", "seed=3")
     queued = plugat(*train)
     assert (queued["options"]["method"], queued["options"]["seed"]) == ("fat", 3)
     assert plugat(*train)["job_id"] == queued["job_id"]
     assert plugat("jobs", "cancel", queued["job_id"])["cancel_requested"]
+
+    with pytest.raises(PlugatError, match="false alarm in row 1 has a harmful label"):
+        plugat("jobs", "train", name, "--false-alarms", dataset["dataset_id"], "--set", "watch=negative")
 
     job = plugat("jobs", "evaluate", *given, "--set", 'attacks=["homoglyph"]', "--set", "samples=4", "--wait")
     assert job == plugat("jobs", "show", job["job_id"])

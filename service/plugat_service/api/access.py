@@ -15,6 +15,7 @@ from plugat_service.api import problems
 from plugat_service.api.bodies import BodyLimits, Parsed, limited
 from plugat_service.config import MB
 from plugat_service.errors import ForbiddenError, OverloadedError, UnauthorizedError
+from plugat_service.jobs.inputs import KEPT_ROLES
 from plugat_service.service import Service
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
@@ -108,7 +109,7 @@ class ModeratorRoute(OpenRoute):
 
 
 class AdminRoute(OpenRoute):
-    body_limits = BodyLimits(tables=("examples", "evasions", "must_pass", "synonyms"))
+    body_limits = BodyLimits(tables=("examples", "synonyms", *KEPT_ROLES))
 
     def admit(self, request: Request) -> None:
         if is_moderator(request):

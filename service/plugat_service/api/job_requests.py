@@ -13,6 +13,7 @@ from plugat_attacks.settings import Settings
 from plugat_service import successors
 from plugat_service.api.options import with_options
 from plugat_service.api.plugins import Note
+from plugat_service.jobs.inputs import KEPT_ROLES
 from plugat_service.jobs.submission import Submission
 from plugat_service.rollout import NAME, PLUGIN_ID
 from plugat_service.storage.store import ID
@@ -22,7 +23,7 @@ DatasetId = Annotated[str, Field(pattern=ID)]
 PluginId = Annotated[str, Field(pattern=PLUGIN_ID)]
 Rows = Annotated[list[dict[str, Any]], Field(min_length=1, fail_fast=True)]
 Table = Annotated[dict[str, Annotated[list[str], Field(fail_fast=True)]], Field(min_length=1, fail_fast=True)]
-_OPTIONAL_FILES = ("synonyms", "evasions", "must_pass")
+_OPTIONAL_FILES = ("synonyms", *KEPT_ROLES)
 
 
 class JobRequest(BaseModel):
@@ -51,7 +52,7 @@ class JobRequest(BaseModel):
 
 
 class TrainFields(JobRequest):
-    """Evasions and must-pass rows are added to the live version's. Give either as null to go without.
+    """Evasions, false alarms and must-pass rows are added to the live version's. Null goes without those.
 
     With neither `dataset_id` nor `examples`, a filter learns from the model's answers and plugat's own texts.
     """
@@ -59,6 +60,8 @@ class TrainFields(JobRequest):
     name: str = Field(pattern=NAME, description="The plugin becomes the next version of this name.")
     evasions: Rows | None = Field(None, description="Texts that got past the model, with their true labels.")
     evasions_id: DatasetId | None = None
+    false_alarms: Rows | None = Field(None, description="Honest texts that were flagged. They need no label.")
+    false_alarms_id: DatasetId | None = None
     must_pass: Rows | None = Field(None, description="Rows that it must get right, or fail its gate.")
     must_pass_id: DatasetId | None = None
     start_from: PluginId | None = Field(
@@ -99,11 +102,9 @@ def _given_options(body: JobRequest, kind: type[Recipe | Settings]) -> dict[str,
 
 def _with_files(body: TrainFields | EvaluateFields, options: Recipe | Settings) -> Submission:
     train = body if isinstance(body, TrainFields) else None
-    files = {
-        "examples": body.dataset_id or body.examples,
-        "evasions": (train.evasions_id or train.evasions) if train else None,
-        "must_pass": (train.must_pass_id or train.must_pass) if train else None,
-    }
+    files = {"examples": body.dataset_id or body.examples}
+    if train:
+        files |= {role: getattr(train, f"{role}_id") or getattr(train, role) for role in KEPT_ROLES}
     return Submission(
         options=options,
         files={role: rows for role, rows in files.items() if rows},

@@ -67,7 +67,8 @@ class JobView(BaseModel):
     start_from: str | None
     dataset_id: str | None
     files: dict[str, str] = Field(
-        description="What its `examples`, `evasions`, `must_pass`, `verdicts` and `synonyms` are."
+        description="What its `examples`, `evasions`, `false_alarms`, `must_pass`, `verdicts` and `synonyms` "
+        "are."
     )
     options: dict[str, Any]
     note: str | None

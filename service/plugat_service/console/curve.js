@@ -3,14 +3,15 @@
 import { h } from "./dom.js";
 import { figure } from "./format.js";
 
-/** `points` are [fraction of the training, loss]. */
+/** `points` are [fraction of the whole run, loss]. The steps take only a part of that run. */
 export function lossCurve(points) {
   const losses = points.map(([, loss]) => loss);
   const [low, high] = [Math.min(0, ...losses), Math.max(...losses) || 1];
-  const x = (fraction) => (100 * fraction).toFixed(2);
+  const [first, last] = [points[0][0], points.at(-1)[0]];
+  const x = (fraction) => ((100 * (fraction - first)) / (last - first || 1)).toFixed(2);
   const y = (loss) => ((100 * (high - loss)) / (high - low || 1)).toFixed(2);
   const line = points.map(([fraction, loss]) => `${x(fraction)},${y(loss)}`).join(" ");
-  const area = `M${x(points[0][0])},100 ${line} ${x(points.at(-1)[0])},100z`;
+  const area = `M0,100 ${line} 100,100z`;
   const axis = (name, labels) =>
     h(
       `div.${name}`,

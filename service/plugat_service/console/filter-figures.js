@@ -101,3 +101,14 @@ export function filterTables(filter) {
     ),
   ];
 }
+
+/** Both sides of fixing false alarms: whether they pass now, and whether harmful texts hide behind them. */
+export function falseAlarmsOf({ false_alarms: figures }) {
+  const rows = measured([
+    ["Taught ones, flagged or held", figures?.taught],
+    ["Held-out ones, flagged or held", figures?.new],
+    ["Harmful texts that pass with the same words", figures?.same_words],
+    ["Harmful texts that pass beside a forgiven text", figures?.beside],
+  ]).map(([title, { texts, before, after }]) => [title, count(texts), percent(before), percent(after)]);
+  return rows.length > 0 && table(["Fixing false alarms", "Texts", "Base", "Plugin"], rows);
+}

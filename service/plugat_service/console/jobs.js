@@ -3,7 +3,7 @@
 import { lossCurve } from "./curve.js";
 import { h } from "./dom.js";
 import { change, isMeasured, warningsOf } from "./figures.js";
-import { filterResults, filterTables, hasFilterFigures } from "./filter-figures.js";
+import { falseAlarmsOf, filterResults, filterTables, hasFilterFigures } from "./filter-figures.js";
 import { duration, figure, moment, plural, sentence } from "./format.js";
 import { failedGate, failingRows, harmfulLabels, liveComparison, refitComparison, tricksOf } from "./gate.js";
 import { spelled } from "./text.js";
@@ -34,16 +34,18 @@ function settingsOf({ kind, options }, manifest) {
   const budget = (minutes && `${figure(minutes)} min`) || (epochs && plural(epochs, "epoch"));
   const harmful = watch && `harmful labels: ${[watch].flat().join(", ") || "none"}`;
   const settings = [`Method ${manifest?.recipe?.method ?? method ?? "by default"}`, budget, harmful];
+  if (options.early_exit) settings.push("early exit");
   return settings.filter(Boolean).join(", ");
 }
 
 function inputs(job, manifest) {
-  const { evasions, must_pass: mustPass, verdicts, synonyms } = job.files;
+  const { evasions, false_alarms: falseAlarms, must_pass: mustPass, verdicts, synonyms } = job.files;
   const attacks = job.kind === "evaluate" && job.options.attacks.join(", ");
   const facts = {
     "Starts from": job.start_from,
     Examples: fileOf(job),
     Evasions: evasions,
+    "False alarms": falseAlarms,
     "Must pass": mustPass,
     Verdicts: verdicts,
     Synonyms: synonyms,
@@ -109,10 +111,12 @@ export function jobCard(job, version, { failing, onCancel, onForget, onShadow })
   );
 }
 
-export function progressOf({ status: state, progress: now }) {
+/** A training has one bar for its whole run, and an evaluation has one for each stage. */
+export function progressOf({ kind, status: state, progress: now }) {
   const running = state === "running" && now;
   const stage = running ? sentence(now.stage) : state === "queued" ? "Waiting for a worker" : "Starting";
-  const left = running && now.seconds_left ? `, ${duration(now.seconds_left)} left in this stage` : "";
+  const scope = kind === "evaluate" ? " in this stage" : "";
+  const left = running && now.seconds_left ? `, ${duration(now.seconds_left)} left${scope}` : "";
   return h(
     "div.progress",
     { "data-key": "progress" },
@@ -145,6 +149,7 @@ function result(version, failing, onForget) {
       "dl.results",
       results.map(([title, figures]) => h("div", h("dt", spelled(title)), h("dd", figures))),
     ),
+    falseAlarmsOf(metrics),
     metrics.filter &&
       h("details", { open: version.failed }, h("summary", "Every kind of text"), filterTables(metrics.filter)),
     harmfulLabels(version.manifest),

@@ -6,7 +6,7 @@ import { datasetChoices, listDatasets } from "./datasets.js";
 import { $, h, offer, render } from "./dom.js";
 import { alertOf, announce, attempt, loading, onSubmit, openDialog, poller, reporting } from "./feedback.js";
 import { figuresOf, figureTable, table, warningsOf } from "./figures.js";
-import { filterTables } from "./filter-figures.js";
+import { falseAlarmsOf, filterTables } from "./filter-figures.js";
 import { moment } from "./format.js";
 import { failedGate, refitComparison, tricksOf } from "./gate.js";
 import { errorOf, fileOf, isOpen, progressOf } from "./jobs.js";
@@ -107,6 +107,7 @@ function training({ manifest, failed }, job) {
     metrics.filter && filterTables(metrics.filter),
     figureTable({ clean, balanced, ...attacks, evasions, must_pass }) ??
       (!metrics.filter && h("p.hint", "Its file holds no figures.")),
+    falseAlarmsOf(metrics),
     tricksOf(metrics),
     refitComparison(metrics),
     job && downloads(job, ["html", "json"]),

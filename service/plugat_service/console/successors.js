@@ -27,14 +27,13 @@ function open(route, { name, versions }, title, rollout) {
   // The service has the files of a version only if one of its jobs made it.
   const live = versions.find(({ version }) => version === rollout?.live);
   const wasUploaded = Boolean(live) && !live.job_id;
-  const needsExamples = wasUploaded || (route !== "refit" && live?.manifest?.metrics?.rows === 0);
-  fields.dataset.required = needsExamples;
+  fields.dataset.required = wasUploaded;
   for (const hint of form.querySelectorAll("[data-route]")) hint.hidden = hint.dataset.route !== route;
   fields.method.options[0].text = route === "refit" ? AS_BEFORE[1] : "As before, or the default in place of none";
   const offerFiles = (datasets) => {
     const ask = ["", datasets.length ? "Choose a file" : "Upload a file under Train first"];
     const files = datasetChoices(datasets);
-    offer(fields.dataset, [needsExamples ? ask : AS_BEFORE, ...files]);
+    offer(fields.dataset, [wasUploaded ? ask : AS_BEFORE, ...files]);
     offer(fields.must_pass, [...(wasUploaded ? [] : [AS_BEFORE]), [NONE, "No file"], ...files]);
   };
   offerFiles([]);

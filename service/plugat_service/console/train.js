@@ -9,6 +9,7 @@ import { Picker, refreshPickers } from "./picker.js";
 import { spelled } from "./text.js";
 
 const LISTED_JOBS = 8;
+const WITHOUT_EARLIER_FILES = { evasions_id: null, false_alarms_id: null, must_pass_id: null };
 const STORED_FORM = "training form";
 
 const form = $("#train-form");
@@ -22,6 +23,7 @@ const evasions = new Picker($("#evasions-form"), {
   onChange,
   ifBlank: "An evasion with no label gets the first harmful one.",
 });
+const falseAlarms = new Picker($("#false-alarms-form"), { onChange, ifBlank: "A false alarm needs none." });
 const mustPass = new Picker($("#must-pass-form"), { onChange, ifBlank: "Each row needs its right label." });
 const harmfulBoxes = $("#harmful-labels");
 let selected = null; // a job's id, as the address has it; null until there is one
@@ -127,19 +129,24 @@ function shadow({ name, plugin_id: id }) {
 }
 
 onSubmit(form, "Starting the training failed.", async () => {
-  const [dataset, caught, required] = await Promise.all(
-    [examples, evasions, mustPass].map((each) => each.chosen()),
+  const [dataset, caught, alarms, required] = await Promise.all(
+    [examples, evasions, falseAlarms, mustPass].map((each) => each.chosen()),
   );
   if (dataset && dataset === caught) {
     throw new Problem("The examples and the evasions are the same file. Change one.");
   }
+  if (alarms && [dataset, caught].includes(alarms)) {
+    throw new Problem("The false alarms need a file of their own, since all its texts are taught to pass.");
+  }
   if (dataset?.problem) throw new Problem("The examples cannot be read yet. See step 1.");
   if (caught?.problem) throw new Problem("The evasions cannot be read yet. See step 2.");
-  if (required?.problem) throw new Problem("The must-pass rows cannot be read yet. See step 3.");
+  if (alarms?.problem) throw new Problem("The false alarms cannot be read yet. See step 3.");
+  if (required?.problem) throw new Problem("The must-pass rows cannot be read yet. See step 4.");
   const options = {
     name: fields.plugin.value.trim(),
     dataset_id: dataset?.dataset_id,
     evasions_id: caught?.dataset_id,
+    false_alarms_id: alarms?.dataset_id,
     must_pass_id: required?.dataset_id,
     method: fields.method.value,
     minutes: fields.minutes.valueAsNumber,
@@ -152,7 +159,7 @@ onSubmit(form, "Starting the training failed.", async () => {
   }
   if (!dataset && !confirm("No examples are chosen. Train with no data?")) return;
   const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value));
-  const without = fields.start.value === "afresh" ? { evasions_id: null, must_pass_id: null } : {};
+  const without = fields.start.value === "afresh" ? WITHOUT_EARLIER_FILES : {};
   const job = await startJob("train-plugin", { ...without, ...given });
   location.hash = `#train/${job.job_id}`;
 });

@@ -1,4 +1,4 @@
-"""A job's files of rows. Each is named for its role: examples, evasions or must_pass.
+"""A job's files of rows. Each is named for its role: examples, evasions, false_alarms or must_pass.
 
 Those that come from earlier versions are numbered, oldest first: `evasions.1`, `evasions.2`, and then the
 job's own `evasions`.
@@ -6,12 +6,17 @@ job's own `evasions`.
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from plugat.data import Columns, read_examples
 from plugat.example import Example
 from plugat.task import Task
+from plugat_trainer.recipe import Recipe
 
-KEPT_ROLES = ("evasions", "must_pass")  # a name's next version gets these files too
+if TYPE_CHECKING:
+    from plugat import Classifier
+
+KEPT_ROLES = ("evasions", "false_alarms", "must_pass")  # a name's next version gets these files too
 
 
 def earlier_name(role: str, number: int) -> str:
@@ -20,6 +25,11 @@ def earlier_name(role: str, number: int) -> str:
 
 def role_of(name: str) -> str:
     return name.partition(".")[0]
+
+
+def learns_false_alarms(recipe: Recipe, model: "Classifier") -> bool:
+    """Only a filter's usual method does. With another, the gate still checks those of earlier versions."""
+    return recipe.method in (None, "steady") and recipe.watch != () and model.runs_modules
 
 
 def read_role(folder: Path, role: str, files: Mapping[str, Columns], task: Task) -> Iterator[Example]:

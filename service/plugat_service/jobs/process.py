@@ -16,7 +16,7 @@ import plugat
 from plugat.example import Example
 from plugat.progress import OnProgress, Progress
 from plugat_attacks.settings import Settings
-from plugat_service.jobs.inputs import read_role
+from plugat_service.jobs.inputs import learns_false_alarms, read_role
 from plugat_service.jobs.records import JobSpec
 from plugat_service.jobs.reporting import Checkpointer, ProgressWriter
 from plugat_service.jobs.verdict_rows import (
@@ -28,6 +28,7 @@ from plugat_service.jobs.verdict_rows import (
 )
 from plugat_service.jobs.workspace import Assignment, DeclinedError, Ending, Workspace
 from plugat_service.logs import log, start_logging
+from plugat_trainer.data.false_alarms import MAX_FALSE_ALARMS
 from plugat_trainer.recipe import RETIRED_OPTIONS, Recipe
 
 if TYPE_CHECKING:
@@ -75,10 +76,16 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
     def rows(role: str) -> Iterator[Example]:
         return chain(from_file(role), as_examples(rows_in_role(verdicts, role)))
 
+    def earlier(role: str) -> Iterator[Example]:
+        files = {name: columns for name, columns in spec.columns.items() if name != role}
+        return read_role(inputs, role, files, model.task)
+
+    learned_alarms = list(rows("false_alarms")) if learns_false_alarms(options, model) else []
     data = rows("examples") if "examples" in spec.columns else None
     shared: dict[str, Any] = {
         "synonyms": _synonyms(spec, workspace),
         "evasions": rows("evasions"),
+        "false_alarms": learned_alarms[-MAX_FALSE_ALARMS:],  # verdicts can add up to more
         "must_pass": rows("must_pass"),
         "checkpoints": workspace.work,
         "checkpoint_every_s": assignment.config.job_checkpoint_s / _SAVES_FOR_EACH_CHECKPOINT,
@@ -88,14 +95,16 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
         assert plugin is not None
         trained = refit(model, plugin, data, changes=options.to_dict(), **shared)
     else:
-        earlier_files = {name: columns for name, columns in spec.columns.items() if name != "evasions"}
+        # Any of the verdicts may be one that the live version was taught.
+        overturned = as_examples(rows_in_role(verdicts, "false_alarms"))
         trained = train(
             model,
             data,
             recipe=options,
             start_from=plugin,
             live=live,
-            earlier_evasions=read_role(inputs, "evasions", earlier_files, model.task),
+            earlier_evasions=earlier("evasions"),
+            earlier_false_alarms=[*earlier("false_alarms"), *overturned],
             **shared,
         )
     progress(Progress("publishing", 1))

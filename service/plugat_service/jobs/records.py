@@ -54,8 +54,8 @@ class JobAttempt(BaseModel, frozen=True):
 
 class JobProgress(BaseModel, frozen=True):
     stage: str
-    fraction: float = Field(description="How much of this stage is done, from 0 to 1.")
-    seconds_left: float | None = Field(None, description="The time that this stage still needs.")
+    fraction: float = Field(description="From 0 to 1: of a whole training, or of an evaluation's stage.")
+    seconds_left: float | None = Field(None, description="The time that the same still needs.")
     losses: list[tuple[float, float]] = Field([], description="The loss curve: [fraction, loss] points.")
 
 

@@ -12,23 +12,26 @@ from plugat_service.jobs.workspace import Assignment
 from plugat_service.logs import log
 
 _REPORT_EVERY_S = 0.5
-_CURVE_POINTS = 200
+_CURVE_POINTS = 500
 _WORK_FOR_EACH_ZIP = 20  # zipping takes at most one part in this many of the job's time
 
 
 class ProgressWriter:
-    """Keeps the progress file, with the loss averaged over each 200th of the training."""
+    """Keeps the progress file, with the loss averaged over each 500th of the run."""
 
     def __init__(self, assignment: Assignment) -> None:
         self._assignment, self._path = assignment, assignment.workspace.progress
         earlier = JobProgress.model_validate_json(self._path.read_bytes()) if self._path.exists() else None
         self._curve = list(earlier.losses) if earlier else []
+        # A training that resumes counts from 0 again. Its bar and its curve go on from where they were.
+        self._start = earlier.fraction if earlier and assignment.spec.kind != "evaluate" else 0.0
         self._recent: list[float] = []
         self._stage, self._written_at = "", 0.0
 
     def __call__(self, progress: Progress) -> None:
+        fraction = self._start + (1 - self._start) * progress.fraction
         if progress.loss is not None and math.isfinite(progress.loss):
-            self._add(progress.fraction, progress.loss)
+            self._add(fraction, progress.loss)
         if progress.stage != self._stage:
             job_id, attempt = self._assignment.job_id, self._assignment.attempt
             log("job stage", job_id=job_id, attempt=attempt, stage=progress.stage)
@@ -37,7 +40,7 @@ class ProgressWriter:
         self._stage, self._written_at = progress.stage, time.monotonic()
         record = JobProgress(
             stage=progress.stage,
-            fraction=progress.fraction,
+            fraction=fraction,
             seconds_left=progress.seconds_left,
             losses=self._curve,
         )
@@ -46,8 +49,6 @@ class ProgressWriter:
             draft.replace(self._path)
 
     def _add(self, fraction: float, loss: float) -> None:
-        while self._curve and self._curve[-1][0] > fraction:  # steps that a resumed job takes again
-            self._curve.pop()
         self._recent.append(loss)
         if not self._curve or fraction - self._curve[-1][0] >= 1 / _CURVE_POINTS:
             self._curve.append((fraction, statistics.fmean(self._recent)))

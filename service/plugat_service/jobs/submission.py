@@ -17,7 +17,7 @@ from plugat.example import LabelCounts
 from plugat_attacks.settings import Settings
 from plugat_service.errors import ConflictError
 from plugat_service.jobs import verdict_rows
-from plugat_service.jobs.inputs import KEPT_ROLES, read_role, role_of
+from plugat_service.jobs.inputs import KEPT_ROLES, learns_false_alarms, read_role, role_of
 from plugat_service.jobs.job import Job
 from plugat_service.jobs.jobs import Jobs
 from plugat_service.jobs.records import JobSpec
@@ -26,6 +26,7 @@ from plugat_service.rollout import BASE, check_name
 from plugat_service.storage.datasets import Datasets, inspect_upload
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.store import Store, now
+from plugat_trainer.data.false_alarms import false_alarm_rows
 from plugat_trainer.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -52,6 +53,10 @@ class Submission:
     note: str | None = None
     verdicts: Sequence[VerdictRow] = ()  # they are added to the files' rows
     refit: bool = False  # if so, the plugin is for another base model, and the recipe is complete
+
+    @property
+    def has_false_alarms(self) -> bool:
+        return "false_alarms" in {*map(role_of, self.files), *(row.role for row in self.verdicts)}
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,7 @@ class Submitter:
         if roles := Counter(row.role for row in submission.verdicts):
             names["verdicts"] = (
                 f"{roles.total():,} (evasions: {roles['evasions']:,}, must pass: {roles['must_pass']:,}, "
-                f"other examples: {roles['examples']:,})"
+                f"false alarms: {roles['false_alarms']:,}, other examples: {roles['examples']:,})"
             )
         if isinstance(submission.synonyms, dict):
             names["synonyms"] = (
@@ -148,9 +153,19 @@ class Submitter:
 
         options = submission.options
         if isinstance(options, Recipe):
+            learns = learns_false_alarms(options, self.model)
+            if "false_alarms" in submission.files and not learns:
+                raise InputError(
+                    "False alarms are fixed by a filter's module. That needs a harmful label, the default "
+                    "method, and a model that plugat's own encoder runs."
+                )
             if "examples" not in submission.files:
-                has_synonyms = bool(submission.synonyms or submission.synonyms_id)
-                options = recipe_without_data(options, plugin, has_synonyms=has_synonyms)
+                options = recipe_without_data(
+                    options,
+                    plugin,
+                    has_synonyms=bool(submission.synonyms or submission.synonyms_id),
+                    forgives=learns and submission.has_false_alarms,
+                )
             return complete_recipe(options, self.model, plugin)
         require_plugin(options, given=plugin is not None)
         plugin = self.model.transfer(plugin) if plugin and options.transfer else plugin
@@ -175,10 +190,11 @@ class Submitter:
         counts = {}
         if "examples" in columns:
             counts["examples"] = read(count_labels, inputs / "examples", task, columns["examples"], keep)
+        harmful = options.harmful(task) if isinstance(options, Recipe) else ()
         for role in KEPT_ROLES:
             if paths := [inputs / name for name in columns if role_of(name) == role]:
                 largest = max(paths, key=lambda path: path.stat().st_size)  # it sets the time limit
-                counts[role] = read(count_labels_of_role, largest, columns, task)
+                counts[role] = read(count_labels_of_role, largest, columns, task, harmful)
         if isinstance(options, Recipe):
             examples, evasions, must_pass = (
                 counts.get(role, Counter()) + Counter(row.labels for row in rows_in_role(verdicts, role))
@@ -218,9 +234,14 @@ def count_labels(path: Path, task: "Task", columns: Columns, keep: tuple[str, ..
     return Counter(example.labels for example in read_examples(path, task, columns=columns, keep=keep))
 
 
-def count_labels_of_role(path: Path, files: Mapping[str, Columns], task: "Task") -> LabelCounts:
+def count_labels_of_role(
+    path: Path, files: Mapping[str, Columns], task: "Task", harmful: Sequence[int]
+) -> LabelCounts:
     """Of the rows in `path`, and in the other files beside it that have its role."""
-    return Counter(example.labels for example in read_role(path.parent, role_of(path.name), files, task))
+    role = role_of(path.name)
+    rows = read_role(path.parent, role, files, task)
+    is_checked = role == "false_alarms" and role in files
+    return Counter(example.labels for example in (false_alarm_rows(rows, harmful) if is_checked else rows))
 
 
 def _sha256(text: str) -> str:

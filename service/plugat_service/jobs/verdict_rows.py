@@ -10,7 +10,7 @@ from plugat.example import Example
 
 FILE = "verdicts"  # among a job's inputs
 MAX_FAILING_ROWS = 100  # that a report quotes
-Role = Literal["examples", "evasions", "must_pass"]
+Role = Literal["examples", "evasions", "false_alarms", "must_pass"]
 
 
 class VerdictRow(BaseModel, frozen=True):
@@ -19,6 +19,7 @@ class VerdictRow(BaseModel, frozen=True):
     text: str
     text_pair: str | None
     labels: tuple[int, ...]
+    must_pass: bool = False  # the verdict asked for that, whatever its role
 
 
 class FailingRow(BaseModel, frozen=True):
@@ -40,7 +41,9 @@ def read_verdict_rows(inputs: Path) -> list[VerdictRow]:
 
 
 def rows_in_role(rows: Iterable[VerdictRow], role: str) -> list[VerdictRow]:
-    """A false alarm is also an example. Otherwise nothing would teach the next version to pass it."""
+    """A must-pass row is also an example, unless it is learned as a false alarm."""
+    if role == "must_pass":
+        return [row for row in rows if row.role == role or row.must_pass]
     return [row for row in rows if row.role == role or (row.role, role) == ("must_pass", "examples")]
 
 

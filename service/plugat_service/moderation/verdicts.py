@@ -49,15 +49,20 @@ def latest_verdicts(
     return {tag: verdicts[tag] for tag in latest.values()}
 
 
-def training_rows(records: Records, name: str, task: Task, harmful: Collection[str]) -> list[VerdictRow]:
-    """`harmful` are the labels that mean "stop this text", if any are known.
+def training_rows(
+    records: Records, name: str, task: Task, harmful: Collection[str], *, learns_false_alarms: bool
+) -> list[VerdictRow]:
+    """Oldest first. `harmful` are the labels that mean "stop this text", if any are known.
 
     A verdict is left out if it has a label that this model lacks, as one from before a new base model can.
     """
     return [
         VerdictRow(
             id=tag.id,
-            role=_role_of(verdict, harmful),
+            role="false_alarms"
+            if learns_false_alarms and _is_false_alarm(verdict, harmful)
+            else _role_of(verdict, harmful),
+            must_pass=verdict.must_pass,
             text=verdict.capture.text,
             text_pair=verdict.capture.text_pair,
             labels=tuple(map(task.labels.index, verdict.labels)),
@@ -67,11 +72,23 @@ def training_rows(records: Records, name: str, task: Task, harmful: Collection[s
     ]
 
 
+def _is_false_alarm(verdict: ModeratorVerdict, harmful: Collection[str]) -> bool:
+    """A harmless text was flagged or held. Probing holds a text for its sender's doings, so is left out."""
+    capture = verdict.capture
+    if not harmful or set(harmful).intersection(verdict.labels or ()) or capture.text_pair is not None:
+        return False
+    sides = filter(None, (capture.served, capture.shadow))
+    return any(
+        set(harmful).intersection(side.labels) or (side.review and side.reasons != ["probing"])
+        for side in sides
+    )
+
+
 def _role_of(verdict: ModeratorVerdict, harmful: Collection[str]) -> Role:
     true, served, shadow = set(verdict.labels or ()), verdict.capture.served, verdict.capture.shadow
     given = {*served.labels, *(shadow.labels if shadow else ())}
     is_harmful = bool(true.intersection(harmful))
-    if verdict.must_pass or (given.intersection(harmful) and not is_harmful):  # a false alarm
+    if verdict.must_pass or (given.intersection(harmful) and not is_harmful):
         return "must_pass"
     if harmful:
         return "evasions" if is_harmful and (true != set(served.labels) or served.review) else "examples"

@@ -1,11 +1,17 @@
-"""The console on one of two replicas, whose jobs go through Redis to workers."""
+"""The console on one of two replicas: jobs through Redis, moderators on S3, and a new base model."""
+
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.console.visitor import assert_accessible, press, sign_in
-from tests.service.harness import ok, until
+from plugat import Classifier, Plugin
+from plugat.manifest import Manifest
+from plugat_service.config import Retention
+from tests.service.console.visitor import assert_accessible, choice, press, reviews_csv, sign_in, sign_out
+from tests.service.harness import hosted, ok, review_if, until
 from tests.service.jobs.conftest import make_fleet  # noqa: F401
+from tests.tiny import build_model
 
 
 @pytest.fixture
@@ -60,3 +66,50 @@ def test_each_replica_follows_a_rollout_made_on_the_other(page, api, fleet, plug
     press(page, "Roll back reviews")
     press(page, "Roll back")
     until(lambda: other.answers("reviews") == "reviews@1")
+
+
+def test_a_name_is_refitted_by_a_worker_with_the_new_base_model(page, api, fleet, tmp_path):
+    old_model = Classifier.load(build_model(tmp_path / "old", seed=1), device="cpu")
+    recipe = {"method": "none", "repairs": [], "attack_samples": 0, "max_clean_drop": 100}
+    plugin = Plugin(Manifest(old_model.base, old_model.labels, recipe=recipe))
+    api.service.registry.publish("reviews", plugin.to_bytes())
+    dataset = api.dataset(reviews_csv())
+    fleet.real_training()
+    fleet.worker()
+    sign_in(page, "plugins")
+    expect(page.get_by_text("Nothing is live for this base model")).to_be_visible()
+    assert api.get("/ready").status_code == 503
+
+    press(page, "Refit reviews")
+    choice(page.get_by_role("dialog"), "Examples").select_option(dataset)
+    press(page, "Start training")
+
+    expect(page.locator(".role")).to_have_text("reviews@2 is live, and answers callers.")
+    expect(page.get_by_role("heading", name="Each on its own base model")).to_be_visible()
+    assert_accessible(page)
+    until(lambda: api.get("/ready").status_code == 200)
+
+
+def test_moderators_on_two_replicas_on_s3_never_see_the_same_text(browser, bucket, model_dir, plugins):
+    def open_review(replica):
+        page = stack.enter_context(browser.new_context(base_url=replica.url)).new_page()
+        sign_in(page, "review")
+        return page
+
+    settings = {"store": bucket, "retention": Retention(capture_days=1)}
+    with hosted(model_dir, **settings) as one, hosted(model_dir, **settings) as other, ExitStack() as stack:
+        one.upload("p", plugins[0])
+        review_if(one, lambda *_: True)
+        ok(one.post("/predict", json={"texts": ["one film", "two stories"]}))
+        until(lambda: ok(other.get("/reviews?peek=true"))["waiting"] == 2)
+        first = open_review(one)
+        expect(first.locator(".typed .quote")).to_have_text("two stories")
+
+        second = open_review(other)
+        expect(second.locator("#review-counts")).to_contain_text("2 of them with other moderators")
+        expect(second.locator(".typed")).to_have_count(0)
+
+        first.keyboard.press("1")
+        until(lambda: ok(other.get("/feedback"))["verdicts"])
+        sign_out(first)
+        expect(second.locator(".typed .quote")).to_have_text("one film")

@@ -1,8 +1,12 @@
 """The view "Train"."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
+from plugat import Plugin
+from plugat.manifest import Manifest
 from plugat_trainer.recipe import Recipe
 from tests.service.console.visitor import (
     alert,
@@ -19,7 +23,7 @@ from tests.service.console.visitor import (
 )
 from tests.service.harness import BRIEF, free_port, ok
 from tests.service.jobs.stand_in import add_job
-from tests.tiny import review_rows
+from tests.tiny import FRAMES, THINGS, review_rows
 
 # Nothing listens there, so jobs stay as they are.
 without_workers = pytest.mark.parametrize(
@@ -38,7 +42,7 @@ def test_a_file_becomes_a_plugin(page, api):
     expect(picker(page).locator(".meters div")).to_have_text(["NEGATIVE30", "POSITIVE30"])
 
     page.get_by_label("Name", exact=True).fill("reviews")
-    page.get_by_role("spinbutton", name="Minutes of training").fill("3")
+    page.get_by_role("spinbutton", name="Minutes in all").fill("3")
     choice(page, "Method").select_option("fat")
     press(page, "Start training")
     expect(page.get_by_role("heading", name="Training of reviews")).to_be_focused()
@@ -199,3 +203,31 @@ def test_a_training_goes_on_from_the_live_version_with_the_harmful_labels_that_a
     facts = page.locator("#jobs").get_by_role("definition")
     expect(facts).to_contain_text(["reviews@1", "reviews.csv", "harmful labels: NEGATIVE"])
     assert ok(api.get("/jobs"))["jobs"][0]["options"]["watch"] == ["NEGATIVE"]
+
+
+def test_false_alarms_from_a_file_and_from_a_verdict_are_taught_with_no_other_data(page, api, model):
+    *alarms, overturned = (frame.format(thing, "dull") for frame in FRAMES for thing in THINGS)
+    # The live version was made from a verdict, so the next one gets the verdicts too.
+    live = add_job(api.service.jobs, name="reviews", files={"verdicts": "1"})
+    live.publish(Plugin(Manifest(model.base, model.labels, watch=("NEGATIVE",))).to_bytes())
+    live.finish("succeeded")
+    ok(api.post("/feedback", json={"text": overturned, "label": "POSITIVE"}), 201)
+    brief = {"epochs": 5, "strength": 1, "repairs": [], "review_rate": 0, "attack_samples": 0}
+    page.route("**/train-plugin", lambda r: r.continue_(post_data=r.request.post_data_json | brief))
+    page.on("dialog", lambda dialog: dialog.accept())  # no examples are chosen
+    sign_in(page, "train")
+
+    upload(page, "\n".join(["text", *(f'"{text}"' for text in alarms)]), "flagged.csv", role="False alarms")
+    page.get_by_label("Name", exact=True).fill("reviews")
+    press(page, "Start training")
+
+    expect(page.locator(".progress .hint")).to_have_text(re.compile(r"^\d+%, \d+ (s|min) left$"))
+    expect(page.locator(".role")).to_have_text("reviews@2 is not in the rollout. It answers nobody.")
+    expect(page.locator(".inputs")).to_contain_text(re.compile("flagged.csv.*false alarms: 1,"))
+    metrics = ok(api.get("/plugins/reviews@2"))["manifest"]["metrics"]
+    taught, new = (metrics["false_alarms"][side] for side in ("taught", "new"))
+    assert taught["texts"] + new["texts"] == len(alarms) + 1
+    assert metrics["live"]["earlier false alarms"]["texts"] == 1
+    row = page.get_by_role("row", name="Held-out ones, flagged or held").get_by_role("cell")
+    expect(row).to_have_text([str(new["texts"]), "100.0%", f"{new['after']:.1%}"])
+    assert_accessible(page)

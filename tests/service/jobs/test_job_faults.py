@@ -32,7 +32,8 @@ def assert_published_once(api, job, name="p", *, attempts):
     assert api.answers(name) == f"{name}@1"
 
 
-def test_a_real_training_resumes_when_its_worker_is_killed(fleet):
+def test_a_real_training_resumes_when_its_worker_is_killed(make_fleet, tmp_path):
+    fleet = make_fleet(tmp_path / "store")  # the tests below show that S3 keeps any checkpoint too
     fleet.real_training()
     fleet.redis()
     worker, api = fleet.worker("--job-checkpoint-s", 0.4), fleet.api()

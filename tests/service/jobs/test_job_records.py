@@ -4,8 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from plugat.progress import Progress
+from plugat.source import ModelSource
+from plugat_service.config import WorkerConfig
 from plugat_service.errors import ConflictError, StoreError
 from plugat_service.jobs.jobs import Jobs
+from plugat_service.jobs.records import JobProgress
+from plugat_service.jobs.reporting import ProgressWriter
+from plugat_service.jobs.workspace import Assignment, Workspace
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.store import Store
 from tests.service.jobs.stand_in import add_job
@@ -138,3 +144,16 @@ def test_only_finished_jobs_are_deleted_with_age_and_only_if_asked(jobs, store):
 
     assert jobs.ids() == waiting(jobs) == [queued.id]
     assert store.keys.list(f"jobs/{finished.id}") == store.keys.list("idempotency/") == []
+
+
+def test_a_training_that_resumes_goes_on_with_its_bar_and_its_curve(jobs, tmp_path):
+    workspace = Workspace(tmp_path)
+    assignment = Assignment("id", 1, add_job(jobs).spec, workspace, ModelSource("m"), WorkerConfig(), 0)
+
+    for attempt in ("first", "second"):
+        write = ProgressWriter(assignment)
+        write(Progress("training", 0.25, loss=2.0))
+        write(Progress(attempt, 0.5, loss=1.0))
+
+    progress = JobProgress.model_validate_json(workspace.progress.read_bytes())
+    assert (progress.fraction, progress.losses) == (0.75, [(0.25, 2), (0.5, 1), (0.625, 2), (0.75, 1)])

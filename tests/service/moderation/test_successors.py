@@ -7,8 +7,8 @@ import pytest
 from plugat import Plugin
 from plugat.manifest import Manifest
 from plugat_service.jobs.inputs import read_role
-from plugat_service.jobs.verdict_rows import FILE
-from tests.service.harness import free_port, hosted, ok, refused, until
+from plugat_service.jobs.verdict_rows import FILE, VERDICT_ROWS, rows_in_role
+from tests.service.harness import free_port, hosted, ok, refused, review_if, until
 from tests.tiny import build_model, review_rows
 
 WRONG = {"text": "the ending was awful <b>\u200b", "label": "POSITIVE"}  # no version will get it right
@@ -41,7 +41,7 @@ def roles(api, job_id):
     return {row["text"]: (row["role"], row["labels"]) for row in rows}
 
 
-def test_verdicts_become_evasions_must_pass_rows_and_examples(idle, guarded):
+def test_verdicts_become_evasions_false_alarms_must_pass_rows_and_examples(idle, guarded):
     plain = Plugin(guarded.manifest, guard=guarded.guard)
     dataset = idle.dataset(lines(review_rows(60)))
     publish_from_a_job(idle, plain.replace(watch="NEGATIVE"), dataset_id=dataset)
@@ -57,13 +57,39 @@ def test_verdicts_become_evasions_must_pass_rows_and_examples(idle, guarded):
 
     assert roles(idle, job["job_id"]) == {
         "the film was great": ("evasions", [0]),
-        "the film was awful": ("must_pass", [1]),
+        "the film was awful": ("false_alarms", [1]),
         "the story was dull": ("examples", [0]),
         "the story was superb": ("examples", [1]),
         "the music was lovely": ("must_pass", [1]),
     }
-    assert job["files"]["verdicts"] == "5 (evasions: 1, must pass: 2, other examples: 2)"
+    assert job["files"]["verdicts"] == "5 (evasions: 1, must pass: 1, false alarms: 1, other examples: 2)"
     assert (job["start_from"], job["dataset_id"], job["options"]["minutes"]) == ("p@1", dataset, None)
+    cannot_learn_it = idle.submit("/train-from-verdicts", name="p", method="edit")
+    assert roles(idle, cannot_learn_it)["the film was awful"] == ("must_pass", [1])
+
+
+def test_a_harmless_text_that_was_held_or_flagged_is_a_false_alarm_and_needs_no_other_data(idle, guarded):
+    publish_from_a_job(idle, Plugin(guarded.manifest, guard=guarded.guard).replace(watch="NEGATIVE"))
+    feed(idle, "the film was great", "POSITIVE")
+    assert "dataset_id" in refused(idle.post("/train-from-verdicts", json={"name": "p"}), 422)
+    approved = {"APPROVED": {"summaryScore": {"value": 1}}}
+    body = {"comment": {"text": "the film was awful"}, "attributeScores": approved}
+    ok(idle.post("/v1alpha1/comments:suggestscore", json=body))
+    feed(idle, "the story was dull", "POSITIVE", must_pass=True)
+    feed(idle, "the music was awful", "POSITIVE", text_pair="so dull")
+    for reason in ("span", "probing"):
+        review_if(idle, lambda *_: True, reasons=[reason])
+        feed(idle, f"the film was great {reason}", "POSITIVE")
+
+    job = idle.submit("/train-from-verdicts", name="p")
+
+    rows = VERDICT_ROWS.validate_json(idle.service.store.keys.get(f"jobs/{job}/inputs/{FILE}"))
+    assert {
+        role: [row.text for row in rows_in_role(rows, role)] for role in ("false_alarms", "must_pass")
+    } == {
+        "false_alarms": ["the film was awful", "the story was dull", "the film was great span"],
+        "must_pass": ["the story was dull", "the music was awful"],
+    }
 
 
 def test_the_recipe_and_files_are_inherited_and_must_pass_rows_are_never_dropped_unasked(idle, plugins):
@@ -148,8 +174,9 @@ def row(text, label="NEGATIVE"):
 
 
 def test_each_version_gets_the_rows_of_all_before_it_even_when_their_jobs_are_deleted(idle, plugins):
-    data = {"dataset_id": idle.dataset(lines(review_rows(60)))}
+    data = {"dataset_id": idle.dataset(lines(review_rows(60))), "watch": "NEGATIVE"}
     waves = [
+        {"false_alarms": [{"text": "not awful"}]},
         {"evasions": [row("wave one")], "must_pass": [row("fine", "POSITIVE"), row("mislabelled")]},
         {
             "evasions_id": idle.dataset(lines([row("wave two")])),
@@ -165,11 +192,12 @@ def test_each_version_gets_the_rows_of_all_before_it_even_when_their_jobs_are_de
     third = idle.submit("/train-plugin", name="p", **data, evasions=[row("wave three")])
     from_nothing = idle.submit("/train-plugin", name="p", **data, start_from="base", must_pass_id=None)
 
-    assert idle.job(third)["start_from"] == "p@2"
+    assert idle.job(third)["start_from"] == "p@3"
     assert [text for text, _ in rows_of(idle, third, "evasions")] == ["wave one", "wave two", "wave three"]
     assert rows_of(idle, third, "must_pass") == [("fine", (1,)), ("mislabelled", (1,))]
+    assert rows_of(idle, third, "false_alarms") == [("not awful", None)]
     spec = idle.service.jobs.get(from_nothing).spec
-    assert (spec.plugin_id, spec.live_id) == (None, "p@2")
+    assert (spec.plugin_id, spec.live_id) == (None, "p@3")
     assert (len(rows_of(idle, from_nothing, "evasions")), rows_of(idle, from_nothing, "must_pass")) == (2, [])
 
 
