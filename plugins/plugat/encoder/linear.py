@@ -70,13 +70,15 @@ def in_blocks(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     """
     if not inputs[0].is_cpu:
         return function(*inputs)
+    if (rows := inputs[0].shape[0]) <= BLOCK_ROWS:  # most calls, for which splitting is only a cost
+        return function(*map(pad_rows, inputs))[:rows]
     blocks = zip(*(each.split(BLOCK_ROWS) for each in inputs), strict=True)
     return join([function(*map(pad_rows, block))[: len(block[0])] for block in blocks])
 
 
 def pad_rows(x: Tensor, height: int | None = None) -> Tensor:
     """x with rows of zeros added, up to `height`. By default, up to the next height that `in_blocks` uses."""
-    rows = len(x)
+    rows = x.shape[0]
     if height is None:
         height = rows + -rows % (4 if rows % BLOCK_ROWS < 64 else 16) if x.is_cpu else rows
     return x if height == rows else torch.cat([x, x.new_zeros(height - rows, *x.shape[1:])])

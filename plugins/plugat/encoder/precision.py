@@ -57,6 +57,17 @@ def make_kernel(weight: Tensor, bias: Tensor | None, precision: str) -> Kernel:
     return lambda x: functional.linear(x.to(dtype), weight, bias)
 
 
+def steady_product(x: Tensor, matrix: Tensor) -> Tensor:
+    """x · matrix in float32, for a small matrix. Where int8 runs, no row's last bit depends on the others.
+
+    With MKL it depends on the height. int8 would magnify that, so scores would move with the batch.
+    """
+    if not _has_onednn(x.device):
+        return x @ matrix
+    y: Tensor = torch.ops.mkldnn._linear_pointwise(x, matrix.T, None, "none", [], "")
+    return y
+
+
 def _onednn_kernel(weight: Tensor, bias: Tensor | None) -> Kernel:
     """Up to twice as fast as functional.linear, which lays the weight out again on every call."""
     packed, dtype = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256), weight.dtype
@@ -110,6 +121,7 @@ def _largest_weight() -> int:
     return 127 if exact.all() else 63
 
 
+@functools.cache
 def _has_onednn(device: torch.device) -> bool:
     x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     return device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()

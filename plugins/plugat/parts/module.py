@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -40,6 +41,21 @@ class Module:
     @property
     def shape(self) -> dict[str, int]:
         return {"tokens": len(self.tokens), "prefixes": self.prefixes.shape[1], "rank": self.rank}
+
+    def adapter(self, depth: int) -> Tensor | None:
+        """One layer's, [2, rank, hidden size]. None if it would change nothing."""
+        if self.adapters is None or not (self.adapters.requires_grad or self._adapted_layers[depth]):
+            return None
+        return self.adapters[depth]
+
+    @cached_property
+    def _adapted_layers(self) -> list[bool]:
+        """Those whose matrices both have a value that is not zero. Asking a GPU would mean waiting for it."""
+        assert self.adapters is not None
+        if not self.adapters.is_cpu:
+            return [True] * len(self.adapters)
+        adapted: list[bool] = self.adapters.flatten(2).any(dim=2).all(dim=1).tolist()
+        return adapted
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Module":
         adapters = None if self.adapters is None else function(self.adapters)

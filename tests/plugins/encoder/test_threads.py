@@ -79,6 +79,7 @@ def test_adapters_give_the_same_bits_whatever_shares_the_batch(ranks):
     modules = [
         Module(torch.empty(0), torch.empty(1, 0), torch.randn(1, 2, r, 768, generator=seed)) for r in ranks
     ]
+    modules = [modules[ranks.index(rank)] for rank in ranks]  # equal ranks share one module, and its products
     texts = [torch.randn(length, 768, generator=seed) for length in lengths]
 
     def adapted(texts, modules):
@@ -87,6 +88,22 @@ def test_adapters_give_the_same_bits_whatever_shares_the_batch(ranks):
 
     alone = [adapted([text], [module]) for text, module in zip(texts, modules, strict=True)]
     assert torch.equal(adapted(texts, modules), torch.cat(alone))
+
+
+def test_a_layer_whose_adapter_is_zero_costs_nothing_unless_it_is_learning():
+    adapters = torch.ones(2, 2, 4, 8)
+    adapters[0, 1] = 0
+    x, learned = torch.ones(4, 8), adapters.clone().requires_grad_()
+    served, learning = (
+        Layout([4], [Module(torch.empty(0), torch.empty(2, 0), each)], device=x.device, attend_at_once=False)
+        for each in (adapters, learned)
+    )
+
+    adapt(x, learning, 0).sum().backward()
+
+    assert adapt(x, served, 0) is x
+    assert (adapt(x, served, 1) > x).all()
+    assert learned.grad[0, 1].all()
 
 
 @pytest.mark.usefixtures("two_threads")
