@@ -17,7 +17,7 @@ from plugat.case import CLEAR, Case, HarmfulSpan, Suspicion, Verdict
 from plugat.policy import Policy
 from plugat.prediction import Prediction
 from plugat.reading.texts import Input, Reader, Reading
-from plugat.reading.windows import Scored, Stopped, Window
+from plugat.reading.windows import Scored, Window
 from plugat.task import Floats, Labels
 
 T = TypeVar("T")
@@ -66,11 +66,12 @@ def defend(
     """
     readings = _read(inputs, reader, policy)
     early = _suspect_before_the_model(readings, reader, policy)
-    may_stop = {reading for reading, own in early.items() if _is_plain(reading, own)}
+    may_stop = {reading for reading, own in early.items() if all(map(_finds_nothing, own))}
     cases = yield from _cases(readings, reader, policy, may_stop=may_stop)
     judged = [assume(row, case) for row, case in enumerate(cases)] if assume else cases
     suspicions = [
-        early[case.reading] if early and not policy.flags(case.labels) else _suspect(case) for case in judged
+        early[case.reading] if case.reading in early and not policy.flags(case.labels) else _suspect(case)
+        for case in judged
     ]
 
     others = [reading for own in suspicions for suspicion in own for reading in suspicion.readings]
@@ -151,19 +152,26 @@ def _suspect(case: Case) -> list[Suspicion]:
 def _suspect_before_the_model(
     readings: Sequence[Reading], reader: Reader, policy: Policy
 ) -> dict[Reading, list[Suspicion]]:
-    """What the parts make of each text, supposing that it is not flagged. Empty if no text can stop early."""
+    """What the parts make of each text that could stop early, supposing that it is not flagged."""
     early_exit = reader.plugin.early_exit if reader.plugin else None
     if early_exit is None or not early_exit.suits(policy):
         return {}
     [labels] = policy.task.decide(early_exit.logits[None])
-    return {each: _suspect(Case(each, (), early_exit.logits, labels, policy, reader)) for each in readings}
+    plain = filter(_is_plain, readings)
+    return {each: _suspect(Case(each, (), early_exit.logits, labels, policy, reader)) for each in plain}
 
 
-def _is_plain(reading: Reading, suspicions: Sequence[Suspicion]) -> bool:
-    """Whether the text may stop early. If an odd one could, an attacker would need to fool only the exit."""
-    if any(text.doubts or text.repairs or text.unread for text in reading.texts):
-        return False
-    return not any(each.readings or each.verdict([]).review for each in suspicions)
+def _is_plain(reading: Reading) -> bool:
+    """If an odd text could stop, an attacker would need to fool only the exit.
+
+    Nor can a text of several windows. If one of them went on, the others would have to be read again.
+    """
+    is_odd = any(text.doubts or text.repairs or text.unread for text in reading.texts)
+    return len(reading.windows) == 1 and not is_odd
+
+
+def _finds_nothing(suspicion: Suspicion) -> bool:
+    return not suspicion.readings and not suspicion.verdict([]).review
 
 
 def _cases(
@@ -174,17 +182,6 @@ def _cases(
         for each in readings
     ]
     scored = yield from _score(windows)
-    # A long text stops only if all its windows do. Otherwise it gets exactly the answer of the whole model.
-    again = [
-        (row, at)
-        for row, own in enumerate(scored)
-        for at, each in enumerate(own)
-        if isinstance(each, Stopped) and not all(isinstance(other, Stopped) for other in own)
-    ]
-    if again:
-        whole = yield [readings[row].windows[at] for row, at in again]
-        for (row, at), each in zip(again, whole, strict=True):
-            scored[row][at] = each
     logits = [_combine(own, policy) for own in scored]
     labels: list[Labels] = policy.task.decide(np.stack(logits)) if logits else []
     return [Case(*each, policy, reader) for each in zip(readings, scored, logits, labels, strict=True)]

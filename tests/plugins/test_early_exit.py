@@ -54,13 +54,14 @@ def test_a_plain_text_runs_only_the_first_layers_and_gets_the_exits_scores(model
     "text",
     [
         "the film was awful",
-        f"{PLAIN} . " * 40 + "so awful . " + f"{PLAIN} . " * 40,
+        f"{PLAIN} . " * 4 + "so awful . " + f"{PLAIN} . " * 4,
         "the film was gr\u200beat",
         "the <b>film</b> was great",
         "the film was xqzvk",
         "the film was `drdeaful`",
+        f"{PLAIN} . " * 40,
     ],
-    ids=["span", "buried span", "repair", "markup", "doubt", "other reading"],
+    ids=["span", "buried span", "repair", "markup", "doubt", "other reading", "several windows"],
 )
 def test_an_odd_or_suspect_text_gets_the_whole_models_answer_whatever_the_head_says(model, eager, text):
     assert_same(answers(model, [text], eager), answers(model, [text], eager.without("early_exit")))
@@ -75,25 +76,6 @@ def test_no_text_stops_if_the_policy_acts_on_a_score_that_the_exit_may_hide(mode
     assert not stops(eager.replace(thresholds={"POSITIVE": 0.95}))
     assert not stops(eager, watch="POSITIVE")
     assert not stops(eager.replace(watch=()))
-
-
-def test_a_long_text_stops_only_if_all_its_windows_do(model):
-    plugin = with_early_exit(filter_plugin(model).only("guard"), model, texts=TEXTS)
-    texts = [" ".join([first] * 20 + [second] * 20) for first in TEXTS[:6] for second in TEXTS[:6]]
-    readings = model.reader(plugin, model.policy(plugin)).read([(text,) for text in texts])
-    alarms = [
-        plugin.early_exit.head.alarms(model.encoder.begin(each.windows, model.embed(each.windows), layers=1))
-        for each in readings
-    ]
-    bar = torch.cat(alarms).median().item() + 1e-3
-    plugin = dataclasses.replace(plugin, early_exit=dataclasses.replace(plugin.early_exit, bar=bar))
-
-    found, whole = answers(model, texts, plugin), answers(model, texts, plugin.without("early_exit"))
-
-    assert [each["stopped_early"] for each in found] == [bool(own.max() < bar) for own in alarms]
-    mixed = [row for row, own in enumerate(alarms) if own.min() < bar < own.max()]
-    assert mixed
-    assert_same([found[row] for row in mixed], [whole[row] for row in mixed])
 
 
 @pytest.mark.parametrize("at_once", [False, True])
