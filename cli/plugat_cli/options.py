@@ -11,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from plugat.data import Columns
+from plugat.data.formats import SAVED_DATASET, is_saved_dataset
 from plugat.encoder import PRECISIONS
 from plugat.options import Option, options_of, value_type
 from plugat.source import ModelSource
@@ -19,7 +20,15 @@ from plugat_cli.help import GroupedOption
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+class _File(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if is_saved_dataset(Path(value)):
+            self.fail(SAVED_DATASET, param, ctx)
+        return super().convert(value, param, ctx)
+
+
+FILE = _File(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 STORE = "DIR|s3://BUCKET/PREFIX"
 

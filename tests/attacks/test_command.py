@@ -119,6 +119,14 @@ def test_a_mistake_gets_one_line(run, model_dir, arguments, cause):
     assert cause in err.splitlines()[-1]
 
 
+def test_a_saved_hugging_face_folder_is_named_with_what_to_do(run, model_dir, tmp_path):
+    (tmp_path / "state.json").write_text("{}")
+
+    code, _, err, _ = run("--model", model_dir, "--data", tmp_path)
+
+    assert (code, "to_parquet" in err) == (2, True)
+
+
 def test_transformers_and_a_server_give_the_results_of_our_encoder(run, model_dir, api):
     ours = run("--model", model_dir, *QUICK)[-1]["victims"]["base"]["tests"]
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from plugat.data.columns import Columns
+from plugat.data.columns import Columns, normal_name
 
 # Prodigy says in `answer` whether the annotator agreed with the row. Chosen options are in `accept`.
 PRODIGY_ANSWER, PRODIGY_CHOICES = "answer", "accept"
+_NOT_SUBMITTED = ("draft", "discarded", "pending")  # among Argilla's statuses
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ def row_annotations(heading: str, cell: object, *, answer: object, statuses: obj
     if heading.casefold().endswith(".responses") and isinstance(cell, list):
         if not isinstance(statuses := _unpacked(statuses), list):
             return cell
-        return [response for response, status in zip(cell, statuses, strict=False) if status == "submitted"]
+        responses = zip(cell, statuses, strict=False)
+        return [each for each, status in responses if normal_name(status) not in _NOT_SUBMITTED]
     return [cell]
 
 

@@ -17,6 +17,7 @@ from plugat.limits import MAX_TEXT_CHARS
 
 _USE_A_TABLE = "Use a CSV, TSV, JSON Lines, Parquet or Excel file."
 _SAVE_AS_PARQUET = 'Save one split as Parquet: datasets.load_from_disk(FOLDER).to_parquet("data.parquet").'
+SAVED_DATASET = f"It is a folder that Hugging Face `datasets` saved. {_SAVE_AS_PARQUET}"
 _TABLES_WITH_ZERO_BYTES = rb"PAR1|PK\x03\x04|\xff\xfe|\0\0\xfe\xff"  # Parquet, a workbook, text in UTF-32
 # What to say of a file that is not a table, by a pattern for its first bytes.
 _OTHER_FORMATS = {
@@ -40,10 +41,7 @@ def open_table(
     """
     try:
         if path.is_dir():
-            saved = any((path / name).exists() for name in ("state.json", "dataset_dict.json"))
-            if saved:
-                raise DataError(f"It is a folder that Hugging Face `datasets` saved. {_SAVE_AS_PARQUET}")
-            raise DataError(f"It is a folder. {_USE_A_TABLE}")
+            raise DataError(SAVED_DATASET if is_saved_dataset(path) else f"It is a folder. {_USE_A_TABLE}")
         with path.open("rb") as file:
             if not file.seekable():
                 raise DataError("It is a pipe. Save its content as a file first.")
@@ -68,6 +66,10 @@ def open_table(
         raise DataError(f"Cannot read {path}: {error.strerror}.") from None
     except DataError as error:
         raise DataError(f"{path.name}{',' if isinstance(error, RowError) else ':'} {error}") from None
+
+
+def is_saved_dataset(path: Path) -> bool:
+    return any((path / name).exists() for name in ("state.json", "dataset_dict.json"))
 
 
 def _at_least_one(rows: Iterator[Row]) -> Iterator[Row]:

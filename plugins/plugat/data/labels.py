@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -116,9 +117,9 @@ def _split(cell: str, task: Task) -> list[object]:
 def _index(cell: object, task: Task, classes: Sequence[str]) -> int:
     if isinstance(cell, int) and 0 <= cell < len(classes):
         cell = classes[cell]
-    written = cell_text(cell).strip()
+    written = unicodedata.normalize("NFC", cell_text(cell).strip())  # macOS may store é as e and an accent
     boolean = _BOOLEANS.get(written.casefold()) if len(task.labels) == 2 else None
-    for name in (written, boolean or label_text(written)):
+    for name in (cell_text(cell), written, boolean or label_text(written)):
         try:
             return task.index(name)
         except InputError:

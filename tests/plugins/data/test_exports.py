@@ -62,7 +62,7 @@ READ = {
         SPAM,
         {
             "label.responses": [["ham", "ham"], ["ham", "spam"], ["spam"]],
-            "label.responses.status": [["submitted", "submitted"], ["discarded", "submitted"], ["draft"]],
+            "label.responses.status": [["submitted", "submitted"], ["Discarded", "Submitted"], ["draft"]],
         },
         ["ham", "spam", None],
     ),

@@ -88,3 +88,7 @@ def test_one_column_for_each_label():
 def test_what_is_ambiguous_is_refused(task, cells, cause):
     with pytest.raises(DataError, match=f"row 1: .*{cause}"):
         labels(task, **cells)
+
+
+def test_a_label_is_found_however_its_accents_are_stored():
+    assert labels(Task(("poli", "d\u00e9plac\u00e9")), label="de\u0301place\u0301") == (1,)
