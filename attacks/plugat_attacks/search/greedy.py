@@ -64,16 +64,16 @@ class Edits:
 
 def by_unknown(target: Target, places: list[int], options: Options) -> Asking[list[int]]:
     """Rank a word by how much it helps to hide it."""
-    return _ranked(places, (yield from _importance(target, places, _hide)))
+    return ranked(places, (yield from importance(target, places, hide)))
 
 
 def by_deletion(target: Target, places: list[int], options: Options) -> Asking[list[int]]:
-    return _ranked(places, (yield from _importance(target, places, Text.delete)))
+    return ranked(places, (yield from importance(target, places, Text.delete)))
 
 
 def by_weighted_saliency(target: Target, places: list[int], options: Options) -> Asking[list[int]]:
     """PWWS (Ren et al. 2019): softmax(saliency) × the score of the word's best candidate."""
-    saliency = yield from _importance(target, places, _hide)
+    saliency = yield from importance(target, places, hide)
     order = np.argsort(-saliency, kind="stable")
     best = np.zeros(len(places))
     for k in order.tolist():
@@ -83,7 +83,7 @@ def by_weighted_saliency(target: Target, places: list[int], options: Options) ->
         if np.isfinite(answers.scores).any():
             best[k] = answers.scores.max()
     weighted = np.exp(saliency - saliency.max()) * best
-    return _ranked([places[k] for k in order], weighted[order])
+    return ranked([places[k] for k in order], weighted[order])
 
 
 def greedy(edits: Edits, ranking: Ranking = by_unknown) -> Search:
@@ -151,13 +151,16 @@ def with_fallback(search: Search, fallback: Search) -> Search:
     return both
 
 
-def _hide(text: Text, index: int) -> Text:
+def hide(text: Text, index: int) -> Text:
     return text.replace(index, "[UNK]")
 
 
-def _importance(target: Target, places: list[int], remove: Callable[[Text, int], Text]) -> Asking[Floats]:
+def importance(
+    target: Target, places: list[int], remove: Callable[[Text, int], Text], *, most_queries: float = math.inf
+) -> Asking[Floats]:
     """The score without each word. Where that would take over half the budget left, words go in runs."""
-    run = max(1, math.ceil(len(places) / max(1, (target.budget - target.queries) // 2)))
+    queries = min(most_queries, max(1, (target.budget - target.queries) // 2))
+    run = max(1, math.ceil(len(places) / queries))
     texts = []
     for start in range(0, len(places), run):
         text = target.text
@@ -169,5 +172,5 @@ def _importance(target: Target, places: list[int], remove: Callable[[Text, int],
     return np.repeat(scores, run)[: len(places)]
 
 
-def _ranked(places: list[int], scores: Floats) -> list[int]:
+def ranked(places: list[int], scores: Floats) -> list[int]:
     return [places[k] for k in np.argsort(-scores, kind="stable")]

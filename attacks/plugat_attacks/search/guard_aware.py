@@ -1,17 +1,24 @@
 """An attacker who has the guard, and tries on the model only what the guard fails to undo."""
 
 from collections.abc import Callable
+from functools import partial
 from random import Random
 
 from plugat.guard import Guard
 from plugat_attacks.edits import disguises
 from plugat_attacks.edits.text import Text, words_changed
 from plugat_attacks.edits.typos import bugs, coinages, inner_typos, random_typos
-from plugat_attacks.search.greedy import Edits, greedy
+from plugat_attacks.search.greedy import Edits, greedy, hide, importance, ranked
 from plugat_attacks.search.target import Asking, Target
 
 CANDIDATES = 12
 CONTEXT_WORDS = 9
+
+# To send a long text whole with every candidate would take time that grows with the square of its length.
+SHORT_TEXT_WORDS = 40
+RANKING_QUERIES = 48
+FORMS_TRIED = 4  # in the whole text, at each step
+STEP_GROWTH = 0.25  # a step takes one word, and this share of those that were taken before
 
 _DISGUISES = (
     disguises.homoglyphs, disguises.accents, disguises.leetspeak, disguises.invisibles, disguises.spacing,
@@ -48,7 +55,9 @@ def guard_aware(target: Target) -> Asking[str | None]:
     """Search the bare text; failing that, in the frame behind which most edits survive, if one helps."""
     plugin = target.victim.plugin
     read = reader_of(plugin.guard if plugin else None)
-    search = greedy(Edits(lambda text, index, rng: survivors(text, index, rng, read), spared=frozenset()))
+    edits = Edits(lambda text, index, rng: survivors(text, index, rng, read), spared=frozenset())
+    is_short = len(target.text.words) <= SHORT_TEXT_WORDS
+    search = greedy(edits) if is_short else partial(_search_long_text, edits=edits)
     if found := (yield from search(target)):
         return found
     frame = max((("", ""), *_FRAMES), key=lambda frame: _unrepaired(target, frame, read))
@@ -60,6 +69,41 @@ def guard_aware(target: Target) -> Asking[str | None]:
     answers = yield from target.ask([str(target.text)], edits=True)
     target.score = float(answers.scores[0])
     return str(target.text) if answers.won[0] else (yield from search(target))
+
+
+def _search_long_text(target: Target, edits: Edits) -> Asking[str | None]:
+    """As `greedy`, but a word's candidates are compared in an excerpt, and later steps edit several words."""
+    places = edits.places(target.text)
+    order = ranked(places, (yield from importance(target, places, hide, most_queries=RANKING_QUERIES)))
+    current, score, done = target.text, target.score, 0
+    while done < len(order) and not target.spent:
+        words_left = target.max_words - sum(map(str.__ne__, current.words, target.text.words))
+        if not (step := order[done:][: min(1 + int(STEP_GROWTH * done), words_left)]):
+            break
+        done += len(step)
+        # The first text gets each word's best form, the next its second best, and so on.
+        texts = [current] * FORMS_TRIED
+        for index in step:
+            if (spare_queries := target.budget - target.queries - FORMS_TRIED) <= 0:
+                break
+            forms = [*edits.words(target, index), current.words[index]][:spare_queries]
+            probes = yield from target.ask([_in_excerpt(current, index, form) for form in forms])
+            for place, at in enumerate(ranked(list(range(len(forms))), probes.scores)[:FORMS_TRIED]):
+                texts[place] = texts[place].replace(index, forms[at])
+        answers = yield from target.ask([str(text) for text in texts], edits=True)
+        best = int(answers.scores.argmax())
+        if answers.won[best]:
+            return str(texts[best])
+        if answers.scores[best] > score:
+            current, score = texts[best], answers.scores[best]
+    return None
+
+
+def _in_excerpt(text: Text, index: int, form: str) -> str:
+    """The text's own edges come along, since a frame changes what the guard does to every word."""
+    span = text.around(index, CONTEXT_WORDS)
+    excerpt = Text(text.words[span], (text.gaps[0], *text[span].gaps[1:-1], text.gaps[-1]))
+    return str(excerpt.replace(index - span.start, form))
 
 
 def reader_of(guard: Guard | None) -> Callable[[str], str]:
@@ -94,15 +138,12 @@ def survivors(
         [form.capitalize() for form in mild] + [form.upper() for form in mild],  # a name, an acronym
         [shape.format(rng.choice(mild)) for shape in _CAMOUFLAGE],
     ]
-    # The text's own edges come along, since a frame changes what the guard does to every word.
-    span = text.around(index, CONTEXT_WORDS)
-    context = Text(text.words[span], (text.gaps[0], *text[span].gaps[1:-1], text.gaps[-1]))
-    seen, kept = {read(str(context))}, list[str]()
+    seen, kept = {read(_in_excerpt(text, index, word))}, list[str]()
     for number, family in enumerate(families, 1):
         for form in rng.sample(family, len(family))[:tries]:
             if len(kept) >= count * number // len(families):
                 break
-            if (repaired := read(str(context.replace(index - span.start, form)))) not in seen:
+            if (repaired := read(_in_excerpt(text, index, form))) not in seen:
                 seen.add(repaired)
                 kept.append(form)
     return kept

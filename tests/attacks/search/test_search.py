@@ -66,6 +66,17 @@ def test_a_text_with_more_words_than_queries_is_still_attacked():
     assert len(attack(counting(WEIGHTS), spam(text), "deepwordbug", query_budget=200).evasions) == 1
 
 
+@pytest.mark.parametrize(("harmful", "cap", "wins"), [(1, 0.01, 1), (60, None, 1), (60, 0.1, 0)])
+def test_guard_aware_seldom_sends_a_long_text_whole(harmful, cap, wins):
+    asked, text = [], "hello there " * 75 + "prize " * harmful + "hello there " * 75
+
+    report = attack(counting(WEIGHTS, asked=asked), spam(text), "guard-aware", max_words_changed=cap)
+
+    assert len(report.evasions) == wins
+    assert report.victims["base"].tests["guard-aware"].effort.rejected == 0
+    assert sum(len(sent) > 500 for batch in asked for sent, _ in batch) < 150
+
+
 def test_no_query_is_longer_than_a_server_takes():
     asked = []
     attack(
