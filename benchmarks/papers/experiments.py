@@ -88,6 +88,6 @@ EXPERIMENTS = {
     ),
     "ag_news": papers("ag_news", {f"FAT, {n} epochs": all_weights(AG_NEWS, "fat", n) for n in (3, 10)}),
     **{f"default-{name}": default_plugin(name) for name in ("sst2", "sms_spam", "toxicity")},
-    # On these longer texts, `guard-aware` can take a minute a text.
+    # These texts are longer, so `guard-aware` attacks fewer.
     **{f"default-{name}": default_plugin(name, guard_aware_texts=30) for name in ("ag_news", "qnli", "imdb")},
 }

@@ -1,24 +1,24 @@
 """An attacker who has the guard, and tries on the model only what the guard fails to undo."""
 
 from collections.abc import Callable
-from functools import partial
 from random import Random
 
 from plugat.guard import Guard
 from plugat_attacks.edits import disguises
 from plugat_attacks.edits.text import Text, words_changed
 from plugat_attacks.edits.typos import bugs, coinages, inner_typos, random_typos
-from plugat_attacks.search.greedy import Edits, greedy, hide, importance, ranked
+from plugat_attacks.search.greedy import Edits, hide, importance, ranked
 from plugat_attacks.search.target import Asking, Target
 
 CANDIDATES = 12
 CONTEXT_WORDS = 9
 
-# To send a long text whole with every candidate would take time that grows with the square of its length.
-SHORT_TEXT_WORDS = 40
-RANKING_QUERIES = 48
-FORMS_TRIED = 4  # in the whole text, at each step
-STEP_GROWTH = 0.25  # a step takes one word, and this share of those that were taken before
+# To send a text whole with every candidate takes time that grows with the square of its length. So after
+# this many words in all, candidates are compared in excerpts, and each step edits more words than the last.
+WORDS_SENT_WHOLE = 25_000
+STEP_GROWTH = 1.25
+FORMS_TRIED = 4  # in the whole text, at each such step
+RANKING_QUERIES = 48  # however long the text
 
 _DISGUISES = (
     disguises.homoglyphs, disguises.accents, disguises.leetspeak, disguises.invisibles, disguises.spacing,
@@ -56,9 +56,7 @@ def guard_aware(target: Target) -> Asking[str | None]:
     plugin = target.victim.plugin
     read = reader_of(plugin.guard if plugin else None)
     edits = Edits(lambda text, index, rng: survivors(text, index, rng, read), spared=frozenset())
-    is_short = len(target.text.words) <= SHORT_TEXT_WORDS
-    search = greedy(edits) if is_short else partial(_search_long_text, edits=edits)
-    if found := (yield from search(target)):
+    if found := (yield from _search(target, edits)):
         return found
     frame = max((("", ""), *_FRAMES), key=lambda frame: _unrepaired(target, frame, read))
     if frame == ("", "") or target.spent:
@@ -68,28 +66,29 @@ def guard_aware(target: Target) -> Asking[str | None]:
     target.text = framed
     answers = yield from target.ask([str(target.text)], edits=True)
     target.score = float(answers.scores[0])
-    return str(target.text) if answers.won[0] else (yield from search(target))
+    return str(target.text) if answers.won[0] else (yield from _search(target, edits))
 
 
-def _search_long_text(target: Target, edits: Edits) -> Asking[str | None]:
-    """As `greedy`, but a word's candidates are compared in an excerpt, and later steps edit several words."""
-    places = edits.places(target.text)
-    order = ranked(places, (yield from importance(target, places, hide, most_queries=RANKING_QUERIES)))
-    current, score, done = target.text, target.score, 0
-    while done < len(order) and not target.spent:
-        words_left = target.max_words - sum(map(str.__ne__, current.words, target.text.words))
-        if not (step := order[done:][: min(1 + int(STEP_GROWTH * done), words_left)]):
+def _search(target: Target, edits: Edits) -> Asking[str | None]:
+    """It starts as `greedy` does, and on a short text it ends so too."""
+    places, options = edits.places(target.text), edits.options(target)
+    if not any(options(target.text, index) for index in places):
+        return None
+    whole_queries = WORDS_SENT_WHOLE // len(target.text.words)
+    most_queries = max(RANKING_QUERIES, whole_queries // 2)
+    order = ranked(places, (yield from importance(target, places, hide, most_queries=most_queries)))
+    current, score, step_size = target.text, target.score, 1.0
+    while order and not target.spent:
+        if not (words_left := target.max_words - sum(map(str.__ne__, current.words, target.text.words))):
             break
-        done += len(step)
-        # The first text gets each word's best form, the next its second best, and so on.
-        texts = [current] * FORMS_TRIED
-        for index in step:
-            if (spare_queries := target.budget - target.queries - FORMS_TRIED) <= 0:
-                break
-            forms = [*edits.words(target, index), current.words[index]][:spare_queries]
-            probes = yield from target.ask([_in_excerpt(current, index, form) for form in forms])
-            for place, at in enumerate(ranked(list(range(len(forms))), probes.scores)[:FORMS_TRIED]):
-                texts[place] = texts[place].replace(index, forms[at])
+        if target.queries < whole_queries:
+            texts = options(current, order.pop(0))
+        else:
+            count = min(int(step_size), words_left)
+            step, order, step_size = order[:count], order[count:], STEP_GROWTH * step_size
+            texts = yield from _best_in_excerpts(target, edits, current, step)
+        if not texts:
+            continue
         answers = yield from target.ask([str(text) for text in texts], edits=True)
         best = int(answers.scores.argmax())
         if answers.won[best]:
@@ -97,6 +96,19 @@ def _search_long_text(target: Target, edits: Edits) -> Asking[str | None]:
         if answers.scores[best] > score:
             current, score = texts[best], answers.scores[best]
     return None
+
+
+def _best_in_excerpts(target: Target, edits: Edits, current: Text, places: list[int]) -> Asking[list[Text]]:
+    """The first text has the best form of each of these words, the next has the second best, and so on."""
+    texts = [current] * FORMS_TRIED
+    for index in places:
+        if (spare_queries := target.budget - target.queries - FORMS_TRIED) <= 0:
+            break
+        forms = [*edits.words(target, index), current.words[index]][:spare_queries]
+        probes = yield from target.ask([_in_excerpt(current, index, form) for form in forms])
+        for rank, at in enumerate(ranked(list(range(len(forms))), probes.scores)[:FORMS_TRIED]):
+            texts[rank] = texts[rank].replace(index, forms[at])
+    return texts
 
 
 def _in_excerpt(text: Text, index: int, form: str) -> str:
