@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from itertools import permutations
 from random import Random
 from string import ascii_lowercase
@@ -17,6 +18,7 @@ MAX_KEY_WORDS = 3
 WORD = regex.compile(r"(?<![^\W_])[^\W_]{3,30}(?![^\W_])")  # one that can be disguised
 
 _DRESSES = ("`{}`", "{}.py", "{}()", "www.{}.com", "http://{}", "@{}", "#{}", "{}_id", "_{}_", "/{}/")
+_reads_as = lru_cache(maxsize=2**14)(reads_as)  # a search draws the same forms of a word many times
 
 
 def typo(word: str, rng: Random) -> list[str]:
@@ -57,6 +59,11 @@ def dressed(word: str, rng: Random) -> list[str]:
 
 def real_word(word: str, rng: Random) -> list[str]:
     """Another word that is one letter away."""
+    return _real_words_near(word)
+
+
+@lru_cache(maxsize=1024)
+def _real_words_near(word: str) -> list[str]:
     near = (
         word[:at] + char + word[at + 1 :] for at in range(1, len(word)) for char in ("", *ascii_lowercase)
     )
@@ -84,7 +91,7 @@ def readable_form(word: str, rng: Random) -> str:
     for kind in rng.sample(KINDS, len(KINDS)):
         forms = kind(word, rng)
         for form in rng.sample(forms, len(forms)):
-            if form != word and reads_as(form, word):
+            if form != word and _reads_as(form, word):
                 return form
     return word
 
