@@ -3,7 +3,6 @@
 `transformers` knows every older format and default. Importing it takes seconds, so only these functions do.
 """
 
-import importlib.util
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,11 +21,11 @@ from plugat.pretrained.tokenizer import SavedTokenizer
 SENTENCEPIECE_FILES = ("sentencepiece.bpe.model", "spm.model", "spiece.model")
 
 
-def read_config(files: ModelFiles) -> dict[str, Any]:
+def read_config(name: str, revision: str | None) -> dict[str, Any]:
     import transformers
 
-    with loading(files.name):
-        return transformers.PretrainedConfig.get_config_dict(files.name, revision=files.revision)[0]
+    with quietly(), one_line_errors(name):
+        return transformers.PretrainedConfig.get_config_dict(name, revision=revision)[0]
 
 
 def load_network(
@@ -44,7 +43,7 @@ def load_network(
 
     options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
     # A few models fetch kernels as they are built, and only this variable stops them.
-    with loading(name), mock.patch.dict(os.environ, USE_HUB_KERNELS="NO"):
+    with quietly(), one_line_errors(name), mock.patch.dict(os.environ, USE_HUB_KERNELS="NO"):
         config = transformers.AutoConfig.from_pretrained(name, **options, **settings)
         # A config.json can name a kernel on the hub as its implementation.
         config._attn_implementation = config._experts_implementation = None
@@ -57,7 +56,7 @@ def load_network(
 def load_tokenizer(name: str, revision: str | None) -> Any:
     import transformers
 
-    with loading(name):
+    with quietly(), one_line_errors(name):
         return transformers.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
 
 
@@ -73,8 +72,11 @@ def read_classifier(files: ModelFiles) -> tuple[Any, Checkpoint]:
 def read_tokenizer(files: ModelFiles) -> SavedTokenizer:
     try:
         tokenizer = load_tokenizer(files.name, files.revision)
-    except ModelError:
-        _explain_sentencepiece(files)
+    except ModelError as error:
+        # When `transformers` cannot convert a SentencePiece file, it asks for tiktoken, which would not help.
+        if not files.find("tokenizer.json") and (file := next(filter(files.find, SENTENCEPIECE_FILES), None)):
+            cause = f"{file} is not a SentencePiece model"
+            raise ModelError(f"Cannot load the model {files.name}: {cause}.") from error
         raise
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise ModelError(f"{files.name} has no tokenizer. Save its tokenizer beside it with save_pretrained.")
@@ -86,35 +88,16 @@ def read_tokenizer(files: ModelFiles) -> SavedTokenizer:
     )
 
 
-def _explain_sentencepiece(files: ModelFiles) -> None:
-    """When `transformers` cannot convert a SentencePiece file, it asks for tiktoken, which would not help."""
-    if files.find("tokenizer.json") or not (file := next(filter(files.find, SENTENCEPIECE_FILES), None)):
-        return
-    if all(map(_is_installed, ("sentencepiece", "google.protobuf"))):
-        raise ModelError(f"Cannot load the model {files.name}: {file} is not a SentencePiece model.")
-    raise ModelError(
-        f"{files.name} has its tokenizer only as {file}. To read it, run: pip install sentencepiece protobuf"
-    )
-
-
-def _is_installed(module: str) -> bool:
-    try:
-        return importlib.util.find_spec(module) is not None
-    except ModuleNotFoundError:  # its parent package is missing too
-        return False
-
-
 @contextmanager
-def loading(name: str) -> Iterator[None]:
-    """Silence `transformers`' reports, which we check ourselves, and make its errors one line."""
+def quietly() -> Iterator[None]:
+    """Silence `transformers`' progress bars, and its reports, which we check ourselves."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        with one_line_errors(name):
-            yield
+        yield
     finally:
         logging.set_verbosity(verbosity)
         if bars:

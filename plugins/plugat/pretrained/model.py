@@ -55,7 +55,7 @@ def load_backend(
         try:
             config = files.read_json("config.json")
         except UnusualFilesError:
-            config = fallback.read_config(files)
+            config = fallback.read_config(name, revision)
         _check_config(name, config)
         try:
             saved = read_tokenizer(files, config)

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -148,13 +147,10 @@ def test_a_tokenizer_saved_only_for_sentencepiece_is_read(sentencepiece_file):
     assert [model.tokenizer.backend.id_to_token(each) for each in ids] == pieces
 
 
-def test_an_unreadable_sentencepiece_file_gets_advice_that_helps(sentencepiece_file, monkeypatch):
+def test_an_unreadable_sentencepiece_file_gets_advice_that_helps(sentencepiece_file):
     sentencepiece_file.write_text("not a model")
 
     with pytest.raises(ModelError, match="is not a SentencePiece model"):
-        Classifier.load(sentencepiece_file.parent)
-    monkeypatch.setitem(sys.modules, "sentencepiece", None)
-    with pytest.raises(ModelError, match="pip install sentencepiece protobuf"):
         Classifier.load(sentencepiece_file.parent)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
@@ -17,7 +16,7 @@ from plugat.classifier import Classifier
 from plugat.encoder.families import FAMILIES
 from plugat.encoder.precision import gradient_precision
 from plugat.errors import ModelError
-from plugat.pretrained import load_network, load_tokenizer, loading
+from plugat.pretrained.fallback import load_network, load_tokenizer, quietly, read_config
 from plugat.reading.windows import Window
 from plugat.source import ModelSource
 from plugat_trainer.methods.network import Network, Trainable
@@ -107,8 +106,7 @@ class AllWeights(Trainable):
 
 def has_head(source: ModelSource) -> bool:
     """Whether it is a text classifier and not a bare encoder, from config.json alone."""
-    with loading(source.model):
-        config = transformers.PretrainedConfig.get_config_dict(source.model, revision=source.revision)[0]
+    config = read_config(source.model, source.revision)
     if config.get("model_type") not in FAMILIES or config.get("is_decoder"):
         return True  # to be refused with the reason, as any classifier of that kind is
     if classes := config.get("architectures"):
@@ -127,11 +125,6 @@ def _load(source: ModelSource, **config: Any) -> tuple[Any, Any, Sequence[str]]:
 
 
 def _save(transformer: Any, tokenizer: Any, folder: Path) -> None:
-    bars = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.disable_progress_bar()
-    try:
+    with quietly():
         transformer.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
-    finally:
-        if bars:
-            transformers.logging.enable_progress_bar()
