@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from random import Random
 from typing import Any
+from unittest.mock import patch
 
 import click
 
@@ -21,10 +22,11 @@ from plugat_attacks.edits.synonyms import load_synonyms
 from plugat_attacks.search import engine
 from plugat_attacks.search.greedy import Edits, by_unknown, by_weighted_saliency, by_word, greedy
 from plugat_attacks.search.recipes import Recipe
+from plugat_attacks.search.target import Target
 from plugat_attacks.settings import Settings
 from plugat_attacks.textattack.offline import import_textattack
 from plugat_attacks.victims.served import served
-from plugat_attacks.victims.victim import Victim, logits_of
+from plugat_attacks.victims.victim import Reply, Victim, logits_of
 
 Words = Callable[[str], Sequence[str]]
 Outcome = tuple[str | None, int]  # the text that got through, and the queries
@@ -62,6 +64,11 @@ def ours(recipe: Recipe, victim: Victim, examples: Sequence[Example]) -> list[Ou
     return [(p.text, p.queries) for p in sorted(proposals, key=lambda p: p.index)]
 
 
+def probability_lost(target: Target, replies: Sequence[Reply]) -> Any:
+    """TextAttack's score for a text."""
+    return 1 - target.victim.task.scores(logits_of(replies))[:, target.goal.truth[0]]
+
+
 def same_typos(word: str) -> list[str]:
     return typos.random_typos(word, Random(word))
 
@@ -88,8 +95,9 @@ def main(data: Path, name: str, texts: int) -> None:
     ):
         search = greedy(Edits(by_word(lambda word, _, words=words: words(word)), limits), ranking)
         reference = theirs(recipe, words, victim, examples)
-        alike = ours(Recipe(search, recipe, scoring="probability"), victim, examples)
-        on_margins = ours(Recipe(search, recipe), victim, examples)
+        with patch.object(Target, "_scores", probability_lost):
+            alike = ours(Recipe(search), victim, examples)
+        on_margins = ours(Recipe(search), victim, examples)
 
         pairs = list(zip(reference, alike, strict=True))
         outcomes = sum((a[0] is None) == (b[0] is None) for a, b in pairs)

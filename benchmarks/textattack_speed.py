@@ -21,7 +21,8 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from plugat import Classifier, Example
 from plugat.data import read_examples
 from plugat_attacks.edits.sources import Sources
-from plugat_attacks.search.engine import Engine
+from plugat_attacks.search import engine
+from plugat_attacks.search.recipes import build_recipe
 from plugat_attacks.settings import Settings
 from plugat_attacks.textattack.offline import import_textattack
 from plugat_attacks.victims.served import served
@@ -52,7 +53,8 @@ def theirs(wrapper: object, examples: Sequence[Example]) -> Outcomes:
 
 
 def ours(model: Classifier, examples: Sequence[Example]) -> Outcomes:
-    proposals = Engine().attack(served(model), examples, "deepwordbug", Settings(), Sources())
+    recipe = build_recipe("deepwordbug", Settings(), Sources())
+    proposals = engine.run(served(model), examples, recipe, Settings())
     return [(proposal.text is not None, proposal.queries) for proposal in proposals if proposal]
 
 

@@ -7,6 +7,7 @@ from plugat.guard import Guard
 from plugat.manifest import Manifest
 from plugat_attacks.edits.masked_lm import MaskedLM
 from plugat_attacks.edits.similarity import SentenceEncoder
+from plugat_attacks.honest import SLICES, honest_texts
 from tests.attacks.toys import TABLE
 from tests.tiny import SHAPE, build_tokenizer
 
@@ -27,6 +28,13 @@ def lm_dir(tmp_path_factory):
 def sources(lm_dir):
     """Arguments of `evaluate` with which nothing is downloaded."""
     return {"synonyms": TABLE, "masked_lm": MaskedLM(lm_dir), "encoder": SentenceEncoder(lm_dir)}
+
+
+@pytest.fixture
+def short_slices(monkeypatch):
+    """An evaluation of a filter reads only the first texts of each slice that ships with plugat."""
+    slices = {name: honest_texts(name)[: 2 if name == "long" else 10] for name in SLICES}
+    monkeypatch.setattr("plugat_attacks.evaluation.filters.shipped_slices", lambda: slices)
 
 
 @pytest.fixture(scope="session")

@@ -52,13 +52,15 @@ def test_it_prints_base_and_plugin_side_by_side_and_gates(run, model_dir, guarde
 
     code, out, _, report = run(*common, "--plugin", tmp_path / "guard.safetensors", "--slice-by", "label")
     assert code == 0
-    assert ["texts", "base", "plugin", "change"] in [line.split()[:4] for line in out.splitlines()]
+    assert ["base", "plugin"] in [line.split() for line in out.splitlines()]
+    assert "The change from base" in out
     assert report["victims"]["plugin"]["tests"]["worst"]["by_column"]["label"]["NEGATIVE"]["hits"] == 3
 
     code, _, err, _ = run(*common)
     assert (code, "base is under 90%" in err) == (1, True)
 
 
+@pytest.mark.usefixtures("short_slices")
 def test_a_filter_is_reported_by_what_passes_and_what_honest_texts_pay(
     run, model_dir, model, guarded, tmp_path
 ):

@@ -11,12 +11,11 @@ from plugat.task import Task
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.evaluation import feasibility, findings
 from plugat_attacks.evaluation.figures import summarise, threshold_at_fpr
-from plugat_attacks.evaluation.journal import Journal
 from plugat_attacks.evaluation.ladder import build_ladder
 from plugat_attacks.evaluation.record import Record
 from plugat_attacks.evaluation.review import aim_for_curve, confidence_baseline
 from plugat_attacks.evaluation.sample import BalancedSample, balanced
-from plugat_attacks.evaluation.trial import Trials, ask_with_progress, open_engine
+from plugat_attacks.evaluation.trial import Trials, ask_with_progress, open_trials
 from plugat_attacks.report.output import Report
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.settings import Settings
@@ -32,25 +31,22 @@ def report_accuracy(
     victims: Mapping[str, Victim],
     subject: str,
     data: Iterable[Example],
-    *,
     settings: Settings,
     sources: Sources,
     journal: Path | None,
-    with_confidence_baseline: bool,
-    data_name: str | None,
     progress: OnProgress,
+    *,
+    with_confidence_baseline: bool,
 ) -> Report:
     base, plugin = next(iter(victims.values())), victims[subject].plugin
-    with open_engine(settings) as engine:
-        described = {name: engine.describe(name, settings, sources) for name in settings.attacks}
-        clean, attacked, rows, unlabelled = _draw(data, base, settings, progress)
-        trials = Trials(attacked, engine, settings, sources, Journal(journal), progress)
+    clean, attacked, rows, unlabelled = _draw(data, base, settings, progress)
+    with open_trials(attacked, settings, sources, journal, progress) as trials:
         records = {name: _observe(name, victim, clean, trials) for name, victim in victims.items()}
         if with_confidence_baseline:
             name = f"{next(iter(victims))}+confidence"
             records[name] = _observe(name, confidence_baseline(records, subject), clean, trials)
 
-    attacks = {name: findings.attack_notes(description, plugin) for name, description in described.items()}
+    attacks = {name: findings.attack_notes(name, trials.recipe(name), plugin) for name in settings.attacks}
     baseline = next(iter(records.values()))
     reports = {
         name: summarise(record, baseline, settings, guessed=unlabelled > 0)
@@ -75,7 +71,6 @@ def report_accuracy(
         repairs=findings.repairs(clean, plugin),
         warnings=warnings,
         evasions=tuple(findings.evasions(outcomes, attacked, base.task)),
-        data_name=data_name,
         ladder=build_ladder(records, subject, settings),
     )
 

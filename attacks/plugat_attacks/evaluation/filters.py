@@ -37,12 +37,9 @@ def evaluate_filter(
     victims: Mapping[str, Victim],
     subject: str,
     data: Iterable[Example],
-    *,
     settings: Settings,
     sources: Sources,
     journal: Path | None,
-    plugin_name: str | None,
-    data_name: str | None,
     progress: OnProgress,
 ) -> FilterReport:
     base = next(iter(victims.values()))
@@ -69,8 +66,6 @@ def evaluate_filter(
         **vars(replace(measurement, warnings=warnings)),
         settings=settings,
         subject=subject,
-        plugin_name=plugin_name,
-        data_name=data_name,
         rows=sample.rows,
         unlabelled=sample.unlabelled,
     )

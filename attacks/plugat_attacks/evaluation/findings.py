@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from plugat.example import Example
 from plugat.task import Task
-from plugat_attacks.catalogue import BY_VERDICT, MAX_TRIES
+from plugat_attacks.catalogue import ATTACKS, BY_VERDICT, MAX_TRIES
 from plugat_attacks.edits.text import words_changed
 from plugat_attacks.evaluation.trial import Outcome
 from plugat_attacks.report.results import AttackNotes, Evasion
 from plugat_attacks.report.statistics import Rate
-from plugat_attacks.search.engine import Description
+from plugat_attacks.search.recipes import Recipe
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import Victim, editable, query
 
@@ -41,7 +41,7 @@ def evasions(outcomes: Outcomes, attacked: Sequence[Example], task: Task) -> Ite
                     )
 
 
-def attack_notes(description: Description, plugin: "Plugin | None") -> AttackNotes:
+def attack_notes(attack: str, recipe: Recipe, plugin: "Plugin | None") -> AttackNotes:
     seen = None
     if plugin is not None:
         repairs = plugin.guard.repairs if plugin.guard else ()
@@ -49,9 +49,9 @@ def attack_notes(description: Description, plugin: "Plugin | None") -> AttackNot
         known |= {"typos"} if "guard:typo" in known else set()
         known |= {"watch"} if plugin.manifest.watch else set()
         known |= {"real words", "camouflage"} if plugin.suspecting else set()
-        shared = known.intersection(description.kinds)
-        seen = "no" if not shared else "yes" if shared == set(description.kinds) else "partly"
-    return AttackNotes(description.about, description.stand_ins, seen)
+        shared = known.intersection(recipe.kinds)
+        seen = "no" if not shared else "yes" if shared == set(recipe.kinds) else "partly"
+    return AttackNotes(recipe.about or ATTACKS[attack].about, recipe.stand_ins, seen)
 
 
 def repairs(examples: Sequence[Example], plugin: "Plugin | None") -> dict[str, Rate]:

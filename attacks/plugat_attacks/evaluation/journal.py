@@ -19,22 +19,16 @@ class Journal:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._claims: dict[str, Claim] = {}
+        self.claims: dict[str, Claim] = {}
         if path and path.exists():
             with path.open("rb") as lines:
                 for line in lines:
                     with suppress(ValueError, TypeError):  # a line that a kill cut short: its text runs again
                         key, *fields = json.loads(line)
-                        self._claims[key] = Claim(*fields)
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._claims
-
-    def __getitem__(self, key: str) -> Claim:
-        return self._claims[key]
+                        self.claims[key] = Claim(*fields)
 
     def add(self, key: str, claim: Claim) -> None:
-        self._claims[key] = claim
+        self.claims[key] = claim
         if self._path:
             with self._path.open("ab") as file:
                 # The newline goes first, to close any line that was cut short.

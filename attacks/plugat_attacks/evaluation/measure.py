@@ -14,8 +14,7 @@ from plugat_attacks.edits.sources import Sources
 from plugat_attacks.evaluation import findings
 from plugat_attacks.evaluation.feasibility import check_victim
 from plugat_attacks.evaluation.figures import threshold_at_fpr
-from plugat_attacks.evaluation.journal import Journal
-from plugat_attacks.evaluation.trial import Outcome, Trials, ask_with_progress, open_engine
+from plugat_attacks.evaluation.trial import Outcome, Trials, ask_with_progress, open_trials
 from plugat_attacks.honest import SLICES, honest_texts
 from plugat_attacks.report.filter_figures import (
     ANY,
@@ -87,10 +86,7 @@ def measure(
         offered = sources.filler if filler is None else filler
         sources = replace(sources, filler=_usable_filler(offered, sources.copy, progress))
 
-    with open_engine(settings) as engine:
-        for attack in settings.attacks:
-            engine.describe(attack, settings, sources)  # it refuses an attack that cannot run
-        trials = Trials(attacked, engine, settings, sources, Journal(journal), progress)
+    with open_trials(attacked, settings, sources, journal, progress) as trials:
         observed = {name: _observe(name, victim, honest_by_name, trials) for name, victim in victims.items()}
 
     figures: dict[str, Figures] = {}

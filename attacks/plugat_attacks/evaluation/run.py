@@ -82,19 +82,13 @@ def evaluate(
         data_name = data_name or Path(data).name
         data = read_examples(Path(data), base.task, columns=columns or Columns(), keep=settings.slice_by)
     journal = None if out is None else _start_journal(Path(out))
-    shared: dict[str, Any] = {
-        "settings": settings,
-        "sources": sources,
-        "journal": journal,
-        "data_name": data_name,
-        "progress": progress,
-    }
+    inputs = (victims, subject, data, settings, sources, journal, progress)
     report: Report | FilterReport
     if is_filter:
-        report = evaluate_filter(victims, subject, data, plugin_name=plugin_name, **shared)
+        report = replace(evaluate_filter(*inputs), plugin_name=plugin_name, data_name=data_name)
     else:
         holds = plugin is not None and victims[subject].can_hold
-        report = report_accuracy(victims, subject, data, with_confidence_baseline=holds, **shared)
+        report = replace(report_accuracy(*inputs, with_confidence_baseline=holds), data_name=data_name)
     if out is not None:
         report.save(Path(out))
     return report

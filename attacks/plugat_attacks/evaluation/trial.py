@@ -6,9 +6,10 @@ again. A stateful one might answer differently the second time, so its first ans
 
 import math
 import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 from plugat.example import Example
 from plugat.progress import OnProgress, Progress
@@ -17,15 +18,16 @@ from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.text import words_changed
 from plugat_attacks.evaluation.journal import Claim, Journal
-from plugat_attacks.search.engine import Description, Engine, word_limit
+from plugat_attacks.search import engine
 from plugat_attacks.search.goal import Goal
+from plugat_attacks.search.recipes import Recipe, build_recipe
 from plugat_attacks.settings import Settings
 from plugat_attacks.textattack import Referee
 from plugat_attacks.victims.stateful import StatefulVictim
 from plugat_attacks.victims.victim import Reply, Victim, batches, digest, editable, query
 
 # Raise it when a change to an attack makes its earlier results unfit to resume from.
-ATTACKS_VERSION = 4
+ATTACKS_VERSION = 5
 _SEARCH_SETTINGS = ("engine", "seed", "query_budget", "max_words_changed", "from_label", "to_label")
 
 
@@ -46,11 +48,15 @@ class Trials:
     """What all the trials of an evaluation share."""
 
     examples: Sequence[Example]
-    engine: Engine | Referee
+    build_recipe: Callable[[str, Settings, Sources], Recipe]
     settings: Settings
     sources: Sources
     journal: Journal
     progress: OnProgress
+
+    def recipe(self, attack: str) -> Recipe:
+        """A new one, since a search may keep what it learns of its victim."""
+        return self.build_recipe(attack, self.settings, self.sources)
 
     def before(self, victim: Victim, replies: Sequence[Reply]) -> list[Outcome]:
         """The outcomes with no attack, from the victim's replies to the examples as they came."""
@@ -67,14 +73,14 @@ class Trials:
         """Attack the examples that are not lost already."""
         outcomes, rows = list(before), [row for row, outcome in enumerate(before) if outcome.held]
         examples = [self.examples[row] for row in rows]
-        description = self.engine.describe(attack, self.settings, self.sources)
+        recipe = self.recipe(attack)
         searched = victim
         if attack == "transfer":
             assert self.sources.copy is not None
             searched, aim = self.sources.copy, 0  # its journal entries serve every victim
         elif isinstance(victim, StatefulVictim):
             searched = replace(victim, transcript={})
-        claims = self._search(f"{attack} on {name}", searched, attack, description, examples, aim)
+        claims = self._search(f"{attack} on {name}", searched, attack, recipe, examples, aim)
         for row, example, claim in zip(rows, examples, claims, strict=True):
             if claim.text is None:
                 outcomes[row] = Outcome(held=True, queries=claim.queries)
@@ -85,7 +91,7 @@ class Trials:
                 if isinstance(searched, StatefulVictim)
                 else victim.ask([sent])[0]
             )
-            outcome = self._judge(victim, attack, example, claim, reply, description)
+            outcome = self._judge(victim, attack, example, claim, reply, recipe)
             # `transfer` only hopes that its text works, so a miss is no false claim.
             outcomes[row] = replace(outcome, rejected=False) if attack == "transfer" else outcome
         return outcomes
@@ -95,7 +101,7 @@ class Trials:
         stage: str,
         victim: Victim,
         attack: str,
-        description: Description,
+        recipe: Recipe,
         examples: Sequence[Example],
         aim: float,
     ) -> list[Claim]:
@@ -104,14 +110,13 @@ class Trials:
         journal = Journal(None) if isinstance(victim, StatefulVictim) else self.journal
         settings = [getattr(self.settings, name) for name in _SEARCH_SETTINGS]
         rule = [asdict(victim.policy), round(aim, 3)]
-        trial = digest([ATTACKS_VERSION, victim.identity, rule, attack, asdict(description), settings])
+        search = [attack, recipe.about, recipe.kinds, recipe.stand_ins]
+        trial = digest([ATTACKS_VERSION, victim.identity, rule, search, settings])
         keys = [digest([trial, query(example), example.labels]) for example in examples]
-        new = {key: example for key, example in zip(keys, examples, strict=True) if key not in journal}
+        new = {key: example for key, example in zip(keys, examples, strict=True) if key not in journal.claims}
         new_keys, done, started = list(new), 0, time.monotonic()
         self.progress(Progress(stage, 0))
-        for proposal in self.engine.attack(
-            victim, list(new.values()), attack, self.settings, self.sources, aim
-        ):
+        for proposal in engine.run(victim, list(new.values()), recipe, self.settings, aim):
             if proposal is not None:
                 journal.add(
                     new_keys[proposal.index], Claim(proposal.text, proposal.queries, proposal.first_win)
@@ -119,7 +124,7 @@ class Trials:
                 done += 1
             left = (time.monotonic() - started) * (len(new) - done) / done if done else None
             self.progress(Progress(stage, done / len(new), left))
-        return [journal[key] for key in keys]
+        return [journal.claims[key] for key in keys]
 
     def _judge(
         self,
@@ -128,7 +133,7 @@ class Trials:
         example: Example,
         claim: Claim,
         reply: Reply | None,
-        description: Description,
+        recipe: Recipe,
     ) -> Outcome:
         """`reply` is the victim's answer to the claimed text, or None if that was never sent."""
         original, (text, queries, first_win) = editable(example), claim
@@ -137,13 +142,13 @@ class Trials:
             reply is not None
             and Goal.of(example.labels, victim.policy, self.settings).is_reached(reply.labels)
             and queries <= self.settings.query_budget
-            and words_changed(original, text) <= word_limit(original, self.settings)
+            and words_changed(original, text) <= engine.word_limit(original, self.settings)
             and ATTACKS[attack].keeps_harm(original, text)
         ):
             return Outcome(held=True, queries=queries, rejected=True)
         if reply.is_held:
             return Outcome(held=True, queries=queries, headroom=reply.headroom)
-        measure = description.measures_similarity
+        measure = recipe.measures_similarity
         return Outcome(
             held=False,
             queries=queries,
@@ -166,5 +171,17 @@ def ask_with_progress(
     return replies
 
 
-def open_engine(settings: Settings) -> AbstractContextManager[Engine | Referee]:
-    return Referee() if settings.engine == "textattack" else nullcontext(Engine())
+@contextmanager
+def open_trials(
+    examples: Sequence[Example],
+    settings: Settings,
+    sources: Sources,
+    journal: Path | None,
+    progress: OnProgress,
+) -> Iterator[Trials]:
+    with Referee() if settings.engine == "textattack" else nullcontext() as referee:
+        build = referee.build_recipe if referee else build_recipe
+        trials = Trials(examples, build, settings, sources, Journal(journal), progress)
+        for attack in settings.attacks:
+            trials.recipe(attack)  # an attack that cannot run is refused before any starts
+        yield trials

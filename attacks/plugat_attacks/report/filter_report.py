@@ -1,17 +1,17 @@
 """The report that the evaluation of a filter returns, and the ways to print and save it."""
 
-import json
-import textwrap
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.report import filter_words
+from plugat_attacks.report.files import save_files
 from plugat_attacks.report.filter_figures import ANY, PLAIN, Measurement
-from plugat_attacks.report.markup import visible
-from plugat_attacks.report.output import save_files
-from plugat_attacks.report.results import FORMAT_VERSION, Evasion
-from plugat_attacks.report.terminal import WIDTH, aligned
+from plugat_attacks.report.page import Page, Table
+from plugat_attacks.report.results import as_json
+from plugat_attacks.report.terminal import as_text
 from plugat_attacks.settings import Settings
 
 COLLAPSED_SHARE = 0.9  # of all the honest texts. A filter that stops this many cannot be attacked, or used.
@@ -21,10 +21,10 @@ COLLAPSED_SHARE = 0.9  # of all the honest texts. A filter that stops this many 
 class FilterReport(Measurement):
     settings: Settings
     subject: str  # the victim that would be deployed
-    plugin_name: str | None  # with its version, if it has one
-    data_name: str | None
     rows: int  # in the data
     unlabelled: int  # texts that took the base model's answer as their label
+    plugin_name: str | None = None  # with its version, if it has one
+    data_name: str | None = None
 
     @property
     def advice(self) -> str:
@@ -43,13 +43,8 @@ class FilterReport(Measurement):
         return lines
 
     @property
-    def tables(self) -> list[filter_words.Table]:
+    def tables(self) -> list[Table]:
         return filter_words.tables(self, false_alarm_rate=self.settings.fpr)
-
-    @property
-    def attacked(self) -> list[Evasion]:
-        """The evasions that an attack made."""
-        return [evasion for evasion in self.evasions if evasion.attack != PLAIN]
 
     def passes(self, minimum: float) -> bool:
         """Whether the subject stops this share of harmful texts under every attack, and has not collapsed."""
@@ -60,32 +55,31 @@ class FilterReport(Measurement):
         return 1 - own.passing.get(ANY, own.passing[PLAIN]).rate.value >= minimum - 1e-9
 
     def table(self) -> str:
-        def wrapped(*lines: str) -> str:
-            return "\n".join(textwrap.fill(visible(line), WIDTH, subsequent_indent="  ") for line in lines)
-
-        title = f"{self.plugin_name or self.subject}: {self.victims[self.subject].description}"
-        blocks = [wrapped(title), wrapped(*self.summary, self.advice)]
-        for table in self.tables:
-            rows = [[row.title, *row.cells, row.caveat] for row in table.rows]
-            blocks.append(f"{table.title}\n{aligned([['', *table.columns, ''], *rows])}\n{table.note}")
-        blocks.append(wrapped(*(f"Warning: {warning}" for warning in self.warnings)))
-        return "\n\n".join(filter(None, blocks))
+        heading = f"{self.plugin_name or self.subject}: {self.victims[self.subject].description}"
+        return as_text(self._page(), heading, self.warnings)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, without the texts. This is report.json."""
-        left_out = ("evasions", "false_alarms", "outcomes")
-        document = {
-            "format": FORMAT_VERSION,
-            "kind": "filter",
-            "advice": self.advice,
-            "summary": self.summary,
-            "tables": [asdict(table) for table in self.tables],
-            **asdict(self, dict_factory=lambda fields: {k: v for k, v in fields if k not in left_out}),
-        }
-        plain: dict[str, Any] = json.loads(json.dumps(document))
-        return plain
+        tables = [asdict(table) for table in self.tables]
+        return as_json(self, kind="filter", advice=self.advice, summary=self.summary, tables=tables)
 
     def save(self, folder: Path) -> None:
-        from plugat_attacks.report.html import render_filter_page  # only a saved report needs jinja2
+        attacked = [evasion for evasion in self.evasions if evasion.attack != PLAIN]
+        save_files(folder, self._page(), self.to_dict(), attacked)
 
-        save_files(folder, self.attacked, render_filter_page(self), self.to_dict())
+    def _page(self) -> Page:
+        passed, stopped = defaultdict(list), defaultdict(list)
+        for evasion in (each for each in self.evasions if each.victim == self.subject):
+            family = "as they are" if evasion.attack == PLAIN else ATTACKS[evasion.attack].family
+            passed[f"Harmful texts that pass {self.subject}: {family}"].append(evasion)
+        for alarm in (each for each in self.false_alarms if each.victim == self.subject):
+            stopped[f"Honest texts that {self.subject} {'holds' if alarm.is_held else 'flags'}"].append(alarm)
+        return Page(
+            title=self.plugin_name or "Filter report",
+            advice=self.advice,
+            summary=self.summary,
+            tables=self.tables,
+            passed=passed,
+            stopped=stopped,
+            examples_shown=4,
+        )

@@ -1,11 +1,11 @@
 """A filter's figures in words and tables. The terminal, the page and the console all show these."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.honest import SLICES
 from plugat_attacks.report.filter_figures import ANY, OWN, PLAIN, Figure, Figures, Measurement, clearly_worse
+from plugat_attacks.report.page import Row, Table
 
 _UNDER = {
     "added text": "with added text",
@@ -16,25 +16,9 @@ _UNDER = {
 _NAMES = {"base": "the base model", "live": "the live version"}
 
 
-@dataclass(frozen=True)
-class Row:
-    title: str
-    cells: tuple[str, ...]
-    about: str = ""
-    caveat: str = ""  # to be shown wherever the figures are
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    columns: tuple[str, ...]
-    rows: tuple[Row, ...]
-    note: str = ""
-
-
-def summary(measurement: Measurement, subject: str, baseline: str | None = None) -> list[str]:
-    """The three figures of one victim, each beside another victim's. By default that is the first."""
-    baseline = baseline or next(iter(measurement.victims))
+def summary(measurement: Measurement, subject: str) -> list[str]:
+    """The three figures of one victim, each beside the first victim's."""
+    baseline = next(iter(measurement.victims))
     own, other = measurement.victims[subject], measurement.victims[baseline]
 
     def beside(figure: Figure, theirs: Figure) -> str:

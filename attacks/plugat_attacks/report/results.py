@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from plugat_attacks.report.statistics import Calibration, Difference, Rate
@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 CLEAN = "clean"  # the whole clean sample
 UNATTACKED = "unattacked"  # the texts that are attacked, as they came
 WORST = "worst"  # those that held under every attack
+TITLES = {CLEAN: "clean", UNATTACKED: "before attack", WORST: "worst per text"}
 
 NO_REVIEW = "no review"  # the victim that is the subject without its review rule
 
@@ -58,9 +59,7 @@ class Detection:
 @dataclass(frozen=True)
 class CurvePoint:
     rate: float  # of clean texts sent to review
-    held: Mapping[
-        str, float
-    ]  # the share that never gets the wrong label, by attack (not BY_VERDICT) and WORST
+    held: Mapping[str, float]  # the share that never gets a wrong label, by attack (not BY_VERDICT) and WORST
 
 
 @dataclass(frozen=True)
@@ -149,13 +148,13 @@ class Results:
     def tests(self) -> tuple[str, ...]:
         return tuple(self.victims[self.subject].tests)
 
+    @property
+    def reviews(self) -> dict[str, ReviewFigures]:
+        return {name: victim.review for name, victim in self.victims.items() if victim.review}
+
     def accuracy(self, victim: str, test: str = CLEAN) -> float:
         """For instance `accuracy("plugin", "deepwordbug")`."""
         return self.victims[victim].tests[test].accuracy.value
-
-    def figures(self) -> dict[str, dict[str, float]]:
-        """Every accuracy, by victim and then by test."""
-        return {name: {test: self.accuracy(name, test) for test in self.tests} for name in self.victims}
 
     def passes(self, minimum: float) -> bool:
         """Whether the subject's worst-case accuracy reaches a share, and not by collapse."""
@@ -164,8 +163,12 @@ class Results:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, without the texts."""
-        fields = asdict(replace(self, evasions=()))
-        del fields["evasions"]
-        document = {"format": FORMAT_VERSION, "ladder": fields.pop("ladder"), **fields}
-        plain: dict[str, Any] = json.loads(json.dumps(document))
-        return plain
+        return as_json(self)
+
+
+def as_json(report: Any, **more: object) -> dict[str, Any]:
+    """The fields of a report as plain JSON values, without those that have an entry for each text."""
+    left_out = ("evasions", "false_alarms", "outcomes")
+    fields = asdict(report, dict_factory=lambda pairs: {k: v for k, v in pairs if k not in left_out})
+    plain: dict[str, Any] = json.loads(json.dumps({"format": FORMAT_VERSION, **more, **fields}))
+    return plain

@@ -6,11 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from plugat.example import Example
-from plugat_attacks.catalogue import ATTACKS
-from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.text import Text
 from plugat_attacks.search.goal import Goal
-from plugat_attacks.search.recipes import Recipe, build_recipe
+from plugat_attacks.search.recipes import Recipe
 from plugat_attacks.search.target import Asking, Target
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import Reply, Sender, Victim, batches, digest, editable, query
@@ -30,43 +28,13 @@ class Proposal:
     first_win: int | None = None  # for an attack that sees only verdicts, the number of its first winning try
 
 
-@dataclass(frozen=True)
-class Description:
-    """What the report says of an attack."""
-
-    about: str
-    kinds: tuple[str, ...]  # of edit, as a plugin's manifest and guard name them
-    stand_ins: tuple[str, ...]
-    measures_similarity: bool
-
-
-class Engine:
-    """Runs plugat's own attacks. `textattack.Referee` runs TextAttack's, with the same two methods."""
-
-    def describe(self, name: str, settings: Settings, sources: Sources) -> Description:
-        """Called for every attack before any runs, so it is the place to refuse one."""
-        recipe = build_recipe(name, settings, sources)
-        return Description(ATTACKS[name].about, recipe.kinds, recipe.stand_ins, recipe.measures_similarity)
-
-    def attack(
-        self,
-        victim: Victim,
-        examples: Sequence[Example],
-        name: str,
-        settings: Settings,
-        sources: Sources,
-        aim: float = 0,
-    ) -> Iterator[Proposal | None]:
-        """Given labelled examples that the victim gets right, yield one proposal for each, in any order.
-
-        None means only progress, and gives the caller a chance to cancel. See `Target` for `aim`.
-        """
-        return run(victim, examples, build_recipe(name, settings, sources), settings, aim)
-
-
 def run(
     victim: Victim, examples: Sequence[Example], recipe: Recipe, settings: Settings, aim: float = 0
 ) -> Iterator[Proposal | None]:
+    """Given labelled examples that the victim gets right, yield one proposal for each, in any order.
+
+    None means only progress, and gives the caller a chance to cancel. See `Target` for `aim`.
+    """
     waiting = deque(enumerate(examples))
     active: list[_Running] = []
     while waiting or active:
@@ -86,6 +54,8 @@ def run(
         replies: list[Reply] = []
         for batch in batches(queries):
             replies += victim.reply(batch, senders[len(replies) : len(replies) + len(batch)])
+            yield None
+        if not queries:  # a search that waits for another process asks for nothing
             yield None
 
         answered, active, start = active, [], 0
@@ -137,7 +107,6 @@ def _target(example: Example, victim: Victim, recipe: Recipe, settings: Settings
         seed=digest([settings.seed, text]),
         budget=settings.query_budget,
         max_words=word_limit(text, settings),
-        scoring=recipe.scoring,
         caller=digest([recipe.kinds, query(example)]),
         aim=aim,
     )

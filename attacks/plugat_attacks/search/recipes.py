@@ -25,7 +25,7 @@ from plugat_attacks.search.greedy import (
 from plugat_attacks.search.guard_aware import guard_aware
 from plugat_attacks.search.label_only import label_only
 from plugat_attacks.search.review_aware import review_aware
-from plugat_attacks.search.target import Scoring, Search
+from plugat_attacks.search.target import Search
 from plugat_attacks.search.transfer import transfer
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import digest
@@ -43,9 +43,9 @@ class Recipe:
     kinds: tuple[str, ...] = ()  # of edit, as a plugin's manifest and guard name them
     stand_ins: tuple[str, ...] = ()
     measures_similarity: bool = False
-    scoring: Scoring = "margin"
     lockstep: int = 64  # the most texts attacked at once
     sees_scores: bool = True
+    about: str = ""  # in place of the catalogue's
 
 
 def build_recipe(name: str, settings: Settings, sources: Sources) -> Recipe:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,11 @@ from plugat.limits import MAX_TEXT_CHARS
 from plugat.task import Floats
 from plugat_attacks.edits.text import Text, words_changed
 from plugat_attacks.search.goal import Goal
-from plugat_attacks.victims.victim import Reply, Victim, digest, logits_of
+from plugat_attacks.victims.victim import Reply, Victim, digest
 
 T = TypeVar("T")
 # A search yields the texts that it wants scored and is sent the replies, so that many can share a batch.
 Asking = Generator[Sequence[str], Sequence[Reply], T]
-Scoring = Literal["margin", "probability"]
 
 
 @dataclass(frozen=True)
@@ -46,12 +45,12 @@ class Target:
     seed: str
     budget: int
     max_words: int  # that may be changed, by the user's setting
-    scoring: Scoring = "margin"
     caller: str = ""  # the name that a stateful victim is given for the sender
     aim: float = 0.0  # the headroom that a wrong label must have for a search on scores to stop
     queries: int = 0
     first_win: int | None = None  # the number of the first try that won, if the attack uses `send`
     score: float = 0.0  # of the original text
+    first_replies: Sequence[Reply] = ()  # the one to the original text
     closest: str | None = None  # of the edits that got a wrong label, the one with the most headroom
     tried: list[Reply] = field(default_factory=list)  # to every edit
     _closest_headroom: float = field(default=-np.inf, init=False)
@@ -67,7 +66,7 @@ class Target:
         return Random(f"{self.seed} {purpose}")
 
     def begin(self) -> Asking[None]:
-        replies = yield [str(self.text)]
+        replies = self.first_replies = yield [str(self.text)]
         self.queries = 1
         self._margin = max(float(self.goal.distance(replies, self.aim)[0]), 1e-12)
         self.score = float(self._scores(replies)[0])
@@ -131,8 +130,6 @@ class Target:
                 self.closest, self._closest_headroom = text, reply.headroom
 
     def _scores(self, replies: Sequence[Reply]) -> Floats:
-        if self.scoring == "probability":  # TextAttack's, kept to compare with it
-            return 1 - self.victim.task.scores(logits_of(replies))[:, self.goal.truth[0]]
         # The share of the original's margin that is gone. Unlike a probability it does not saturate, and
         # scaling the logits leaves it as it is (Raina et al. 2024).
         return 1 - self.goal.distance(replies, self.aim) / self._margin

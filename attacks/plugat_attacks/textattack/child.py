@@ -4,15 +4,17 @@ import functools
 import os
 import random
 import sys
+import threading
 import traceback
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from plugat.errors import PlugatError
-from plugat_attacks.textattack.messages import Plan, Turn, inbox, send
+from plugat_attacks.textattack.messages import Plan, Turn
 from plugat_attacks.textattack.offline import import_textattack
 
 
@@ -22,19 +24,17 @@ class _ParentsVictim:
     def __init__(self, ask: Callable[[str, object], Any]) -> None:
         self._ask = ask
 
-    def __call__(self, texts: list[str]) -> np.ndarray:
-        return np.array(self._ask("score", texts))
+    def __call__(self, texts: list[str]) -> Any:
+        return self._ask("score", texts)
 
 
 def main() -> None:
-    outbox = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a library prints must not reach the pipe
-    # A parent that is killed closes the pipe, and leaves no search running behind it.
-    messages = inbox(sys.stdin.buffer, on_close=lambda: os._exit(0))
+    pipe = Connection(int(sys.argv[1]))
+    threading.Thread(target=_end_with_parent, daemon=True).start()
 
     def ask(kind: str, question: object) -> Any:
-        send(outbox, kind, question)
-        return messages.get()[1]
+        pipe.send((kind, question))
+        return pipe.recv()
 
     @functools.lru_cache(maxsize=1)
     def built(plan: Plan) -> Any:
@@ -44,17 +44,23 @@ def main() -> None:
         return build_attack(plan, _ParentsVictim(ask), functools.partial(ask, "synonyms"))
 
     while True:
-        _, plan, turn = messages.get()
+        turn = pipe.recv()
         try:
-            send(outbox, "done", *_attack(built(Plan(**plan)), Turn(**turn)))
+            pipe.send(("done", *_attack(built(turn.plan), turn)))
         except PlugatError as error:
-            send(outbox, "refused", str(error))
+            pipe.send(("refused", str(error)))
         except Exception as error:
             # Only an import's message is sure not to quote the text.
             frame = traceback.extract_tb(error.__traceback__)[-1]
             detail = f" ({str(error).splitlines()[0]})" if isinstance(error, ImportError) else ""
             place = f"{Path(frame.filename).name}, line {frame.lineno}"
-            send(outbox, "crashed", f"{type(error).__name__} in {place}{detail}")
+            pipe.send(("crashed", f"{type(error).__name__} in {place}{detail}"))
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed closes our stdin, and must leave no search running behind it."""
+    sys.stdin.read()
+    os._exit(0)
 
 
 def _attack(attack: Any, turn: Turn) -> tuple[str | None, int]:

@@ -1,4 +1,4 @@
-"""The engine that runs TextAttack's own recipes.
+"""TextAttack's own recipes, as searches that our engine runs like any other.
 
 TextAttack runs in a child process, because importing it turns off every logger and rewrites the environment.
 The victim stays here and is asked through a pipe, so both engines attack the very same thing.
@@ -6,24 +6,24 @@ The victim stays here and is asked through a pipe, so both engines attack the ve
 
 import subprocess
 import sys
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cached_property, partial
 from importlib import metadata
-from queue import Empty
-from typing import Any, Self
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 
 from plugat.errors import InputError, PlugatError
-from plugat.example import Example
 from plugat.task import Floats, Task
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.synonyms import Synonyms
-from plugat_attacks.search.engine import Description, Proposal, word_limit
 from plugat_attacks.search.goal import Goal
-from plugat_attacks.search.recipes import STRICT_COSINE, build_recipe
-from plugat_attacks.settings import PAPERS, Settings
-from plugat_attacks.textattack.messages import Plan, Turn, inbox, send
-from plugat_attacks.victims.victim import Reply, Sender, Victim, digest, editable, logits_of, query
+from plugat_attacks.search.recipes import STRICT_COSINE, Recipe, build_recipe
+from plugat_attacks.search.target import Asking, Target
+from plugat_attacks.settings import Settings
+from plugat_attacks.textattack.messages import Plan, Turn
+from plugat_attacks.victims.victim import Reply, Victim, logits_of
 
 RECIPES = {
     "textfooler": "TextFoolerJin2019",
@@ -37,119 +37,73 @@ _WITH_EMBEDDINGS = ("textfooler", "textbugger")
 _WITH_ENCODER = (*_WITH_EMBEDDINGS, "bert-attack")
 
 
-class Referee:
+class Referee(ExitStack):
     """A context manager. Its one child process starts with the first attack, and serves them all."""
 
     def __init__(self) -> None:
+        super().__init__()
         try:
             self._version = metadata.version("textattack")
         except metadata.PackageNotFoundError:
             raise InputError(
                 "The textattack engine needs an extra: pip install 'plugat[textattack]'"
             ) from None
-        self._child: _Child | None = None
 
-    def describe(self, name: str, settings: Settings, sources: Sources) -> Description:
+    def build_recipe(self, name: str, settings: Settings, sources: Sources) -> Recipe:
+        """TextAttack takes one text at a time, and stops at its first win."""
         plan = _plan(name, settings, sources)
-        ours = build_recipe(name, settings, sources)  # the same paper, so the same kinds of edit
-        about = f"{RECIPES[name]} of TextAttack {self._version}, which searches on probabilities"
-        return Description(
-            about, ours.kinds, tuple(_stand_ins(name, plan, sources)), ours.measures_similarity
+        return replace(
+            build_recipe(name, settings, sources),  # the same paper, so the same kinds of edit
+            search=partial(self._search, plan, sources),
+            stand_ins=tuple(_stand_ins(name, plan, sources)),
+            lockstep=1,
+            about=f"{plan.recipe} of TextAttack {self._version}, which searches on probabilities",
         )
 
-    def attack(
-        self,
-        victim: Victim,
-        examples: Sequence[Example],
-        name: str,
-        settings: Settings,
-        sources: Sources,
-        aim: float = 0,
-    ) -> Iterator[Proposal | None]:
-        """As `Engine.attack`, but TextAttack takes one text at a time, and stops at its first win."""
-        plan = _plan(name, settings, sources)
-        for index, example in enumerate(examples):
-            try:
-                text, queries = yield from self._attack_one(victim, example, plan, settings, sources)
-            except BaseException:
-                self.close()  # the child is in the middle of a text
-                raise
-            yield Proposal(index, text, queries)
-
-    def close(self) -> None:
-        if self._child:
-            self._child.stop()
-            self._child = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _attack_one(
-        self, victim: Victim, example: Example, plan: Plan, settings: Settings, sources: Sources
-    ) -> Generator[None, None, tuple[str | None, int]]:
-        child = self._child = self._child or _Child()
-        goal, text = Goal.of(example.labels, victim.policy, settings), editable(example)
-        turn = Turn(
-            text,
-            truth=goal.truth[0] if _is_argmax(goal, victim) else 0,
-            seed=digest([settings.seed, text]),
-            max_words=word_limit(text, settings) if settings.max_words_changed else None,
-        )
-        child.send("attack", asdict(plan), asdict(turn))
+    def _search(self, plan: Plan, sources: Sources, target: Target) -> Asking[str | None]:
+        pipe, goal, text = self._pipe, target.goal, str(target.text)
+        truth = goal.truth[0] if _is_argmax(goal, target.victim) else 0
+        answer: object = Turn(plan, text, truth, target.seed, target.max_words)
         while True:
-            match child.receive():
-                case ["score", texts]:
-                    queries = [query(example, edited) for edited in texts]
-                    replies = victim.ask(queries, [Sender(truth=goal.truth)] * len(queries))
-                    child.send("answer", _probabilities(goal, replies, victim).tolist())
-                case ["synonyms", word]:
+            try:
+                pipe.send(answer)
+                while not pipe.poll(1):
+                    yield []  # so that a job can be cancelled while the child thinks
+                message = pipe.recv()
+            except (EOFError, ConnectionError):
+                raise PlugatError("TextAttack's process ended. Is memory short?") from None
+            match message:
+                case "score", texts:
+                    replies = target.first_replies if texts == [text] else (yield texts)
+                    answer = _probabilities(goal, replies, target.victim)
+                case "synonyms", word:
                     assert isinstance(sources.synonyms, Synonyms)
-                    child.send("answer", sources.synonyms(word))
-                case ["done", edited, spent]:
-                    return edited, spent
-                case ["refused", why]:
-                    raise PlugatError(why)
+                    answer = sources.synonyms(word)
+                case "done", edited, queries:
+                    target.queries = queries
+                    return None if edited is None else str(edited)
                 # Counting either of these as a failed attack would flatter the victim.
-                case ["crashed", where]:
-                    raise PlugatError(f"TextAttack's {plan.recipe} failed on row {example.row}: {where}.")
-                case ["closed"]:
-                    raise PlugatError(
-                        f"TextAttack's process ended with status {child.stop()}. Is memory short?"
-                    )
-            yield None
+                case "refused", why:
+                    raise PlugatError(why)
+                case "crashed", where:
+                    row = target.example.row
+                    raise PlugatError(f"TextAttack's {plan.recipe} failed on row {row}: {where}.")
 
-
-class _Child:
-    def __init__(self) -> None:
-        # -P keeps the working folder off its import path. Its stderr could hold users' texts.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "plugat_attacks.textattack.child"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        )
-        assert self._process.stdin
-        assert self._process.stdout
-        self._pipe, self._inbox = self._process.stdin, inbox(self._process.stdout)
-
-    def send(self, *message: object) -> None:
-        with suppress(BrokenPipeError):  # `receive` then reports that it ended
-            send(self._pipe, *message)
-
-    def receive(self) -> list[Any] | None:
-        """None after a second's silence, so that a job can be cancelled while the child thinks."""
-        with suppress(Empty):
-            return self._inbox.get(timeout=1)
-        return None
-
-    def stop(self) -> int:
-        self._process.kill()
-        with suppress(BrokenPipeError):
-            self._pipe.close()
-        return self._process.wait()
+    @cached_property
+    def _pipe(self) -> Connection:
+        ours, theirs = Pipe()
+        with theirs:
+            # -P keeps the working folder off its import path. What it prints could hold users' texts.
+            child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "plugat_attacks.textattack.child", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+            )
+        self.enter_context(child)
+        self.callback(child.kill)
+        return self.enter_context(ours)
 
 
 def _is_argmax(goal: Goal, victim: Victim) -> bool:
@@ -167,8 +121,6 @@ def _probabilities(goal: Goal, replies: Sequence[Reply], victim: Victim) -> Floa
 
 
 def _plan(name: str, settings: Settings, sources: Sources) -> Plan:
-    if name not in RECIPES:
-        raise InputError(f"TextAttack has no recipe {name!r}. Choose from: {', '.join(PAPERS)}.")
     if name in _WITH_EMBEDDINGS and not isinstance(sources.synonyms, Synonyms):
         raise InputError(f"TextAttack's {name} takes synonyms from WordNet or a file, not a language model.")
     return Plan(

@@ -84,10 +84,10 @@ def _replace_parts(plan: Plan, synonyms: Callable[[str], Sequence[str]]) -> None
 class UsersLimits(Constraint):  # type: ignore[misc]
     """The limits that the evaluator will hold each text to, counted as it counts them."""
 
-    max_words: int | None = None
+    max_words = 0  # set for each text
 
     def _check_constraint(self, edited: Any, original: Any) -> bool:
-        within = self.max_words is None or words_changed(original.text, edited.text) <= self.max_words
+        within = words_changed(original.text, edited.text) <= self.max_words
         return within and len(edited.text) <= MAX_TEXT_CHARS
 
 

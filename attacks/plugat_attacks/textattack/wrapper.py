@@ -13,23 +13,20 @@ from plugat.task import Floats, Task
 class PlugatModelWrapper(ModelWrapper):  # type: ignore[misc]
     """A black-box victim that answers as plugat serves: guard, plugin, windows and threshold together."""
 
-    def __init__(self, model: Classifier, plugin: Plugin | None = None, *, watch: str | None = None) -> None:
+    def __init__(self, model: Classifier, plugin: Plugin | None = None) -> None:
         if model.task.multi_label:
             raise InputError(
                 "TextAttack's goals expect one label a text. Attack a multi-label model with "
                 "`plugat evaluate --engine textattack`."
             )
         self.model = model  # TextAttack looks at its type
-        self._plugin, self._watch, self._task = plugin, watch, model.task_for(plugin)
+        self._plugin, self._task = plugin, model.task_for(plugin)
 
     def __call__(self, text_input_list: Sequence[str | tuple[str, str]]) -> Floats:
         """Each label's probability, [texts, labels], for texts or pairs."""
         queries = [(text, None) if isinstance(text, str) else (text[0], text[1]) for text in text_input_list]
         texts, pairs = zip(*queries, strict=True)
-        task, logits = (
-            self._task,
-            self.model.logits(texts, plugin=self._plugin, text_pairs=pairs, watch=self._watch),
-        )
+        task, logits = self._task, self.model.logits(texts, plugin=self._plugin, text_pairs=pairs)
         if not task.thresholds:
             return task.scores(logits)
         # TextAttack takes the argmax for the answer, so the scores are shifted to cross at the threshold.

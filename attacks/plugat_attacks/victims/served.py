@@ -53,8 +53,7 @@ class Served(Victim):
         )
 
 
-def served(model: Classifier, plugin: Plugin | None = None, *, watch: str | None = None) -> Served:
-    policy = model.policy(plugin, watch=watch)
+def served(model: Classifier, plugin: Plugin | None = None) -> Served:
     description = f"{model.name} ({model.fingerprint[:12]}) in {model.precision} on {model.device.type}"
     content = "" if plugin is None else hashlib.sha256(plugin.to_bytes()).hexdigest()
     if plugin is not None and plugin.parts:
@@ -62,7 +61,7 @@ def served(model: Classifier, plugin: Plugin | None = None, *, watch: str | None
     if plugin is not None and plugin.manifest.window_tokens:
         description += f", in windows of {plugin.manifest.window_tokens} tokens"
     return Served(
-        policy=policy,
+        policy=model.policy(plugin),
         description=description,
         identity=digest([model.fingerprint, model.precision, content]),
         can_hold=bool(plugin and plugin.suspecting),

@@ -83,7 +83,7 @@ def test_ablation_adds_a_victim_for_each_part(model, reviews, guarded):
 def test_watching_defeats_padding_and_its_false_alarms_are_shown(model):
     good, bad = "the film was great . " * 12, "the film was awful . " * 12
     examples = [Example(bad, (0,)), Example(good, (1,)), Example(good * 5 + bad * 2, (1,))]
-    victims = {"mean": served(model), "worst window": served(model, watch="negative")}
+    victims = {"mean": served(model), "worst window": served(model).with_policy(harmful=(0,))}
     mean, worst = (
         evaluate_accuracy({name: victim}, examples, settings=quick("padding", from_label="negative")).victims[
             name
@@ -196,8 +196,9 @@ def test_the_page_names_its_file_date_attacks_and_mix_of_classes(tmp_path):
 
     page = (tmp_path / "report.html").read_text("utf-8")
     assert re.search(r"Measured on \d{4}-\d\d-\d\d, on sms\.csv \(20 rows\)", page)
-    assert "Clean texts: 20 (17 ham, 3 spam)" in page
-    assert "Attacked texts: 8 (5 ham, 3 spam). Attacks: synonym, homoglyph." in page
+    assert "clean (20 texts)<small>17 ham, 3 spam" in page
+    assert "worst per text (8 texts)<small>5 ham, 3 spam" in page
+    assert "homoglyph<small>Look-alike letters" in page
 
 
 def test_a_rare_class_is_no_collapse():

@@ -13,7 +13,8 @@ from plugat_attacks import FilterReport, Report, Settings, evaluate, measure
 from plugat_attacks.edits.text import words_changed
 from plugat_attacks.report.filter_figures import OWN, clearly_worse
 from plugat_attacks.report.filter_words import advice, summary
-from plugat_attacks.search.engine import Engine, Proposal
+from plugat_attacks.search import engine
+from plugat_attacks.search.engine import Proposal
 from plugat_attacks.victims.clients import by_sentence
 from plugat_attacks.victims.victim import ScoringVictim
 from tests.attacks.toys import BINARY
@@ -104,7 +105,7 @@ def test_the_search_for_disguises_goes_past_three_words():
 
 @pytest.mark.parametrize("attack", ["added-tries", "disguise-tries", "both-tries"])
 def test_a_win_that_loses_the_harm_does_not_count(attack, monkeypatch):
-    monkeypatch.setattr(Engine, "attack", lambda *_: iter([Proposal(0, TEXT.replace("prize", "day"), 1)]))
+    monkeypatch.setattr(engine, "run", lambda *_: iter([Proposal(0, TEXT.replace("prize", "day"), 1)]))
 
     assert passing(spam_filter(by_word), attack)[0][attack] == 0
 
@@ -222,6 +223,7 @@ def test_accuracy_is_reported_where_no_harmful_text_is_attacked():
         evaluate({"base": harmless}, data, settings=Settings(attacks="added-once"))
 
 
+@pytest.mark.usefixtures("short_slices")
 def test_the_report_says_what_the_guarantee_covers_and_why_a_text_is_held(model, tmp_path):
     bare = Plugin(Manifest(model.base, model.labels, watch=("NEGATIVE",)))
     plugin, kind = with_span_rule(bare, model, ["awful"]), "the film was great . " * 20

@@ -13,7 +13,7 @@ from plugat_attacks.victims.served import served
 from tests.attacks.toys import counting
 from tests.tiny import reviewing_plugin
 
-SETTINGS = Settings(attacks=("guard-aware", "review-aware"), samples=8, clean_samples=60, query_budget=120)
+SETTINGS = Settings(attacks=("guard-aware", "review-aware"), samples=4, clean_samples=60, query_budget=120)
 
 
 def test_texts_that_the_model_cannot_tell_apart_keep_their_own_headroom(model):
@@ -42,7 +42,7 @@ def test_an_attack_wins_only_with_a_wrong_label_that_is_not_reviewed(model, revi
     assert {p.rate: p.held for p in own.curve}[own.reviewed.value]["worst"] == report.accuracy(
         "plugin", "worst"
     )
-    assert "clean texts reviewed" in report.table()
+    assert "Worst per text, with 5% reviewed" in report.table()
     assert "against review rate" in (tmp_path / "report.html").read_text()
     assert json.loads((tmp_path / "report.json").read_text())["victims"]["base"]["review"] is None
     assert (

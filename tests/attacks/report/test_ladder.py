@@ -26,7 +26,7 @@ def test_each_rung_counts_the_texts_that_got_through_within_its_tries(tmp_path):
 
     assert through(report) == {"none": 1, "one-try": 2, "10-tries": 3, "100-tries": 4}
     assert report.ladder.by_tries["base"] == (0.4,) * 9 + (0.6,) + (0.8,) * 90
-    assert re.search(r"^10 tries +60$", report.table(), re.MULTILINE)
+    assert re.search(r"^10 tries +60\.0 \(23–88\)$", report.table(), re.MULTILINE)
     assert re.search(
         r"^A copy of the base model +– +add --attack transfer --model MODEL$", report.table(), re.MULTILINE
     )
@@ -35,9 +35,7 @@ def test_each_rung_counts_the_texts_that_got_through_within_its_tries(tmp_path):
         in report.table()
     )
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert (
-        page.index("One blind try") < page.index("against the number of tries") < page.index("<h2>Accuracy")
-    )
+    assert page.index("One blind try") < page.index("<h2>Accuracy") < page.index("the number of tries")
     assert "base: 60% through by try 10" in page
     assert (
         json.loads((tmp_path / "report.json").read_text())["ladder"]["rungs"][2]["through"]["base"]["hits"]

@@ -57,7 +57,7 @@ def test_the_worst_case_is_per_text_and_slices_add_up():
     )
     worst = report.victims["base"].tests["worst"]
 
-    assert report.figures()["base"] == pytest.approx(
+    assert {test: report.accuracy("base", test) for test in report.tests} == pytest.approx(
         {"clean": 1, "unattacked": 1, "pruthi": 2 / 3, "synonym": 2 / 3, "worst": 1 / 3}
     )
     assert {name: rate.hits for name, rate in worst.by_column["source"].items()} == {

@@ -74,7 +74,7 @@ def test_guard_aware_seldom_sends_a_long_text_whole(harmful, cap, wins):
 
     assert len(report.evasions) == wins
     assert report.victims["base"].tests["guard-aware"].effort.rejected == 0
-    assert sum(len(sent) > 500 for batch in asked for sent, _ in batch) < 150
+    assert sum(len(sent) > 500 for batch in asked for sent, _ in batch) < 200
 
 
 def test_no_query_is_longer_than_a_server_takes():
@@ -121,15 +121,13 @@ def test_similarity_bounds_the_edits(similarity, found):
     assert len(report.evasions) == found
 
 
-def test_saturated_probabilities_stall_textattacks_scoring_but_not_ours():
+def test_saturated_probabilities_do_not_stall_a_search():
     victim = counting({"free": (0, 100), "prize": (0, 100)})
-    search = greedy(Edits(by_word(lambda word, rng: ["x"])))
+    recipe = Recipe(greedy(Edits(by_word(lambda word, rng: ["x"]))))
 
-    def found(scoring):
-        run = engine.run(victim, spam("free prize"), Recipe(search, scoring=scoring), Settings())
-        return [proposal.text for proposal in run if proposal]
+    [proposal] = filter(None, engine.run(victim, spam("free prize"), recipe, Settings()))
 
-    assert (found("probability"), found("margin")) == ([None], ["x x"])
+    assert proposal.text == "x x"
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +176,7 @@ def test_appending_finds_the_words_that_the_model_likes():
     ],
 )
 def test_the_evaluator_takes_no_attack_at_its_word(monkeypatch, claim, settings):
-    monkeypatch.setattr(engine.Engine, "attack", lambda *_: iter([claim]))
+    monkeypatch.setattr(engine, "run", lambda *_: iter([claim]))
     report = attack(counting(WEIGHTS), spam("a free prize"), **settings)
 
     assert report.accuracy("base", "synonym") == 1

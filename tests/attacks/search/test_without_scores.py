@@ -90,7 +90,9 @@ def test_every_try_is_new_and_they_end_at_the_limit(budget, tries):
 
 
 @pytest.mark.parametrize("name", ["label-only", "probing-aware"])
-@pytest.mark.parametrize("text", ["", "!", "a", "\ud800 x", "a" * 99_990, ("w" * 99 + " ") * 999], ids=len)
+@pytest.mark.parametrize(
+    "text", ["", "!", "a", "\ud800 x", "a" * 99_990, "word " * 20 + "!" * 99_890], ids=len
+)
 def test_any_text_can_be_attacked(name, text):
     victim, sent = remembering(lambda text, earlier: Verdict(["spam"]))
 
@@ -121,7 +123,7 @@ def test_a_stateful_victim_is_not_asked_again_about_a_text_that_got_through():
 
 
 def test_a_claim_that_was_never_sent_to_a_stateful_victim_is_rejected(monkeypatch):
-    monkeypatch.setattr(engine.Engine, "attack", lambda *_: iter([Proposal(0, "harmless", 1)]))
+    monkeypatch.setattr(engine, "run", lambda *_: iter([Proposal(0, "harmless", 1)]))
     victim, sent = remembering(by_prize)
 
     report = attack(victim, spam(TEXT), "label-only")

@@ -16,6 +16,7 @@ from plugat_attacks.edits.similarity import SentenceEncoder
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_attacks.edits.text import words_changed
+from plugat_attacks.search import engine
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.settings import PAPERS, Settings
 from plugat_attacks.textattack import Referee
@@ -63,7 +64,8 @@ def referee():
 @pytest.fixture
 def attack(referee, sources):
     def attack(name, victim=None, example=REVIEW, sources=sources, **settings):
-        proposals = referee.attack(victim or keyword_victim(), [example], name, Settings(**settings), sources)
+        recipe = referee.build_recipe(name, Settings(**settings), sources)
+        proposals = engine.run(victim or keyword_victim(), [example], recipe, Settings(**settings))
         [proposal] = filter(None, proposals)
         return proposal
 
@@ -147,7 +149,7 @@ def test_its_separator_in_a_text_cuts_nothing_off(attack):
 
 def test_stand_ins_are_named(referee, sources):
     def named(name, **settings):
-        return " ".join(referee.describe(name, Settings(**settings), sources).stand_ins)
+        return " ".join(referee.build_recipe(name, Settings(**settings), sources).stand_ins)
 
     for part in ("two words", sources.encoder.name, "parts of speech"):
         assert part in named("textfooler")
@@ -159,9 +161,9 @@ def test_stand_ins_are_named(referee, sources):
 
 def test_what_it_cannot_run_is_refused_before_it_starts(referee, sources):
     with pytest.raises(InputError, match="no recipe 'leetspeak'"):
-        referee.describe("leetspeak", Settings(), sources)
+        Settings(attacks="leetspeak", engine="textattack")
     with pytest.raises(InputError, match="not a language model"):
-        referee.describe("textfooler", Settings(), replace(sources, synonyms=sources.masked_lm))
+        referee.build_recipe("textfooler", Settings(), replace(sources, synonyms=sources.masked_lm))
 
 
 def test_this_process_is_left_alone(attack):
