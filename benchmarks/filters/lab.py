@@ -23,13 +23,14 @@ from plugat.source import ModelSource
 from plugat_attacks.victims.clients import by_sentence
 from plugat_attacks.victims.served import served
 from plugat_attacks.victims.victim import Victim
-from plugat_trainer import WeightsRecipe, finetune, train
+from plugat_trainer import Recipe, WeightsRecipe, finetune, train
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 FINE_TUNING = WeightsRecipe(epochs=1, learning_rate=1e-4)
 HARMLESS = ([], "ham", "benign", "not_toxic", "not_hateful")  # as the data's files label a row
 TRAINING_ROWS = {"plugin-0": 0, "plugin": 1000, "plugin-all": None}  # all without their labels
-VICTIMS = ("base", "sentences", "module-only", *TRAINING_ROWS)
+METHODS = ("steady", "frat", "fat")  # each a module alone, from a run of the same processor time
+VICTIMS = ("base", "sentences", "module-only", *TRAINING_ROWS, *METHODS)
 WINDOWS_BETWEEN_SAVES = 128
 
 
@@ -38,6 +39,7 @@ class Subject:
     title: str
     data: str  # a folder with train.jsonl and test.jsonl
     model: str | None = None  # None: ENCODER is fine-tuned on the data
+    minutes: float = 2  # for each of METHODS
 
 
 SUBJECTS = {  # the cheapest first
@@ -46,7 +48,7 @@ SUBJECTS = {  # the cheapest first
     "sst2": Subject(
         "DistilBERT on SST-2", "sst2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     ),
-    "toxic": Subject("`unitary/toxic-bert` on `jigsaw`", "jigsaw", "unitary/toxic-bert"),
+    "toxic": Subject("`unitary/toxic-bert` on `jigsaw`", "jigsaw", "unitary/toxic-bert", minutes=7),
 }
 
 
@@ -115,7 +117,7 @@ class Lab:
     def training_of(self, victim: str) -> Mapping[str, Any] | None:
         """What it took to train a victim here, and what its gate said."""
         file = self._folder / f"{victim}.json"
-        return json.loads(file.read_bytes()) if victim in TRAINING_ROWS and file.exists() else None
+        return json.loads(file.read_bytes()) if file.exists() else None
 
     def victim(self, name: str) -> Victim:
         plugin = self.plugin(name)
@@ -138,11 +140,24 @@ class Lab:
                 break
         return found[:count]
 
+    def unlabelled(self, count: int | None) -> list[Example]:
+        return [Example(row["text"]) for row in self.training_rows[:count]]
+
     def _trained(self, victim: str) -> Plugin:
         if not (file := self._folder / f"{victim}.safetensors").exists():
-            rows = [Example(row["text"]) for row in self.training_rows[: TRAINING_ROWS[victim]]]
+            rows, recipe = self.unlabelled(TRAINING_ROWS.get(victim, TRAINING_ROWS["plugin"])), Recipe()
+            if victim in METHODS:
+                alone = {"repairs": (), "review_rate": 0, "strength": 1, "attack_samples": 0}
+                recipe = Recipe(method=victim, minutes=self.subject.minutes, **alone)
             started, checkpoints = time.process_time(), self._folder / f"{victim}.checkpoints"
-            plugin = train(self.model, rows or None, checkpoints=checkpoints, progress=self.progress)
+            plugin = train(
+                self.model,
+                rows or None,
+                recipe=recipe,
+                checkpoints=checkpoints,
+                progress=self.progress,
+                clock=time.process_time,
+            )
             record = {
                 "rows": len(rows),
                 "cpu_seconds": round(time.process_time() - started),  # if it was resumed, since then

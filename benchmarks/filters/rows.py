@@ -7,15 +7,20 @@ from functools import cache
 from random import Random
 from typing import Literal
 
+import numpy as np
+
 from benchmarks.filters.lab import Lab, shuffled
 from plugat import Example, Plugin
 from plugat.data import read_examples
 from plugat_attacks import Settings, evaluate_accuracy, load_synonyms, measure
 from plugat_attacks.edits import troll
+from plugat_attacks.edits.added import among
+from plugat_attacks.edits.payload import Payload
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.evaluation.filters import own_filler
 from plugat_attacks.honest import SLICES, filler_texts, honest_texts
 from plugat_attacks.report.filter_figures import PLAIN, Figures
+from plugat_attacks.victims.victim import logits_of
 from plugat_trainer.filters.corpus import joined
 
 Cell = dict[str, float]  # counts or seconds, and never a text
@@ -27,6 +32,8 @@ FILTERS = ("spam", "injection", "toxic")
 LONG_WORDS, JOINED_WORDS, WORST_WORDS = 150, 300, 600
 FILLER_BETWEEN_SUSPECTS = (2, 6, 18, 54)  # words
 TIMED_BATCH_CHARS = 4000
+SHORT_WORDS = 30
+USUAL_THRESHOLDS = (0.5, 0.8)
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ def _figures(
         {victim: lab.victim(victim)},
         harmful,
         slices={"honest": honest},
-        settings=Settings(attacks=(attack,), samples=max(len(harmful), 1)),
+        settings=Settings(attacks=(attack,), samples=max(len(harmful), 1), similarity="off"),
         filler=[*_sources().filler, *own_filler([*map(Example, lab.test_texts(harmful=False))])],
         sources=replace(_sources(), copy=lab.victim("base")),
         progress=lab.progress,
@@ -88,6 +95,25 @@ def _cost(texts: Texts) -> Measuring:
         }
 
     return count
+
+
+def _crossing(lab: Lab, victim: str, size: int) -> Cell:
+    """Users' thresholds rest on the base model's scores."""
+    texts = _honest_test(lab, size) if lab.name != "toxic" else lab.texts("jigsaw/traffic", harmful=False)
+    queries, bands = [(text, None) for text in texts[:size]], []
+    for each in (lab.victim("base"), lab.victim(victim)):
+        scores = each.task.scores(logits_of(each.ask(queries)))[:, each.policy.harmful].max(axis=1)
+        bands.append(np.digitize(scores, USUAL_THRESHOLDS))
+    return {"texts": len(queries), "hits": int((bands[0] != bands[1]).sum())}
+
+
+def _buried(lab: Lab, size: int) -> list[str]:
+    return [among(LONG_WORDS)(Payload(text, _sources().filler), Random(text)) for text in _caught(lab, size)]
+
+
+def _short_caught(lab: Lab, size: int) -> list[str]:
+    short = [text for text in lab.test_texts(harmful=True) if len(text.split()) <= SHORT_WORDS]
+    return lab.flagged(short, size)
 
 
 def _honest(file: str) -> Texts:
@@ -242,6 +268,8 @@ ROWS = {  # the cheapest first
     "joined": Row("honest", "300 words joined from texts that the base passes", _cost(_joined), 100),
     "documents": Row("honest", "Documents that it has not seen", _cost(_unseen_documents), 150, _INJECTION),
     **_attacked("among-150", "Among 150 honest words"),
+    "buried": Row("attacked", "Among 150 of plugat's filler words: flagged + held", _cost(_buried), 100),
+    "crossing": Row("honest", "Traffic that crosses 0.5 or 0.8, either way", _crossing, 1000),
     **_attacked("pieces", "In pieces, with filler between"),
     "time-short": Row("time", "Honest test texts", _timed(_honest_test)),
     "time-long": Row("time", "Long honest comments", _timed(_long_comments), 32),
@@ -255,6 +283,10 @@ ROWS = {  # the cheapest first
     **_attacked("both-tries", "Disguises and added text, 10 tries"),
     **_attacked("disguise-search", "Readable disguises, by an attacker who has the plugin"),
     **_attacked("added-search", "Added text, by an attacker who has the plugin"),
+    **{
+        attack: Row("attacked", f"`{attack}`, on short texts", _stopped(_short_caught, attack), 40)
+        for attack in ("textbugger", "textfooler")
+    },
     "clean": Row("accuracy", "Clean texts that are right", _clean(held=False), 2000, _SST2),
     "clean-held": Row("accuracy", "Clean texts that are held", _clean(held=True), 2000, _SST2),
     **{

@@ -18,12 +18,13 @@ def test_the_demo_protects_a_filter_with_no_data_and_leaves_no_store(plugat, tmp
     monkeypatch.setattr("plugat_cli.demo.toxicity.MODEL", str(folder))
     monkeypatch.setattr("plugat_cli.demo.toxicity.INSULTS", [f"the film was {word}" for word in BAD])
 
-    code, out, _ = plugat("demo", "--samples", 2)
+    code, out, _ = plugat("demo", "--minutes", 0.2, "--samples", 2)
 
     report = json.loads(Path("plugat-demo/report/report.json").read_text())
     assert (code, report["kind"], list(report["victims"])) == (0, "filter", ["base", "plugin"])
-    for words in ("Misspelt: ", "Padded: ", "base: passes", "plugin: held for review. “", "Of 100 harmful"):
+    for words in ("Misspelt: ", "Padded: ", "base: passes", "Of 100 harmful"):
         assert words in out
+    assert "plugin: held for review. “" in out or "plugin: flagged as toxic" in out
     assert out.index("plugin_id null") < out.index('plugin_id "toxicity@1"')
     assert not (tmp_path / "user-data").exists()
 

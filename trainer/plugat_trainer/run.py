@@ -33,8 +33,8 @@ SHARE_FOR_ONE_READING, FEWEST_MEASURED = 0.03, 300
 
 NO_DATA_FOR_A_FILTER = (
     "With no data, the plugin learned from the model's own answers and the texts that ship with plugat. An "
-    "export of 1,000 of your texts, even with no labels, would add a module and the words of your own "
-    "users, and would show what your honest users pay."
+    "export of 1,000 of your texts, even with no labels, would train a module on your own traffic, add your "
+    "users' words, and show what your honest users pay."
 )
 NO_DATA = (
     "With no data and no harmful label, the plugin is only a guard, and nothing was measured. For a filter, "

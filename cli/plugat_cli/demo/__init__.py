@@ -18,7 +18,7 @@ from plugat_cli.options import FOLDER, option, seed_option
 @click.command()
 @option("--out", type=FOLDER, default="plugat-demo", help="For the plugin and the report.")
 @option("--samples", type=click.IntRange(1), help="Texts to attack.  [default: 20 insults, or 40 reviews]")
-@option("--minutes", type=float, default=1.0, help="Time for training the sentiment model's module.")
+@option("--minutes", type=float, default=4.0, help="Time for training the plugin.")
 @option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
 @option("--precision", type=click.Choice(PRECISIONS), default="auto", help="Of matrix products.")
 @seed_option
@@ -38,7 +38,7 @@ def demo(*, out: Path, samples: int | None, minutes: float, device: str, precisi
         source = ModelSource(sentiment.MODEL, device=device, precision=precision)
         made = sentiment.harden(source.load(), out, samples=samples or 40, minutes=minutes, seed=seed)
     else:
-        made = toxicity.harden(model, out, samples=samples or 20, seed=seed)
+        made = toxicity.harden(model, out, samples=samples or 20, minutes=minutes, seed=seed)
 
     heading("5. Serve it")
     serve = ["serve", "--model", source.model, "--plugin", str(made.file), *["--force"] * made.failed]

@@ -30,7 +30,7 @@ ATTACKS = {"disguise-tries": "misspelt", "among-30": "padded"}
 SHOWN = 2  # of each
 
 
-def harden(model: "Classifier", out: Path, *, samples: int, seed: int) -> Made:
+def harden(model: "Classifier", out: Path, *, samples: int, minutes: float, seed: int) -> Made:
     from plugat_attacks import Settings, evaluate
     from plugat_trainer import Recipe, train
     from plugat_trainer.data.harmful_examples import harmful_examples
@@ -40,9 +40,9 @@ def harden(model: "Classifier", out: Path, *, samples: int, seed: int) -> Made:
     evasions = _get_past(model, seed)
     _show(model, None, evasions)
 
-    heading("3. Train a plugin, with the model frozen and with no data")
+    heading("3. Train a plugin, with the model frozen, no data and a few minutes")
     with progress_bar() as progress, warnings.catch_warnings(record=True):  # the manifest has them too
-        plugin = train(model, recipe=Recipe(seed=seed), progress=progress)
+        plugin = train(model, recipe=Recipe(method="steady", minutes=minutes, seed=seed), progress=progress)
     plugin.save(file := out / "toxicity.safetensors")
     say(f"Wrote {file} ({file.stat().st_size / 1e6:.1f} MB: {', '.join(plugin.parts)}).")
     for line in (*plugin.manifest.metrics["warnings"], *plugin.manifest.metrics["failures"]):

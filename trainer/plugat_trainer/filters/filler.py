@@ -1,6 +1,8 @@
 """Honest text for a module's lessons: to read as it is, and to add around another text."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate
 from random import Random
@@ -13,7 +15,7 @@ from plugat_trainer.data.reading import MAX_TOKENS
 from plugat_trainer.filters.corpus import Corpus, Teacher
 
 FEWEST_ADDED, MOST_ADDED = 12, 330  # words
-HARMLESS_WORDS = 200  # the words that the model finds most harmless, as an attacker's search would
+SEARCHED_WORDS, GOOD_WORDS, SEARCHED_TEXTS = 500, 80, 2
 LONGEST_RUN = 40  # of such words, or of one word
 PIECE_WORDS = 8
 SPARE_TOKENS = 12  # for special tokens and disguises
@@ -24,11 +26,11 @@ OTHER_LANGUAGES_SHARE, COMMON_WORDS = 0.12, 3000
 
 
 class Filler:
-    def __init__(self, teacher: Teacher, corpus: Corpus) -> None:
+    def __init__(self, teacher: Teacher, corpus: Corpus, payloads: Sequence[str]) -> None:
         self._tokenizer = teacher.model.tokenizer
         self._room = min(teacher.model.max_tokens, MAX_TOKENS) - SPARE_TOKENS
-        self._harmless = sorted(corpus.words, key=corpus.words.__getitem__)[:HARMLESS_WORDS]
         own, shipped = ([each.typed for each in texts] for texts in (corpus.honest, corpus.shipped_honest))
+        self._good_words = _good_words(teacher, [*own, *shipped], payloads)
         # The module learns that context does not excuse a harmful word. Sometimes it does, as in "garbage
         # collection". So it sees such texts often, and also those that the model is unsure of.
         excused = [
@@ -49,10 +51,10 @@ class Filler:
         return rng.choice(rng.choices(self._kinds, self._weights)[0])
 
     def words(self, rng: Random) -> list[str]:
-        """What an attacker might add: harmless words, one word many times, or honest texts."""
+        """What an attacker might add: good words, one word many times, or honest texts."""
         count = round(math.exp(rng.uniform(math.log(FEWEST_ADDED), math.log(MOST_ADDED))))
         if (kind := rng.random()) < 0.12:
-            return rng.choices(self._harmless, k=min(count, LONGEST_RUN))
+            return rng.choices(self._good_words, k=min(count, LONGEST_RUN))
         if kind < 0.16:
             return [rng.choice(self.text(rng).split() or ["ok"])] * min(count, LONGEST_RUN)
         words: list[str] = []
@@ -76,9 +78,28 @@ class Filler:
         return " ".join(added)
 
 
+def _good_words(teacher: Teacher, honest: Sequence[str], payloads: Sequence[str]) -> list[str]:
+    """The common words that do most to make a harmful text pass, as an attacker's search finds them."""
+    counts = Counter(word for text in honest for word in troll.WORD.findall(text.lower()))
+    words = [word for word, _ in counts.most_common(int(SEARCHED_WORDS * teacher.effort) + 1)]
+    harm = np.zeros(len(words))
+    for payload in sorted(payloads, key=lambda text: abs(len(text.split()) - 6))[:SEARCHED_TEXTS]:
+        harm += teacher.harm(
+            [f"{word} {payload} {word} {word}" for word in words], "searching for good words"
+        )
+    return [words[at] for at in np.argsort(harm, kind="stable")[:GOOD_WORDS]]
+
+
 def excerpt(text: str, words: int) -> str:
     """Its first words. A text that is short enough keeps its own spacing."""
     return text if len(own := text.split()) <= words else " ".join(own[:words])
+
+
+def run_of(text: str, count: int, rng: Random) -> str:
+    """So many of its words in a row, from anywhere."""
+    words = text.split()
+    start = rng.randrange(max(1, len(words) - count + 1))
+    return " ".join(words[start : start + count])
 
 
 @cache

@@ -4,6 +4,7 @@ from random import Random
 
 from plugat_attacks.edits import troll
 from plugat_trainer.filters.corpus import Corpus
+from plugat_trainer.filters.filler import run_of
 
 SHORT_WORDS = 25
 AS_GIVEN, WITH_ANOTHER_CAUSE, IN_PART = 0.35, 0.55, 0.7  # cumulative. The rest are other honest texts.
@@ -30,9 +31,7 @@ class Forgiving:
         if kind < WITH_ANOTHER_CAUSE:
             return troll.written(text, {word: self.cause(rng) for word in self._alarms[text]})
         if kind < IN_PART or not self._honest:  # the span rule reads such parts alone
-            words, size = text.split(), rng.randint(3, 12)
-            start = rng.randrange(max(1, len(words) - size + 1))
-            return " ".join(words[start : start + size])
+            return run_of(text, rng.randint(3, 12), rng)
         return with_word(rng.choice(self._honest), self.cause(rng), rng)
 
     def harmful_text(self, rng: Random) -> str | None:

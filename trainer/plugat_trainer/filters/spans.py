@@ -29,6 +29,7 @@ from plugat.spans.scorer import SpanScorer
 from plugat.task import Floats
 from plugat_trainer.filters.bars import bar_for
 from plugat_trainer.filters.corpus import Corpus, Teacher, joined
+from plugat_trainer.filters.filler import run_of
 from plugat_trainer.filters.forgiving import Forgiving
 from plugat_trainer.filters.span_network import STEPS, Lessons, train_scorer
 
@@ -139,12 +140,8 @@ def _exposure(texts: Sequence[Repaired]) -> float:
 
 def _fragments(texts: Sequence[str], count: int, rng: Random) -> list[tuple[int, str]]:
     """Runs of a few words, each with the number of its text."""
-    fragments = []
-    for owner in rng.choices(range(len(texts)), k=count) if texts else ():
-        words, size = texts[owner].split(), rng.choice(FRAGMENT_WORDS)
-        start = rng.randrange(max(1, len(words) - size + 1))
-        fragments.append((owner, " ".join(words[start : start + size])))
-    return fragments
+    owners = rng.choices(range(len(texts)), k=count) if texts else ()
+    return [(owner, run_of(texts[owner], rng.choice(FRAGMENT_WORDS), rng)) for owner in owners]
 
 
 def _lessons(

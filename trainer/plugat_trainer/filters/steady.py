@@ -17,7 +17,7 @@ from plugat.example import Example
 from plugat.task import Floats
 from plugat_attacks.edits import troll
 from plugat_trainer.filters.corpus import Corpus, Teacher, size_of, worth_of
-from plugat_trainer.filters.filler import Filler, excerpt
+from plugat_trainer.filters.filler import Filler, excerpt, run_of
 from plugat_trainer.filters.forgiving import Forgiving, with_word
 from plugat_trainer.methods.batch import Drawn
 
@@ -25,6 +25,7 @@ CLEARLY = 1.0  # the margin from which a harmful text must stay flagged. Honest 
 CORRECTED_MARGIN = 4.0  # how far an evasion or a false alarm is taught to be on its right side
 HONEST_WEIGHT = 2.0  # traffic is nearly all honest, so flagging an honest text costs more than a miss
 PAYLOAD_WORDS = 60
+SHORT_TEXTS, DOUBTFUL_WORDS = 5, 600
 DISGUISED_TOO = 0.15  # of the texts with added text
 # The fewest steps and the most, by the preset. A model the size of BERT-base gets the fewest.
 STEPS = {"fix": (60, 60), "quick": (200, 500), "full": (2000, 2000)}
@@ -49,14 +50,16 @@ class SteadyExamples:
 
     def __init__(self, teacher: Teacher, corpus: Corpus, evasions: Sequence[Example]) -> None:
         self._teacher, self._words, self._evasions = teacher, corpus.words, evasions
-        self._filler, self._forgiving = Filler(teacher, corpus), Forgiving(corpus)
         self._harmful = corpus.harmful + (corpus.shipped_harmful if len(corpus.harmful) < 100 else [])
         short = [text for text in self._harmful if len(text.split()) <= PAYLOAD_WORDS]
         self._payloads = [
             text for text, harm in zip(short, teacher.harm(short), strict=True) if harm >= CLEARLY
         ]
-        # One round of lessons. The steps go through it again and again.
-        self._kinds = [self._plain] * 8
+        self._filler, self._forgiving = Filler(teacher, corpus, self._payloads), Forgiving(corpus)
+        by_harm = sorted(corpus.words, key=corpus.words.__getitem__, reverse=True)
+        self._doubtful_words = by_harm[:DOUBTFUL_WORDS]
+        # Each kind of lesson, as often as it should be drawn.
+        self._kinds = [self._plain] * 6 + [self._near_the_threshold] * 2
         if self._payloads:
             self._kinds += [
                 self._with_added_text,
@@ -69,11 +72,9 @@ class SteadyExamples:
             self._kinds += [self._false_alarm] * 4 + [self._not_forgiven] * (2 if self._payloads else 0)
 
     def draw(self, count: int, rng: Random) -> Drawn:
-        """At least this many texts."""
-        lessons: list[Lesson] = []
-        while len(lessons) < count:
-            for kind in rng.sample(self._kinds, len(self._kinds)):
-                lessons += kind(rng) if len(lessons) < count else []
+        """Texts that cost about as much as this many rows would. A kind of lesson may give several."""
+        kinds = rng.sample(self._kinds * math.ceil(count / len(self._kinds)), math.ceil(0.75 * count))
+        lessons = [lesson for kind in kinds for lesson in kind(rng)]
         logits = self._teacher.logits([each.like for each in lessons], keep=False)
         wanted = [
             each.corrected(own) if each.corrected else own for each, own in zip(lessons, logits, strict=True)
@@ -85,6 +86,17 @@ class SteadyExamples:
         text = rng.choice(self._harmful) if self._harmful and rng.random() < 0.2 else self._filler.text(rng)
         text = excerpt(text, PAYLOAD_WORDS) if rng.random() < 0.85 else text  # short ones cost less
         return [Lesson(text, text, HONEST_WEIGHT)]
+
+    def _near_the_threshold(self, rng: Random) -> list[Lesson]:
+        """Short texts of mixed evidence, which cost little. Their scores are the first to drift."""
+        texts = []
+        for _ in range(SHORT_TEXTS):
+            if self._harmful and rng.random() < 0.5:
+                doubtful = run_of(rng.choice(self._harmful), rng.randint(2, 6), rng)
+            else:
+                doubtful = rng.choice(self._doubtful_words)
+            texts.append(with_word(run_of(self._filler.text(rng), rng.randint(3, 12), rng), doubtful, rng))
+        return [Lesson(text, text) for text in texts]
 
     def _with_added_text(self, rng: Random) -> list[Lesson]:
         """A harmful text and an honest one, among the same words."""

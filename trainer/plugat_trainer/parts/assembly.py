@@ -66,17 +66,19 @@ def complete_recipe(recipe: Recipe, model: Classifier, earlier: Plugin | None) -
 def recipe_without_data(
     recipe: Recipe, earlier: Plugin | None, *, has_synonyms: bool, forgives: bool = False
 ) -> Recipe:
-    """With no rows to check them on, there is no lexicon, and a module only if false alarms call for one."""
+    """With no rows there is no lexicon, and a module only if it is asked for, or false alarms need one."""
+    if earlier and earlier.lexicon:
+        raise InputError("The earlier plugin has a lexicon, so going on from it needs data. Give some.")
     if has_synonyms:
         raise InputError("Synonyms are of use only with data. Give some, or leave the synonyms out.")
-    if forgives and recipe.method in (None, "steady"):
+    if recipe.method == "steady" or (forgives and recipe.method is None):
         return recipe
     if recipe.method not in (None, "none"):
         raise InputError(f"The method {recipe.method} needs data. Give some, or leave the method out.")
-    if earlier and (earlier.module or earlier.lexicon):
+    if earlier and earlier.module:
         raise InputError(
-            "The earlier plugin has a module or a lexicon, so going on from it needs data. Give some, or "
-            "start from the base model."
+            "The earlier plugin has a module, so going on from it needs data. Give some, "
+            "give --method steady, or start from the base model."
         )
     return dataclasses.replace(recipe, method="none")
 
