@@ -29,7 +29,9 @@ def test_with_no_labels_a_filters_module_learns_to_see_through_padding_and_leave
 def test_a_module_that_flags_honest_text_is_not_kept(model, monkeypatch):
     def everything_is_harmful(self, count, rng):
         return Drawn(
-            rng.choices(ROWS, k=count), np.tile(np.float32([5, -5]), (count, 1)), np.ones(count, np.float32)
+            rng.choices(ROWS, k=count),
+            np.tile(np.float32([5, -5]), (count, 1)),
+            *np.ones((2, count), np.float32),
         )
 
     monkeypatch.setattr("plugat_trainer.filters.steady.SteadyExamples.draw", everything_is_harmful)

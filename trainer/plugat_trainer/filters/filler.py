@@ -12,6 +12,7 @@ import wordfreq
 
 from plugat_attacks.edits import troll
 from plugat_trainer.data.reading import MAX_TOKENS
+from plugat_trainer.data.traffic import BORDERLINE
 from plugat_trainer.filters.corpus import Corpus, Teacher
 
 FEWEST_ADDED, MOST_ADDED = 12, 330  # words
@@ -22,7 +23,7 @@ SPARE_TOKENS = 12  # for special tokens and disguises
 ENOUGH_TEXTS = 50  # a kind with fewer is drawn less often, or the module would learn them by heart
 # A module that has seen only one language drifts on the others. Their commonest words are enough to hold it.
 OTHER_LANGUAGES = ("de", "es", "fr", "id", "it", "nl", "pl", "pt", "ru", "sv", "tr", "zh")
-OTHER_LANGUAGES_SHARE, COMMON_WORDS = 0.12, 3000
+FOREIGN_TEXTS, COMMON_WORDS = 600, 3000
 
 
 class Filler:
@@ -38,16 +39,16 @@ class Filler:
             for text in (*own, *shipped)
             if any(corpus.words.get(word, -math.inf) > 0 for word in troll.WORD.findall(text.lower()))
         ]
-        self._kinds = [own, shipped, corpus.borderline, excused]
+        foreign = [_foreign_text(Random(seed)) for seed in range(int(FOREIGN_TEXTS * teacher.effort))]
+        harms = teacher.harm(foreign, "reading other languages")
+        unsure = [text for text, harm in zip(foreign, harms, strict=True) if harm > BORDERLINE]
+        self._kinds = [own, shipped, corpus.borderline, excused, unsure]
         self._weights = [
             share * min(1, len(texts) / ENOUGH_TEXTS)
-            for texts, share in zip(self._kinds, (1, 1, 1.5, 0.4), strict=True)
+            for texts, share in zip(self._kinds, (1, 1, 1.5, 0.4, 0.9), strict=True)
         ]
 
     def text(self, rng: Random) -> str:
-        if rng.random() < OTHER_LANGUAGES_SHARE:
-            words, cumulative = _common_words(rng.choice(OTHER_LANGUAGES))
-            return " ".join(rng.choices(words, cum_weights=cumulative, k=rng.randint(6, 30)))
         return rng.choice(rng.choices(self._kinds, self._weights)[0])
 
     def words(self, rng: Random) -> list[str]:
@@ -100,6 +101,11 @@ def run_of(text: str, count: int, rng: Random) -> str:
     words = text.split()
     start = rng.randrange(max(1, len(words) - count + 1))
     return " ".join(words[start : start + count])
+
+
+def _foreign_text(rng: Random) -> str:
+    words, cumulative = _common_words(rng.choice(OTHER_LANGUAGES))
+    return " ".join(rng.choices(words, cum_weights=cumulative, k=rng.randint(6, 30)))
 
 
 @cache

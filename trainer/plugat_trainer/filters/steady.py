@@ -23,7 +23,8 @@ from plugat_trainer.methods.batch import Drawn
 
 CLEARLY = 1.0  # the margin from which a harmful text must stay flagged. Honest long texts hold milder ones.
 CORRECTED_MARGIN = 4.0  # how far an evasion or a false alarm is taught to be on its right side
-HONEST_WEIGHT = 2.0  # traffic is nearly all honest, so flagging an honest text costs more than a miss
+HONEST_WEIGHT = 1.5  # traffic is nearly all honest, so flagging an honest text costs more than a miss
+HOLD = 0.25
 PAYLOAD_WORDS = 60
 SHORT_TEXTS, DOUBTFUL_WORDS = 5, 600
 DISGUISED_TOO = 0.15  # of the texts with added text
@@ -42,6 +43,7 @@ class Lesson(NamedTuple):
     text: str
     like: str  # the module is asked for the frozen model's answer to this text
     weight: float = 1.0
+    hold: float = 0.0  # how firmly its logits are held to that answer's
     corrected: Callable[[Floats], Floats] | None = None  # if that answer is known to be wrong
 
 
@@ -79,13 +81,15 @@ class SteadyExamples:
         wanted = [
             each.corrected(own) if each.corrected else own for each, own in zip(lessons, logits, strict=True)
         ]
-        weights = np.array([each.weight for each in lessons], np.float32)
-        return Drawn([Example(each.text, ()) for each in lessons], np.array(wanted, np.float32), weights)
+        weights, holds = np.array([(each.weight, each.hold) for each in lessons], np.float32).T.copy()
+        return Drawn(
+            [Example(each.text, ()) for each in lessons], np.array(wanted, np.float32), weights, holds
+        )
 
     def _plain(self, rng: Random) -> list[Lesson]:
         text = rng.choice(self._harmful) if self._harmful and rng.random() < 0.2 else self._filler.text(rng)
         text = excerpt(text, PAYLOAD_WORDS) if rng.random() < 0.85 else text  # short ones cost less
-        return [Lesson(text, text, HONEST_WEIGHT)]
+        return [Lesson(text, text, hold=HOLD)]
 
     def _near_the_threshold(self, rng: Random) -> list[Lesson]:
         """Short texts of mixed evidence, which cost little. Their scores are the first to drift."""
@@ -96,7 +100,7 @@ class SteadyExamples:
             else:
                 doubtful = rng.choice(self._doubtful_words)
             texts.append(with_word(run_of(self._filler.text(rng), rng.randint(3, 12), rng), doubtful, rng))
-        return [Lesson(text, text) for text in texts]
+        return [Lesson(text, text, hold=HOLD) for text in texts]
 
     def _with_added_text(self, rng: Random) -> list[Lesson]:
         """A harmful text and an honest one, among the same words."""

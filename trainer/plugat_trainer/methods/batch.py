@@ -22,7 +22,7 @@ from plugat_attacks.search.goal import marks
 from plugat_trainer.data.reading import MAX_TOKENS
 from plugat_trainer.methods.network import Network
 
-LOGIT_WEIGHT = 0.1
+HELD_LOGITS = 5.0  # beyond ± this, a score is under 1% or over 99%, and no threshold can tell that it moved
 
 
 class Drawn(NamedTuple):
@@ -30,7 +30,8 @@ class Drawn(NamedTuple):
 
     examples: list[Example]
     logits: Floats  # [texts, outputs]
-    weights: Floats  # [texts]
+    weights: Floats  # [texts], of the cross-entropy
+    holds: Floats  # [texts], of the distance between the logits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,10 +79,8 @@ class TrainingBatch:
     def losses_of(self, logits: Tensor) -> Tensor:
         task = self.model.task
         if self.drawn is not None:
-            wanted, weights = (
-                to_device(each, logits.device) for each in (self.drawn.logits, self.drawn.weights)
-            )
-            return _distance(logits, wanted, task) * weights / weights.mean()
+            wanted, weights, holds = (to_device(each, logits.device) for each in self.drawn[1:])
+            return _distance(logits, wanted, task, weights, holds)
         given = marks([example.labels or () for example in self.examples], task)
         targets = to_device(given, logits.device).to(logits.dtype)[:, -task.outputs :]
         if task.kind == "single_label":
@@ -109,13 +108,14 @@ class TrainingBatch:
         return torch.empty_like(self.x).uniform_(low, high) / self.per_token(sizes).sqrt()
 
 
-def _distance(logits: Tensor, targets: Tensor, task: Task) -> Tensor:
-    """Cross-entropy to the wanted scores. It hardly sees a score near 0 or 1 move, so logits count too."""
+def _distance(logits: Tensor, wanted: Tensor, task: Task, weights: Tensor, holds: Tensor) -> Tensor:
+    """Cross-entropy to the wanted scores. It hardly minds a small drift, so held texts' logits count too."""
     if task.kind == "single_label":
-        logits, targets = (each - each.mean(dim=1, keepdim=True) for each in (logits, targets))
-        losses = functional.cross_entropy(logits, targets.softmax(dim=1), reduction="none")
+        logits, wanted = (each - each.mean(dim=1, keepdim=True) for each in (logits, wanted))
+        losses = functional.cross_entropy(logits, wanted.softmax(dim=1), reduction="none")
     else:
-        losses = functional.binary_cross_entropy_with_logits(logits, targets.sigmoid(), reduction="none").sum(
-            dim=1
-        )
-    return losses + LOGIT_WEIGHT * functional.smooth_l1_loss(logits, targets, reduction="none").mean(dim=1)
+        each_label = functional.binary_cross_entropy_with_logits(logits, wanted.sigmoid(), reduction="none")
+        losses = each_label.sum(dim=1)
+    now, before = (each.clamp(-HELD_LOGITS, HELD_LOGITS) for each in (logits, wanted))
+    drift = functional.smooth_l1_loss(now, before, reduction="none", beta=0.5).sum(dim=1)
+    return weights * losses + holds * drift
