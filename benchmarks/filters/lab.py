@@ -178,9 +178,7 @@ class Lab:
     def _saved_scores(self, plugin: Plugin | None) -> Score:
         """The model reads no window twice, in any run. Attacks are seeded, so that is how they resume."""
         model, database = self.model, self._scores
-        changes_scores = plugin and (
-            plugin.module or plugin.lexicon or getattr(plugin.review, "detector", None)
-        )
+        changes_scores = plugin and (plugin.module or plugin.lexicon or plugin.early_exit)
         owner = f"{model.fingerprint} {model.precision}".encode()
         owner += hashlib.sha256(plugin.to_bytes()).digest() if plugin and changes_scores else b""
 
@@ -189,9 +187,7 @@ class Lab:
             return row and pickle.loads(row[0])
 
         def score(windows: Sequence[Window]) -> list[Scored]:
-            keys = [
-                hashlib.sha256(owner + each.ids.tobytes() + each.types.tobytes()).digest() for each in windows
-            ]
+            keys = [hashlib.sha256(owner + each.key).digest() for each in windows]
             by_key = dict(zip(keys, windows, strict=True))
             new = sorted((key for key in by_key if saved(key) is None), key=lambda key: len(by_key[key]))
             for start in range(0, len(new), WINDOWS_BETWEEN_SAVES):

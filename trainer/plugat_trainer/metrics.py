@@ -170,6 +170,17 @@ class ReviewFit:
     caught: int | None = None  # those of them that it holds
 
 
+@dataclass(frozen=True)
+class ExitFigures:
+    layers: int = 0  # that a text runs before it can stop
+    honest_texts: int = 0  # that training never saw
+    stopping_share: float = 0.0  # of those
+    work_saved: float = 0.0  # the share of the model's work on them, second readings included
+    flagged: int = 0  # texts unlike the training data that are flagged or held without the exit
+    lost: int = 0  # those of them that stop early, and so pass
+    why_not: str | None = None  # why the plugin has no exit
+
+
 @dataclass(frozen=True, kw_only=True)
 class HeldOutMetrics:
     rows: int
@@ -196,6 +207,7 @@ class PluginMetrics(HeldOutMetrics):
     filter: FilterMetrics | None
     must_pass: MustPass | None
     false_alarms: FalseAlarmFigures | None = None
+    early_exit: ExitFigures | None = None
     live: Mapping[str, Accuracy] | None = None  # here `before` is the live plugin's, not the base model's
     failures: list[str] = dataclasses.field(default_factory=list)  # why it failed its gate, as sentences
 

@@ -19,7 +19,7 @@ def plan(run: TrainingRun) -> dict[str, Work]:
     held_out = row * len(run.held_out.examples)
     attack = attack_samples(run.recipe) * QUERIES_FOR_AN_ATTACK * min(row, ATTACKED_WORDS)
     stages = {"guard": Work(seconds=3 + len(run.examples) / 5000)}
-    if run.harmful and (is_steady(run) or run.recipe.review_rate != 0):
+    if run.harmful and (is_steady(run) or run.recipe.review_rate != 0 or run.recipe.early_exit):
         rows = min(row * len(run.split), ROW_TOKENS * min(1 / size_of(run.model), 5))
         stages["study"] = Work(worth_of(run.model) * (rows + 60_000), seconds=4)
     if run.recipe.method != "none":
@@ -30,6 +30,8 @@ def plan(run: TrainingRun) -> dict[str, Work]:
         )
     if run.recipe.review_rate != 0:
         stages["review"] = Work(worth_of(run.model) * 70_000, seconds=5 + 45 * worth_of(run.model))
+    if run.recipe.early_exit:
+        stages["early exit"] = Work(100_000, seconds=10)
     stages["measuring"] = Work(140_000, 10) if run.harmful else Work(held_out + 2 * len(ATTACKS) * attack, 10)
     return stages
 

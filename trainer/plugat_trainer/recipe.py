@@ -109,6 +109,9 @@ class Recipe:
         (),
         f"The languages of the traffic, of {', '.join(LANGUAGES)}. By default they are found from the data.",
     )
+    early_exit: bool = _parts(
+        False, "For a filter: let a plainly harmless text stop after a few layers. It can lose a flag."
+    )
     lexicon: bool = _parts(True, "Build a lexicon from the synonyms, if any are given.")
 
     edit_share: float = _for_method(0.3, "edit: the largest share of a text's words to replace.", 1e-3, 1)

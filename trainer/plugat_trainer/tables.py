@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from plugat_trainer.metrics import figure_rows
+from plugat_trainer.metrics import ExitFigures, figure_rows
 
 Table = list[list[str]]  # its first row is the header
 
@@ -54,6 +54,8 @@ def notes(metrics: Mapping[str, Any]) -> Iterator[str]:
         if count := figures["shipped_harmful"]:
             yield f"{count} of the harmful texts are plugat's own examples, those that the base model flags."
         yield "The texts that ship with plugat are model-written. None of these was trained on."
+    if "early_exit" in metrics:
+        yield from exit_lines(ExitFigures(**metrics["early_exit"]))
     if (refit := metrics.get("refit")) and not refit["same_rows"]:
         yield "The old figures are as recorded, perhaps on other rows. --old-model measures them again."
     if (restricted := metrics.get("training", {}).get("restricted")) is not None:
@@ -70,6 +72,17 @@ def notes(metrics: Mapping[str, Any]) -> Iterator[str]:
             yield f"Chose strength {strength['chosen']:g}: the best of those that keep clean accuracy."
         else:
             yield "Chose strength 0: no module is added, since it did not help at this clean accuracy."
+
+
+def exit_lines(figures: ExitFigures) -> list[str]:
+    """What training prints."""
+    if figures.why_not:
+        return [f"No early exit: {figures.why_not}."]
+    return [
+        f"Early exit: {figures.stopping_share:.0%} of {figures.honest_texts:,} honest texts stop after layer "
+        f"{figures.layers}, which saves {figures.work_saved:.0%} of the model's work.",
+        f"On text unlike the training data, it loses {figures.lost:,} of {figures.flagged:,} flags.",
+    ]
 
 
 def _filter_tables(figures: Mapping[str, Any] | None) -> Iterator[Table]:

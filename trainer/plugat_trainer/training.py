@@ -13,6 +13,7 @@ from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.data.reading import Data
+from plugat_trainer.filters.early_exit import with_early_exit
 from plugat_trainer.filters.holding import study, with_spans_and_review
 from plugat_trainer.measuring.calibration import with_temperature, with_thresholds
 from plugat_trainer.measuring.comparison import compare_with_live
@@ -135,12 +136,17 @@ def run_stages(
         plugin, review = with_review(run, plugin)
     elif rate := FILTER_REVIEW_RATE if run.recipe.review_rate is None else run.recipe.review_rate:
         plugin, review = with_spans_and_review(run, plugin, studied()[1], rate=rate)
+    early_exit = None
+    if run.recipe.early_exit:
+        corpus = studied()[1]
+        run.schedule.start("early exit")
+        plugin, early_exit = with_early_exit(run, plugin, corpus)
     run.schedule.start("measuring")
     metrics = measure(run, plugin, review=review, training=training, strength=strength)
     if run.trained_false_alarms:
         causes = {word for own in studied()[1].false_alarms.values() for word in own}
         metrics = dataclasses.replace(metrics, false_alarms=false_alarm_figures(run, plugin, causes))
-    metrics = dataclasses.replace(metrics, live=compare_with_live(run, plugin))
+    metrics = dataclasses.replace(metrics, early_exit=early_exit, live=compare_with_live(run, plugin))
     metrics = dataclasses.replace(metrics, failures=failures(run, metrics))
     run.schedule.end()
     return plugin.replace(metrics=metrics.to_dict(), failed=bool(metrics.failures))

@@ -144,7 +144,7 @@ def _ablations(whole: Served, settings: Settings, *, is_filter: bool) -> dict[st
     victims: dict[str, Victim] = {}
     if whole.can_hold and (settings.ablate or (settings.attacks and not is_filter)):
         victims[NO_REVIEW] = whole.never_holding()
-    parts = [part for part in whole.plugin.parts if part not in whole.plugin.suspecting]
+    parts = [part for part in whole.plugin.parts if part not in (*whole.plugin.suspecting, "early_exit")]
     if settings.ablate and len(parts) > 1:
         for part in parts:
             alone = served(whole.model, whole.plugin.only(part))

@@ -18,7 +18,7 @@ BATCH_TEXTS = 16
 TIMEOUT_S = 120
 RETRIES = 8
 MAX_WAIT_S = 30
-_PARTS_THAT_NEVER_HOLD = {"guard", "lexicon", "module"}
+_PARTS_THAT_NEVER_HOLD = {"guard", "lexicon", "module", "early_exit"}
 
 
 def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = None) -> dict[str, Victim]:

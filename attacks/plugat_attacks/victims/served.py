@@ -80,7 +80,7 @@ def remembered_scores(model: Classifier) -> Score:
     """
     return remembered(
         model.backend.score,
-        key=lambda each: hashlib.sha256(each.ids.tobytes() + each.types.tobytes()).digest(),
+        key=lambda each: hashlib.sha256(each.key).digest(),
     )
 
 

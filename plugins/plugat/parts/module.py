@@ -44,17 +44,17 @@ class Module:
 
     def adapter(self, depth: int) -> Tensor | None:
         """One layer's, [2, rank, hidden size]. None if it would change nothing."""
-        if self.adapters is None or not (self.adapters.requires_grad or self._adapted_layers[depth]):
+        if self.adapters is None or not self._adapted_layers[depth]:
             return None
         return self.adapters[depth]
 
     @cached_property
     def _adapted_layers(self) -> list[bool]:
-        """Those whose matrices both have a value that is not zero. Asking a GPU would mean waiting for it."""
+        """Those with a value that is not zero, which can also learn. Asking a GPU would mean waiting."""
         assert self.adapters is not None
         if not self.adapters.is_cpu:
             return [True] * len(self.adapters)
-        adapted: list[bool] = self.adapters.flatten(2).any(dim=2).all(dim=1).tolist()
+        adapted: list[bool] = self.adapters.flatten(1).any(dim=1).tolist()
         return adapted
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Module":

@@ -1,19 +1,20 @@
 import dataclasses
+import time
 
 import pytest
 
-from plugat import Classifier, Example, Plugin
-from plugat_trainer import Recipe
+from plugat import Classifier, Example, InputError, Plugin
+from plugat_trainer import Recipe, train
 from plugat_trainer.filters.early_exit import (
-    ExitFigures,
     count_lost_flags,
-    exit_failures,
-    exit_lines,
     with_early_exit,
 )
 from plugat_trainer.filters.holding import study
+from plugat_trainer.measuring.gate import exit_failures
+from plugat_trainer.metrics import ExitFigures
 from plugat_trainer.parts.assembly import complete_recipe
 from plugat_trainer.run import open_run
+from plugat_trainer.tables import exit_lines, notes
 from tests import tiny
 
 RECIPE = Recipe(method="none", watch="NEGATIVE", attack_samples=0)
@@ -21,10 +22,12 @@ FRESH = tiny.review_rows(200, seed=7)
 
 
 def fitted(model, plugin, rows):
-    absent = dict.fromkeys(["evasions", "must_pass", "columns", "synonyms", "earlier", "live"])
+    absent = dict.fromkeys(
+        ["evasions", "false_alarms", "must_pass", "columns", "synonyms", "earlier", "live"]
+    )
     data = rows and [Example(row["text"], labels=(int(row["label"] == "POSITIVE"),)) for row in rows]
     recipe = complete_recipe(RECIPE, model, None)
-    with open_run(model, data, recipe=recipe, progress=lambda _: None, **absent) as run:
+    with open_run(model, data, recipe=recipe, progress=lambda _: None, clock=time.monotonic, **absent) as run:
         return with_early_exit(run, plugin, study(run, plugin)[1])
 
 
@@ -46,6 +49,17 @@ def test_the_head_stops_harmless_texts_and_no_harmful_one(model, bare):
     assert all(each.scores["NEGATIVE"] < 0.08 for each in answers if each.stopped_early)
     assert 0.25 < figures.work_saved <= 0.5 < figures.stopping_share  # it skips one layer of two
     assert "stop after layer 1" in exit_lines(figures)[0]
+
+
+def test_training_adds_an_exit_only_to_a_filter_and_says_what_it_saves(model):
+    rows = [Example(row["text"], labels=(int(row["label"] == "POSITIVE"),)) for row in tiny.review_rows(300)]
+
+    plugin = train(model, rows, recipe=dataclasses.replace(RECIPE, review_rate=0, early_exit=True))
+
+    assert plugin.parts == ("guard", "early_exit")
+    assert any("stop after layer 1" in line for line in notes(plugin.manifest.metrics))
+    with pytest.raises(InputError, match="for a filter"):
+        train(model, rows, recipe=Recipe(early_exit=True))
 
 
 def test_it_needs_no_data(model, bare, monkeypatch):

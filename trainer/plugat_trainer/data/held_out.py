@@ -40,7 +40,7 @@ class HeldOut:
 
     def logits(self, plugin: Plugin) -> Floats:
         """[texts, outputs]. Plugins that differ only in how logits become answers are run once."""
-        parts = (plugin.guard, plugin.lexicon, plugin.module)
+        parts = (plugin.guard, plugin.lexicon, plugin.module, plugin.early_exit)
         key = (*map(id, parts), plugin.manifest.watch, plugin.manifest.window_tokens)
         if key not in self._logits:
             self._logits[key] = plugin, self._read(plugin)  # keeping the plugin keeps its parts' ids in use
@@ -52,7 +52,11 @@ class HeldOut:
 
     def _score(self, plugin: Plugin | None) -> Score:
         # These are all the parts that change what the model makes of a window.
-        parts = (plugin.lexicon, plugin.module, getattr(plugin.review, "detector", None)) if plugin else ()
+        parts = (
+            (plugin.lexicon, plugin.module, plugin.early_exit, getattr(plugin.review, "detector", None))
+            if plugin
+            else ()
+        )
         key = tuple(id(part) for part in parts if part is not None)
         return self._scores.setdefault(key, (plugin, remembered_scores(self._model)))[1]
 

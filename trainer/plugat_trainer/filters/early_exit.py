@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice, zip_longest
 from random import Random
 
@@ -17,9 +16,11 @@ from plugat.reading.windows import Scored, Stopped, Window
 from plugat.task import Floats, logit
 from plugat_attacks.honest import honest_texts
 from plugat_trainer.data.harmful_examples import harmful_examples
-from plugat_trainer.filters.corpus import Corpus, Teacher
+from plugat_trainer.filters.corpus import Corpus, Teacher, size_of
 from plugat_trainer.filters.exit_head import read_lessons, train_head
+from plugat_trainer.filters.filler import run_of
 from plugat_trainer.fitting.loop import seeded
+from plugat_trainer.metrics import ExitFigures
 from plugat_trainer.run import TrainingRun
 
 SHARE_OF_LAYERS = 0.25  # that run before the exit
@@ -37,18 +38,6 @@ LESSON_TOKENS = 70_000
 LONGEST_LESSON = 40  # words
 HARMFUL_WORDS = 1500
 MEASURED_TEXTS, PIECE_WORDS = 150, 5
-MOST_LOST = 0.01  # of the flags and holds, on text unlike the training data
-
-
-@dataclass(frozen=True)
-class ExitFigures:
-    layers: int = 0  # that a text runs before it can stop
-    honest_texts: int = 0  # that training never saw
-    stopping_share: float = 0.0  # of those
-    work_saved: float = 0.0  # the share of the model's work on them, second readings included
-    flagged: int = 0  # texts unlike the training data that are flagged or held without the exit
-    lost: int = 0  # those of them that stop early, and so pass
-    why_not: str | None = None  # why the plugin has no exit
 
 
 def with_early_exit(run: TrainingRun, plugin: Plugin, corpus: Corpus) -> tuple[Plugin, ExitFigures]:
@@ -73,34 +62,6 @@ def with_early_exit(run: TrainingRun, plugin: Plugin, corpus: Corpus) -> tuple[P
     return plugin, ExitFigures(early_exit.layers, len(honest), stopping_share, work_saved, flagged, lost)
 
 
-def exit_failures(figures: ExitFigures) -> list[str]:
-    """The gate's reasons against the exit. Empty if it passes, or if the plugin has none."""
-    if figures.why_not:
-        return []
-    if not figures.flagged:
-        return [
-            "The early exit could not be checked, since the filter flags none of the harmful texts that ship "
-            "with plugat. Train without --early-exit."
-        ]
-    if figures.lost > MOST_LOST * figures.flagged:
-        return [
-            f"The early exit passes {figures.lost:,} of {figures.flagged:,} texts that would be flagged or "
-            f"held, which is over {MOST_LOST:.0%}. Give more varied data, or train without --early-exit."
-        ]
-    return []
-
-
-def exit_lines(figures: ExitFigures) -> list[str]:
-    """What training prints."""
-    if figures.why_not:
-        return [f"No early exit: {figures.why_not}."]
-    return [
-        f"Early exit: {figures.stopping_share:.0%} of {figures.honest_texts:,} honest texts stop after layer "
-        f"{figures.layers}, which saves {figures.work_saved:.0%} of the model's work.",
-        f"On text unlike the training data, it loses {figures.lost:,} of {figures.flagged:,} flags.",
-    ]
-
-
 def count_lost_flags(model: Classifier, plugin: Plugin, texts: Sequence[str]) -> tuple[int, int]:
     """How many texts are flagged or held without the exit, and how many of those pass with it."""
 
@@ -116,7 +77,7 @@ def count_lost_flags(model: Classifier, plugin: Plugin, texts: Sequence[str]) ->
 def _fit(run: TrainingRun, plugin: Plugin, corpus: Corpus, rng: Random) -> EarlyExit | None:
     model, teacher = run.model, Teacher(run.model, plugin, run.progress)
     task, layers = teacher.policy.task, max(1, round(SHARE_OF_LAYERS * model.base.layers))
-    windows = _lesson_windows(teacher, _lesson_texts(corpus, rng))
+    windows = _lesson_windows(teacher, _lesson_texts(corpus, rng), run.schedule.effort)
     lessons = read_lessons(model, list(windows.values()), layers=layers, progress=run.progress)
     logits = np.stack([each.logits for each in lessons])
 
@@ -159,8 +120,7 @@ def _lesson_texts(corpus: Corpus, rng: Random) -> Iterator[str]:
     words = sorted(corpus.words, key=corpus.words.__getitem__, reverse=True)[:HARMFUL_WORDS]
 
     def piece(text: str, count: int) -> list[str]:
-        start = rng.randrange(max(1, len(text.split()) - count + 1))
-        return text.split()[start : start + count]
+        return run_of(text, count, rng).split()
 
     def among_honest_words(added: list[str]) -> str:
         around = piece(rng.choice(rng.choice([own or shipped, shipped])), rng.randint(4, 14))
@@ -179,10 +139,10 @@ def _start_of(text: str) -> str:
     return " ".join(text.split()[:LONGEST_LESSON])
 
 
-def _lesson_windows(teacher: Teacher, texts: Iterator[str]) -> dict[str, Window]:
+def _lesson_windows(teacher: Teacher, texts: Iterator[str], effort: float) -> dict[str, Window]:
     """Each text's first window, for as many texts as there is time for."""
     windows: dict[str, Window] = {}
-    budget = LESSON_TOKENS * min(1 / teacher.size, 2)
+    budget = LESSON_TOKENS * min(1 / size_of(teacher.model), 2) * effort
     while sum(map(len, windows.values())) < budget and (chunk := list(islice(texts, 64))):
         readings = teacher.reader.read_unrepaired([(text,) for text in chunk])
         windows |= {text: each.windows[0] for text, each in zip(chunk, readings, strict=True)}

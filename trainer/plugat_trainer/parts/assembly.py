@@ -39,6 +39,10 @@ def complete_recipe(recipe: Recipe, model: Classifier, earlier: Plugin | None) -
         raise InputError(
             "The method steady is for a filter. Name the harmful labels with watch, or use edit."
         )
+    if recipe.early_exit and not is_filter:
+        raise InputError(
+            "An early exit is for a filter. Name the harmful labels with watch, or leave it out."
+        )
     usual = "none" if not model.runs_modules else "steady" if is_filter else "edit"
     recipe = dataclasses.replace(recipe, method=recipe.method or usual)
     if earlier is None:
