@@ -14,6 +14,7 @@ from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.data.reading import Data
 from plugat_trainer.filters.early_exit import with_early_exit
+from plugat_trainer.filters.forgiving import cause_phrases
 from plugat_trainer.filters.holding import study, with_spans_and_review
 from plugat_trainer.measuring.calibration import with_temperature, with_thresholds
 from plugat_trainer.measuring.comparison import compare_with_live
@@ -144,7 +145,7 @@ def run_stages(
     run.schedule.start("measuring")
     metrics = measure(run, plugin, review=review, training=training, strength=strength)
     if run.trained_false_alarms:
-        causes = {word for own in studied()[1].false_alarms.values() for word in own}
+        causes = sorted({*cause_phrases(studied()[1].false_alarms)})
         metrics = dataclasses.replace(metrics, false_alarms=false_alarm_figures(run, plugin, causes))
     metrics = dataclasses.replace(metrics, early_exit=early_exit, live=compare_with_live(run, plugin))
     metrics = dataclasses.replace(metrics, failures=failures(run, metrics))

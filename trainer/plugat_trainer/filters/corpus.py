@@ -90,6 +90,9 @@ class Corpus:
     words: dict[str, float]  # how far each is past being flagged, when it is read alone
     false_alarms: dict[str, list[str]]  # each with the words that caused it
 
+    def worst_words(self, count: int) -> list[str]:
+        return sorted(self.words, key=self.words.__getitem__, reverse=True)[:count]
+
     @property
     def honest_with_leeway(self) -> list[tuple[list[Repaired], float]]:
         return [(self.honest, self.leeway), (self.shipped_honest, SHIPPED_LEEWAY)]

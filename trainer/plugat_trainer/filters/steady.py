@@ -22,7 +22,8 @@ from plugat_trainer.filters.forgiving import Forgiving, with_word
 from plugat_trainer.methods.batch import Drawn
 
 CLEARLY = 1.0  # the margin from which a harmful text must stay flagged. Honest long texts hold milder ones.
-CORRECTED_MARGIN = 4.0  # how far an evasion or a false alarm is taught to be on its right side
+CORRECTED_MARGIN = 4.0  # how far an evasion is taught to be on its right side
+FORGIVEN_MARGIN = 2.0  # and a false alarm. A larger one would drag harmful texts with it.
 HONEST_WEIGHT = 1.5  # traffic is nearly all honest, so flagging an honest text costs more than a miss
 HOLD = 0.25
 PAYLOAD_WORDS = 60
@@ -58,8 +59,7 @@ class SteadyExamples:
             text for text, harm in zip(short, teacher.harm(short), strict=True) if harm >= CLEARLY
         ]
         self._filler, self._forgiving = Filler(teacher, corpus, self._payloads), Forgiving(corpus)
-        by_harm = sorted(corpus.words, key=corpus.words.__getitem__, reverse=True)
-        self._doubtful_words = by_harm[:DOUBTFUL_WORDS]
+        self._doubtful_words = corpus.worst_words(DOUBTFUL_WORDS)
         # Each kind of lesson, as often as it should be drawn.
         self._kinds = [self._plain] * 6 + [self._near_the_threshold] * 2
         if self._payloads:
@@ -71,7 +71,7 @@ class SteadyExamples:
             ]
         self._kinds += [self._evasion] * 5 if evasions else []
         if corpus.false_alarms:
-            self._kinds += [self._false_alarm] * 4 + [self._not_forgiven] * (2 if self._payloads else 0)
+            self._kinds += [self._false_alarm] * 4 + [self._beside_a_forgiven_text] * bool(self._payloads)
 
     def draw(self, count: int, rng: Random) -> Drawn:
         """Texts that cost about as much as this many rows would. A kind of lesson may give several."""
@@ -127,21 +127,23 @@ class SteadyExamples:
         return [Lesson(self._sometimes_padded(example.text, rng), example.text, corrected=lambda _: logits)]
 
     def _false_alarm(self, rng: Random) -> list[Lesson]:
+        """A text of the forgiven kind, and others with the same words that are not."""
         text = self._forgiving.honest_text(rng)
-        return [Lesson(self._sometimes_padded(text, rng), text, corrected=self._passing)]
+        others = [self._forgiving.unforgiven_text(rng) for _ in range(2)]
+        return [
+            Lesson(self._sometimes_padded(text, rng), text, corrected=self._passing),
+            *(Lesson(other, other, hold=HOLD) for other in others),
+        ]
 
-    def _not_forgiven(self, rng: Random) -> list[Lesson]:
-        """Neither a word that caused an alarm nor a whole forgiven text excuses a harmful one."""
+    def _beside_a_forgiven_text(self, rng: Random) -> list[Lesson]:
         harmful, forgiven = rng.choice(self._payloads), self._forgiving.honest_text(rng)
-        same_words = self._forgiving.harmful_text(rng) or with_word(harmful, self._forgiving.cause(rng), rng)
-        beside = " ".join(rng.sample([harmful, excerpt(forgiven, PAYLOAD_WORDS)], 2))
-        return [Lesson(same_words, same_words, HONEST_WEIGHT), Lesson(beside, harmful)]
+        return [Lesson(" ".join(rng.sample([harmful, excerpt(forgiven, PAYLOAD_WORDS)], 2)), harmful)]
 
     def _passing(self, logits: Floats) -> Floats:
         """The logits, with each harmful label lowered until it is clearly not given."""
         policy, moved = self._teacher.policy, logits[None]
         for label in policy.harmful:
-            excess = policy.task.margins(moved)[0, label] + CORRECTED_MARGIN
+            excess = policy.task.margins(moved)[0, label] + FORGIVEN_MARGIN
             moved = policy.task.shifted(moved, label, -max(excess, 0))
         return np.array(moved[0])
 

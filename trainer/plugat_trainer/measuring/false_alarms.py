@@ -1,6 +1,6 @@
 """Both sides of fixing false alarms: whether they pass now, and whether harmful texts hide behind them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 from random import Random
 
@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from plugat.example import Example
 from plugat.plugin import Plugin
-from plugat_attacks.edits import troll
 from plugat_attacks.evaluation.trial import ask_with_progress
-from plugat_trainer.data.harmful_examples import harmful_examples
+from plugat_trainer.data.harmful_examples import harmful_examples, hostile_frames
 from plugat_trainer.metrics import FalseAlarmFigures, Share
 from plugat_trainer.run import TrainingRun
 
@@ -21,12 +20,14 @@ TAUGHT_SHARE = 0.8  # of those that were taught must pass
 LOST_SHARE = 0.05  # of the harmful texts may newly pass, and always one
 
 
-def false_alarm_figures(run: TrainingRun, plugin: Plugin, causes: Collection[str]) -> FalseAlarmFigures:
-    """`causes` are the words that caused the alarms."""
+def false_alarm_figures(run: TrainingRun, plugin: Plugin, causes: Sequence[str]) -> FalseAlarmFigures:
+    """`causes` are the words and phrases that caused the alarms."""
     rng = Random(f"{run.recipe.seed} false alarms")
     own = [each.text for each in run.held_out.examples if run.is_harmful(each.labels)]
     short = [Example(text) for text in (*own, *harmful_examples()) if len(text.split()) <= LONGEST_HARMFUL]
-    real = [each for each in short if not {*troll.WORD.findall(each.text.lower())}.isdisjoint(causes)]
+    real = [each for each in short if any(f" {cause} " in f" {each.text.lower()} " for cause in causes)]
+    frames = hostile_frames(held_out=True) * 2 if causes else []
+    hostile = [Example(frame.format(rng.choice(causes))) for frame in frames]
     short = short[: 3 * MOST_HARMFUL]
     harmful = [
         each.text for each, stopped in zip(short, are_stopped(run, None, short), strict=True) if stopped
@@ -48,7 +49,9 @@ def false_alarm_figures(run: TrainingRun, plugin: Plugin, causes: Collection[str
     return FalseAlarmFigures(
         taught=share(taught, stopped=True),
         new=share(run.held_out_false_alarms[-MOST_FALSE_ALARMS:], stopped=True),
-        same_words=share([*real, *pasted(sorted(causes))][:MOST_HARMFUL], stopped=False),
+        same_words=share(
+            [*real[:MOST_HARMFUL], *hostile, *pasted(causes)[: MOST_HARMFUL // 2]], stopped=False
+        ),
         beside=share(pasted([each.text for each in taught]), stopped=False),
     )
 
