@@ -38,7 +38,6 @@ _READ_CHARS = 1000  # of one request, before the next request has its turn
 _READ_S = 0.02  # a reading step takes further requests for this long
 _IN_USE_S = 0.05  # how long a lane counts as in use after its last answer: its clients tend to come back
 _CROWDED_S = 0.1  # after requests last overlapped, one that seems alone is more likely the first of many
-_REFILL_SHARE = 0.25  # of a batch's time: how long the next batch may wait for that one's clients to return
 
 
 @dataclass(eq=False)
@@ -51,8 +50,6 @@ class _Activity:
     batches: int = 0  # that are running
     read_last: bool = False  # where only one step may run, reading and scoring take turns
     in_use_until: float = 0
-    refill_until: float = 0  # until then, a batch waits for...
-    refill_requests: int = 0  # ...this many requests to be ready
 
     @property
     def steps(self) -> int:
@@ -145,10 +142,6 @@ class Scheduler:
             alone = self._is_alone(now)
             # On one core a batch is smaller, so that it takes about as long as on all of them.
             budget = self._max_batch_tokens // (1 if alone else self._cores.count)
-            has_room = lane.ready_tokens < budget and len(lane.ready) < activity.refill_requests
-            if has_room and now < activity.refill_until:
-                self._set_alarm(activity.refill_until)
-                return
             if not alone:  # idle cores share what is waiting
                 budget = min(budget, lane.ready_tokens // max(self._cores.count - self._batches, 1))
             self._start_batch(activity, budget, alone=alone)
@@ -185,7 +178,7 @@ class Scheduler:
     def _start_batch(self, activity: _Activity, budget: int, *, alone: bool) -> None:
         activity.batches += 1
         self._batches += 1
-        activity.read_last, activity.refill_until = False, 0
+        activity.read_last = False
         self._cores.start(partial(self._run, activity, activity.lane.take_batch(budget)), alone=alone)
 
     def _set_alarm(self, when: float) -> None:
@@ -249,7 +242,6 @@ class Scheduler:
             self._start_steps()
 
     def _run(self, activity: _Activity, batch: Batch) -> None:
-        started = time.monotonic()
         try:
             answers = self._answer(batch)
         except Exception as error:
@@ -257,11 +249,6 @@ class Scheduler:
         with self._lock:
             activity.batches -= 1
             self._batches -= 1
-            # The clients that are about to be answered are likely to ask again at once. Without a short
-            # wait for them they would miss the next batch, and every batch would be smaller.
-            now = time.monotonic()
-            activity.refill_until = now + _REFILL_SHARE * (now - started)
-            activity.refill_requests = len(activity.lane.ready) + len(answers)
             self._start_steps()
         for work, answer in answers.items():
             _settle(work, answer)

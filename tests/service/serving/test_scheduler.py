@@ -23,7 +23,7 @@ from plugat_service.serving import scheduler as scheduling
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.scheduler import Scheduler
 from tests.service.harness import hosted, ok, refused, until
-from tests.tiny import reviewing_plugin
+from tests.tiny import filter_plugin, review_rows, reviewing_plugin, with_early_exit
 
 TEXT = "the film was great"  # 6 tokens
 MEDIUM = "the story was dull . " * 40  # 200 tokens
@@ -125,23 +125,25 @@ def test_requests_that_arrive_during_a_batch_share_the_next(gate, send, model, p
     assert gate.batches == [[6], [6, 6, 6, 6]]
 
 
-def test_a_batch_waits_a_little_for_the_clients_that_the_last_one_answered(gate, send, monkeypatch):
-    blocking = gate.block()
-    first = [send(text=TEXT) for _ in range(3)]
-    gate.queued(3)
-    monkeypatch.setattr(scheduling, "_REFILL_SHARE", 1e6)  # so that only their return ends the wait
-    gate.open()
-    blocking.result(60)
-    first.append(send(text=TEXT))  # the blocking client's next request
-    assert [answer.result().status_code for answer in first] == [200] * 4
+def test_texts_that_pass_an_early_exit_go_on_together_whatever_their_requests(gate, send, model):
+    texts = [row["text"] for row in review_rows(12)]
+    plugin = with_early_exit(filter_plugin(model).only("guard"), model, texts=texts)
+    plugin_id, passes = gate.api.upload("p", plugin), []
+    gate.block()
+    answers = [send(text=text, plugin_id=plugin_id) for text in texts]
+    gate.queued(12)
 
-    second = []
-    for count in (1, 2, 3):
-        second.append(send(text=TEXT))
-        gate.queued(count)
-    ok(send(text=TEXT).result())
+    with gate.api.service.model.encoder.layers[-1].register_forward_hook(lambda *_: passes.append(1)):
+        gate.open()
+        served = [ok(answer.result())["predictions"][0] for answer in answers]
 
-    assert gate.batches == [[6], [6] * 4, [6] * 4]
+    alone = [model.predict([text], plugin=plugin)[0] for text in texts]
+    assert [each["stopped_early"] for each in served] == [each.stopped_early for each in alone]
+    np.testing.assert_allclose(
+        [each["logits"] for each in served], [each.logits for each in alone], atol=1e-4
+    )
+    assert 2 < sum(each.stopped_early for each in alone) < 10
+    assert len(passes) == 2  # for the request that blocked the lane, and for all that went on
 
 
 def test_a_small_request_is_answered_while_larger_ones_hold_the_model(gate, send, model):
