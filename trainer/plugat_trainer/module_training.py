@@ -23,7 +23,6 @@ from plugat_trainer.run import TrainingRun
 from plugat_trainer.schedule import MODULE
 
 FEWEST_ADAPTED = 3  # layers
-LEAST_MINUTES = 1e-4  # enough for one step, if the other stages leave nothing
 
 
 def is_steady(run: TrainingRun) -> bool:
@@ -64,7 +63,7 @@ def _train_module(
     assert recipe.method is not None
     method = ALL_METHODS[recipe.method]
     if recipe.minutes:
-        recipe = dataclasses.replace(recipe, minutes=max(run.schedule.seconds_for_stage / 60, LEAST_MINUTES))
+        recipe = dataclasses.replace(recipe, minutes=run.schedule.minutes_for_steps)
     elif examples and not recipe.epochs:
         steps = steady_steps(model, run.preset)
         recipe = dataclasses.replace(recipe, epochs=steps / steps_in_an_epoch(run.split, recipe))

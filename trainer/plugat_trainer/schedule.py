@@ -50,6 +50,11 @@ class Schedule:
         """That the present stage has left. It is infinite if the run has no limit."""
         return self._stage_deadline - self.clock()
 
+    @property
+    def minutes_for_steps(self) -> float:
+        """Of the module's stage. One step is taken even if the other stages leave nothing."""
+        return max(self.seconds_for_stage / 60, 1e-4)
+
     def plan(self, stages: Mapping[str, Work]) -> None:
         """The stages that are to come, in their order."""
         self._later = {

@@ -127,13 +127,13 @@ def test_a_resumed_run_writes_the_weights_of_an_unbroken_one(
 
 
 def test_minutes_are_counted_on_the_clock_that_is_given(model_dir, reviews, tmp_path):
-    ticks = itertools.count(step=10)
+    ticks = itertools.count()
 
     figures = finetune(
         model_dir, reviews, tmp_path, recipe=WeightsRecipe(minutes=1), clock=lambda: next(ticks)
     )
 
-    assert figures["training"]["steps"] == 6
+    assert 30 < figures["training"]["steps"] < 55  # a tick each, and some are left for measuring
 
 
 def test_a_model_that_loses_its_accuracy_is_marked_failed(model_dir, reviews, tmp_path):

@@ -27,7 +27,10 @@ from plugat_trainer.measuring.gate import clean_failures
 from plugat_trainer.methods.catalogue import MethodSetup
 from plugat_trainer.metrics import ModelMetrics
 from plugat_trainer.recipe import CHECKPOINT_SECONDS, WeightsRecipe
+from plugat_trainer.run import tokens_in_a_row
+from plugat_trainer.schedule import MODULE, Schedule, Work
 
+SECONDS_TO_SAVE = 3  # the new model, and to load it
 MAX_NEW_LABELS = 1000
 
 
@@ -77,6 +80,12 @@ def finetune(
         inputs = json.dumps([examples.digest, base.fingerprint, base.precision, recipe.to_dict()]).encode()
         every_s = CHECKPOINT_SECONDS["all"] if checkpoint_every_s is None else checkpoint_every_s
         saved = Checkpoints(folder, inputs=inputs, every_s=every_s)
+        if recipe.minutes:  # the held-out rows are still to be read, by both models
+            schedule = Schedule(base, recipe.minutes, progress, clock)
+            tokens = 2 * len(split.held_out) * tokens_in_a_row(base, examples)
+            schedule.plan({MODULE: Work(), "measuring": Work(tokens, seconds=SECONDS_TO_SAVE)})
+            schedule.start(MODULE)
+            recipe = dataclasses.replace(recipe, minutes=schedule.minutes_for_steps)
         training = fit(
             weights,
             ALL_METHODS[recipe.method],
