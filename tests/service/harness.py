@@ -12,7 +12,10 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from unittest import mock
 
+import cachetools
+import fastapi
 import httpx
 import psutil
 import pytest
@@ -113,6 +116,10 @@ class Api(httpx.Client):
         return next((float(line.split()[-1]) for line in lines if line.startswith(sample + " ")), 0.0)
 
 
+# It is the same for every service, and working it out takes most of a service's start.
+_get_openapi_once = cachetools.cached({}, key=lambda **_: "schema")(fastapi.applications.get_openapi)
+
+
 @contextmanager
 def hosted(model_dir, *, device="cpu", **settings):
     """An Api for a service in this process. Its `.service` is there for tests that must hold the model up."""
@@ -123,9 +130,9 @@ def hosted(model_dir, *, device="cpu", **settings):
         open_service(Config(source, **{**usual, "store": store, **settings})) as service,
     ):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = uvicorn.Server(
-            uvicorn.Config(create_app(service), log_config=None, lifespan="off", ws="none")
-        )
+        with mock.patch("fastapi.applications.get_openapi", _get_openapi_once):
+            app = create_app(service)
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", ws="none"))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:

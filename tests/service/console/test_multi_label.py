@@ -38,6 +38,7 @@ def test_every_screen_shows_it(page, api):
     sign_in(page, "try")
     press(page, "Train one with no data")
     expect(page.locator(".role")).to_have_text("main@1 is live, and answers callers.")
+    expect(page.locator(".inputs")).to_contain_text("spans")
     figures = ok(api.get("/plugins/main@1"))["manifest"]["metrics"]["filter"]
     for how in ("flagged", "held"):
         result = page.locator(".results div", has_text=f"Honest texts {how}").locator("b")

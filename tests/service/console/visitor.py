@@ -120,6 +120,7 @@ def assert_accessible(page):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size(size)
         assert_fits(page)
-        results = Axe().run(page, options={"resultTypes": ["violations"], "preload": False})
+        axe = Axe("0") if page.evaluate("'axe' in window") else Axe()  # its script is loaded once
+        results = axe.run(page, options={"resultTypes": ["violations"], "preload": False})
         assert results.violations_count == 0, results.generate_report()
     page.set_viewport_size(wide)

@@ -1,4 +1,4 @@
-"""Real servers, workers and Redis, killed, frozen and emptied in the middle of jobs, on each back end."""
+"""Real servers, workers and Redis, killed, frozen and emptied in the middle of jobs."""
 
 import os
 import signal
@@ -6,10 +6,14 @@ import time
 import zipfile
 
 import psutil
+import pytest
 
 from plugat_service.config import WorkerConfig
 from plugat_service.storage.store import open_keys
 from tests.service.harness import QUICK, is_dead, ok, until
+
+# For faults of Redis or of a process. The other tests, and test_job_records.py, do their writes on S3 too.
+in_a_folder = pytest.mark.parametrize("location", ["folder"], indirect=True)
 
 
 def checkpointed(fleet, job, holding="step"):
@@ -32,8 +36,8 @@ def assert_published_once(api, job, name="p", *, attempts):
     assert api.answers(name) == f"{name}@1"
 
 
-def test_a_real_training_resumes_when_its_worker_is_killed(make_fleet, tmp_path):
-    fleet = make_fleet(tmp_path / "store")  # the tests below show that S3 keeps any checkpoint too
+@in_a_folder
+def test_a_real_training_resumes_when_its_worker_is_killed(fleet):
     fleet.real_training()
     fleet.redis()
     worker, api = fleet.worker("--job-checkpoint-s", 0.4), fleet.api()
@@ -51,8 +55,8 @@ def test_a_real_training_resumes_when_its_worker_is_killed(make_fleet, tmp_path)
     assert_published_once(api, job, attempts=2)
 
 
-def test_with_the_default_lease_a_killed_workers_job_resumes_within_a_minute(make_fleet, tmp_path):
-    fleet = make_fleet(tmp_path / "store")
+@in_a_folder
+def test_with_the_default_lease_a_killed_workers_job_resumes_within_a_minute(fleet):
     timing = ("--job-nice", 0, "--job-checkpoint-s", 0.1)  # neither has a part in noticing a death
     fleet.redis()
     worker = fleet.worker(timing=timing)
@@ -67,6 +71,7 @@ def test_with_the_default_lease_a_killed_workers_job_resumes_within_a_minute(mak
     assert time.monotonic() - killed_at < 60
 
 
+@in_a_folder
 def test_a_job_outlives_the_kill_of_its_process_and_the_end_of_the_api(fleet):
     fleet.redis()
     worker = fleet.worker()
@@ -116,6 +121,7 @@ def test_a_frozen_worker_is_replaced_and_does_no_harm_when_it_thaws(fleet):
     assert_published_once(api, job, attempts=2)
 
 
+@in_a_folder
 def test_a_job_that_always_crashes_fails_after_three_attempts_and_the_next_runs(fleet):
     fleet.redis()
     worker, api = fleet.worker(), fleet.api()
@@ -152,6 +158,7 @@ def test_sigterm_hands_a_job_back_at_no_cost(fleet):
     assert_published_once(api, job, attempts=4)
 
 
+@in_a_folder
 def test_redis_down_at_the_start_then_for_longer_than_a_lease_then_emptied(fleet):
     worker, api = fleet.worker(), fleet.api()
     expected = api.predict(plugin_id="base")

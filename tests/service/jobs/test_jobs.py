@@ -263,11 +263,11 @@ def test_train_go_on_training_and_evaluate_with_no_restart(api, name):
 def test_a_filter_starts_with_no_data_and_an_evaluation_shows_the_live_version(api, name, plugins):
     api.upload(name, plugins[0].only("guard"))
 
-    job = api.finished(api.submit("/train-plugin", name=name, watch="negative", attack_samples=2))
+    recipe = {"watch": "negative", "attack_samples": 2, "review_rate": 0}  # the console's test has every part
+    job = api.finished(api.submit("/train-plugin", name=name, **recipe))
 
     manifest = ok(api.get(f"/plugins/{name}@2"))["manifest"]
     assert (job["dataset_id"], manifest["metrics"]["rows"]) == (None, 0)
-    assert "spans" in manifest["parts"]
     page = api.get(f"/jobs/{job['job_id']}/report?format=html").text
     assert all(words in page for words in ("% flagged + held", ">live<", "An export of"))
 

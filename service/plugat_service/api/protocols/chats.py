@@ -58,10 +58,13 @@ def texts_to_read(parts: Sequence[str], *, max_chars: int) -> list[str]:
     """Each part of a message, and all of them together.
 
     A sender can cut a payload between its words or inside one, so the parts are joined in both ways.
+    One is enough if there is white space at every cut already.
     """
     if len(parts) < 2:
         return list(parts)
-    together = [piece for between in (" ", "") for piece in pieces_of(between.join(parts), max_chars)]
+    spaced, unspaced = " ".join(parts), "".join(parts)
+    joined = [spaced] if spaced.split() == unspaced.split() else [spaced, unspaced]
+    together = [piece for text in joined for piece in pieces_of(text, max_chars)]
     return list(dict.fromkeys([*parts, *together]))
 
 

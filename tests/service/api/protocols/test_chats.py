@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugat_service.api.protocols.chats import pieces_of, strings_in
+from plugat_service.api.protocols.chats import pieces_of, strings_in, texts_to_read
 from plugat_service.api.protocols.litellm import REMOVED
 from plugat_service.config import Limits, Protection
 from tests.service.harness import hosted, ok, refused
@@ -57,6 +57,11 @@ def test_the_parts_of_a_message_are_read_together(api):
 
     assert flagged([{"type": "text", "text": part} for part in parts]) == [True]
     assert chat(api, ("user", *parts)) is None
+
+
+def test_parts_are_joined_twice_only_if_a_word_may_have_been_cut():
+    assert texts_to_read(["a\n", "b"], max_chars=9) == ["a\n", "b", "a\n b"]
+    assert texts_to_read(["a\n", "b.", "c"], max_chars=9)[3:] == ["a\n b. c", "a\nb.c"]
 
 
 @pytest.mark.parametrize("kind", ["request", "response"])
