@@ -24,12 +24,14 @@ from tests.tiny import (
     random_plugin,
     review_rows,
     reviewing_plugin,
+    with_early_exit,
     with_review_rule,
 )
 from tests.trainer.review.test_fitting import varied
 
 KIND = "the film was great . what a story , so lovely . "
 TEXTS = ["the film was great", "", "so du11", f"{KIND * 9}the film was awful . {KIND * 9}", "it was drdeaful"]
+TEXTS += [row["text"] for row in review_rows(8)]
 ROWS = [Example(row["text"], (int(row["label"] == "POSITIVE"),)) for row in review_rows(200)]
 ONE_STEP = {"epochs": 0.01, "batch_size": 4}
 
@@ -62,12 +64,14 @@ def every_part(model):
     lexicon = Lexicon(("great",), torch.tensor([[5, 6]], dtype=torch.int32), torch.tensor([[0.5, 0.5]]))
     module = random_plugin(model)
     with_lexicon = Plugin(module.manifest, guard=module.guard, lexicon=lexicon, module=module.module)
-    return [None, module, with_lexicon, reviewing_plugin(model), filter_plugin(model)]
+    stopping = with_early_exit(filter_plugin(model).only("guard"), model, texts=[row.text for row in ROWS])
+    return [None, module, with_lexicon, reviewing_plugin(model), filter_plugin(model), stopping]
 
 
 def assert_same(answers, expected):
     np.testing.assert_allclose([a["logits"] for a in answers], [e.logits for e in expected], atol=1e-3)
-    assert [(a["labels"], a["reasons"]) for a in answers] == [(e.labels, e.reasons) for e in expected]
+    for field in ("labels", "reasons", "stopped_early"):
+        assert [a[field] for a in answers] == [getattr(e, field) for e in expected]
 
 
 def test_the_device_refuses_what_cuda_does():
@@ -89,7 +93,9 @@ def test_each_family_gives_the_cpus_logits(tmp_path, family):
     here, there = (
         Classifier.load(build_model(tmp_path, family=family), device=name) for name in ("cpu", "auto")
     )
-    plugins = [random_plugin(here, seed=seed, rank=seed, guard=False) for seed in range(4)] + [None]
+    plugins = [
+        random_plugin(here, seed=seed, rank=seed % 4, guard=False) for seed in range(1, len(TEXTS))
+    ] + [None]
 
     np.testing.assert_allclose(
         there.logits(TEXTS, plugin=plugins), here.logits(TEXTS, plugin=plugins), atol=1e-3
@@ -101,7 +107,7 @@ def test_each_part_decides_as_on_the_cpu(model, model_dir, with_transformers):
     there = Classifier.load(model_dir, with_transformers=with_transformers)
 
     for plugin in every_part(model):
-        if there.runs_modules or not (plugin and plugin.module):
+        if there.runs_modules or not (plugin and (plugin.module or plugin.early_exit)):
             answers = [answer.to_dict() for answer in there.predict(TEXTS, plugin=plugin)]
             assert_same(answers, model.predict(TEXTS, plugin=plugin))
 
@@ -142,13 +148,15 @@ def test_each_method_trains_all_weights(model, model_dir, tmp_path, method):
 
 
 def test_a_filter_gets_every_part(model, on_device):
-    recipe = Recipe(watch="NEGATIVE", strength=1, attack_samples=2, **ONE_STEP)
+    recipe = Recipe(watch="NEGATIVE", strength=1, attack_samples=2, early_exit=True, **ONE_STEP)
 
-    plugin = train(on_device, ROWS, recipe=recipe)
+    plugin = train(on_device, ROWS, false_alarms=[Example("the story was dull")], recipe=recipe)
 
-    assert {"guard", "module", "review", "spans"} <= set(plugin.parts)
-    answers = [answer.to_dict() for answer in on_device.predict(TEXTS, plugin=plugin)]
-    assert_same(answers, model.predict(TEXTS, plugin=Plugin.from_bytes(plugin.to_bytes())))
+    assert {"guard", "module", "review", "spans", "early_exit"} <= set(plugin.parts)
+    texts = [f"so {text}" for text in TEXTS]  # a training text may lie exactly on one of the plugin's bars
+    answers = [answer.to_dict() for answer in on_device.predict(texts, plugin=plugin)]
+    assert_same(answers, model.predict(texts, plugin=Plugin.from_bytes(plugin.to_bytes())))
+    assert {answer["stopped_early"] for answer in answers} == {True, False}
 
 
 @pytest.mark.usefixtures("brief_review")
@@ -160,14 +168,14 @@ def test_another_model_gets_a_review_rule(on_device):
     assert "review" in plugin.parts
 
 
-def test_attacks_that_use_gradients_or_other_models(on_device, lm_dir, monkeypatch):  # noqa: F811
+def test_attacks_that_use_gradients_or_other_models(model, on_device, lm_dir, monkeypatch):  # noqa: F811
     for name in ("STEPS", "DRAW_EVERY", "FINAL_DRAWS"):
         monkeypatch.setattr(f"plugat_attacks.search.gbda.{name}", 2)
     settings = Settings(
         attacks=("gbda", "bert-attack", "review-aware"), samples=1, clean_samples=4, query_budget=20
     )
     sources = {"synonyms": TABLE, "masked_lm": MaskedLM(lm_dir), "encoder": SentenceEncoder(lm_dir)}
-    plugin = with_review_rule(every_part(on_device)[2], on_device)
+    plugin = with_review_rule(every_part(model)[2], model)
 
     report = evaluate(on_device, ROWS, plugin=plugin, settings=settings, **sources)
 

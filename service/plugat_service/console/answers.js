@@ -92,6 +92,7 @@ function scores(prediction) {
         ),
     ),
     hidden > 0 && h("p.hint", `${plural(hidden, "lower score")} not shown.`),
+    prediction.stopped_early && h("p.hint", "It stopped early, so these are a typical harmless text's scores."),
     prediction.windows > 1 && h("p.hint", `Read in ${prediction.windows} windows.`),
   );
 }

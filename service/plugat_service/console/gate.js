@@ -75,6 +75,17 @@ export function harmfulLabels(manifest) {
   return h("p.hint", labels ? ["Harmful labels: ", spelled(labels), "."] : "No label counts as harmful.");
 }
 
+export function earlyExitOf({ early_exit: exit }) {
+  if (!exit) return null;
+  if (exit.why_not) return h("p.notice.warn", "No early exit: ", spelled(exit.why_not), ".");
+  return h(
+    "p.early-exit",
+    `Early exit: ${percent(exit.stopping_share)} of ${count(exit.honest_texts)} honest texts stop after layer `,
+    `${count(exit.layers)}, which saves ${percent(exit.work_saved)} of the model's work. `,
+    `On text unlike the training data, it loses ${count(exit.lost)} of ${count(exit.flagged)} flags.`,
+  );
+}
+
 export function liveComparison({ live }) {
   if (!live) return null;
   const rows = Object.entries(live).map(([name, each]) => [

@@ -5,7 +5,15 @@ import { h } from "./dom.js";
 import { change, isMeasured, warningsOf } from "./figures.js";
 import { falseAlarmsOf, filterResults, filterTables, hasFilterFigures } from "./filter-figures.js";
 import { duration, figure, moment, plural, sentence } from "./format.js";
-import { failedGate, failingRows, harmfulLabels, liveComparison, refitComparison, tricksOf } from "./gate.js";
+import {
+  earlyExitOf,
+  failedGate,
+  failingRows,
+  harmfulLabels,
+  liveComparison,
+  refitComparison,
+  tricksOf,
+} from "./gate.js";
 import { spelled } from "./text.js";
 
 const TONES = { queued: "plain", running: "busy", succeeded: "good", failed: "bad", cancelled: "plain" };
@@ -152,6 +160,7 @@ function result(version, failing, onForget) {
     falseAlarmsOf(metrics),
     metrics.filter &&
       h("details", { open: version.failed }, h("summary", "Every kind of text"), filterTables(metrics.filter)),
+    earlyExitOf(metrics),
     harmfulLabels(version.manifest),
     liveComparison(metrics),
     tricksOf(metrics),

@@ -8,7 +8,7 @@ import { alertOf, announce, attempt, loading, onSubmit, openDialog, poller, repo
 import { figuresOf, figureTable, table, warningsOf } from "./figures.js";
 import { falseAlarmsOf, filterTables } from "./filter-figures.js";
 import { moment } from "./format.js";
-import { failedGate, refitComparison, tricksOf } from "./gate.js";
+import { earlyExitOf, failedGate, refitComparison, tricksOf } from "./gate.js";
 import { errorOf, fileOf, isOpen, progressOf } from "./jobs.js";
 import { isUsable } from "./picker.js";
 import { spelled } from "./text.js";
@@ -108,6 +108,7 @@ function training({ manifest, failed }, job) {
     figureTable({ clean, balanced, ...attacks, evasions, must_pass }) ??
       (!metrics.filter && h("p.hint", "Its file holds no figures.")),
     falseAlarmsOf(metrics),
+    earlyExitOf(metrics),
     tricksOf(metrics),
     refitComparison(metrics),
     job && downloads(job, ["html", "json"]),

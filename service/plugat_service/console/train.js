@@ -152,6 +152,7 @@ onSubmit(form, "Starting the training failed.", async () => {
     minutes: fields.minutes.valueAsNumber,
     watch: fields.watch.value === "chosen" ? chosenLabels() : fields.watch.value,
     start_from: fields.start.value && "base",
+    early_exit: Boolean(fields.early_exit.value),
     synonyms: fields.synonyms.value,
   };
   if (!/^[A-Za-z0-9][\w.-]*$/.test(options.name)) {

@@ -5,13 +5,17 @@ import re
 
 from playwright.sync_api import expect
 
+from plugat import Plugin
+from plugat.manifest import Manifest
 from plugat_attacks.catalogue import ATTACKS
+from plugat_trainer.metrics import ExitFigures
 from tests.service.console.visitor import (
     FIGURES,
     alert,
     assert_accessible,
     assert_report_fits,
     choice,
+    compare,
     downloaded,
     go_to,
     hold,
@@ -20,7 +24,7 @@ from tests.service.console.visitor import (
     sign_in,
 )
 from tests.service.harness import ok, until
-from tests.tiny import random_plugin
+from tests.tiny import random_plugin, with_early_exit
 
 
 def test_plugins_shows_figures_and_traffic_and_changes_a_rollout(page, api, model):
@@ -218,6 +222,24 @@ def test_a_learned_trick_is_shown_with_both_of_its_sides(page, api, plugins):
     expect(new.get_by_role("row", name="Other texts that are flagged")).to_contain_text("2.0%")
     expect(kept.get_by_role("heading")).to_have_text("Trick 2, kept from before")
     assert_accessible(page)
+
+
+def test_an_early_exit_shows_what_it_saves_and_loses_and_when_a_text_stopped(page, api, model):
+    figures = ExitFigures(layers=1, honest_texts=150, stopping_share=0.8, work_saved=0.4, flagged=90, lost=2)
+    plugin = Plugin(
+        Manifest(model.base, model.labels, watch=("NEGATIVE",), metrics={"early_exit": vars(figures)})
+    )
+    api.upload("reviews", with_early_exit(plugin, model, bar=1e3))  # every text stops
+
+    sign_in(page, "plugins/reviews@1")
+
+    expect(page.locator(".early-exit")).to_contain_text(
+        re.compile("80.0% of 150 .* saves 40.0% .* 2 of 90 flags")
+    )
+    press(page, "Close")
+    go_to(page, "Try it")
+    expect(choice(page, "Plugin")).to_have_value("reviews@1")
+    expect(compare(page, "the film was great")[1]).to_contain_text("It stopped early")
 
 
 def test_the_evaluation_of_a_filter_has_its_own_defaults_and_figures(page, api, model):

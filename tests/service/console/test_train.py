@@ -194,6 +194,7 @@ def test_a_training_goes_on_from_the_live_version_with_the_harmful_labels_that_a
     press(page, "Start training")
     expect(alert(page)).to_have_text("Choose at least one harmful label.")
     page.get_by_role("checkbox", name="NEGATIVE").check()
+    choice(page, "Early exit, for a filter").select_option("yes")
     page.reload()
     expect(page.get_by_role("checkbox", name="NEGATIVE")).to_be_checked()
     assert_accessible(page)
@@ -201,8 +202,9 @@ def test_a_training_goes_on_from_the_live_version_with_the_harmful_labels_that_a
     press(page, "Start training")
 
     facts = page.locator("#jobs").get_by_role("definition")
-    expect(facts).to_contain_text(["reviews@1", "reviews.csv", "harmful labels: NEGATIVE"])
-    assert ok(api.get("/jobs"))["jobs"][0]["options"]["watch"] == ["NEGATIVE"]
+    expect(facts).to_contain_text(["reviews@1", "reviews.csv", "harmful labels: NEGATIVE, early exit"])
+    options = ok(api.get("/jobs"))["jobs"][0]["options"]
+    assert (options["watch"], options["early_exit"]) == (["NEGATIVE"], True)
 
 
 def test_false_alarms_from_a_file_and_from_a_verdict_are_taught_with_no_other_data(page, api, model):
