@@ -11,7 +11,7 @@ Three things make that true:
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -41,12 +41,15 @@ FLAGGED_READS = 4
 _CLUTTER = regex.compile(r"(?:[^\p{L}\p{N}\p{M}\s]\p{M}*+){3,}+|(?<=\s)[^\p{L}\p{N}\p{Sc}\s]++(?=\s)")
 
 
-class _HasText(Protocol):
+class _Readable(Protocol):
     @property
     def text(self) -> str: ...
 
+    @property
+    def evidence(self) -> float: ...
 
-Read = TypeVar("Read", bound=_HasText)
+
+Read = TypeVar("Read", bound=_Readable)
 
 
 class Suspect(NamedTuple):
@@ -74,22 +77,14 @@ class SpanRule:
             found, highest = suspects_in(text, self.scorer, case.reader.vectors, least=self.read_from)
             suspects += [each._replace(part=part) for each in found]
             best = max(best, highest)
-        suspects.sort(key=lambda each: -each.evidence)
-        chosen = within_budget(suspects, sum(len(text.typed) for text in case.reading.texts))
-        is_flagged = case.policy.flags(case.labels)
-        chosen = chosen[:FLAGGED_READS] if is_flagged else chosen
-        readings = case.reader.read_unrepaired([(each.text,) for each in chosen])
-        left_unread = len(chosen) < len(suspects)
-        return Suspicion(readings, partial(self._verdict, case, chosen, best, left_unread=left_unread))
+        return ask(case, suspects, partial(self._verdict, case, best))
 
     def excess(self, evidence: Sequence[float], margins: Floats, policy: Policy) -> Floats:
         """How far each span is past holding its text, [spans, harmful labels]."""
         above = np.array(evidence) - self.read_from
         return strengths(above, margins, self.trust[list(policy.harmful)]) - self.bar
 
-    def _verdict(
-        self, case: Case, suspects: list[Suspect], best: float, logits: Sequence[Floats], *, left_unread: bool
-    ) -> Verdict:
+    def _verdict(self, case: Case, best: float, suspects: list[Suspect], logits: Sequence[Floats]) -> Verdict:
         policy, spans = case.policy, list[HarmfulSpan]()
         # With no span to read, an attacker is still shown which way is safer.
         headroom = 2 * SURE + self.bar + self.read_from - min(best, self.read_from)
@@ -107,10 +102,10 @@ class SpanRule:
                     spans.append(HarmfulSpan(suspect.part, suspect.span, label, score, suspect.is_as_typed))
         if policy.flags(case.labels):
             return Verdict(spans=_apart(spans))
-        reasons = ["span" if any(each.is_guaranteed for each in spans) else "ambiguous"] if spans else []
+        reason = "span" if any(each.is_guaranteed for each in spans) else "ambiguous"
         return Verdict(
-            reasons=(*reasons, "unread") if left_unread else tuple(reasons),
-            headroom=min(headroom, -1.0) if left_unread else headroom,
+            reasons=(reason,) if spans else (),
+            headroom=headroom,
             held_for=tuple(dict.fromkeys(each.label for each in spans)),
             spans=_apart(spans),
         )
@@ -179,6 +174,32 @@ def suspects_in(
 def without_clutter(span: str) -> str:
     """As the model reads it. Marks that stand alone, and runs of three or more, are only a space."""
     return " ".join(_CLUTTER.sub(" ", span).split())
+
+
+def ask(
+    case: Case,
+    suspects: Iterable[Read],
+    judge: Callable[[list[Read], Sequence[Floats]], Verdict],
+    *,
+    spare: int = SPARE_CHARS,
+    is_unread: bool = False,
+) -> Suspicion:
+    """Have the model read the likeliest suspects, and `judge` them by their logits.
+
+    A text that passes is held if it has more suspects than its length pays for, or if it `is_unread` already.
+    """
+    ranked = sorted(suspects, key=lambda each: -each.evidence)
+    chosen = within_budget(ranked, sum(len(text.typed) for text in case.reading.texts), spare=spare)
+    if case.policy.flags(case.labels):
+        chosen, unread = chosen[:FLAGGED_READS], False
+    else:
+        unread = is_unread or len(chosen) < len(ranked)
+
+    def verdict(logits: Sequence[Floats]) -> Verdict:
+        found = judge(chosen, logits)
+        return found.joined(Verdict(("unread",), headroom=-1.0)) if unread else found
+
+    return Suspicion(case.reader.read_unrepaired([(each.text,) for each in chosen]), verdict)
 
 
 def reading_cost(texts: Iterable[str]) -> int:

@@ -57,12 +57,13 @@ class SpanScorer:
         if not (words := word.findall(text)):
             return [], 0.0
         evidence = self.evidence(words, vectors)
-        if (total := float(evidence.sum())) < least:  # most honest texts end here
+        if (total := float(evidence.sum())) < least:  # most short honest texts end here
             return [], total
         scores = span_scores(evidence)
-        shorter = np.zeros_like(
-            scores
-        )  # the higher of its scores without its last word and without its first
+        if (best := float(scores.max())) < least:
+            return [], best
+        # The higher of its scores without its last word and without its first.
+        shorter = np.zeros_like(scores)
         shorter[:, 1:] = scores[:, :-1]
         shorter[:-1, 1:] = np.maximum(shorter[:-1, 1:], scores[1:, :-1])
         at_an_end = LEAST_AT_AN_END * (1 + max(0.0, least - STRICTER_FROM))
@@ -75,7 +76,7 @@ class SpanScorer:
         spans = [
             (places[first][0], places[last][1]) for first, last in zip(firsts, firsts + more, strict=True)
         ]
-        return list(zip(spans, scores[firsts, more].tolist(), strict=True)), float(scores.max())
+        return list(zip(spans, scores[firsts, more].tolist(), strict=True)), best
 
     def _project(self, words: list[str], vectors: WordVectors) -> list[Floats]:
         if len(self._projected) > CACHED_WORDS:
