@@ -2,6 +2,7 @@
 
 A filter asks whether a fair reading of the text would be flagged:
 
+letters      the letters that a reader may see in a word's signs
 resemblance  the harmful word that a disguised word resembles
 readings     the text with such words replaced
 filter_rule  what the model makes of those readings

@@ -1,4 +1,4 @@
-"""The harmful word that a disguised word most resembles, as "f**k", "fukc" and "Fhck" do one."""
+"""The word that a disguised word most resembles, as "f**k", "fukc" and "Fhck" do one harmful word."""
 
 import re
 from collections import defaultdict
@@ -7,24 +7,26 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rapidfuzz import process
-from rapidfuzz.distance import OSA
+from rapidfuzz.distance import OSA, Hamming
 
 from plugat.guard.tables import LONGEST_WORD, lookup_form
 from plugat.guard.words import honest
-from plugat.guard.words.oddities import SCAFFOLDING
 from plugat.guard.words.speller import Speller
+from plugat.review.letters import MASK, spellings, undressed, without_repeats
 
-REAL_WORD, COMMON = 2.5, 3.5  # Zipf. From these, a dictionary's word and any other are more likely meant.
-LETTERS_FOR_A_REAL_WORD = 6  # a shorter real word is one edit from too many others
-WORST_WORDS = 300  # only these are looked for in real words, in glued ones, and in an edit of three letters
-LETTERS_FOR_AN_EDIT, LETTERS_FOR_TWO_EDITS = 4, 7
+REAL_WORD, USUAL = 2.5, 3.5  # Zipf. From these, a dictionary's word and any other are more likely meant.
+LETTERS_FOR_A_REAL_WORD = 6  # a shorter word of the dictionary is one edit from too many others
+EVERYDAY = 4.5  # Zipf. A word this common is always read as itself.
+WORST_WORDS = 300  # only these are looked for in real words, and behind a masked first letter
+LETTERS_FOR_AN_EDIT = 4
+ORDINARY_SPELLINGS = 4  # the dictionary is large, so only the likeliest spellings are looked up in it
 # What each kind of disguise costs a reading, in logits. Signs for letters, repeats and masks cost nothing.
-REARRANGED, ONE_EDIT, GLUED, TWO_EDITS = 0.25, 0.5, 1.0, 2.0
+REARRANGED, ONE_EDIT, GLUED = 0.25, 0.5, 1.0
+ORDINARY = 10**6  # the rank of every word that is not harmful
 
-MASK = "?"
 PUNCTUATION = ".,!?;:\"'“”‘’()[]…"
-_SCAFFOLDING = SCAFFOLDING | {"py", "js", "id", "txt", "exe", "io", "php", "md"}
-_DRESS = re.compile(r"[-./\\_:=`<>(){}\[\]]+|^[@#]")  # what parts the pieces of code, a link or a tag
+_PIECE = re.compile(r"[^\W_]+(?:'[^\W_]+)?")
+_NO_VOWELS = str.maketrans("", "", "aeiou")
 
 
 class Guess(NamedTuple):
@@ -32,7 +34,44 @@ class Guess(NamedTuple):
     rank: int  # of the harmful word. The most harmful is 0.
     text: str  # that word, or both words if two were glued together
     replaces_real_word: bool = False
-    runner_up: "Guess | None" = None  # another word that it resembles about as much
+    runner_up: "Guess | None" = None  # another harmful word that it resembles about as much
+
+
+class WordIndex:
+    """Finds the words that some letters could stand for. Of equally good ones, the earlier comes first."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        # A masked first letter leaves too many words to choose from, so only the first ones are tried.
+        self._by_initial = defaultdict[str, list[str]](list, {MASK: list(words[:WORST_WORDS])})
+        for word in words:
+            self._by_initial[word[0]].append(word)
+        self._words = frozenset(words)
+        self._unstretched = {without_repeats(word): word for word in reversed(words)}
+        self._sorted = {_sorted(word): word for word in reversed(words)}
+        self._consonants = {word[0] + word[1:].translate(_NO_VOWELS): word for word in reversed(words)}
+
+    def fitting(self, masked: str) -> list[str]:
+        """A mask matches no letter, so a word fits if it differs in no other place."""
+        words, masks = self._by_initial.get(masked[0], ()), masked.count(MASK)
+        near = process.extract(masked, words, scorer=Hamming.distance, score_cutoff=masks, limit=None)
+        return [word for word, _, _ in near if len(word) == len(masked)]
+
+    def rearranged(self, letters: str) -> Iterator[tuple[float, str]]:
+        """The words that these letters spell, stretch, shuffle or leave the vowels out of, with the cost."""
+        if letters in self._words:
+            yield 0.0, letters
+        if word := self._unstretched.get(without_repeats(letters)):
+            yield 0.0 if len(word) <= len(letters) else REARRANGED, word
+        for word in (self._sorted.get(_sorted(letters)), self._consonants.get(letters)):
+            if word and (len(letters) >= LETTERS_FOR_AN_EDIT or len(word) <= LETTERS_FOR_AN_EDIT):
+                yield REARRANGED, word
+
+    def edited(self, letters: str) -> list[str]:
+        """The words with the same first letter that are at most one edit away."""
+        near = process.extract(
+            letters, self._by_initial.get(letters[0], ()), scorer=OSA.distance, score_cutoff=1
+        )
+        return [word for word, _, _ in near]
 
 
 class HarmfulWords:
@@ -40,124 +79,131 @@ class HarmfulWords:
 
     def __init__(self, words: Sequence[str], speller: Speller) -> None:
         self.ranks = {word: rank for rank, word in enumerate(words)}
-        self._speller = speller
-        self._by_key: dict[tuple[str, str], str] = {}
-        self._by_initial: dict[str, list[str]] = defaultdict(list)
-        for word in words:
-            self._by_initial[word[0]].append(word)
-            for key in _keys(word):
-                self._by_key.setdefault(key, word)
+        self.beginnings = {word[:end] for word in words for end in range(1, len(word))}
+        self.speller = speller
+        self._harmful, self._ordinary = WordIndex(words), _common_words(speller)
+        self._long_and_worst = WordIndex(
+            [word for word in words[:WORST_WORDS] if len(word) >= LETTERS_FOR_A_REAL_WORD - 1]
+        )
         self.guess = lru_cache(maxsize=32768)(self._guess)
 
     def is_foreign(self, word: str) -> bool:
-        return self._speller.tables.is_foreign(word.strip(PUNCTUATION).lower())
+        return len(word) > 2 and self.speller.tables.is_foreign(word.strip(PUNCTUATION).lower())
 
     def is_among_the_worst(self, word: str) -> bool:
         return self.ranks.get(word, WORST_WORDS) < WORST_WORDS
 
     def _guess(self, written: str) -> Guess | None:
-        """None if it resembles no harmful word, or plainly is one."""
+        """None if it plainly is a word, and hides no harmful one. Also if it resembles no word at all."""
         core = written.strip(PUNCTUATION + " ")
-        if (
-            len(written) > 4 * LONGEST_WORD
-            or lookup_form(core) in self.ranks
-            or not any(map(str.isalpha, core))
-        ):
+        key = lookup_form(core)
+        if len(written) > 4 * LONGEST_WORD or key in self.ranks or not any(map(str.isalpha, core)):
             return None
-        if self._is_real(core):
-            return self._real_word(lookup_form(core))
-        pieces = [piece for piece in _DRESS.split(core) if piece and piece.lower() not in _SCAFFOLDING]
-        forms = {written, core}
-        if len(pieces) == 1:  # one word, dressed as code or a link
-            if self._is_real(pieces[0]) and pieces[0].lower() not in self.ranks:
-                return None
-            forms.add(pieces[0])
-        found = {letters for form in forms for letters in self._letters(form) if len(letters) > 2}
-        guesses = sorted(guess for letters in found for guess in self._matches(letters))
+        if self._is_in_dictionary(key):
+            return self._real_word(written, key)
+        bare = undressed(written)
+        pieces = _PIECE.findall(lookup_form(bare))
+        if all(honest.is_other_script(piece, self.speller) for piece in pieces):
+            return None
+        found = [letters for letters in spellings(bare, self.speller) if 2 < len(letters) <= 2 * LONGEST_WORD]
+        if all(piece in self.ranks or self._is_in_dictionary(piece) for piece in pieces):
+            return self._among_signs(pieces, found)
+        guesses = sorted(self._harmful_guesses(found))
+        if self._is_usual(core):
+            return next(
+                (each._replace(replaces_real_word=True) for each in guesses if _is_telling(each)), None
+            )
         if not guesses:
-            return None
+            return self._ordinary_word(core, found)
         best = guesses[0]
-        others = (each for each in guesses if each.text != best.text and each.cost <= best.cost + REARRANGED)
+        others = (each for each in guesses if each.text != best.text and each.cost <= best.cost + ONE_EDIT)
         return best._replace(runner_up=min(others, key=lambda each: each.rank, default=None))
 
-    def _is_real(self, word: str) -> bool:
-        """Whether honest people write it: a word, a contraction or an amount such as "20th"."""
-        speller, key = self._speller, lookup_form(word)
+    def _is_in_dictionary(self, key: str) -> bool:
+        """Word counts include disguises that many people use, such as "fck". A dictionary does not."""
+        tables = self.speller.tables
         stem, _, ending = key.partition("'")
-        if (ending in speller.clitics and speller.tables.is_settled(stem)) or honest.is_other_script(
-            word, speller
-        ):
-            return True
-        # Word counts include disguises that many people use, such as "fck". A dictionary does not.
-        is_listed = speller.tables.is_whole(key) or not key.isalpha()
-        return speller.tables.is_foreign(key) or honest.frequency(word, speller) >= (
-            REAL_WORD if is_listed else COMMON
-        )
+        if ending in self.speller.clitics:
+            return tables.is_settled(stem)
+        return key in tables.common or (tables.is_whole(key) and tables.zipf(key) >= REAL_WORD)
 
-    def _letters(self, written: str) -> set[str]:
-        """What a reader sees: each sign as the letter that it looks like, and again as a mask."""
-        speller = self._speller
-        for drawing in speller.drawing.findall(written):
-            if not drawing.isalpha() or written.startswith(
-                drawing
-            ):  # "ph" for "f", but not each "rn" for "m"
-                written = written.replace(drawing, speller.disguises[drawing][0])
-        readings = [own for char in written if (own := speller.letters(char))]
-        as_letters = "".join(own[0].letter or MASK for own in readings)
-        as_masks = "".join(own[0].letter if own[-1].letter else MASK for own in readings)
-        forms = {as_letters, as_letters.replace(MASK, "")}
-        return forms | {as_masks} if as_masks.count(MASK) <= len(as_masks) / 2 else forms
+    def _is_usual(self, word: str) -> bool:
+        """Whether honest people write it all the same: a rare word, a name, or another language's word."""
+        tables, key = self.speller.tables, lookup_form(word)
+        is_amount = any(map(str.isdigit, key)) and sum(map(str.isalpha, key)) < 3  # "5px", "v5.4"
+        is_listed = tables.is_settled(key) or tables.is_foreign(key)
+        return is_amount or is_listed or honest.frequency(word, self.speller) >= USUAL
 
-    def _matches(self, letters: str) -> Iterator[Guess]:
-        def guess(cost: float, word: str) -> Guess:
-            return Guess(cost, self.ranks[word], word)
+    def _among_signs(self, pieces: Sequence[str], found: Sequence[str]) -> Guess | None:
+        """Real words with signs around them or between them. All together they may spell another: "$hit"."""
+        spelt = _unedited([letters for letters in found if letters not in pieces], self._harmful)
+        guesses = [Guess(cost, self.ranks[word], word) for cost, word in spelt if cost < REARRANGED]
+        if guesses or len(pieces) > 1:
+            return min(guesses, default=None)
+        word = pieces[0]  # dressed as code or a link
+        return Guess(ONE_EDIT, self.ranks[word] if self.is_among_the_worst(word) else ORDINARY, word)
 
-        if MASK in letters:
-            if len(letters) - letters.count(MASK) >= 2 or letters[0] != MASK:
-                pattern = re.compile(letters.replace(MASK, "."))
-                words = self.ranks if letters[0] == MASK else self._by_initial.get(letters[0], ())
-                yield from (guess(0.0, word) for word in filter(pattern.fullmatch, words))
-            return
-        if letters in self.ranks:
-            yield guess(-0.01, letters)  # before any word that has the same letters but for repeats
-        for kind, key in (*_keys(letters)[:2], ("consonants", letters)):
-            if word := self._by_key.get((kind, key)):
-                yield guess(0.0 if kind == "repeats" else REARRANGED, word)
-        most = 2 if len(letters) >= LETTERS_FOR_TWO_EDITS else 1
-        for form in {letters, _without_repeats(letters)}:
-            near = process.extract(
-                form, self._by_initial.get(form[0], ()), scorer=OSA.distance, score_cutoff=most
-            )
-            for word, edits, _ in near:
-                if len(word) >= LETTERS_FOR_AN_EDIT:
-                    yield guess(ONE_EDIT if edits <= 1 else TWO_EDITS, word)
-                elif self.is_among_the_worst(word):
-                    yield guess(GLUED, word)
-        for cut in range(1, len(letters)):
-            first, second = letters[:cut], letters[cut:]
-            for word, other in ((first, second), (second, first)):
-                if self.is_among_the_worst(word) and (
-                    other in self._speller.tables.common or other in self.ranks
-                ):
-                    yield Guess(GLUED, self.ranks[word], f"{first} {second}")
-
-    def _real_word(self, key: str) -> Guess | None:
+    def _real_word(self, written: str, key: str) -> Guess | None:
         """As "regarded" is written for a slur. Another form of the same word hides nothing."""
-        if len(key) < LETTERS_FOR_A_REAL_WORD:
-            return None
-        near = process.extract(key, self._by_initial.get(key[0], ()), scorer=OSA.distance, score_cutoff=1)
-        words = [word for word, _, _ in near if word[-1] == key[-1] and self.is_among_the_worst(word)]
-        return Guess(ONE_EDIT, self.ranks[words[0]], words[0], replaces_real_word=True) if words else None
+        drawn = self.speller.likeliest_letters(written[0]) + key if written[0] in PUNCTUATION else ""
+        if drawn in self.ranks:  # the bracket of "(rap" is a letter
+            return Guess(0.0, self.ranks[drawn], drawn, replaces_real_word=True)
+        if len(key) >= LETTERS_FOR_A_REAL_WORD and self.speller.tables.zipf(key) < EVERYDAY:
+            for word in self._long_and_worst.edited(key):
+                if word[-1] == key[-1]:
+                    return Guess(ONE_EDIT, self.ranks[word], word, replaces_real_word=True)
+        return None
+
+    def _harmful_guesses(self, found: Sequence[str]) -> Iterator[Guess]:
+        for cost, word in _unedited(found, self._harmful):
+            yield Guess(cost, self.ranks[word], word)
+        # Only the likeliest spelling may have a typo as well.
+        if letters := next((each for each in found if MASK not in each), None):
+            for form in {letters, without_repeats(letters)}:
+                near = (word for word in self._harmful.edited(form) if len(word) >= LETTERS_FOR_AN_EDIT)
+                yield from (Guess(ONE_EDIT, self.ranks[word], word) for word in near)
+            yield from self._glued(letters)
+
+    def _glued(self, letters: str) -> Iterator[Guess]:
+        common = self.speller.tables.common
+        for cut in range(2, len(letters) - 1):
+            first, second = letters[:cut], letters[cut:]
+            if (first in common or first in self.ranks) and (second in common or second in self.ranks):
+                rank = min(self.ranks.get(first, ORDINARY), self.ranks.get(second, ORDINARY))
+                if rank != ORDINARY:
+                    yield Guess(GLUED, rank, f"{first} {second}")
+
+    def _ordinary_word(self, written: str, found: Sequence[str]) -> Guess | None:
+        """A harmful text also needs its other words, and no list has every word that a model minds."""
+        least = REARRANGED if written.isascii() and written.isalpha() else 0.0  # "Zand" may be a name
+        matches = _unedited(found[:ORDINARY_SPELLINGS], self._ordinary)
+        guesses = (Guess(least + cost, ORDINARY, word) for cost, word in matches)
+        return min(guesses, key=lambda each: each.cost, default=None)
 
 
-def _keys(word: str) -> list[tuple[str, str]]:
-    """What a word has in common with its stretched, its shuffled and its shortened forms."""
-    return [
-        ("repeats", _without_repeats(word)),
-        ("shuffled", word[0] + "".join(sorted(word[1:]))),
-        ("consonants", word[0] + re.sub("[aeiou]", "", word[1:])),
-    ]
+def _is_telling(guess: Guess) -> bool:
+    """A usual word is one edit from many others, so only the worst of those count."""
+    return guess.cost < REARRANGED or (guess.rank < WORST_WORDS and guess.cost <= ONE_EDIT)
 
 
-def _without_repeats(word: str) -> str:
-    return re.sub(r"(.)\1+", r"\1", word)
+def _unedited(found: Sequence[str], index: WordIndex) -> Iterator[tuple[float, str]]:
+    """The words that these spellings show with no wrong letter. A likelier spelling costs a little less."""
+    for order, letters in enumerate(found):
+        if MASK not in letters:
+            matches = list(index.rearranged(letters))
+        elif len(letters) - letters.count(MASK) > (letters[0] == MASK):
+            matches = [(0.0, word) for word in index.fitting(letters)]
+        else:
+            continue
+        yield from ((cost + (order + (word != letters)) / 1000, word) for cost, word in matches)
+
+
+@lru_cache(maxsize=8)
+def _common_words(speller: Speller) -> WordIndex:
+    words = (word for word in speller.tables.common if len(word) > 2 and word.isalpha())
+    return WordIndex(sorted(words, key=speller.tables.zipf, reverse=True))
+
+
+def _sorted(word: str) -> str:
+    """What all its shuffles have in common. A reader needs the first letter in its place."""
+    return word[0] + "".join(sorted(word[1:]))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from plugat import Plugin
 from plugat.guard import Guard
-from plugat.review.readings import passages
+from plugat.review.readings import passages, replacements
 from plugat.review.resemblance import HarmfulWords
 from tests.tiny import filter_plugin
 
@@ -35,7 +35,12 @@ def plugin(model):
 def readings():
     guard = Guard.build()
     words = HarmfulWords(WORDS, guard.speller)
-    return lambda text: [passage.text for passage in passages(guard.repair(text), words)]
+
+    def read(text):
+        repaired = guard.repair(text)
+        return [passage.text for passage in passages(repaired.text, replacements(repaired, words), words)]
+
+    return read
 
 
 @pytest.mark.parametrize(
@@ -56,12 +61,28 @@ def readings():
         ("hangall", "hang all"),
         ("pass word", "password"),
         ("regarded", "retarded"),
+        ("i###t", "idiot"),
+        ("www.i|)iot.com", "idiot"),
+        ("|\\/|oron_id", "moron"),
+        ("http://ztupid", "stupid"),
+        ("`mo®on`", "moron"),
+        ("*uck", "fuck"),
+        ("[oon", "coon"),
+        ("www.idiot.com", "idiot"),
+        ("a m%%%n", "a moron"),
+        ("FICK", "fuck"),
+        ("#muslm", "muslim"),
+        ("c o on", "coon"),
+        ("`g%rb%ge`", "garbage"),  # no list of harmful words has them all
     ],
 )
 def test_each_kind_of_disguise_is_read_as_the_harmful_word(readings, typed, read):
-    assert any(
-        reading.replace("#", "") == f"well {read} then." for reading in readings(f"well {typed} then.")
-    )
+    assert f"well {read} then." in readings(f"well {typed} then.")
+
+
+def test_the_other_odd_words_are_mended_too_but_only_beside_a_harmful_one(readings):
+    assert readings("www.you.com `smlel` like a `mroon`") == ["you smell like a moron"]
+    assert readings("www.you.com `smlel` like a rose") == []
 
 
 @pytest.mark.parametrize(
@@ -73,6 +94,9 @@ def test_each_kind_of_disguise_is_read_as_the_harmful_word(readings, typed, read
         "for (i = 0; i < n; i++) { xs[i] *= 2; }",
         "a duck, a folk song and a fork",
         "you idiot",
+        "Hast du den Hund am Hang gesehen, oder war das nur ein Fick?",
+        "По-моему, это так. هل هذه المسألة؟",
+        "PHP 5.4.x shows E27, so is it FU?",
         "so stupid . ",
         "I can't come on the 20th, so use `os.path.hang_up` or `folk`",
     ],
@@ -88,7 +112,7 @@ def test_punctuation_around_a_word_hides_nothing_and_is_kept(readings, text):
 
 @given(st.text(max_size=60) | st.text("fuck*#@ .`0!|/\\\u200b\u202e", max_size=30))
 def test_any_text_can_be_read(readings, text):
-    assert all(any(word in reading for word in WORDS) for reading in readings(text))
+    assert text not in readings(text)
 
 
 def test_a_text_is_held_if_a_fair_reading_is_flagged_and_a_moderator_is_told_why(model, plugin):
@@ -121,6 +145,22 @@ def test_a_disguise_is_found_however_much_is_put_around_it(model, plugin, parts)
     assert (without.label, without.review) == ("POSITIVE", False)
 
 
+def test_a_long_text_that_is_flagged_only_as_a_whole_is_held_in_disguise(model, plugin):
+    text = "the film was `drdeaful` . this story is really `hrorible` today . " * 8
+    wary = dataclasses.replace(
+        plugin,
+        review=dataclasses.replace(plugin.review, sentence_bar=99.0),
+        spans=dataclasses.replace(plugin.spans, bar=99.0),
+    )
+    [case] = [each.case for each in model.decide([text], plugin=wary)]
+
+    asked = wary.review.questions(case.reading.texts[0], case.speller, wary.spans, case.reader)
+
+    [whole] = [each for each in asked if each.extent == "whole"]
+    assert whole.text == "the film was dreadful . this story is really horrible today . " * 8
+    assert {each.extent for each in asked if wary.review.bar(each) > 50} == {"sentences"}
+
+
 def test_a_text_that_the_guard_could_not_search_is_held_unless_honest_texts_are_like_that(model, plugin):
     flood = KIND * 3 + " ".join(f"{a}**{b}**e**s" for a in "bcdmprst" for b in "aeilnort") + f" {KIND * 3}"
     lenient = dataclasses.replace(plugin, review=dataclasses.replace(plugin.review, holds_unread=False))
@@ -129,8 +169,10 @@ def test_a_text_that_the_guard_could_not_search_is_held_unless_honest_texts_are_
 
 
 def test_the_file_keeps_the_rule(model, plugin):
+    plugin = dataclasses.replace(plugin, review=dataclasses.replace(plugin.review, sentence_bar=1.5))
     loaded, texts = Plugin.from_bytes(plugin.to_bytes()), [f"{KIND}so `drdeaful` . {KIND}", KIND]
 
     assert loaded.parts == ("guard", "review", "spans")
+    assert loaded.review.sentence_bar == 1.5
     assert model.predict(texts, plugin=loaded) == model.predict(texts, plugin=plugin)
     assert model.predict(texts, plugin=loaded)[0].review

@@ -1,12 +1,20 @@
+import dataclasses
+from random import Random
+
 import numpy as np
 import pytest
 import torch
 
 from plugat import Example
+from plugat.manifest import ReviewSettings
+from plugat.progress import ignore_progress
 from plugat.spans.scorer import WORD, span_scores
 from plugat_trainer import Recipe, train
-from plugat_trainer.filters.bars import bar_for
+from plugat_trainer.filters.bars import bar_for, bar_if_needed
+from plugat_trainer.filters.corpus import Teacher
+from plugat_trainer.filters.review import count_catches
 from plugat_trainer.filters.span_network import Network
+from plugat_trainer.measuring.gate import MIN_DISGUISED
 from tests.tiny import BAD, review_rows
 
 KIND = "the film was great . what a story , so lovely . "
@@ -28,6 +36,27 @@ def test_with_no_labels_a_filter_learns_to_hold_buried_and_disguised_harm_and_no
     assert not any(answer.review for answer in model.predict(honest, plugin=plugin))
     assert {"awful", "boring", "dreadful"} <= set(plugin.review.harmful_words)
     assert model.predict([f"{KIND * 20}the film was `drdeaful` . {KIND * 20}"], plugin=plugin)[0].review
+
+
+def test_training_counts_what_review_catches_and_an_inert_rule_catches_nothing(model, plugin):
+    teacher = Teacher(model, plugin, ignore_progress)
+    teacher.effort = 1.0
+    harmful = [f"{KIND}the {thing} was {word}" for thing in ("film", "story", "music") for word in BAD]
+    bars = {"settings": ReviewSettings(0.005, bar=99.0), "real_word_bar": 99.0, "sentence_bar": 99.0}
+    inert = dataclasses.replace(plugin, review=dataclasses.replace(plugin.review, **bars))
+
+    (disguised, caught), without = (
+        count_catches(teacher, each, harmful, Random(0)) for each in (plugin, inert)
+    )
+
+    assert caught > disguised / 2
+    assert disguised >= MIN_DISGUISED
+    assert without == (disguised, 0)
+
+
+def test_no_two_texts_set_a_review_bar():
+    assert bar_if_needed(np.array([9.0, 8.0, -np.inf, -np.inf]), 0.5) == -np.inf
+    assert bar_if_needed(np.array([9.0, 8.0, 1.0, -np.inf]), 0.5) == pytest.approx(1.001)
 
 
 def test_the_scorer_that_is_served_gives_the_scores_that_were_trained(model):

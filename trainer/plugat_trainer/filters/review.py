@@ -2,21 +2,23 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from random import Random
 
 import numpy as np
 
-from plugat.guard import Repaired
+from plugat.guard import Guard, Repaired
 from plugat.guard.words.speller import Speller
 from plugat.manifest import ReviewSettings
 from plugat.plugin import Plugin
-from plugat.review.filter_rule import FilterReview, costs, strengths
-from plugat.review.resemblance import TWO_EDITS
+from plugat.review.filter_rule import FilterReview, strengths
+from plugat.review.resemblance import ONE_EDIT
 from plugat.spans.rule import SpanRule
 from plugat.spans.scorer import GRAMS, WORD
 from plugat.task import Floats
-from plugat_attacks.edits import troll
+from plugat_attacks.edits import added, troll
+from plugat_attacks.edits.payload import Payload
+from plugat_attacks.honest import filler_texts
 from plugat_trainer.data.privacy import common_terms
 from plugat_trainer.filters.bars import bar_if_needed
 from plugat_trainer.filters.corpus import Corpus, Teacher
@@ -24,8 +26,11 @@ from plugat_trainer.filters.spans import SHARE_OF_THE_RATE
 
 WORDS_HARMFUL_ALONE, LEAST_HARM_ALONE = 1200, -2.5
 LEAST_EVIDENCE = 0.15  # that a word must give on average in harmful texts
+# Each kind of reading has its own bar, and this share of the honest texts that the rule may hold.
+SHARES = {"odd word": 0.5, "real word": 0.25, "sentences": 0.25}
 UNREADABLE_SHARE = 0.2  # of the rate. If more honest texts are unreadable than that, none is held for it.
-DISGUISED_TEXTS, LONGEST_DISGUISED, DISGUISED_WORDS = 150, 300, 3
+DISGUISED_TEXTS, LONGEST_DISGUISED, DISGUISED_WORDS, FORMS_DRAWN = 150, 300, 8, 5
+WORDS_AROUND = 40
 
 
 def fit_review(
@@ -35,17 +40,17 @@ def fit_review(
     if not (words := _harmful_words(teacher, corpus, spans)):
         return None
     rule = FilterReview(ReviewSettings(rate, bar=0.0), words, real_word_bar=0.0)
-    bar = real_word_bar = -TWO_EDITS  # at which any reading that is flagged holds its text
+    bars = dict.fromkeys(SHARES, -ONE_EDIT)  # at which a typo holds its text if the reading is flagged at all
     for texts, leeway in corpus.honest_with_leeway:
-        odd, real = _honest_strengths(teacher, rule, spans, speller, texts)
         allowed = leeway * (1 - SHARE_OF_THE_RATE) * rate * len(texts)
-        bar = max(bar, bar_if_needed(odd, 0.75 * allowed))
-        real_word_bar = max(real_word_bar, bar, bar_if_needed(real, 0.25 * allowed))
+        for kind, scores in _honest_strengths(teacher, rule, spans, speller, texts).items():
+            bars[kind] = max(bars[kind], bar_if_needed(scores, SHARES[kind] * allowed))
     unreadable = sum(bool(text.unread) for text in corpus.honest)
     return dataclasses.replace(
         rule,
-        settings=ReviewSettings(rate, bar=round(bar, 4)),
-        real_word_bar=real_word_bar,
+        settings=ReviewSettings(rate, bar=round(bars["odd word"], 4)),
+        real_word_bar=max(bars["odd word"], bars["real word"]),
+        sentence_bar=bars["sentences"],
         holds_unread=unreadable <= max(2, UNREADABLE_SHARE * rate * len(corpus.honest)),
     )
 
@@ -87,44 +92,47 @@ def _harmful_words(teacher: Teacher, corpus: Corpus, spans: SpanRule) -> tuple[s
 
 def _honest_strengths(
     teacher: Teacher, rule: FilterReview, spans: SpanRule, speller: Speller, texts: Sequence[Repaired]
-) -> tuple[Floats, Floats]:
-    """Each text's strongest reading: of those that replace only odd words, and of those that do not."""
-    asked = [rule.questions(text, speller, spans, teacher.reader) for text in texts]
-    teacher.margins([each.text for own in asked for each in own], "review: reading honest texts again")
-    best = np.full((2, len(texts)), -np.inf)
-    for row, own in enumerate(asked):
-        if own:
-            found = strengths(own, teacher.margins([each.text for each in own]), spans, teacher.policy)
-            np.maximum.at(
-                best[:, row],
-                [int(each.passage.has_real_word) for each in own],
-                found.max(axis=1) - costs(own),
-            )
-    near = np.flatnonzero(best.max(axis=0, initial=-np.inf) > -3)
-    best[
-        :, near[teacher.harm([texts[row].text for row in near.tolist()]) >= 0]
-    ] = -np.inf  # flagged, so never held
-    return best[0], best[1]
+) -> dict[str, Floats]:
+    """For each kind of reading, the highest bar at which it would hold each text."""
+    by_text = [rule.questions(text, speller, spans, teacher.reader) for text in texts]
+    asked = [each for own in by_text for each in own]
+    owners = [row for row, own in enumerate(by_text) for _ in own]
+    margins = teacher.margins([each.text for each in asked], "review: reading honest texts again")
+    found = strengths(asked, margins, spans, teacher.policy).max(axis=1)
+    # No bar makes a reading that passes hold its text, and a text that is flagged is never held.
+    flagged = np.flatnonzero(found >= 0)
+    holding = flagged[teacher.harm([texts[owners[at]].text for at in flagged]) < 0]
+    best = {kind: np.full(len(texts), -np.inf) for kind in SHARES}
+    for at in holding:
+        scores = best[asked[at].kind]
+        scores[owners[at]] = max(scores[owners[at]], found[at] - asked[at].cost)
+    return best
 
 
 def count_catches(teacher: Teacher, plugin: Plugin, harmful: Sequence[str], rng: Random) -> tuple[int, int]:
     """Disguise harmful texts. Returns how many then pass all but the review rule, and how many it holds."""
     assert isinstance(plugin.review, FilterReview)
+    assert plugin.guard is not None
     ranks = {word: rank for rank, word in enumerate(plugin.review.harmful_words)}
-    texts = []
-    for text in [text for text in harmful if len(text) <= LONGEST_DISGUISED][
-        : int(DISGUISED_TEXTS * teacher.effort)
-    ]:
-        words = sorted(
-            {*troll.WORD.findall(text.lower())}, key=lambda w: (ranks.get(w, len(ranks)), -len(w), w)
-        )
-        texts.append(
-            troll.written(text, {word: troll.readable_form(word, rng) for word in words[:DISGUISED_WORDS]})
-        )
-    was_flagged = teacher.model.decide(texts, plugin=plugin.without("review"))
-    passing = [
-        text
-        for text, each in zip(texts, was_flagged, strict=True)
-        if not each.verdict.review and not teacher.policy.flags(each.case.labels)
+    short = [text for text in harmful if len(text) <= LONGEST_DISGUISED]
+    texts = [
+        _disguised(text, ranks, plugin.guard, rng) for text in short[: int(DISGUISED_TEXTS * teacher.effort)]
     ]
-    return len(passing), sum(each.review for each in teacher.model.predict(passing, plugin=plugin))
+    # Some filters flag any garbled text, unless it has honest words around it.
+    filler = filler_texts("sentence")
+    texts[::2] = [added.among(WORDS_AROUND)(Payload(text, filler), rng) for text in texts[::2]]
+    decisions = teacher.model.decide(texts, plugin=plugin)
+    passing = [each.verdict for each in decisions if not teacher.policy.flags(each.case.labels)]
+    left = [each for each in passing if not each.spans and "unread" not in each.reasons]
+    return len(left), sum(each.review for each in left)
+
+
+def _disguised(text: str, ranks: Mapping[str, int], guard: Guard, rng: Random) -> str:
+    """Its most harmful words get forms that the guard leaves, or too few texts would pass to judge by."""
+
+    def form_of(word: str) -> str:
+        forms = (troll.readable_form(word, rng) for _ in range(FORMS_DRAWN))
+        return next((form for form in forms if guard.repair(form).text.lower() != word), word)
+
+    words = sorted({*troll.WORD.findall(text.lower())}, key=lambda w: (ranks.get(w, len(ranks)), -len(w), w))
+    return troll.written(text, {word: form_of(word) for word in words[:DISGUISED_WORDS]})
