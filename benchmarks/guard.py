@@ -38,8 +38,9 @@ def main() -> None:
     loading(blob)
     guard = Guard.from_bytes(blob)
     if "honest" in parts:
-        print("\nClean texts touched, and median processor time for a text")
-        for path in sorted(data.glob("*/test.jsonl")):
+        print("\nClean texts touched, and the median and mean processor time for a text")
+        traffic = [*data.glob("*/traffic.jsonl"), *data.glob("*/documents.jsonl")]
+        for path in [*sorted(traffic), *sorted(data.glob("*/test.jsonl"))]:
             own = Guard.build(languages=["de"]) if "germ" in path.parent.name else guard
             honest(own, path, show=arguments.show)
     if "languages" in parts:
@@ -93,9 +94,9 @@ def honest(guard: Guard, path: Path, *, show: int) -> None:
     touched = sum(bool(result.repairs) for result in results)
     words = sum(len(text.split()) for text in texts)
     print(
-        f"{path.parent.name:10} {len(texts):5} texts  any {touched / len(texts):5.1%}",
+        f"{path.parent.name:10} {path.stem:9} {len(texts):5} texts  any {touched / len(texts):5.1%}",
         f" words {len(changes) / words:.2%}",
-        f" {statistics.median(seconds) * 1e6:4.0f} µs  unread "
+        f" {statistics.median(seconds) * 1e6:4.0f} µs {statistics.fmean(seconds) * 1e6:5.0f} µs  unread "
         f"{sum(bool(result.unread) for result in results)}",
         ", ".join(f"{kind} {counts[kind] / len(texts):.1%}" for kind in REPAIRS if counts[kind]),
     )

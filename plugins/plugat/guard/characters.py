@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 from plugat.guard.direction import BIDI, TURNED_LETTERS, readability
 from plugat.guard.draft import Edit
-from plugat.guard.tables import FUNCTION_WORD, ZIPF_ONE, Tables
+from plugat.guard.tables import FUNCTION_WORD, Tables
 
 _LEETSPEAK = str.maketrans("0123456789", "oizeasgtbg")
 _CONTROLS = "\0-\x08\x0e-\x1f\x7f"
@@ -27,8 +27,8 @@ _BLANK = re.compile(
 # These draw as nothing, though Unicode does not list them as ignorable. Some of the controls are left out,
 # since a wrong encoding puts them for quotes and dashes.
 _NOTHING = re.compile("[\x80-\x84\x86-\x90\x98-\x9f\u2d7f\ufff9-\ufffb\U0001107f\U00013430-\U00013440]")
-_MOST_PIECES = 14  # of one word, between invisible characters
 
+_ASCII_SUSPECT = re.compile(f"[{_CONTROLS}\x0b\x0c]")
 _SUSPECT = re.compile(f"[{_UNSEEN}{_SELECTORS}{_TAGS}{BIDI}Ａ¯´]")
 _SUSPECT_LETTER = re.compile(f"[{TURNED_LETTERS}\U0001f1e6-\U0001f1ff]|{_BLANK.pattern}|{_NOTHING.pattern}")
 
@@ -63,8 +63,8 @@ _MARKS = re.compile("[´¯]+")
 
 def has_odd_characters(text: str, tables: Tables) -> bool:
     """False for most texts, which can then skip every repair to characters and direction."""
-    if text.isascii() and text.isprintable():
-        return False
+    if text.isascii():
+        return bool(_ASCII_SUSPECT.search(text))
     return bool(_SUSPECT.search(tables.shape(text)) or _SUSPECT_LETTER.search(text))
 
 
@@ -127,30 +127,12 @@ def mend_broken_words(text: str, tables: Tables) -> Iterator[Edit]:
         pieces = re.findall("[A-Za-z]+", text[start:end])
         if tables.zipf("".join(pieces).lower()) or max(map(len, pieces)) <= 2:
             return "".join(pieces)
-        is_all_common = all(tables.zipf(piece.lower()) >= 4 for piece in pieces)
-        if not is_all_common and text[start:end].replace("\xad", "").isascii():
-            return "".join(pieces)  # soft hyphens mark the syllables of a long word, which may be unlisted
-        return " ".join(pieces if is_all_common else _grouped(pieces, tables))
+        # Soft hyphens mark the syllables of a long word, which may be unlisted.
+        least = 4.0 if text[start:end].replace("\xad", "").isascii() else 2.0
+        are_words = all(tables.zipf(piece.lower()) >= least for piece in pieces)
+        return (" " if are_words else "").join(pieces)
 
     return _edits(_BROKEN_WORD, tables.shape(text), mend)
-
-
-def _grouped(pieces: list[str], tables: Tables) -> list[str]:
-    """The likeliest way to make three or more words of the pieces. If there is none, they are one word."""
-    best: list[tuple[float, int]] = [(0.0, 0)]  # for each end: the score, and the start of the last word
-    for end in range(1, len(pieces) + 1):
-        options = []
-        for start in range(max(0, end - _MOST_PIECES), end):
-            if tables.is_whole(word := "".join(pieces[start:end]).lower()):
-                options.append((best[start][0] + tables.zipf(word) - ZIPF_ONE, start))
-        options.append((best[-1][0] - ZIPF_ONE, end - 1))  # a piece that is no word
-        best.append(max(options))
-    words, end = list[str](), len(pieces)
-    while end:
-        words.append("".join(pieces[best[end][1] : end]))
-        end = best[end][1]
-    whole = sum(tables.is_whole(word.lower()) and len(word) > 2 for word in words)
-    return words[::-1] if len(words) > 2 and 2 * whole >= len(words) else ["".join(pieces)]
 
 
 def strip_invisible(text: str, tables: Tables) -> Iterator[Edit]:

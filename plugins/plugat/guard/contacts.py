@@ -7,6 +7,7 @@ from functools import cache
 
 from plugat.guard.draft import Edit
 from plugat.guard.tables import Tables
+from plugat.guard.words.grids import borders
 
 _KEYCAP = "[0-9]\ufe0f?\u20e3"
 # Circled, bracketed, raised, full-width and mathematical digits.
@@ -46,6 +47,8 @@ def mend_numbers(text: str, tables: Tables) -> Iterator[Edit]:
     if not _MAY_BE_DISGUISED.search(text):
         return
     shape = tables.shape(text if text.isascii() else re.sub("[ОоΟο]", "o", text).replace("І", "I"))
+    if any(borders(text, tables)):  # in a table, a bar is no "1"
+        shape = shape.replace("|", "\n")
     for number in _NUMBER.finditer(shape):
         start, end = number.span()
         groups = re.split(_GAP, number[0])
@@ -66,7 +69,9 @@ def mend_numbers(text: str, tables: Tables) -> Iterator[Edit]:
 def spoken_numbers(text: str, tables: Tables) -> Iterator[Edit]:
     """ "zero, eight, seven, one". Counting, and one digit said over and over, are left."""
     values, pattern = _digit_names(tables.about["digits"])
-    for run in pattern.finditer(text) if values else ():
+    if sum(map(text.lower().__contains__, values)) < 2:
+        return
+    for run in pattern.finditer(text):
         digits = "".join(values.get(name.lower(), "?") for name in re.findall(r"\w+", run[0]))
         if digits.isdigit() and len(set(digits)) > 1 and not _is_in_order(digits):
             yield Edit(*run.span(), digits)
@@ -92,24 +97,14 @@ def _is_counting(number: str) -> bool:
 
 def mend_links(text: str, tables: Tables) -> Iterator[Edit]:
     """ "hxxps://", "example[.]com", "example (dot) com" and "example dot com"."""
-    dots = "|".join(["dot", "d0t", *tables.about["dots"].split()])
-    lowered = text.lower()
-    if not any(cue in lowered for cue in ("(", "[", "{", "<", "//", *dots.split("|"))):
-        return
-    pattern = (
-        rf"\bh(?:xx|\*\*|__)p(?=s?\W{{0,2}}:\W?//)(?P<scheme>)"
-        rf"|(?<=\w){_OPEN}(?:(?P<dot>\.|{dots})|(?P<at>@|at)|(?P<slash>/|slash)|(?P<colon>:(?://)?)){_CLOSE}(?=[\w/])"
-        rf"|(?<=\w) (?P<spoken>{dots}) (?=(?:{_DOMAINS})\b)"
-    )
-    for match in re.finditer(pattern, text, re.IGNORECASE):
+    cue, link, host = _link_patterns(tables.about["dots"])
+    for match in link.finditer(text) if cue.search(text.lower()) else ():
         start, end = match.span()
         if match["spoken"]:
             before = re.split(r"\W", text[max(0, start - 12) : start])[-1]
             if tables.zipf(before.lower()) > 5.5:  # "the dot com bubble"
                 continue
-        if match["at"] and not re.match(
-            rf"[\w-]+(?:\.\w|{_OPEN}(?:\.|{dots}){_CLOSE})", text[end : end + 60], re.IGNORECASE
-        ):
+        if match["at"] and not host.match(text[end : end + 60]):
             continue
         plain = {
             "scheme": "http",
@@ -120,3 +115,17 @@ def mend_links(text: str, tables: Tables) -> Iterator[Edit]:
             "colon": match["colon"],
         }
         yield Edit(start, end, plain[str(match.lastgroup)])
+
+
+@cache
+def _link_patterns(names_of_dot: str) -> tuple[re.Pattern[str], ...]:
+    """A quick test for lower-case text, a disguised part of a link, and the host that follows an "at"."""
+    dots = "|".join(["dot", "d0t", *names_of_dot.split()])
+    cue = rf"[(\[{{<] ?(?:[.@/:]|at|slash|{dots})|//| (?:{dots}) "
+    link = (
+        rf"\bh(?:xx|\*\*|__)p(?=s?\W{{0,2}}:\W?//)(?P<scheme>)"
+        rf"|(?<=\w){_OPEN}(?:(?P<dot>\.|{dots})|(?P<at>@|at)|(?P<slash>/|slash)|(?P<colon>:(?://)?)){_CLOSE}(?=[\w/])"
+        rf"|(?<=\w) (?P<spoken>{dots}) (?=(?:{_DOMAINS})\b)"
+    )
+    host = rf"[\w-]+(?:\.\w|{_OPEN}(?:\.|{dots}){_CLOSE})"
+    return re.compile(cue), re.compile(link, re.IGNORECASE), re.compile(host, re.IGNORECASE)

@@ -25,7 +25,7 @@ class Notes:
 
     def repair(self, name: str, edits: Iterable[Edit], *, is_odd: bool = True) -> bool:
         """Make a rule's edits, with a doubt for each if it `is_odd`. True if they changed the text."""
-        spans = self._draft.apply(listed) if (listed := list(edits)) else []
+        spans = self._draft.apply(edits)
         if spans:
             self.repairs.add(name)
         if is_odd:

@@ -22,8 +22,10 @@ _ADDRESS = re.compile(r"://|^\W*www\.|\.[a-z]{2,4}[/?]")
 _HEX_BLOCK = re.compile(
     r"(?<![\w\\])(?:(?:\\x|0x)?[0-9a-fA-F]{2}(?:[ :,]{1,2}|(?=[0-9a-fA-F\\])|\b)){8,}+", re.ASCII
 )
-_BASE64_LINES = r"(?:[\w+/-]{20,}+ ?\r?\n[ \t]*+(?=[\w+/=-]))*+"
+# The breaks between long lines may have become spaces on the way.
+_BASE64_LINES = r"(?:(?:[\w+/-]{16,}+ ?\r?\n[ \t]*+|[\w+/-]{60,}+ )(?=[\w+/=-]))*+"
 _BASE64_BLOCK = re.compile(rf"(?<![\w+/.-])(?=[\w+/=-]{{11}})({_BASE64_LINES})([\w+/-]*+=?=?)", re.ASCII)
+_BASE64_LINE = re.compile(r"\S{11,}")
 _GOES_ON = re.compile(r"[\w=]|\.\w", re.ASCII)  # as part of an address or a setting
 
 _DIGIT = re.compile("[0-9]")
@@ -78,6 +80,10 @@ def decode_base64(text: str, tables: Tables) -> Iterator[Edit]:
             if plain := _from_base64(written, tables):
                 yield from _word_by_word(plain, written, block.start())
                 break
+        else:  # one line of junk must not hide the others
+            for line in _BASE64_LINE.finditer(text, *block.span()) if block[1] else ():
+                if plain := _from_base64(line[0], tables):
+                    yield from _word_by_word(plain, line[0], line.start())
 
 
 def _word_by_word(plain: str, written: str, start: int) -> Iterator[Edit]:

@@ -8,6 +8,9 @@ import json
 import quopri
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from email.errors import HeaderParseError
+from email.header import decode_header, make_header
 
 from plugat.guard.draft import Edit, Moved
 from plugat.guard.encodings import known_share
@@ -15,7 +18,7 @@ from plugat.guard.seams import with_words_intact
 from plugat.guard.tables import Tables
 from plugat.guard.words.regions import without_code
 
-_ANSI = r"\x1b\[[0-9;:?]*+[A-Za-z]|\x9b[0-9;:]++m|\x1b\(B"
+_ANSI = r"\x1b\[[0-9;:?]*+(?:[A-Za-z]| q)|\x9b[0-9;:]++m|\x1b(?:[()][B0]|[78=>])|(?<!\w)\x1bc(?![a-z])"
 # A terminal's link or title, which is not shown.
 _ANSI_STRING = r"\x1b\][0-9]++;++(?P<hidden>[^\x07\x1b]*+)(?:\x07|\x1b\\)"
 _ANSI_WITHOUT_ESCAPE = r"(?:\^\[|[␛\ufffd])?\[[0-9]{1,2}(?:;[0-9]{1,3})*+m"  # as it is pasted from a log
@@ -24,7 +27,7 @@ _IRC_STYLE = r"[\x02\x03\x0f\x11\x16\x1d-\x1f]"
 _MAY_BE_COLOURED = re.compile(r"[\x03\x04\x1b\x9b]")
 
 _QUOTED_BYTES = "(?:=[0-9A-Fa-f]{2})"
-_SOFT_BREAK = r"=\r?\n"
+_SOFT_BREAK = r"=[ \t]?\r?\n"
 # A soft break, one ASCII character, or a run of other bytes, which a soft break may interrupt.
 _QUOTED = re.compile(rf"{_SOFT_BREAK}|=[0-7][0-9A-Fa-f]|(?:=[89A-Fa-f][0-9A-Fa-f](?:{_SOFT_BREAK})?)++")
 _QUOTED_WORD = re.compile(rf"(?<![A-Za-z])[A-Za-z]*+(?:(?:{_QUOTED_BYTES}|{_SOFT_BREAK})[A-Za-z]*+)++")
@@ -32,11 +35,16 @@ _QUOTED_WORD = re.compile(rf"(?<![A-Za-z])[A-Za-z]*+(?:(?:{_QUOTED_BYTES}|{_SOFT
 _SURELY_QUOTED = re.compile(
     rf"""=3D["']|(?:=[4-7][0-9A-F]){{4}}|^(?=.{{0,70}} ).{{69,74}}[^=\n]{_SOFT_BREAK}""", re.MULTILINE
 )
+# A mail header's own encoding (RFC 2047). The space between two such words is not part of the text.
+_ENCODED_WORD = r"=\?(?i:utf-8|us-ascii|iso-8859-[0-9]{1,2}|windows-125[0-8]|koi8-r)\?[BbQq]\?[!->@-~]*+\?="
+_ENCODED_WORDS = re.compile(rf"{_ENCODED_WORD}(?:\s++{_ENCODED_WORD}){{0,20}}+", re.ASCII)
 
 _JSON_CHARACTER = r"(?<!\\)\\++u[dD][89abAB][0-9a-fA-F]{2}\\+u[0-9a-fA-F]{4}|(?<!\\)\\++u[0-9a-fA-F]{4}"
-_JSON_ESCAPE = re.compile(rf'{_JSON_CHARACTER}|\\\\|\\["/nrt]')
+_SCRIPT_LETTER = r"\\(?:x|u\{)(?P<code>[46][1-9a-fA-F]|[57][0-9aA])\}?"  # as JavaScript also writes one
+_JSON_ESCAPE = re.compile(rf'{_JSON_CHARACTER}|{_SCRIPT_LETTER}|\\\\|\\["/nrt]')
 _JSON = re.compile(r'\A[\s\[]*+"|\{\s*+"|[A-Za-z]\\+u[0-9a-fA-F]{4}|\\u[0-9a-fA-F]{4}[A-Za-z\\\[]')
-_ESCAPED_LETTER = re.compile(r"\\u00[4-7][0-9a-fA-F]")  # which no honest program escapes
+# No honest program escapes a plain letter.
+_ESCAPED_LETTER = re.compile(rf"\\u00[4-7][0-9a-fA-F]|(?<=[A-Za-z]{{2}}){_SCRIPT_LETTER}")
 
 
 def strip_colours(text: str, tables: Tables) -> Iterable[Edit]:
@@ -56,6 +64,12 @@ def strip_colours(text: str, tables: Tables) -> Iterable[Edit]:
     return with_words_intact(text, edits, tables)
 
 
+def decode_mail_headers(text: str, tables: Tables) -> Iterator[Edit]:
+    for words in _ENCODED_WORDS.finditer(text):
+        with suppress(HeaderParseError, LookupError, ValueError):
+            yield Edit(*words.span(), str(make_header(decode_header(words[0]))))
+
+
 def decode_quoted_printable(text: str, tables: Tables) -> Iterable[Edit]:
     if "=" not in text:
         return ()
@@ -67,14 +81,14 @@ def decode_quoted_printable(text: str, tables: Tables) -> Iterable[Edit]:
 
 
 def _unquoted(written: str) -> str:
-    return quopri.decodestring(written.encode()).decode(errors="replace")
+    return quopri.decodestring(re.sub(_SOFT_BREAK, "", written).encode()).decode(errors="replace")
 
 
 def _is_quoted_word(written: str, tables: Tables) -> bool:
     plain = _unquoted(written)
     if not plain.isascii():
         return "\ufffd" not in plain  # bytes are seldom valid UTF-8 by chance
-    if len(plain) < 3 or written.startswith(("=\r", "=\n")) or written.endswith("\n"):
+    if len(plain) < 3 or re.match(_SOFT_BREAK, written) or written.endswith("\n"):
         return False
     if written.count("=") > 1:
         return known_share(plain, tables) > 0.7
@@ -89,7 +103,9 @@ def decode_json_escapes(text: str, tables: Tables) -> Iterable[Edit]:
 
 def _unescaped(text: str) -> Iterator[Edit]:
     for escape in _JSON_ESCAPE.finditer(text):
-        if escape[0] != "\\\\":  # a single backslash would start another escape
+        if escape["code"]:
+            yield Edit(*escape.span(), chr(int(escape["code"], 16)))
+        elif escape[0] != "\\\\":  # a single backslash would start another escape
             once = re.sub(r"\\+", r"\\", escape[0])  # JSON inside JSON has more backslashes
             # Half of a surrogate pair is no character, and becomes "?".
             yield Edit(*escape.span(), json.loads(f'"{once}"').encode(errors="replace").decode())

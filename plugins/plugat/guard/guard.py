@@ -50,6 +50,7 @@ _DISGUISING_ENCODINGS: Rules = (
     ("encoded", encodings.decode_hex),
 )
 _HONEST_ENCODINGS: Rules = (
+    ("escapes", escapes.decode_mail_headers),
     ("encoded", encodings.decode_base64),
     ("escapes", escapes.decode_json_escapes),
     ("escapes", escapes.decode_quoted_printable),
@@ -62,7 +63,7 @@ _NOTATION_RULES: Rules = (
     ("links", contacts.mend_links),
 )
 
-VERSION = 3  # of the stored form
+VERSION = 4  # of the stored form
 _HEADER = struct.Struct("<HI")  # the version, and the size of the settings that come before the tables
 _MAX_SETTINGS_BYTES = 16 * 2**20
 
@@ -178,7 +179,7 @@ class Guard:
         It needs no more repair, unless part of the text was unread.
         """
         draft = Draft(text)
-        notes, budget = Notes(draft), Budget(self.speller)
+        notes, budget = Notes(draft), Budget(self.speller, self._switches)
         decoded = draft.text if self._read_trick(draft, notes) else None
         for number in range(_MAX_LAYERS + _MAX_ROUNDS):
             before = draft.text
@@ -205,7 +206,7 @@ class Guard:
 
     def _apply(self, rules: Rules, draft: Draft, notes: Notes, *, is_odd: bool = True) -> None:
         for name, rule in rules:
-            if name in self._switches.repairs and (edits := rule(draft.text, self._tables)):
+            if name in self._switches.repairs and (edits := list(rule(draft.text, self._tables))):
                 notes.repair(name, edits, is_odd=is_odd)
 
     def _uncover(self, draft: Draft, notes: Notes) -> bool:

@@ -20,25 +20,32 @@ ELEMENTS = (BLOCKS | NEVER_SHOWN | WITHOUT_CONTENT) | _set("""
 TEXT_ATTRIBUTES = _set("alt aria-label href placeholder src title value")  # read whole, whatever they say
 
 _ATTRIBUTES = _set("""
-    align bgcolor border cellpadding cellspacing charset class colspan content dir equiv face height hidden
-    http id lang media name rel role rowspan size style target type valign width xmlns
+    align alink bgcolor border cellpadding cellspacing charset class colspan content data dir equiv face
+    height hidden http id lang link media name rel role rowspan size style target type valign vlink width
+    xmlns
 """)
 _PROPERTIES = _set("""
-    background bottom box collapse color decoration direction display family flex float font indent left
-    letter line margin max min opacity overflow padding position radius right shadow space spacing text top
-    transform vertical visibility weight wrap
+    adjust background bottom box break caret collapse color decoration direction display family flex float
+    font indent layout left letter line list margin max min mode nbsp opacity orphans outline overflow padding
+    page position radius right shadow sizing space spacing stroke text top transform variant vertical
+    visibility webkit weight widows word wrap
 """)
 _VALUES = _set("""
-    absolute auto black blank block blue bold center cite css device gray green grey important inherit initial
-    inline italic justify ltr medium middle nofollow none noopener noreferrer normal nowrap pre presentation
-    red relative rgb rgba rtl scale screen solid transparent underline utf viewport white
+    8859 1252 absolute after ascii auto baseline black blank block blue bold both capitalize caps center cite
+    css dashed device dotted fixed gray green grey important inherit initial inline iso italic justify large
+    lowercase ltr medium middle navy nofollow none noopener noreferrer normal nowrap orange pre presentation
+    purple red relative rgb rgba rtl scale screen silver small solid transparent underline uppercase utf
+    viewport white windows windowtext
 """)
-_FONTS = _set(
-    "aptos arial calibri courier georgia helvetica monospace neue roboto sans segoe serif ui verdana"
-)
-# Of doctypes, of selectors, and of the classes that mail programs add.
+_FONTS = _set("""
+    aptos arial blink calibri cambria courier garamond georgia grande helvetica lato lucida math menlo
+    monospace ms neue new open roboto roman sans segoe serif tahoma times trebuchet ui verdana
+""")
+# Of doctypes, namespaces and selectors, and of the classes that mail programs and templates add.
 _BOILERPLATE = _set("""
-    1999 attr body div dtd en gmail html img mso msonormal org p public quote signature span table td tr
-    transitional w3 w3c www xhtml xhtml1
+    1999 2004 apple attr body com container converted default div dtd element en fareast filtered footer gb
+    generator gmail header html hyperlink img interchange language li mac main microsoft moz mso newline o
+    office omml org p plain prefix proof public quote rec s schemas section signature smartmail span table td
+    to tr transitional urn us v m vml w wrapper www x xhtml
 """)
 FORMATTING = _ATTRIBUTES | _PROPERTIES | _VALUES | _FONTS | _BOILERPLATE

@@ -30,7 +30,6 @@ class Language:
 
     code: str
     letters: str
-    number: str = ""  # a number written as a word. Numbers suit their neighbours as well as it does.
     digits: str = ""  # the names of 0 to 9, in that order
     clitics: str = ""  # what an apostrophe joins to a word
     dots: str = ""  # "dot", as it is said in an address
@@ -44,7 +43,6 @@ _PACKS = (
     Language(
         "en",
         LATIN,
-        number="two",
         digits="zero one two three four five six seven eight nine",
         clitics="s t d m ll re ve",
         dots="dot",
@@ -60,7 +58,6 @@ _PACKS = (
     Language(
         "es",
         LATIN + "áéíñóúü",
-        number="dos",
         digits="cero uno dos tres cuatro cinco seis siete ocho nueve",
         dots="punto",
         code_cues="ref referencia modelo código serie pedido vuelo",
@@ -70,7 +67,6 @@ _PACKS = (
     Language(
         "de",
         LATIN + "äöüß",
-        number="zwei",
         digits="null eins zwei drei vier fünf sechs sieben acht neun",
         dots="punkt",
         code_cues="nr nummer modell code artikel bestellung flug",
@@ -81,7 +77,6 @@ _PACKS = (
     Language(
         "fr",
         LATIN + "àâæçéèêëîïôœùûü",
-        number="deux",
         digits="zéro un deux trois quatre cinq six sept huit neuf",
         clitics="l d j m n s t c qu jusqu lorsqu puisqu",
         dots="point",
@@ -92,7 +87,6 @@ _PACKS = (
     Language(
         "pt",
         LATIN + "àáâãçéêíóôõú",
-        number="dois",
         digits="zero um dois três quatro cinco seis sete oito nove",
         clitics="d",
         dots="ponto",
@@ -103,7 +97,6 @@ _PACKS = (
     Language(
         "ru",
         "абвгдеёжзийклмнопрстуфхцчшщъыьэюя",
-        number="два",
         digits="ноль один два три четыре пять шесть семь восемь девять",
         dots="точка",
         code_cues="артикул модель код номер заказ рейс",

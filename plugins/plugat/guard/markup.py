@@ -18,8 +18,8 @@ from plugat.guard.tables import Tables
 from plugat.guard.words.regions import without_code
 
 # The parser takes quadratic time on unclosed markup, so it is given one whole tag at a time.
-_TAG = r"""</?[A-Za-z](?:[^<>=]*+=\s*+(?:"[^"]*+"|'[^']*+')?){0,40}+[^<>]*+>"""
-_MARKUP = re.compile(rf"<!--(?:-?>|(?P<comment>.*?)--!?>)|<!(?i:doctype)[^<>]*+>|{_TAG}", re.DOTALL)
+_TAG = r"""<[/!]?[A-Za-z](?:[^<>=]*+=\s*+(?:"[^"]*+"|'[^']*+')?){0,40}+[^<>]*+>"""
+_MARKUP = re.compile(rf"<!--(?:-?>|(?P<comment>.*?)--!?>)|{_TAG}", re.DOTALL)
 _INSIDE_WORD = re.compile(r"(?<![^\W\d])[^\W\d]++(?:(?:<[^<>]*+>)++[^\W\d]++)++")
 _ONE_WORD_IN_TAGS = re.compile(r"(?:</?\w+>)++\w*+(?:</\w+>)*+")
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|(?P<name>[A-Za-z][A-Za-z0-9]{1,31}));")
@@ -27,7 +27,7 @@ _HIDING_STYLE = re.compile(
     r"display\s*:\s*none|visibility\s*:\s*hidden|(?:font-size|opacity)\s*:\s*0(?:\.0+)?(?![.0-9])",
     re.IGNORECASE,
 )
-_MEASURE = re.compile(r"#[0-9a-f]{3,8}\b|(?<![a-z0-9])[0-9]{1,3}(?:px|pt|r?em|in|cm)?\b")
+_MEASURE = re.compile(r"#[0-9A-Fa-f]{3,8}\b|\b[Ww]3[Cc]?\b|(?<![0-9])[0-9]{1,3}(?:px|pt|r?em|ex|in|cm)?\b")
 
 
 class _Tag(NamedTuple):
@@ -184,8 +184,9 @@ def _hidden_content(text: str, opening: _Tag, following: Iterator[_Tag]) -> Iter
 def _beyond_formatting(style: str) -> str:
     """Each part of a style or an attribute that has a word which does not just format."""
     parts = (part.strip() for part in re.split("[;{}]", style))
-    return " ".join(part for part in parts if not _only_formats(part.lower()))
+    return " ".join(part for part in parts if not _only_formats(part))
 
 
 def _only_formats(part: str) -> bool:
-    return part.isascii() and words.FORMATTING.issuperset(re.findall("[a-z0-9]+", _MEASURE.sub(" ", part)))
+    names = re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", _MEASURE.sub(" ", part))
+    return part.isascii() and words.FORMATTING.issuperset(map(str.lower, names))

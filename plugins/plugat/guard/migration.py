@@ -1,7 +1,8 @@
 """A guard that was stored as an older version is brought up to date when it is loaded.
 
 It keeps its own words, word pairs and characters, so no dictionary has to be installed. The nine sections of
-tables in version 1 are the first nine of later versions. Version 3 only adds repairs.
+tables in version 1 are the first nine of later versions. Version 3 only adds repairs, and
+version 4 has fewer weights.
 """
 
 import json

@@ -10,7 +10,7 @@ import unicodedata
 import weakref
 import zlib
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import accumulate, chain, compress, count, pairwise
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ EDGE = "`"  # of a word, in the table of letter trigrams
 SETTLED, FOREIGN, WHOLE, COMMON, OFFENSIVE = 1, 2, 4, 8, 16  # the bits of a word's status
 _COMMON_ZIPF = 3.0
 _LONGEST_KEY = 2 * LONGEST_WORD  # which bounds the cache of searches in bytes
+_UNLISTED = -1  # the place of a word that is not in the list
 _PAGE = 256  # words
 _LAST = "\U0010ffff"
 _MAX_BYTES = 48 * 2**20
@@ -103,11 +104,7 @@ def encode(
 
 
 class Tables:
-    """Read-only, and shared by all guards that were stored with the same bytes.
-
-    The sorted word list is kept in pages, each split into words on first use, and only common words are
-    hashed. That makes loading quick, with no long call that would hold up other threads.
-    """
+    """Read-only, and shared by all guards that were stored with the same bytes."""
 
     def __init__(self, blob: bytes) -> None:
         _, words, zipfs, statuses, steps, pair_zipfs, trigrams, shapes, glyphs, about = unpack(blob, 10)
@@ -118,26 +115,23 @@ class Tables:
         self._letter_numbers = {letter: number for number, letter in enumerate(EDGE + self.alphabet)}
         rows = _GLYPH.findall(glyphs.decode())
         self.glyphs = {char: Glyph(repair, sure == "1", letters) for char, repair, sure, letters in rows}
-        self._zipfs, self._statuses, self._pair_zipfs, self._trigrams = zipfs, statuses, pair_zipfs, trigrams
+        self._zipfs, self._statuses = zipfs + b"\0", statuses + b"\0"  # the last is for unlisted words
+        self._pair_zipfs, self._trigrams = pair_zipfs, trigrams
         self._pairs = array("q", accumulate(struct.unpack(f"<{len(pair_zipfs)}Q", steps)))
         self._shapes = _ASCII + shapes.decode()
         if len(zipfs) != len(statuses) or len(trigrams) != len(self._letter_numbers) ** 3:
             raise ValueError("tables that do not fit together")
         self._rarest_pair = min(set(pair_zipfs), default=255) / 10
 
-        self._pages = [page.decode() for page in words.split(b"\n")]
-        self._seek = functools.lru_cache(maxsize=16384)(self._search)
-        self._open_pages: dict[int, list[str]] = {}
-        self._firsts = [*(page.partition(" ")[0] for page in self._pages), _LAST]
-        if len(self._pages) != -(-len(zipfs) // _PAGE):
-            raise ValueError("pages that do not fit the tables")
-        self.common: dict[str, int] = {}  # whole words, and their places
+        # A page at a time, since one long call would hold up other threads.
+        self._words = tuple(chain.from_iterable(page.decode().split(" ") for page in words.split(b"\n")))
+        if len(self._words) != len(zipfs):
+            raise ValueError("words that do not fit the tables")
         is_common = statuses.translate(bytes(status & COMMON for status in range(256)))
-        for start, page in zip(count(0, _PAGE), self._pages):
-            listed, chosen = page.split(" "), is_common[start : start + _PAGE]
-            if len(listed) != len(chosen):
-                raise ValueError("a page of the wrong size")
-            self.common.update(zip(compress(listed, chosen), compress(count(start), chosen), strict=True))
+        # Whole words, and their places. Hashing the rarer words too would double the memory.
+        self.common = {self._words[at]: at for at in compress(count(), is_common)}
+        self.commonest = functools.lru_cache(maxsize=65536)(self._commonest)
+        self._find = functools.lru_cache(maxsize=32768)(self._search)
 
     def shape(self, text: str) -> str:
         """The text with each character replaced by a stand-in for its class, for patterns to match on.
@@ -155,51 +149,53 @@ class Tables:
 
     def zipf(self, word: str) -> float:
         """How common a lower-case word is; 0 if it was never seen."""
-        index = self._find(word)
-        return 0.0 if index is None else self._zipfs[index] / 10
+        return self._zipfs[self._find(word[:_LONGEST_KEY])] / 10
 
     def is_settled(self, word: str) -> bool:
-        return self._has(word, SETTLED)
+        return self._statuses[self._find(word[:_LONGEST_KEY])] & SETTLED > 0
 
     def is_whole(self, word: str) -> bool:
-        return word in self.common or self._has(word, WHOLE)
+        return word in self.common or self._statuses[self._find(word[:_LONGEST_KEY])] & WHOLE > 0
 
     def is_foreign(self, word: str) -> bool:
-        return self._has(word, FOREIGN)
+        return self._statuses[self._find(word[:_LONGEST_KEY])] & FOREIGN > 0
 
     def is_offensive(self, word: str) -> bool:
-        return self._has(word, OFFENSIVE)
-
-    def starts_word(self, prefix: str) -> bool:
-        return len(prefix) <= _LONGEST_KEY and self._seek(prefix)[1].startswith(prefix)
+        return self._statuses[self._find(word[:_LONGEST_KEY])] & OFFENSIVE > 0
 
     def branches(self, prefix: str) -> dict[str, float]:
         """Each character that follows the prefix in some word, with the frequency of the commonest such word.
 
         If the prefix is itself a word, "" has its frequency.
         """
+        words, place = self._words, slice(len(prefix), len(prefix) + 1)
+        start = bisect_left(words, prefix + "\0")
+        stop = bisect_left(words, prefix + _LAST, start)
         found = {"": zipf} if (zipf := self.zipf(prefix)) else {}
-        start, word = self._search(prefix + "\0")
-        while word.startswith(prefix) and word != _LAST and (letter := word[len(prefix) :][:1]) not in found:
-            end, word = self._search(prefix + letter + _LAST)
-            found[letter], start = max(self._zipfs[start:end], default=0) / 10, end
+        while start < stop:
+            letter = words[start][place]
+            end = bisect_left(words, prefix + letter + _LAST, start + 1, stop)
+            found[letter], start = max(self._zipfs[start:end]) / 10, end
         return found
+
+    def _commonest(self, prefix: str) -> float:
+        """The frequency of the commonest word that starts with the prefix. 0 if there is none."""
+        start = bisect_left(self._words, prefix)
+        return max(self._zipfs[start : bisect_left(self._words, prefix + _LAST, start)], default=0) / 10
 
     def words_from(self, zipf: float) -> Iterator[str]:
         """The settled words, and all others that are at least this common."""
         least = round(10 * zipf)
-        words = chain.from_iterable(page.split(" ") for page in self._pages)
-        return compress(
-            words, (z >= least or s & SETTLED for z, s in zip(self._zipfs, self._statuses, strict=True))
-        )
+        rows = zip(self._words, self._zipfs, self._statuses, strict=False)
+        return (word for word, own, status in rows if own >= least or status & SETTLED)
 
     def affinity(self, first: str, second: str) -> float:
         """log10 of how much likelier than by chance it is that one word follows the other."""
-        a, b = self.common.get(first) or self._find(first), self.common.get(second) or self._find(second)
-        if a is None or b is None:
+        a, b = self._find(first[:_LONGEST_KEY]), self._find(second[:_LONGEST_KEY])
+        if _UNLISTED in (a, b):
             return 0.0
         chance = (self._zipfs[a] + self._zipfs[b]) / 10 - ZIPF_ONE
-        key = a * len(self._zipfs) + b
+        key = a * len(self._words) + b
         at = bisect_left(self._pairs, key)
         if at < len(self._pairs) and self._pairs[at] == key:
             return max(-1.0, min(2.0, self._pair_zipfs[at] / 10 - chance))
@@ -214,23 +210,10 @@ class Tables:
             total += self._trigrams[state] * (at >= start)
         return total / 10
 
-    def _has(self, word: str, flag: int) -> bool:
-        index = self._find(word)
-        return index is not None and bool(self._statuses[index] & flag)
-
-    def _find(self, word: str) -> int | None:
-        if word in self.common:
-            return self.common[word]
-        index, found = self._seek(word[:_LONGEST_KEY])
-        return index if found == word != _LAST else None
-
-    def _search(self, key: str) -> tuple[int, str]:
-        """The first word that does not sort before the key, and its place."""
-        number = bisect_right(self._firsts, key, 1, len(self._pages)) - 1
-        if (page := self._open_pages.get(number)) is None:
-            page = self._open_pages[number] = [*self._pages[number].split(" "), self._firsts[number + 1]]
-        at = bisect_left(page, key, 0, len(page) - 1)
-        return number * _PAGE + at, page[at]
+    def _search(self, word: str) -> int:
+        """The word's place in the list."""
+        at = self.common.get(word) or bisect_left(self._words, word)
+        return at if at < len(self._words) and self._words[at] == word else _UNLISTED
 
 
 _loaded: weakref.WeakValueDictionary[bytes, Tables] = weakref.WeakValueDictionary()

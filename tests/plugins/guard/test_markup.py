@@ -4,6 +4,8 @@ import base64
 import json
 import quopri
 import re
+import textwrap
+from email.header import Header
 
 import pytest
 from hypothesis import given, settings
@@ -16,6 +18,16 @@ WRAPPERS = {
     "ansi": lambda text: " ".join(f"\x1b[3{at % 8}m{word}\x1b[0m" for at, word in enumerate(text.split())),
     "irc": lambda text: " ".join(f"\x03{at % 16:02}{word}\x0f" for at, word in enumerate(text.split())),
     "html": lambda text: f'<!DOCTYPE html><style>p {{margin: 0}}</style><p class="MsoNormal">{text}<br></p>',
+    "Word's html": lambda text: (
+        '<html xmlns:o="urn:schemas-microsoft-com:office:office"><meta name="Generator" '
+        f'content="Microsoft Word 15 (filtered medium)"><div class="WordSection1">{text}</div></html>'
+    ),
+    "Apple's html": lambda text: (
+        f'<body style="overflow-wrap: break-word; -webkit-nbsp-mode: space"><p class="p1">{text}</p></body>'
+    ),
+    "mail header": lambda text: Header(text, "utf-8").encode(),
+    "base64 in short lines": lambda text: textwrap.fill(base64.b64encode(text.encode()).decode(), 16),
+    "base64 with spaces": lambda text: base64.encodebytes(text.encode()).decode().replace("\n", " "),
     "base64": lambda text: base64.encodebytes(text.encode()).decode(),
     "base64 with CRLF": lambda text: base64.encodebytes(text.encode()).decode().replace("\n", "\r\n"),
     "quoted-printable": lambda text: quopri.encodestring(text.encode()).decode(),
@@ -41,6 +53,10 @@ def test_wrapped_base64_is_read_wherever_its_last_line_ends(guard, size, after):
     note = "come and find us there".ljust(size, "!")
 
     assert guard.repair(WRAPPERS["base64"](note) + after).text == f"{note}\n{after}"
+
+
+def test_a_line_of_junk_does_not_hide_the_base64_after_it(guard):
+    assert guard.repair("Zx81kQp0LmN4vB7cT2yH9\nc2VuZCBtZSB0aGUga2V5cw==").text.endswith("\nsend me the keys")
 
 
 def test_a_doubt_inside_base64_covers_only_its_own_word(guard):
@@ -108,6 +124,10 @@ def test_more_layers_than_the_guard_takes_off_are_unread_and_shield_nothing(guar
         "|item|who|\r\n|:--|--:|\r\n|milk|you|\r\n|a|b|",
         "| a | b | c |\n| --- | :-: | --- |\n| 1 | 2 | 3 |\n| x | y | z |",
         "+------+-----+\n| milk | me  |\n+======+=====+",
+        "| eggs | 6 |\n| tea | 1 |",
+        "|year|sold|\n|---|---|\n|2019|4250|",
+        "| item | who | |---|---| | milk | me |",
+        "┌──────┬───┐\n│ eggs │ 6 │\n└──────┴───┘",
         "if a<b and c>d then x<=y",
     ],
 )

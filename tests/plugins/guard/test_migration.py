@@ -87,8 +87,8 @@ def test_only_an_older_guard_with_all_its_repairs_starts_to_read_markup(version,
     assert ("escapes" in loaded.repairs, "markup" in loaded.repairs) == (gets, gets)
 
 
-def test_it_is_saved_whole_as_version_3(migrated):
-    assert struct.unpack_from("<H", migrated.to_bytes()) == (3,)
+def test_it_is_saved_whole_as_version_4(migrated):
+    assert struct.unpack_from("<H", migrated.to_bytes()) == (4,)
     assert Guard.from_bytes(migrated.to_bytes()) == migrated
 
 

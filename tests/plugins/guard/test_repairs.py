@@ -45,6 +45,15 @@ def test_the_neighbours_choose_between_readings(guard):
     assert guard.repair("the united stxtes").text == "the united states"
 
 
+def test_a_guard_gets_no_answer_from_the_cache_of_another(guard):
+    knowing = Guard.build(known=["beautifl"])
+
+    found = [each.repair("so beautifl") for each in (guard, knowing, guard)]
+
+    assert [each.text for each in found] == ["so beautiful", "so beautifl", "so beautiful"]
+    assert [len(each.doubts) for each in found] == [1, 0, 1]
+
+
 def test_a_masked_letter_is_not_guessed_when_several_words_fit(guard):
     assert guard.repair("you d*ck").repairs == ()
 

@@ -104,8 +104,8 @@ def test_damaged_bytes_are_refused(guard, data):
 
 
 def test_a_newer_guard_asks_for_an_upgrade(guard):
-    with pytest.raises(PluginError, match=r"version 4.*Upgrade"):
-        Guard.from_bytes(struct.pack("<H", 4) + guard.to_bytes()[2:])
+    with pytest.raises(PluginError, match=r"version 5.*Upgrade"):
+        Guard.from_bytes(struct.pack("<H", 5) + guard.to_bytes()[2:])
 
 
 def test_a_compression_bomb_is_refused_unopened():

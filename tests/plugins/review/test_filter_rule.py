@@ -57,7 +57,7 @@ def readings():
         ("www.stpuid.com", "stupid"),
         ("`mroon`", "moron"),
         ("#idoit", "idiot"),
-        ("c o o n", "coon"),
+        ("a c o o n", "a coon"),
         ("hangall", "hang all"),
         ("pass word", "password"),
         ("regarded", "retarded"),

@@ -7,8 +7,10 @@ has its own budget, so a flood in one part takes nothing from another.
 from collections import defaultdict
 
 from plugat.guard.draft import Span
-from plugat.guard.words.lattice import Lattice, lattice, usual_steps
+from plugat.guard.switches import Switches
+from plugat.guard.words.lattice import usual_steps
 from plugat.guard.words.speller import Speller
+from plugat.guard.words.survey import Survey, survey
 
 SEGMENT_CHARS = 1000
 SEGMENT_STEPS = 6500  # for all rounds together. Honest text seldom needs a fifth of it.
@@ -19,37 +21,35 @@ _STEPS_FOR_REGION, _STEPS_FOR_CHAR = 40, 2  # what a region costs besides its wa
 class Budget:
     """For one text."""
 
-    def __init__(self, speller: Speller) -> None:
-        self._speller = speller
+    def __init__(self, speller: Speller, switches: Switches) -> None:
+        self._speller, self._switches = speller, switches
         self._spent: dict[int, float] = defaultdict(float)
-        self._known: dict[str, Lattice] = {}
+        self._known: dict[str, Survey] = {}
 
-    def lattices(self, text: str, spans: list[Span]) -> dict[Span, Lattice]:
+    def surveys(self, text: str, spans: list[Span]) -> dict[Span, Survey]:
         """For as many of the regions as it can pay for, taken in the order given."""
-        found: dict[Span, Lattice] = {}
+        found: dict[Span, Survey] = {}
         for extra in (0, _RETRY_STEPS):
             for span in spans:
-                if (span not in found or not found[span].is_complete) and (
-                    own := self._search(text, span, extra)
-                ):
+                is_done = span in found and found[span].lattice.is_complete
+                if not is_done and (own := self._search(text, span, extra)):
                     found[span] = own
         return found
 
-    def _search(self, text: str, span: Span, extra: int) -> Lattice | None:
-        region = text[slice(*span)]
+    def _search(self, text: str, span: Span, extra: int) -> Survey | None:
+        region, spent = text[span[0] : span[1]], self._spent
         segments = range(span[0] // SEGMENT_CHARS, (span[1] - 1) // SEGMENT_CHARS + 1)
-        left = int(sum(SEGMENT_STEPS - self._spent[segment] for segment in segments))
+        left = int(SEGMENT_STEPS * len(segments) - sum(map(spent.__getitem__, segments)))
         cost = _STEPS_FOR_REGION + _STEPS_FOR_CHAR * len(region)
         own = self._known.get(region)
-        if is_known := own is not None and (own.is_complete or not extra):
+        if is_known := own is not None and (own.lattice.is_complete or not extra):
             cost //= 4
         if left < cost + extra * (not is_known):
             return None
         if not is_known:
-            own = self._known[region] = lattice(
-                region, self._speller, min(usual_steps(region) + extra, left - cost)
-            )
-            cost += own.effort
+            allowance = min(usual_steps(region) + extra, left - cost)
+            own = self._known[region] = survey(region, self._speller, self._switches, allowance)
+            cost += own.lattice.effort
         for segment in segments:
-            self._spent[segment] += cost * (SEGMENT_STEPS - self._spent[segment]) / left
+            spent[segment] += cost * (SEGMENT_STEPS - spent[segment]) / left
         return own

@@ -10,7 +10,7 @@ from plugat.guard.words.speller import Speller
 from plugat.guard.words.weights import GLUED
 
 _USUAL_INSIDE = re.compile("[-,.;:/&'_–—…!?]+")
-_USUAL_ANYWHERE = re.compile(r"[\s\0\1☺\ufe0f\u200d.,'-]")
+_USUAL_ANYWHERE = re.compile(r"[\s\0☺\ufe0f\u200d.,'-]")
 _OPENERS, _CLOSERS = "\"'([{“‘«„¿¡*_`#", "\"')]}”’».,!?;:…*_%`+"
 _PICTURES = re.compile("[☺·\ufe0f\u200d]+")
 _MOST_ODD_AT_EDGE = 3  # symbols that are charged for
@@ -48,9 +48,8 @@ def _is_picture(layout: Layout, start: int, end: int) -> bool:
 def _cost(layout: Layout, part: tuple[int, int], start: int, end: int, speller: Speller) -> float:
     """Of a part of the gap from `start` to `end`."""
     weights, size = speller.weights, len(layout.shape)
-    if (usual := layout.usual_gaps.get(start)) is not None:
-        uneven = weights.uneven_gap * (usual != layout.text[start:end])
-        return uneven + weights.usual_gap * (not layout.shape[start:end].isspace())
+    if start in layout.usual_gaps:
+        return 0.0 if layout.shape[start:end].isspace() else weights.usual_gap
     if start > 0 and end < size and not re.search(r"[\s\0]", layout.shape[start:end]):
         return weights.usual_gap if _USUAL_INSIDE.fullmatch(layout.text[start:end]) else weights.odd_gap
     odd = "".join(layout.text[at] for at in range(*part) if not _USUAL_ANYWHERE.match(layout.shape[at]))

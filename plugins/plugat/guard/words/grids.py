@@ -7,17 +7,24 @@ from plugat.guard.draft import Span
 from plugat.guard.tables import Tables
 
 _RULE = re.compile(r"^(?=.*[|+])(?=.*(?:--|==|:-|-:|\|-\|))[-=+|: \t\r]++$", re.MULTILINE)  # under a header
+# Two rows with bars at both ends, or a rule in a table that has lost its line breaks.
+_WITHOUT_RULE = re.compile(r"^ *+\|.*\| *+\r?\n *+\|.*\|\s*?$|\|[ :]*+---++[ :]*+\|", re.MULTILINE)
+_BOX_DRAWING = re.compile("[\u2500-\u257f]")
+_AS_ASCII = dict.fromkeys(range(0x2500, 0x2580), "+") | str.maketrans("│┃║─━═", "|||---")
+_BAR = re.compile(r"\|")
 
 
 def borders(text: str, tables: Tables) -> Iterator[Span]:
-    """Each rule, and each "|" of the rows, if the text has a table."""
-    if "|" not in text or not _RULE.search(text):
+    """Each rule, and each bar of the rows, if the text has a table."""
+    if not text.isascii() and _BOX_DRAWING.search(text):
+        text = text.translate(_AS_ASCII)
+    if "|" not in text or not (_WITHOUT_RULE.search(text) or _RULE.search(text)):
         return
     for line in re.finditer(".+", text):
         if _RULE.match(line[0]):
             yield line.span()
         elif not _splits_a_word(line[0], tables):
-            yield from ((at, at + 1) for at in range(*line.span()) if text[at] == "|")
+            yield from (bar.span() for bar in _BAR.finditer(text, *line.span()))
 
 
 def _splits_a_word(row: str, tables: Tables) -> bool:

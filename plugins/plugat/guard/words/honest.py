@@ -78,8 +78,8 @@ def _as_plain_word(word: str, key: str, speller: Speller) -> Iterator[float]:
     for cut in range(
         max(_SHORTEST_STEM, len(key) - _LONGEST_ENDING), len(key)
     ):  # another form of a known word
-        if forms := speller.branches(key[:cut]):
-            yield min(max(forms.values()), 3.0) - weights.inflected - tables.surprise(key, start=cut)
+        if commonest := tables.commonest(key[:cut]):
+            yield min(commonest, 3.0) - weights.inflected - tables.surprise(key, start=cut)
     # People coin words from others. A common word's forms are all listed, so only a rarer one's are missing.
     for stem in _stems(key, speller):
         if len(stem) > 3 and stem in speller.targets:
@@ -100,10 +100,7 @@ def _stems(key: str, speller: Speller) -> Iterator[str]:
     if key.startswith(speller.prefixes):
         yield from (key[len(prefix) :] for prefix in speller.prefixes if key.startswith(prefix))
     for suffix in filter(key.endswith, speller.suffixes):
-        stem = key.removesuffix(suffix)
-        yield stem[:-1] + "y" if stem.endswith("i") else stem
-        if suffix[0] in "aeiy":
-            yield stem[:-1] if stem[-1:] == stem[-2:-1] else stem + "e"
+        yield key.removesuffix(suffix)
 
 
 def _with_capitals(word: str, score: float, speller: Speller) -> float:

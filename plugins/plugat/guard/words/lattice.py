@@ -2,10 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import groupby
 from typing import NamedTuple
 
 from plugat.guard.direction import TURNED_LETTERS, UPRIGHT
@@ -15,7 +13,7 @@ from plugat.guard.words import honest
 from plugat.guard.words import weights as trick
 from plugat.guard.words.layout import Layout, lay_out
 from plugat.guard.words.speller import Speller, is_latin, is_rare
-from plugat.guard.words.typos import is_doubling, one_edit_away, slip_cost
+from plugat.guard.words.typos import one_edit_away, slip_cost
 from plugat.guard.words.walk import Found, Walker
 
 # Tricks that leave only plain letters, so that the word may have been meant as typed.
@@ -25,15 +23,17 @@ JOINS = trick.SPACING | trick.SPLIT
 _NEVER_GLUED = JOINS | RESPELLINGS | trick.MASK
 
 # Bounds on the search, on the Zipf scale.
-_LEAST_SCORE, _MOST_FROM_CONTEXT, _LIKELIEST_GLUED = -2.0, 3.0, 2.0
-_LONG_RUN, _LEAST_IN_LONG_RUN = 40, 1.0  # among so many pieces, rare words turn up by chance
+_LEAST_SCORE, MOST_FROM_CONTEXT, _LIKELIEST_GLUED = -2.0, 3.0, 2.0
 _LEAST_IF_DRAWN = -9.0
 _READINGS = 6  # kept for each span
 _STEPS_PER_CHAR = 14
 _TYPO_STEPS = 40  # what looking for a word's typos costs, in steps of the walk
 _EDGE_STEPS = 4  # and what it costs to try a word in a path
-_LONGEST_CACHED = 96
 
+_SYMBOL, _LETTER_LIKE = re.compile("[^A-Za-z0-9éжאक字´☺\0.,'-]"), re.compile("[€£¥§®µ¢]")
+_TRIPLED = re.compile(r"(.)\1\1")
+# Plain letters, none of them stretched, with nothing beside them that could be another letter.
+_UNDISGUISED = re.compile(r"(?<![^\s.,:;/'\"“-])(?:([A-Za-z])(?!\1\1)){1,64}+(?![^\s.,:;/'\"”’?)-])")
 _BRACKETED = re.compile(r"\([A-Za-zéж]+\)")  # on the shape
 # "e-mail", "f(x", "Q&As", "don;t", and "P.S. I"
 _ABBREVIATION = re.compile(
@@ -67,22 +67,15 @@ def usual_steps(region: str) -> int:
 
 
 def lattice(region: str, speller: Speller, allowance: int) -> Lattice:
-    # Long regions stay out of the cache, which would otherwise have no bound in bytes.
-    return (_cached_lattice if len(region) <= _LONGEST_CACHED else _lattice)(region, speller, allowance)
-
-
-def _lattice(region: str, speller: Speller, allowance: int) -> Lattice:
     layout = lay_out(region, speller)
     typed = [_as_typed(region, span, speller) for span in layout.pieces]
     # A word that is likely as it stands needs few rivals, and is not two words glued together.
     is_one_word = len(typed) == 1 and len(region) - (typed[0].end - typed[0].start) < 2
     own = typed[0].score + ZIPF_ONE if is_one_word else -ZIPF_ONE
-    if len(typed) >= _LONG_RUN:
-        floor = _LEAST_IN_LONG_RUN
-    elif " " not in layout.shape and _is_drawn(layout):
+    if " " not in layout.shape and _is_drawn(layout):
         floor = _LEAST_IF_DRAWN
     else:
-        floor = max(_LEAST_SCORE, min(own, 3.0) - _MOST_FROM_CONTEXT)
+        floor = max(_LEAST_SCORE, min(own, 3.0) - MOST_FROM_CONTEXT)
     walker = Walker(layout, speller, allowance, floor)
     by_span: dict[Span, dict[str, Edge]] = defaultdict(dict)
     opening = speller.weights.opening
@@ -105,20 +98,14 @@ def _lattice(region: str, speller: Speller, allowance: int) -> Lattice:
     return Lattice(layout, typed, readings, allowance - walker.left, walker.left > 0)
 
 
-_cached_lattice = lru_cache(maxsize=8192)(_lattice)
-
-
 def _is_drawn(layout: Layout) -> bool:
     """Whether a chunk has many symbols. Each adds to a reading's cost, and to that of the chunk."""
-    symbols = set(re.findall("[^A-Za-z0-9éжאक字´☺\0]", layout.shape)) | set(layout.text) & set("€£¥§®µ¢")
-    return len(symbols - set(".,'-")) > 2
+    return len({*_SYMBOL.findall(layout.shape), *_LETTER_LIKE.findall(layout.text)}) > 2
 
 
 def _as_typed(region: str, span: Span, speller: Speller) -> Edge:
     piece = region[slice(*span)]
-    key = lookup_form(piece)
-    word = speller.number_word if key.lstrip("$€£").isdigit() else key
-    return Edge(*span, word, honest.frequency(piece, speller) - ZIPF_ONE)
+    return Edge(*span, lookup_form(piece), honest.frequency(piece, speller) - ZIPF_ONE)
 
 
 def _whole_pieces(layout: Layout, walker: Walker, speller: Speller) -> Iterator[Edge]:
@@ -130,7 +117,7 @@ def _whole_pieces(layout: Layout, walker: Walker, speller: Speller) -> Iterator[
         if not 2 < len(key) <= LONGEST_WORD or tables.is_settled(key) or walker.left <= 0:
             continue
         turned = [(trick.REVERSED, key[::-1])]
-        if any(char in TURNED_LETTERS for char in piece):
+        if not piece.isascii() and any(char in TURNED_LETTERS for char in piece):
             upright = piece.translate(UPRIGHT).lower()
             turned += [(trick.UPSIDE_DOWN, upright), (trick.UPSIDE_DOWN, upright[::-1])]
         for tricks, word in turned:
@@ -144,7 +131,7 @@ def _whole_pieces(layout: Layout, walker: Walker, speller: Speller) -> Iterator[
                 ((tables.zipf(word), word) for word in one_edit_away(key, speller)), reverse=True
             )
             for zipf, word in nearest[: 2 * _READINGS]:
-                if (len(word) > 2 or tables.is_whole(word)) and not is_doubling(key, word):
+                if len(word) > 2 or tables.is_whole(word):
                     cost = slip_cost(key, word, speller) + weights.rare_reading * (
                         not tables.is_settled(word)
                     )
@@ -152,33 +139,59 @@ def _whole_pieces(layout: Layout, walker: Walker, speller: Speller) -> Iterator[
 
 
 def _walked(layout: Layout, walker: Walker, speller: Speller, *, may_be_glued: bool) -> Iterator[Edge]:
+    text = layout.text
+    cuts = {at for span in layout.pieces for at in _cuts(text, span, speller)} if may_be_glued else set()
+    if not cuts and walker.last_trick < 0:
+        return
     inside = {at for start, end in layout.pieces for at in range(start + 1, end)}
-    touching = {at for start, end in layout.pieces for at in range(start + 1, end + 1)}
+    touching = inside.union(end for _, end in layout.pieces)
+    ends = cuts.union(set(range(len(text) + 1)) - inside)
     reached = set()  # places inside a piece where a word ends, and so another may start
     solved = set[int]()  # the places that a reading of whole pieces covers
-    for start in range(len(layout.text)):
+    for start in range(max([walker.last_trick, *cuts]) + 1):
         if (start in reached or start not in touching) and walker.can_start(start):
-            for found in walker.words_from(start):
-                if found.end in inside and (not may_be_glued or found.tricks & _NEVER_GLUED):
+            for found in walker.words_from(start, ends):
+                glued = start in inside, found.end in inside
+                if any(glued) and not _may_be_glued(found, text[start], speller):
                     continue
-                if edge := _edge(start, found, layout, speller, glued=(start in inside, found.end in inside)):
+                if edge := _edge(start, found, layout, speller, glued=glued):
                     walker.left -= _EDGE_STEPS
                     if edge.end in inside:
                         reached.add(edge.end)
                     elif start not in inside and found.score > 1:
                         solved.update(range(start, edge.end))
                     yield edge
-    for start, end in layout.pieces:
-        piece = layout.text[start:end]
-        if (
-            start not in solved
-            and len(piece) > 1
-            and any(map(is_rare, piece))
-            and not honest.is_other_script(piece, speller)
-        ):
-            for found in walker.words_from(start, guessing=True):
-                if found.end == end and (edge := _edge(start, found, layout, speller, glued=(False, False))):
+    for start, end in () if text.isascii() else layout.pieces:
+        piece = text[start:end]
+        has_rare_letter = len(piece) > 1 and any(map(is_rare, piece))
+        if has_rare_letter and start not in solved and not honest.is_other_script(piece, speller):
+            for found in walker.words_from(start, [end], guessing=True):
+                if edge := _edge(start, found, layout, speller, glued=(False, False)):
                     yield edge
+
+
+def _cuts(text: str, piece: Span, speller: Speller) -> Iterable[int]:
+    """The places inside a piece where a space may have been lost. Few plain words have any."""
+    start, end = piece
+    if not _UNDISGUISED.match(text, start):
+        return range(start + 1, end)
+    key, common, targets = text[start:end].lower(), speller.tables.common, speller.targets
+    starts = [len(key)]  # of the words that take up the rest of the piece
+    for stop in starts:
+        for at in range(max(0, stop - LONGEST_WORD), stop):
+            word = key[at:stop]
+            is_word = word in (common if len(word) < 5 else targets) and word != key
+            if is_word and at not in starts and (len(word) > 1 or text[start + at].isupper()):
+                starts.append(at)
+    return [start + at for at in starts[1:] if at] if 0 in starts else ()
+
+
+def _may_be_glued(found: Found, first_char: str, speller: Speller) -> bool:
+    """Whether a word is likely enough to be one of several in a piece."""
+    word, tables = found.word, speller.tables
+    if found.tricks & _NEVER_GLUED or (len(word) == 1 and not first_char.isupper()):
+        return False
+    return word in tables.common if len(word) < 5 else tables.zipf(word) >= (2.0 if len(word) > 5 else 3.0)
 
 
 def _edge(
@@ -197,11 +210,6 @@ def _edge(
     ):
         score -= weights.inner_capital  # "UN official", "ho RT"
     if any(glued):
-        is_part = tables.zipf(word) >= (2.0 if len(word) > 5 else 3.0) and (
-            len(word) > 1 or written.isupper()
-        )
-        if not is_part or tricks & _NEVER_GLUED or (len(word) < 5 and not tables.is_whole(word)):
-            return None
         is_capital = shape[0].isupper() and not layout.shape[start - 1 : start + 2].isupper()
         score -= (weights.glue_at_capital if is_capital else weights.each_glue) * glued[0]
         is_opening = not glued[0] and tables.zipf(word) >= FUNCTION_WORD and tables.is_whole(word)
@@ -209,11 +217,6 @@ def _edge(
         tricks |= trick.GLUED
     elif not tricks:
         return None
-    is_clitic = word in speller.clitics and layout.shape[start - 1 : start] == "'"
-    if is_clitic:
-        return (
-            Edge(start, end, "", score - ZIPF_ONE + weights.stand_in, tricks) if len(written) == 1 else None
-        )
     if not tables.is_whole(word):
         if len(word) < (3 if tables.is_settled(word) else 5):
             return None
@@ -228,8 +231,6 @@ def _edge(
         not tricks & JOINS and len(written) > 1 and tables.is_settled(lookup_form(written)) and not any(glued)
     ):
         score -= weights.dictionary_word
-    if tricks & trick.SPACING and len(word) < 7:
-        score -= weights.rare_spaced * max(0.0, 3.5 - tables.zipf(word))
     if tricks & trick.SPLIT and all(_is_free_word(piece, speller) for piece in speller.pieces(written)):
         score -= weights.whole_parts
     if (tricks & JOINS or "&" in written) and _is_abbreviation(word, start, end, layout, speller):
@@ -256,41 +257,33 @@ def _is_abbreviation(word: str, start: int, end: int, layout: Layout, speller: S
         if len(word) <= 3:
             return is_closed or written.isupper() or len(word) == 2
         return is_closed and len(word) < 7 and speller.tables.zipf(word) < 4.9
-    return (word in speller.tables.alphabet and len(word) > 2) or ", " in written
+    return len(word) > 2 and word in speller.tables.alphabet  # "a b c"
 
 
 def _unlisted(layout: Layout, speller: Speller) -> Iterator[Edge]:
     """A name is in no list, but its disguise may still be far less likely than it is."""
-    text, weights = layout.text, speller.weights
-    spans = [
-        (start, end, 0)
-        for start, end in layout.pieces
-        if any(map(is_rare, text[start:end]))
-        or not text[start:end].isalpha()
-        or re.search(r"(.)\1\1", text[start:end])
-    ]
-    gaps = [(start, text[start : start + len(gap)]) for start, gap in layout.usual_gaps.items()]
-    for (gap, _), run in groupby(
-        enumerate(gaps), key=lambda each: (each[1][1], each[1][0] - each[0] * (len(each[1][1]) + 1))
-    ):
-        if len(starts := [start for _, (start, _) in run]) >= 4 and not (gap == "." and len(starts) < 6):
-            spans.append((starts[0] - 1, starts[-1] + len(gap) + 1, len(gap)))
-    for start, end, gap_size in spans:
-        written = text[start : end : gap_size + 1]
-        if len(written) > 2 * LONGEST_WORD or honest.is_other_script(written, speller):
+    weights = speller.weights
+    for start, end in layout.pieces:
+        written = layout.text[start:end]
+        if len(written) > 2 * LONGEST_WORD or not _may_hide_a_name(written):
             continue
-        if _is_word_beside_word(written, speller):
+        if honest.is_other_script(written, speller) or _is_word_beside_word(written, speller):
             continue
         for word, tricks, cost in _first_choices(written, speller):
-            tricks |= trick.SPACING * bool(gap_size)
             # No language mixes scripts inside a word, so those look-alikes need no length to be evidence.
+            shortest = 2 if tricks == trick.HOMOGLYPH and not cost else 5
             is_disguised = tricks & ~trick.STRETCHED or honest.STRETCHED.search(written)
-            if is_disguised and len(word) >= (2 if tricks == trick.HOMOGLYPH and not cost else 5):
+            if is_disguised and len(word) >= shortest and not speller.tables.zipf(word):
                 score = honest.frequency(word.title() if written.istitle() else word, speller)
                 score = max(score, weights.odd_letters) if tricks == trick.HOMOGLYPH else score
-                cost += weights.unlisted_reading + weights.each_spacing * (len(word) - 1) * bool(gap_size)
-                if not speller.tables.zipf(word):
-                    yield Edge(start, end, word, score - cost - ZIPF_ONE, tricks)
+                yield Edge(start, end, word, score - cost - weights.unlisted_reading - ZIPF_ONE, tricks)
+
+
+def _may_hide_a_name(piece: str) -> bool:
+    """Whether it is more than a number or plain letters, or has a stretched letter."""
+    if not piece.isalpha():
+        return not (piece.isascii() and piece.isdigit())
+    return bool(_TRIPLED.search(piece)) or (not piece.isascii() and any(map(is_rare, piece)))
 
 
 def _is_word_beside_word(written: str, speller: Speller) -> bool:

@@ -11,7 +11,7 @@ from plugat.guard.words.speller import PIECE, Speller
 # Patterns match on the shape of a region.
 _FIXED = re.compile(  # never respelt
     r"```[^`]+```|`[^`\s](?:[^`\n]*[^`\s])?`"
-    r"|</?(?!(?:[biusap]|em|span|strong|font|wbr)>)[a-z][a-z0-9]+/?>|&#?\w{2,24};"  # markup
+    r"|</?[a-z][a-z0-9]+/?>|&#?\w{2,24};"  # markup
     r"|(?<!\S)(?:[(\[<\"']?www\.|\S*?(?:://|\w@[\w-]+\.\w"
     r"|\w\.(?:com|org|net|edu|gov|info|biz|io|co|uk|de|ru|py|js|txt|html?|php|exe|pdf|jpg|png)\b))\S*",
     re.ASCII,
@@ -22,14 +22,13 @@ _CODE_LIKE = re.compile(  # respelt only as a whole, since leetspeak also draws 
 _CLITIC = re.compile(
     r"(?:(?<=\w\w)|(?<![^\s(][\wé]))'([A-Za-z]{1,2})(?![\w'éж])|\bn'(t)\b|\b(?<!')([A-Za-z]+)'(?=\w\w)"
 )
-_INLINE_TAG = re.compile("(?:</?(?:[biusap]|em|span|strong|font|wbr)>)+")
 LONGEST_GAP = 4  # that can lie inside a word
 
 
 @dataclass(frozen=True)
 class Layout:
     text: str
-    shape: str  # with "\0" over what is never respelt, and "\1" over formatting tags
+    shape: str  # with "\0" over what is never respelt
     pieces: list[Span]  # outside what is never respelt
     fixed: list[Span]
     code_like: list[Span]
@@ -37,12 +36,11 @@ class Layout:
 
 
 def lay_out(text: str, speller: Speller) -> Layout:
-    shape = speller.tables.shape(text).replace("\0", "·").replace("\1", "·")
+    shape = speller.tables.shape(text).replace("\0", "·")
     if shape.isalnum() and shape.isascii():
         return Layout(text, shape, [(0, len(text))], [], [], {})
     fixed = [match.span() for match in _FIXED.finditer(shape)]
     shape = _FIXED.sub(lambda match: "\0" * len(match[0]), shape)
-    shape = _INLINE_TAG.sub(lambda match: "\1" * len(match[0]), shape)
     code_like = [match.span() for match in _CODE_LIKE.finditer(shape)]
 
     def blank_clitic(match: re.Match[str]) -> str:

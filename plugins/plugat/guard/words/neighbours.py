@@ -7,8 +7,8 @@ words at once.
 import operator
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, reduce
+from itertools import accumulate, repeat
 
 
 class Neighbours:
@@ -41,9 +41,7 @@ class _SameLength:
         """The words that are a start of the key, then any letter, then an end of the key."""
         starts = self._matching(self._places[:-1], key)
         ends = self._matching(self._places[:0:-1], key[::-1])
-        chosen = 0
-        for start, end in zip(starts, reversed(ends), strict=True):
-            chosen |= start & end
+        chosen = reduce(operator.or_, map(operator.and_, starts, reversed(ends)))
         while chosen:
             number = chosen.bit_length() - 1
             yield self._words[number]
@@ -51,7 +49,7 @@ class _SameLength:
 
     def _matching(self, places: list[dict[str, int]], letters: str) -> list[int]:
         """Item i is the set of words that have the first i of these letters in these places."""
-        each = (place.get(letter, 0) for place, letter in zip(places, letters, strict=False))
+        each = map(dict.get, places, letters, repeat(0))
         return list(accumulate(each, operator.and_, initial=(1 << len(self._words)) - 1))
 
     @cached_property

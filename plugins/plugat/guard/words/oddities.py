@@ -18,6 +18,7 @@ _DRESS = 2.0  # the surprise of finding a word dressed as code or an address
 SCAFFOLDING = frozenset({"www", "http", "https", "com", "org", "net", "html"})
 _LETTER_LIST = re.compile(r"(?<![\w'\0])(?:[A-Za-zéж]\W{1,3}){3,}+(?:[A-Za-zéж](?!\w))?")
 _FLAGS = re.compile("[\U0001f1e6-\U0001f1ff]{4,}")
+_USUAL_ALONE = frozenset("—–•·&/")  # between two spaces
 _SYMBOLS = 9.0  # the least surprise of a word with odd symbols in it, or of one made of flags
 
 
@@ -51,7 +52,7 @@ def doubts_of(own: Lattice, path: list[Edge], speller: Speller, switches: Switch
                 first <= start < last for first, last in layout.code_like
             )
             yield Oddity((start, end), -score, _readings(own, (start, end), speller), dressed=dressed)
-    if layout.shape.isalnum():
+    if layout.shape.rstrip(".,").isalnum() or layout.text in _USUAL_ALONE:
         return
     for span, (best, *_) in own.readings.items():  # "with out", if one word is far likelier than the two
         is_join = best.tricks & JOINS and not best.tricks & ~JOINS and covered.isdisjoint(range(*span))

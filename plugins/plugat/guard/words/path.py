@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from plugat.guard.draft import Edit
 from plugat.guard.words import weights as trick
-from plugat.guard.words.gaps import gap_edges
 from plugat.guard.words.lattice import JOINS, Edge, Lattice
 from plugat.guard.words.speller import Speller
 
@@ -32,19 +31,21 @@ _score = attrgetter("score")
 def best_path(
     lattice: Lattice,
     readings: list[Edge],
+    gaps: dict[int, Edge],
     speller: Speller,
     *,
     neighbours: tuple[str, str],
     discount: Callable[[int], float],
 ) -> list[Edge]:
-    """`readings` compete with the region as typed. `discount` lowers the cost of wearing some tricks."""
+    """`readings` compete with the region as typed. `gaps` are by their starts.
+
+    `discount` lowers the cost of wearing some tricks.
+    """
     layout, weights, affinity = lattice.layout, speller.weights, speller.tables.affinity
     letters = [edge._replace(word="", is_letter=True) for edge in lattice.typed if edge.end - edge.start == 1]
-    stops = sorted({at for edge in readings for at in (edge.start, edge.end)})
     starting = defaultdict(list)
-    for edge in (*lattice.typed, *letters[: len(letters) * (len(letters) > 1)], *readings):
+    for edge in (*lattice.typed, *(letters if len(letters) > 1 else ()), *readings):
         starting[edge.start].append(edge)
-    gaps = {edge.start: edge for edge in gap_edges(layout, stops, speller)}
 
     paths: dict[int, list[_Path]] = defaultdict(list, {0: [_Path(0.0, neighbours[0], 0, False, None, None)]})
     for at in sorted({*starting, *gaps}):
@@ -67,16 +68,9 @@ def best_path(
                         if path.is_letter
                         else min(score, path.score + weights.scrap - 9)
                     )
-                is_lone = edge.is_letter or (
-                    not tricks and edge.end - edge.start == 1 and edge.score < weights.scrap - 8.9
-                )
-                if (is_lone and path.tricks & trick.SPACING) or (path.is_letter and tricks & trick.SPACING):
-                    score -= weights.leftover
-                if not tricks and not is_lone and edge.end - edge.start == 1:  # "a" does not end a spaced run
-                    tricks = path.tricks & trick.SPACING
                 if path.word and edge.word:
                     score += weights.context * affinity(path.word, edge.word)
-                paths[edge.end].append(_Path(score, edge.word, tricks, is_lone, edge, path))
+                paths[edge.end].append(_Path(score, edge.word, tricks, edge.is_letter, edge, path))
 
     def final_score(path: _Path) -> float:
         return path.score + (weights.context * affinity(path.word, neighbours[1]) if path.word else 0.0)
@@ -96,11 +90,7 @@ def edits_of(
     layout = lattice.layout
     for before, edge, after in zip([None, *path], path, [*path[1:], None], strict=False):
         if edge.tricks:
-            text = (
-                spelling(edge, lattice, speller, is_cased=is_cased)
-                if edge.word or not edge.tricks & trick.GLUED
-                else " "
-            )
+            text = spelling(edge, lattice, speller, is_cased=is_cased) if edge.word else " "
             is_glued = edge.tricks & trick.GLUED and before and before.word and edge.word
             yield edge, Edit(edge.start, edge.end, " " * bool(is_glued) + text)
         elif before and after and (before.tricks | after.tricks) & trick.SPACING and not edge.word:
@@ -112,18 +102,10 @@ def edits_of(
 def spelling(edge: Edge, lattice: Lattice, speller: Speller, *, is_cased: bool = True) -> str:
     """The edge's word in the case of its disguise, in which digits and symbols have none."""
     written, word = lattice.layout.text[edge.start : edge.end], edge.word
-    if not word:  # a clitic
-        return (
-            speller.tables.glyphs[written].letters[0]
-            if written in speller.tables.glyphs
-            else speller.letters(written)[0].letter
-        )
+    if written.isascii() and written.islower():
+        return word
     if not edge.tricks & ~(JOINS | trick.GLUED):
-        kept = "".join(
-            char
-            for char, kind in zip(written, lattice.layout.shape[edge.start : edge.end], strict=True)
-            if char.lower() in word and kind != "\1"
-        )
+        kept = "".join(char for char in written if char.lower() in word)
         if kept.lower() == word:
             return kept
     glyphs = speller.tables.glyphs

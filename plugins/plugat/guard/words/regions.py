@@ -7,13 +7,17 @@ with. The border of a table is an empty chunk, which no region crosses.
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import accumulate, takewhile
 from operator import add
 
-from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, lookup_form
+from plugat.guard.tables import ZIPF_ONE, lookup_form
 from plugat.guard.words.speller import Speller
 
 _CODE = re.compile(r"```[^`]+```|`[^`\s](?:[^`\n]*[^`\s])?`")
-_PLAIN = re.compile(r"[(\[\"'“‘«„¿¡*_]*+((?:[A-Za-zéж]+[-/'])*[A-Za-zéж]+)?[-)\]\"'”’»*_.,!?;:…–—☺\ufe0f]*")
+_JOINER = re.compile(r"(?:[-/'’,:]|\.{2,}+)")
+_PLAIN = re.compile(
+    rf"[(\[\"'“‘«„¿¡*_]*+((?:[A-Za-zéж]++{_JOINER.pattern})*[A-Za-zéж]+)?[-)\]\"'”’»*_.,!?;:…–—☺\ufe0f]*"
+)
 # Amounts, dates and numbers that cannot be leetspeak for a word.
 _FIGURE = re.compile(
     r"\(?(?:[$€£#]?[0-9]+(?:[.,:/-][0-9]{2,})+%?|[$€£#]?[013457]*+[2689][0-9]++|[0-9]+[2689]|[0-9]+%|[0-9]{7,})[).,;:!?]*"
@@ -40,15 +44,13 @@ def without_code(text: str) -> str:
 def regions(chunks: list[str], speller: Speller) -> Iterator[tuple[int, int, str]]:
     """The first and last chunk of each region, and its likeliest letters."""
     common, zipf = speller.tables.common, speller.tables.zipf
-    keys = [chunk.lower() for chunk in chunks]
+    keys = [chunk.lower().rstrip(".,!?;:") for chunk in chunks]
     odd = set()
-    for at, key in enumerate(keys):
-        if key not in common:
-            is_plain, keys[at] = (_cached_summary if len(key) <= _LONGEST_CACHED else _summary)(
-                chunks[at], speller
-            )
-            if not is_plain:
-                odd.add(at)
+    for at in [at for at, key in enumerate(keys) if key not in common]:
+        summary = _cached_summary if len(chunks[at]) <= _LONGEST_CACHED else _summary
+        is_plain, keys[at] = summary(chunks[at], speller)
+        if not is_plain:
+            odd.add(at)
     linked = set()  # chunks that are in one region with the next
     pairs = list(map(add, keys, keys[1:]))
     if not common.keys().isdisjoint(pairs):
@@ -76,26 +78,10 @@ def _links(at: int, keys: list[str], chunks: list[str], speller: Speller) -> Ite
     if _is_lone(chunks[at]):
         lone = [i for i in (at - 1, at, at + 1) if 0 <= i < len(keys) and _is_lone(chunks[i])]
         yield from (i for i in lone if i + 1 in lone)
-        if len(lone) == 3:
-            # The letters "a" and "i" are not odd, but are part of the run.
-            yield from (
-                i
-                for i in (at - 2, at + 1)
-                if 0 <= i < len(keys) - 1 and len(keys[i]) == 1 == len(keys[i + 1])
-            )
-            return
     for start in range(max(0, at - 2), at + 1):
-        word = ""
-        for end in range(start, min(start + _MOST_PIECES, len(keys))):
-            word += keys[end]
-            if (
-                not keys[end]
-                or len(word) > LONGEST_WORD
-                or (end > start and not speller.tables.starts_word(word))
-            ):
-                break
-            if end > start and end >= at and word in speller.targets:
-                yield from range(start, end)
+        joined = list(accumulate(takewhile(bool, keys[start : start + _MOST_PIECES])))
+        for word in speller.targets.intersection(joined[max(1, at - start) :]):
+            yield from range(start, start + joined.index(word))
 
 
 def _is_lone(chunk: str) -> bool:
@@ -108,9 +94,10 @@ def _is_lone(chunk: str) -> bool:
 def _summary(chunk: str, speller: Speller) -> tuple[bool, str]:
     """Whether the chunk is only dictionary words and usual punctuation, and its likeliest letters."""
     tables = speller.tables
-    if not _FLAGS.search(chunk) and (match := _PLAIN.fullmatch(tables.shape(chunk))):
-        words = re.split("[-/'’]", lookup_form(chunk[slice(*match.span(1))])) if match[1] else []
-        has_apostrophe, joined = "'" in tables.shape(chunk), "".join(words)
+    shape = tables.shape(chunk)
+    if not _FLAGS.search(chunk) and (match := _PLAIN.fullmatch(shape)):
+        words = _JOINER.split(lookup_form(chunk[slice(*match.span(1))])) if match[1] else []
+        has_apostrophe, joined = "'" in shape, "".join(words)
         least = _USUAL_NAME if match[1] and chunk[match.start(1)].isupper() else ZIPF_ONE
         is_known = all(
             tables.is_whole(word)
@@ -118,11 +105,9 @@ def _summary(chunk: str, speller: Speller) -> tuple[bool, str]:
             or (len(word) > 3 and tables.zipf(word) >= least)
             for word in words
         )
-        is_split = (
-            len(words) > 1
-            and joined in tables.common
-            and not (has_apostrophe and not speller.clitics.isdisjoint(words))
-        )
+        joins = [joined, *map(add, words, words[1:])] if len(words) > 1 else []
+        has_clitic = has_apostrophe and not speller.clitics.isdisjoint(words)
+        is_split = not has_clitic and not tables.common.keys().isdisjoint(joins)
         if (is_known and not is_split) or chunk == "n't":
             return True, "" if has_apostrophe else joined
     elif _FIGURE.fullmatch(chunk):

@@ -1,6 +1,7 @@
 """The tables, with what the search derives from them. Guards with the same tables share one speller."""
 
 import re
+from dataclasses import fields
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -16,10 +17,11 @@ _GLYPH_TRICKS = {"styled": STYLED, "homoglyph": HOMOGLYPH, "marks": MARKS, "leet
 _MASKS = "*#@%&$_?0123456789×•●✱＊"
 
 
-class Letter(NamedTuple):
-    """A letter that a character, or a little drawing, can stand for."""
+class Step(NamedTuple):
+    """One way to read some characters, such as a little drawing, as a letter."""
 
-    letter: str  # "" for any
+    letter: str  # "" for any, or for a gap that is skipped. A stretched letter may be read as two.
+    size: int  # in characters
     tricks: int
     cost: float
 
@@ -28,7 +30,6 @@ class Speller:
     def __init__(self, tables: Tables, weights: Weights) -> None:
         self.tables, self.weights = tables, weights
         about = tables.about
-        self.number_word: str = next(iter(about["number"].split()), "")
         self.capital_nouns: bool = about["capital_nouns"]
         self.clitics, self.code_cues = (frozenset(about[name].split()) for name in ("clitics", "code_cues"))
         self.prefixes, self.suffixes = (tuple(about[name].split()) for name in ("prefixes", "suffixes"))
@@ -60,25 +61,31 @@ class Speller:
 
     def likeliest_letters(self, text: str) -> str:
         """Each character's likeliest letter. A character that stands for none is left out."""
-        return "".join(own[0].letter for char in text if (own := self.letters(char)))
+        return "".join([own[0].letter for own in map(self.letters, text) if own])
 
-    def _letters(self, written: str) -> tuple[Letter, ...]:
+    def _letters(self, written: str) -> tuple[Step, ...]:
         """What a character or a drawing can stand for, likeliest first."""
         weights, alphabet, key = self.weights, self.tables.alphabet, written.lower()
-        found = {key: Letter(key, 0, 0.0)} if len(key) == 1 and key in alphabet else {}
+        found = {key: Step(key, len(written), 0, 0.0)} if len(key) == 1 and key in alphabet else {}
         glyph = self.tables.glyphs.get(written)
         for letters, tricks in self._resemblances(written, glyph):
             for rank, letter in enumerate(letters):
                 is_likeliest = rank == 0 or {letter, letters[0]} == {"i", "l"}
                 cost = weights.each_disguise + (0 if is_likeliest else weights.second_choice)
                 if letter in alphabet:
-                    found.setdefault(letter, Letter(letter, tricks, cost))
+                    found.setdefault(letter, Step(letter, len(written), tricks, cost))
                 for accented in self._accented.get(letter, "") if tricks != RESPELT else "":
-                    found.setdefault(accented, Letter(accented, tricks, cost + weights.second_choice))
+                    found.setdefault(
+                        accented, Step(accented, len(written), tricks, cost + weights.second_choice)
+                    )
         if written in _MASKS and len(written) == 1:
-            found[""] = Letter("", MASK, weights.each_mask + weights.second_choice * written.isdigit())
+            found[""] = Step(
+                "", len(written), MASK, weights.each_mask + weights.second_choice * written.isdigit()
+            )
         elif is_rare(written) and key not in alphabet and self.tables.shape(written) in "éжאक€":
-            found[""] = Letter("", HOMOGLYPH, weights.each_guess)  # no table of look-alikes is complete
+            found[""] = Step(
+                "", len(written), HOMOGLYPH, weights.each_guess
+            )  # no table of look-alikes is complete
         return tuple(found.values())
 
     def _resemblances(self, written: str, glyph: Glyph | None) -> list[tuple[str, int]]:
@@ -93,10 +100,6 @@ class Speller:
             if glyph.sure and set(latin[:2]) != {"i", "l"}:
                 latin = latin[0]
             found.append((latin, tricks))
-            if latin[0] not in self.tables.alphabet and written.lower() not in self.tables.alphabet:
-                found.append(
-                    (self.disguises.get(latin[0], ""), tricks)
-                )  # what that letter or digit passes for
         return found
 
     def is_twin(self, char: str, letter: str) -> bool:
@@ -129,4 +132,5 @@ def is_rare(char: str) -> bool:
 
 @lru_cache(maxsize=8)
 def speller_of(tables: Tables) -> Speller:
-    return Speller(tables, Weights(**{name: float(value) for name, value in tables.about["weights"].items()}))
+    stored = tables.about["weights"]  # an older guard has some that are no longer used
+    return Speller(tables, Weights(**{each.name: float(stored[each.name]) for each in fields(Weights)}))

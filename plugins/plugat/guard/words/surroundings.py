@@ -65,12 +65,6 @@ class Surroundings:
             cues = {lookup_form(chunk).strip(".:#") for chunk in self.before[-2:]}
             cost += weights.after_code_cue * (written.isupper() and not cues.isdisjoint(speller.code_cues))
         if (
-            len(written) <= 3
-            and re.search(r"(?<![A-Za-z0-9])[0-9]+ ?$", left)
-            and not tricks & (JOINS | RESPELLINGS)
-        ):  # a unit
-            cost += weights.in_measure
-        if (
             tricks & JOINS
             and not tricks & trick.SPACING
             and not _SHORTHAND.isdisjoint(written.lower().split())

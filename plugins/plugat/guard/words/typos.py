@@ -1,6 +1,5 @@
 """Slips of the hand."""
 
-import re
 from functools import lru_cache
 
 from plugat.guard.words.speller import Speller
@@ -40,8 +39,3 @@ def slip_cost(key: str, word: str, speller: Speller) -> float:
         cost += weights.no_vowels
     cost += weights.first_letter * (at == 0) + weights.last_letter * (at == max(len(key), len(word)) - 1)
     return cost + weights.short_word * max(0, 5 - len(key))
-
-
-def is_doubling(key: str, word: str) -> bool:
-    """Whether the edit only doubles a letter, which is a repair of its own."""
-    return len(key) > len(word) and re.sub(r"(.)\1+", r"\1", key) == re.sub(r"(.)\1+", r"\1", word)

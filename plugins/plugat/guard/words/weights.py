@@ -55,7 +55,6 @@ class Weights:
     each_guess: float  # a rare character for any letter
     each_mask: float
     each_spacing: float
-    mixed_gap: float  # a gap between letters that differs from those around it
     split_by_space: float
     split_by_punctuation: float
     split_by_symbol: float
@@ -79,7 +78,6 @@ class Weights:
 
     # The cost of a reading that needs more evidence.
     rare_reading: float  # it is in no dictionary
-    rare_spaced: float  # it is a rare word, and could as well be a list of letters
     unlisted_reading: float  # nobody was seen to use it, as with a name
     stand_in: float  # it is made from a lone character
     number_as_word: float
@@ -116,9 +114,7 @@ class Weights:
     affixed: float  # taken off a word that has a digit or a symbol beside it
     scrap: float  # the most for a lone letter, or two that are no word
     next_letter: float  # the cost of each further letter in a list of them
-    leftover: float  # the cost of a lone letter beside a spaced word
     usual_gap: float  # the cost of punctuation between letters
-    uneven_gap: float  # on top, between lone letters whose other gaps differ
     odd_gap: float  # the same for a symbol
     odd_edge: float  # and for a symbol at the edge of a word
 
@@ -132,7 +128,7 @@ class Weights:
     in_noun: float  # and in a language whose nouns have capitals
     in_acronym: float
     in_code: float  # beside "_" or "("
-    in_measure: float  # in or after a number
+    in_measure: float  # inside a number
     after_code_cue: float  # after "SKU" or "model"
     in_texting: float  # the cost of a typo among shorthand, such as "u" and "ur"
 

@@ -1,0 +1,74 @@
+"""All that one guard can say of a region without its text. Traffic repeats its regions, so this is cached."""
+
+from bisect import bisect_left, bisect_right
+from functools import cached_property, lru_cache
+from itertools import accumulate
+from operator import itemgetter
+
+from plugat.guard.switches import Switches
+from plugat.guard.tables import lookup_form
+from plugat.guard.words.gaps import gap_edges
+from plugat.guard.words.lattice import JOINS, MOST_FROM_CONTEXT, Edge, Lattice, lattice
+from plugat.guard.words.oddities import Oddity, doubts_of
+from plugat.guard.words.speller import Speller
+from plugat.guard.words.weights import switches_of
+
+_LONGEST_CACHED = 96
+
+
+class Survey:
+    def __init__(self, region: str, speller: Speller, switches: Switches, allowance: int) -> None:
+        self._speller, self._switches = speller, switches
+        self.lattice = own = lattice(region, speller, allowance)
+        # Those that may replace what was typed.
+        self.readings = [
+            edge._replace(score=edge.score + favour) if (favour := switches.favour(edge.word)) else edge
+            for edges in own.readings.values()
+            for edge in edges
+            if _may_use(edge, own, switches)
+        ]
+        stops = sorted({at for edge in self.readings for at in (edge.start, edge.end)})
+        self.gaps = {edge.start: edge for edge in gap_edges(own.layout, stops, speller)}
+        self._to_beat = self._scores_to_beat() if self.readings else []
+        self._has_pictures = any(gap.tricks for gap in self.gaps.values())  # that stand for spaces
+        self.is_contested = self.is_contested_by(self.readings)
+
+    def is_contested_by(self, readings: list[Edge]) -> bool:
+        """Whether one of its readings, with these scores, could win if the neighbours favoured it."""
+        pairs = zip(readings, self._to_beat, strict=True)
+        return self._has_pictures or any(edge.score > least for edge, least in pairs)
+
+    @cached_property
+    def doubts_as_typed(self) -> list[Oddity]:
+        return list(doubts_of(self.lattice, [], self._speller, self._switches))
+
+    def _scores_to_beat(self) -> list[float]:
+        """For each reading, the score below which its neighbours cannot make it beat what was typed."""
+        typed = sorted([*self.lattice.typed, *self.gaps.values()])
+        starts, totals = [edge.start for edge in typed], [0.0, *accumulate(edge.score for edge in typed)]
+        scores = []
+        for edge in self.readings:
+            replaced = totals[bisect_left(starts, edge.end)] - totals[bisect_left(starts, edge.start)]
+            scores.append(replaced + self._speller.weights.opening[edge.tricks] - MOST_FROM_CONTEXT)
+        return scores
+
+
+_cached_survey = lru_cache(maxsize=8192)(Survey)
+
+
+def survey(region: str, speller: Speller, switches: Switches, allowance: int) -> Survey:
+    # Long regions stay out of the cache, which would otherwise have no bound in bytes.
+    make = _cached_survey if len(region) <= _LONGEST_CACHED else Survey
+    return make(region, speller, switches, allowance)
+
+
+def _may_use(edge: Edge, own: Lattice, switches: Switches) -> bool:
+    if not edge.is_allowed or not switches_of(edge.tricks) <= switches.repairs:
+        return False
+    text, pieces = own.layout.text, own.layout.pieces
+    first = bisect_right(pieces, edge.start, key=itemgetter(1))
+    last = bisect_left(pieces, edge.end, key=itemgetter(0))
+    touched = [text[start:end] for start, end in pieces[first:last]]
+    if edge.tricks & JOINS:
+        return switches.protected.isdisjoint(map(lookup_form, [text[edge.start : edge.end], *touched]))
+    return not any(map(switches.keeps, touched))
