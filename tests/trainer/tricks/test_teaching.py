@@ -50,6 +50,8 @@ def fixed(model):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(PRESETS, "fix", Preset(epochs=3, max_steps=4, attack_samples=0))
         patch.setitem(steady.STEPS, "fix", (4, 4))
+        patch.setattr(steady, "FEWEST_STEPS", 1)
+        patch.setattr(steady, "worth_of", lambda model: 1.0)
         plugin = train(model, ROWS, recipe=Recipe(review_rate=0, watch="negative"), evasions=disguised(PLAIN))
     return Plugin.from_bytes(plugin.to_bytes())
 
@@ -109,9 +111,7 @@ def test_rows_of_every_label_wear_it_in_training(model, fixed, monkeypatch, watc
 
     def watching(batch, examples):
         labels = (
-            [e.labels for e in examples]
-            if batch.targets is None
-            else model.task.decide(batch.targets.numpy())
+            [e.labels for e in examples] if batch.drawn is None else model.task.decide(batch.drawn.logits)
         )
         seen.update((own, "ii" in example.text) for own, example in zip(labels, examples, strict=True))
         return read(batch, examples)
