@@ -164,10 +164,13 @@ def _suspect_before_the_model(
 def _is_plain(reading: Reading) -> bool:
     """If an odd text could stop, an attacker would need to fool only the exit.
 
-    Nor can a text of several windows. If one of them went on, the others would have to be read again.
+    Nor can a text of several windows: if one of them went on, the others would have to be read again.
+    Nor can one that is mostly repeats. A run of one kind word calms the first layers more than the last.
     """
-    is_odd = any(text.doubts or text.repairs or text.unread for text in reading.texts)
-    return len(reading.windows) == 1 and not is_odd
+    if len(reading.windows) > 1 or any(text.doubts or text.repairs or text.unread for text in reading.texts):
+        return False
+    tokens = reading.windows[0].ids.tolist()
+    return 2 * len(set(tokens)) > len(tokens)
 
 
 def _finds_nothing(suspicion: Suspicion) -> bool:

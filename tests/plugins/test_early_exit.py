@@ -54,14 +54,15 @@ def test_a_plain_text_runs_only_the_first_layers_and_gets_the_exits_scores(model
     "text",
     [
         "the film was awful",
-        f"{PLAIN} . " * 4 + "so awful . " + f"{PLAIN} . " * 4,
+        f"{PLAIN} . so awful . we thought the story was lovely today",
         "the film was gr\u200beat",
         "the <b>film</b> was great",
         "the film was xqzvk",
         "the film was `drdeaful`",
         f"{PLAIN} . " * 40,
+        PLAIN + " lovely" * 20,
     ],
-    ids=["span", "buried span", "repair", "markup", "doubt", "other reading", "several windows"],
+    ids=["span", "buried span", "repair", "markup", "doubt", "other reading", "several windows", "repeats"],
 )
 def test_an_odd_or_suspect_text_gets_the_whole_models_answer_whatever_the_head_says(model, eager, text):
     assert_same(answers(model, [text], eager), answers(model, [text], eager.without("early_exit")))

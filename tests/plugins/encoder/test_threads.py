@@ -90,20 +90,16 @@ def test_adapters_give_the_same_bits_whatever_shares_the_batch(ranks):
     assert torch.equal(adapted(texts, modules), torch.cat(alone))
 
 
-def test_a_layer_whose_adapter_is_zero_costs_nothing_unless_it_is_learning():
-    adapters = torch.ones(2, 2, 4, 8)
-    adapters[0, 1] = 0
-    x, learned = torch.ones(4, 8), adapters.clone().requires_grad_()
-    served, learning = (
-        Layout([4], [Module(torch.empty(0), torch.empty(2, 0), each)], device=x.device, attend_at_once=False)
-        for each in (adapters, learned)
-    )
+def test_a_layer_whose_adapter_is_zero_costs_nothing_and_a_new_adapter_still_learns():
+    adapters, x = torch.zeros(2, 2, 4, 8), torch.ones(4, 8)
+    adapters[1, 0] = 1  # as it starts: only the first matrix has values
+    module = Module(torch.empty(0), torch.empty(2, 0), adapters.requires_grad_())
+    layout = Layout([4], [module], device=x.device, attend_at_once=False)
 
-    adapt(x, learning, 0).sum().backward()
+    adapt(x, layout, 1).sum().backward()
 
-    assert adapt(x, served, 0) is x
-    assert (adapt(x, served, 1) > x).all()
-    assert learned.grad[0, 1].all()
+    assert adapt(x, layout, 0) is x
+    assert adapters.grad[1, 1].all()
 
 
 @pytest.mark.usefixtures("two_threads")
