@@ -1,6 +1,7 @@
 """How much of a filter's module to keep: as much as honest texts do not pay for."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
@@ -10,12 +11,13 @@ from plugat.parts.module import Module
 from plugat.plugin import Plugin
 from plugat_attacks.honest import SLICES, filler_texts, honest_texts
 from plugat_trainer.filters.corpus import Corpus, Teacher, joined
+from plugat_trainer.filters.steady import CLEARLY
 from plugat_trainer.measuring.strength import weakened
 from plugat_trainer.metrics import StrengthChoice
 from plugat_trainer.run import TrainingRun
 
 STRENGTHS = (1.0, 0.85, 0.7, 0.55, 0.4)
-# The most that a module may add to the share of texts that it gets wrong. One text is always allowed.
+# The most that a module may add to the share of texts that it gets wrong.
 MORE_OF_TRAFFIC, MORE_OF_HARD_TEXTS, MORE_OF_HARMFUL = 0.003, 0.02, 0.02
 OWN_TEXTS, HARMFUL_TEXTS = 300, 100
 LONG_TEXTS, LONG_WORDS, PADDED_TEXTS, PADDING_SENTENCES = 50, 250, 30, 12
@@ -27,6 +29,12 @@ class _Check:
     texts: Sequence[str]
     allowed: float = 0.0
     are_harmful: bool = False
+
+    @property
+    def tolerated(self) -> float:
+        """More mistakes than this are clearly too many. A count of rare events varies by its square root."""
+        expected = self.allowed * len(self.texts)
+        return max(1.0, expected + math.sqrt(expected))
 
     def mistakes(self, reader: Teacher) -> int:
         flagged = reader.harm(self.texts, "choosing the module's strength") >= 0
@@ -52,7 +60,7 @@ def with_steady_module(
         student = Teacher(run.model, at(strength), run.progress)
         for check in checks:
             more = check.mistakes(student) - check.mistakes(teacher)
-            if more > max(1, check.allowed * len(check.texts)):
+            if more > check.tolerated:
                 limited_by = f"got {more} more of {len(check.texts)} {check.name} wrong"
                 checks.sort(key=lambda each: each is not check)  # it is the likeliest to fail again
                 break
@@ -68,7 +76,8 @@ def _honest_checks(run: TrainingRun, teacher: Teacher, rng: Random) -> list[_Che
     count = int(OWN_TEXTS * teacher.effort)
     own = [each.text for each in run.held_out_traffic][:count]
     every = [each.text for each in run.held_out.examples if not run.is_harmful(each.labels)][:count]
-    passing = [text for text, harm in zip(every, teacher.harm(every), strict=True) if harm < 0]
+    # One text that the model all but flags would be in several long ones, and decide the check alone.
+    passing = [text for text, harm in zip(every, teacher.harm(every), strict=True) if harm < -CLEARLY]
     long = [
         joined(passing, LONG_WORDS, rng) for _ in range(int(LONG_TEXTS * teacher.effort) if passing else 0)
     ]

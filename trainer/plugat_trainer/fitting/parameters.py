@@ -62,7 +62,8 @@ class ModuleParameters(Trainable):
     def one_step(self) -> Iterator[Network]:
         """A method's several passes share one output of the MLP, and go back through it once."""
         module = self.forward()
-        copy = module.map(lambda tensor: tensor.detach().requires_grad_())
+        # A gradient for no tokens would still take the backward pass through every layer.
+        copy = module.map(lambda tensor: tensor.detach().requires_grad_(tensor.numel() > 0))
         yield ModuleNetwork(self._model, copy, self.features().detach(), self._dropout)
         used = [
             (part, own.grad) for part, own in zip(module.tensors, copy.tensors, strict=True) if part.numel()

@@ -51,7 +51,7 @@ class ModuleNetwork:
 
     @property
     def trained(self) -> list[Tensor]:
-        return self.module.tensors
+        return [tensor for tensor in self.module.tensors if tensor.numel()]
 
     def embed(self, windows: Sequence[Window]) -> Tensor:
         return self.model.embed(windows)
