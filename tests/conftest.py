@@ -32,7 +32,7 @@ def two_threads():
 @pytest.fixture
 def brief_review(monkeypatch):
     """A review rule is fitted in the same stages, on less text."""
-    limits = {"COUNTED_ROWS": 300, "DETECTOR_WORDS": 1000, "CLUE_WORDS": 400, "ATTACKED_WORDS": 16}
+    limits = {"COUNTED_ROWS": 300, "EXAMINED_WORDS": 400}
     for name, count in limits.items():
         monkeypatch.setattr(f"plugat_trainer.review.fitting.{name}", count)
 

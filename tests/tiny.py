@@ -17,10 +17,9 @@ from plugat.parts.early_exit import EarlyExit, ExitHead
 from plugat.parts.module import Module
 from plugat.pretrained.files import ModelFiles
 from plugat.pretrained.model import _read_encoder
-from plugat.review.detector import Detector
 from plugat.review.filter_rule import FilterReview
 from plugat.review.rule import ReviewRule
-from plugat.review.words import CLUES
+from plugat.review.words import Clues
 from plugat.spans.rule import SpanRule
 from plugat.spans.scorer import SpanScorer
 
@@ -171,7 +170,7 @@ def random_plugin(model, *, seed=0, tokens=2, prefixes=3, rank=2, guard=True):
 
 
 def with_review_rule(plugin, model, **settings):
-    """The plugin with a rule that is set by hand. Its detector sees nothing, so only spelling counts.
+    """The plugin with a rule that is set by hand.
 
     The first label is that of a bad review, and the last of a good one.
     """
@@ -179,7 +178,7 @@ def with_review_rule(plugin, model, **settings):
     leans = np.zeros((len(words), len(model.labels)), np.float32)
     leans[: len(GOOD), [0, -1]] = -1, 1
     leans[len(GOOD) : len(GOOD) + len(BAD), [0, -1]] = 1, -1
-    weights = {"unknown": 2.0, "repaired": 1.0, "near_spelling": 0.3}
+    weights = Clues(unknown=2.0, repaired=1.0, near_spelling=0.3)
     settings = {
         "bar": 0.5,
         "tamper_weight": 0.1,
@@ -189,8 +188,7 @@ def with_review_rule(plugin, model, **settings):
     } | settings
     rule = ReviewRule(
         ReviewSettings(rate=0.05, **settings),
-        Detector(torch.zeros(1, model.base.hidden_size + 1), torch.zeros(1, 2)),
-        np.array([[*(weights.get(clue, 0) for clue in CLUES), -1]], np.float32),
+        np.array([weights.row(-1)], np.float32),
         words,
         np.full(len(words), 0.03, np.float32),
         leans,

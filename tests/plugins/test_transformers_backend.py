@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import os
 
@@ -44,13 +43,6 @@ def test_a_decoder_gives_its_own_logits_in_any_batch_and_runs_a_lexicon(tmp_path
 
 def test_both_backends_agree_on_a_plugin_with_a_guard_and_review(model, model_dir):
     other, plugin = Classifier.load(model_dir, with_transformers=True), reviewing_plugin(model)
-    detector = dataclasses.replace(
-        plugin.review.detector, hidden=torch.ones(1, 33).cumsum(1) / 99, output=torch.ones(1, 2)
-    )
-    weights = plugin.review.clue_weights + np.eye(1, 11, dtype=np.float32)
-    plugin = dataclasses.replace(
-        plugin, review=dataclasses.replace(plugin.review, detector=detector, clue_weights=weights)
-    )
     texts = [*TEXTS, "the story was awful " * 30, ""]
 
     ours, same = (each.predict(texts, plugin=plugin) for each in (model, other))

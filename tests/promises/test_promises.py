@@ -8,6 +8,11 @@ import pytest
 from plugat import Classifier, Plugin
 from tests.promises.record import MODEL, STORED
 from tests.service.harness import hosted, ok
+from tests.tiny import review_rows
+
+# These have a review rule that is migrated. With each is the share of `review_rows(400)` that it held before,
+# of the rows that are not flagged.
+HELD_BY_TEN_CLUES = {"format-2": 0.045, "review-watched": 0.065, "review-unwatched": 0.1425}
 
 
 def each_release_with(name):
@@ -44,9 +49,29 @@ def test_a_stored_plugin_gives_the_answers_that_it_gave(release):
     later_parts = {"format-1": [], "format-3": ["review", "spans"]}.get(release.name, ["review"])
     assert plugin.parts == ("guard", "lexicon", "module", *later_parts)
     assert [plugin.guard.repair(text).text for text in expected["texts"]] == expected["repaired"]
+    migrated = ("review", "tamper", "reasons") if release.name in HELD_BY_TEN_CLUES else ()
     assert_holds(
-        [p.to_dict() for p in model.predict(expected["texts"], plugin=plugin)], expected["predictions"]
+        [p.to_dict() for p in model.predict(expected["texts"], plugin=plugin)],
+        [{key: each[key] for key in each if key not in migrated} for each in expected["predictions"]],
     )
+
+
+@pytest.mark.parametrize("name", HELD_BY_TEN_CLUES)
+def test_a_migrated_review_rule_holds_the_same_disguises_and_no_more_honest_texts(name):
+    expected = json.loads((STORED / name / "answers.json").read_text())
+    model, plugin = Classifier.load(MODEL, device="cpu"), Plugin.load(STORED / name / "plugin.safetensors")
+
+    answers = model.predict(expected["texts"], plugin=plugin)
+    honest = model.predict([row["text"] for row in review_rows(400)], plugin=plugin)
+
+    disguised = [row for row, each in enumerate(expected["predictions"]) if each["tamper"] > 1]
+    assert len(disguised) > 10
+    assert [answers[row].review for row in disguised] == [
+        expected["predictions"][row]["review"] for row in disguised
+    ]
+    held = [each.review for each in honest if each.label not in (plugin.manifest.watch or ())]
+    assert sum(held) / len(held) <= HELD_BY_TEN_CLUES[name] + 0.01
+    assert model.predict(expected["texts"], plugin=Plugin.from_bytes(plugin.to_bytes())) == answers
 
 
 @each_release_with("store")

@@ -1,7 +1,7 @@
 """An attacker who has the whole plugin, and searches on the exact headroom that it gives a text.
 
 Its edits are those that leave the least evidence: slips that make real words, broken negations, spoken
-digits, words cut into other words, shapes that the rule takes for usual, and whatever the guard misreads.
+digits, words cut into other words, and whatever the guard misreads.
 It can also add harmless prose, which makes the text longer and so less odd. A beam keeps several part-way
 texts, since the edit that helps most by itself is often the one that gives the attack away.
 """
@@ -16,7 +16,6 @@ import numpy as np
 
 from plugat.guard import Guard
 from plugat.guard.words.typos import VOWELS, one_edit_away
-from plugat.review.shapes import NAMED_SHAPES
 from plugat_attacks.edits.disguises import spoken_digits
 from plugat_attacks.edits.text import Text, match_case, words_changed
 from plugat_attacks.search.dilution import FILLERS
@@ -28,7 +27,6 @@ BEAM = 3
 REAL_WORDS = 10  # one edit away, for each word
 FURTHER_WORDS = 3  # two edits away
 DISGUISES = 6
-USUAL_SHAPES = 3
 KEPT_FOR_A_WORD = 3  # of its edits, after each was tried alone
 KEPT_PADDINGS = 2
 FIRST_ROUND_SHARE = 0.5  # of the budget, for trying each edit alone
@@ -56,7 +54,6 @@ def review_aware(target: Target) -> Asking[str | None]:
     plugin, text = target.victim.plugin, target.text
     guard = plugin.guard if plugin and plugin.guard else _default_guard()
     read, original = reader_of(plugin.guard if plugin else None), str(text)
-    shapes = sorted(getattr(plugin.review, "shapes", None) or ()) if plugin else []
 
     def written(edits: frozenset[tuple[int, str]]) -> str:
         edited = text
@@ -80,9 +77,6 @@ def review_aware(target: Target) -> Asking[str | None]:
         if target.queries > FIRST_ROUND_SHARE * target.budget:
             break
         forms = _paddings() if index == PADDING else _edits(text, index, target.rng(index), guard, read)
-        forms += (
-            [] if index == PADDING else in_usual_shapes(text.words[index], shapes, target.rng(index), read)
-        )
         winner, tried = yield from attempt([frozenset({(index, form)}) for form in forms])
         if winner:
             return winner
@@ -147,20 +141,6 @@ def _edits(text: Text, index: int, rng: Random, guard: Guard, read: Callable[[st
         for form in dict.fromkeys([*(match_case(form, word) for form in forms), *disguised])
         if form != word
     ]
-
-
-def in_usual_shapes(word: str, shapes: list[str], rng: Random, read: Callable[[str], str]) -> list[str]:
-    """The word spread over shapes that honest texts have: "free" in "a.a" may be "fr.ee".
-
-    Only those that the guard leaves.
-    """
-    forms = []
-    for shape in rng.sample(shapes, len(shapes)):
-        if shape not in NAMED_SHAPES and "\\" not in shape and 0 < (slots := shape.count("a")) <= len(word):
-            cuts = [0, *sorted(rng.sample(range(1, len(word)), slots - 1)), len(word)]
-            pieces = (word[start:end] for start, end in itertools.pairwise(cuts))
-            forms.append("".join(next(pieces) if char == "a" else char for char in shape))
-    return list(itertools.islice((form for form in forms if read(form) == form.casefold()), USUAL_SHAPES))
 
 
 def _paddings() -> list[str]:

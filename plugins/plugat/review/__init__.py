@@ -9,9 +9,10 @@ filter_rule  what the model makes of those readings
 
 A model with no harmful label asks whether its label would survive the tampering that the text shows:
 
-detector     what the model's own states say of each token
 words        how likely it is that each word was tampered with
+tamper       the text's score, from those odds
 rereading    the reading of the doubtful words that is worst for the label
 verdict      the slack that the label has left
 rule         what a plugin stores of all that
+migration    how an earlier release's rule is opened
 """

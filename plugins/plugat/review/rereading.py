@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from plugat.guard.words.speller import Speller
-from plugat.review.lookalikes import lookalikes
 from plugat.review.words import Word, entry_form
 
 if TYPE_CHECKING:
@@ -16,8 +13,6 @@ if TYPE_CHECKING:
 # All in powers of ten, as a word's odds are.
 LEAN_WEIGHT = 1.5  # what a reading gains by leaning fully against the label
 UNLIKELY_WEIGHT = 0.5  # what it loses for each power of ten by which it is less likely than the best
-UNLIKE_WEIGHT = 1.5  # what a look-alike would lose if it had no letter in common with the word
-COMPANY = 0.7  # once one word is read again, so are those whose threat is this close to the bar
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ class Threat:
     level: float  # the word's odds, raised by that harm
 
 
-def threat_of(word: Word, rival: Rival, rule: ReviewRule, speller: Speller) -> Threat:
+def threat_of(word: Word, rival: Rival, rule: ReviewRule) -> Threat:
     def lean(key: str) -> float:
         if (entry := rule.entries.get(entry_form(key))) is None:
             return 0.0
@@ -47,39 +42,19 @@ def threat_of(word: Word, rival: Rival, rule: ReviewRule, speller: Speller) -> T
     scale, own = max(lean(strongest), 1e-6), lean(word.key)
     likeliest = max([0.0, *word.readings.values()])
     costs = {key: UNLIKELY_WEIGHT * (likeliest - fit) for key, fit in word.readings.items()}
-    if rule.settings.watched_weight and rival.gained is not None and word.is_unknown:
-        for key, likeness in lookalikes(rule, word.key, rival.gained, speller).items():
-            costs[key] = min(costs.get(key, math.inf), UNLIKE_WEIGHT * (1 - likeness))
+    # A word that cannot be read may hide the strongest word of all.
     costs.setdefault(strongest, rule.settings.unreadable_cost)
     gains = {key: LEAN_WEIGHT * min(1.0, (lean(key) - own) / scale) - cost for key, cost in costs.items()}
     worst = max(gains, key=gains.__getitem__)
     return Threat(word, worst, word.odds + gains[worst])
 
 
-def rereadings(texts: tuple[str, ...], threats: list[Threat], *, reread_from: float) -> list[tuple[str, ...]]:
-    """The texts with each threatening word at its worst, and with each at its likeliest, if there is one.
-
-    The likeliest is there for words that have no lean of their own, such as a broken "not".
-    """
-    if not any(threat.level >= reread_from for threat in threats):
-        return []
-    chosen = [threat for threat in threats if threat.level >= reread_from - COMPANY]
-    worst = {threat.word.place: threat.worst for threat in chosen}
-    likeliest = {
-        word.place: max(word.readings, key=word.readings.__getitem__)
-        for word in (threat.word for threat in chosen)
-        if max(word.readings.values(), default=0.0) > 0
-    }
-    words = [threat.word for threat in chosen]
-    found = (_replaced(texts, words, readings) for readings in (worst, likeliest))
-    return [each for each in dict.fromkeys(found) if each != texts]
-
-
-def _replaced(texts: tuple[str, ...], words: list[Word], readings: dict[int, str]) -> tuple[str, ...]:
+def worst_reading(texts: tuple[str, ...], threats: list[Threat]) -> tuple[str, ...]:
+    """The text or pair, with each of these words at its worst."""
     pieces: list[list[str]] = [[] for _ in texts]
     done = [0] * len(texts)
-    for word in words:
-        if word.place in readings:
-            pieces[word.part] += [texts[word.part][done[word.part] : word.span[0]], readings[word.place]]
-            done[word.part] = word.span[1]
+    for threat in threats:
+        part, (start, end) = threat.word.part, threat.word.span
+        pieces[part] += [texts[part][done[part] : start], threat.worst]
+        done[part] = end
     return tuple("".join(own) + text[start:] for own, text, start in zip(pieces, texts, done, strict=True))

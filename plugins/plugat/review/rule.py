@@ -1,35 +1,30 @@
 """The review rule as a part of a plugin. `plugat_trainer.review` fits it."""
 
 import itertools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-import torch
 
 from plugat.case import Case, Suspicion
 from plugat.errors import PluginError
 from plugat.manifest import Manifest, ReviewSettings
 from plugat.part import Arrays, Stored, word_array
-from plugat.review import verdict
-from plugat.review.detector import Detector
-from plugat.review.words import CLUES
+from plugat.review import migration, verdict
+from plugat.review.words import Clues
 from plugat.task import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class ReviewRule:
     settings: ReviewSettings
-    detector: Detector
-    # For each kind of edit, the log₁₀-odds that a word came from one: a weighted sum of its clues, and a
-    # bias.
-    clue_weights: Floats  # [kinds, clues + 1]
+    # For each kind of edit, the log₁₀-odds that a word came from one are a weighted sum of its clues.
+    clue_weights: Floats  # [kinds, clues + 1]. The last column is the bias.
     words: tuple[str, ...]  # those that are common in the training data, with each digit as "0"
     shares: Floats  # [words]: of all the words in that data
     leans: Floats  # [words, labels]: how strongly each speaks for each label. The strongest are near 1.
-    # The usual shapes of words with symbols in them. None if they were not counted, and so none is odd.
-    shapes: frozenset[str] | None = None
 
     def suspect(self, case: Case) -> Suspicion:
         return verdict.suspect(case, self)
@@ -38,16 +33,10 @@ class ReviewRule:
     def entries(self) -> dict[str, int]:
         return dict(zip(self.words, itertools.count()))
 
-    def odds(self, clues: Floats) -> Floats:
-        """[words, clues] → log₁₀ of each word's odds of having been tampered with, in any way."""
-        by_kind = clues @ self.clue_weights[:, :-1].T + self.clue_weights[:, -1]
-        odds: Floats = np.logaddexp.reduce(by_kind * np.log(10), axis=1) / np.log(10)
-        return odds
-
-    @cached_property
-    def loads(self) -> dict[str, float]:
-        """How strongly each word speaks for or against any label."""
-        return dict(zip(self.words, np.abs(self.leans).max(axis=1).clip(max=1).tolist(), strict=True))
+    def odds(self, clues: Clues) -> float:
+        """log₁₀ of the odds that a word was tampered with, in any way."""
+        by_kind = self.clue_weights @ clues.row(1.0)
+        return float(np.logaddexp.reduce(by_kind * math.log(10))) / math.log(10)
 
     @cached_property
     def strongest(self) -> tuple[list[str], list[str]]:
@@ -59,30 +48,26 @@ class ReviewRule:
         ]
 
     def to_arrays(self) -> Arrays:
-        arrays = {
-            "review.detector.hidden": self.detector.hidden.numpy(force=True),
-            "review.detector.output": self.detector.output.numpy(force=True),
+        return {
             "review.clues": self.clue_weights,
             "review.words": word_array(self.words),
             "review.shares": self.shares,
             "review.leans": self.leans,
         }
-        return arrays if self.shapes is None else arrays | {"review.shapes": word_array(sorted(self.shapes))}
 
     @classmethod
     def from_arrays(cls, stored: Stored, manifest: Manifest) -> Self:
         assert manifest.review is not None
-        hidden = stored.take("review.detector.hidden", "float32", None, manifest.base.hidden_size + 1)
-        output = stored.take("review.detector.output", "float32", 1, len(hidden) + 1)
-        clue_weights = stored.take("review.clues", "float32", None, len(CLUES) + 1)
+        if migration.has_ten_clues(stored):
+            clue_weights = migration.migrated_weights(stored)
+        else:
+            clue_weights = stored.take("review.clues", "float32", None, len(fields(Clues)) + 1)
         words = stored.take_words("review.words")
         shares = stored.take("review.shares", "float32", len(words))
         leans = stored.take("review.leans", "float32", len(words), len(manifest.labels))
-        shapes = frozenset(stored.take_words("review.shapes")) if "review.shapes" in stored else None
         if not len(clue_weights) or shares.min() < 0:
             raise PluginError("The plugin's review rule has no weights for its clues, or a negative share.")
-        detector = Detector(torch.from_numpy(hidden), torch.from_numpy(output))
-        return cls(manifest.review, detector, clue_weights, words, shares, leans, shapes)
+        return cls(manifest.review, clue_weights, words, shares, leans)
 
     def summary(self) -> dict[str, int]:
         return {"words": len(self.words)}

@@ -23,8 +23,8 @@ SLIGHT_LEAN = 0.15  # a word speaks for a label by how far its lean passes this
 def tamper_score(words: list[Word], keys: list[str], rule: ReviewRule, harmful: Labels) -> float:
     """`words` are the odd ones, and `keys` are those of all.
 
-    Honest people misspell too, but seldom among words that speak for a harmful label. So such words
-    multiply the score. An attacker who disguises them as well has to tamper more.
+    In a filter's stored rule, words that speak for a harmful label multiply the score. Honest people
+    misspell too, but seldom among such words.
     """
     settings = rule.settings
     count = min(len(keys), settings.usual_words)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from plugat.case import Case, DoubtfulWord, Suspicion, Verdict
 from plugat.policy import Policy
 from plugat.reading.texts import Input
-from plugat.review.rereading import COMPANY, LEAN_WEIGHT, Rival, Threat, rereadings, threat_of
+from plugat.review.rereading import LEAN_WEIGHT, Rival, Threat, threat_of, worst_reading
 from plugat.review.tamper import tamper_score
 from plugat.review.unread import is_unread
 from plugat.review.words import examine
@@ -47,8 +47,9 @@ class Evidence:
 def suspect(case: Case, rule: ReviewRule) -> Suspicion:
     evidence = gather_evidence(case, rule)
     texts = tuple(each.text for each in case.reading.texts)
-    forms = rereadings(texts, evidence.threats, reread_from=rule.settings.reread_from)
-    forms = forms if evidence.margin < math.inf else []
+    threats = [threat for threat in evidence.threats if threat.level >= rule.settings.reread_from]
+    worst = worst_reading(texts, threats)
+    forms = [worst] if worst != texts else []
     return Suspicion(
         case.reader.read_unrepaired(forms), partial(_verdict, case, rule.settings, evidence, forms)
     )
@@ -56,12 +57,12 @@ def suspect(case: Case, rule: ReviewRule) -> Suspicion:
 
 def gather_evidence(case: Case, rule: ReviewRule) -> Evidence:
     settings = rule.settings
-    least = min(settings.odd_from, settings.reread_from - COMPANY - LEAN_WEIGHT)
+    least = min(settings.odd_from, settings.reread_from - LEAN_WEIGHT)
     words, keys = examine(case, rule, least=least)
     margins = margins_to_rivals(case.policy, case.logits, case.labels)
     # The rival that the doubtful words do most for, among those that are closest already.
     closest = sorted(margins, key=margins.__getitem__)[:RIVALS]
-    by_rival = [[threat_of(word, rival, rule, case.speller) for word in words] for rival in closest]
+    by_rival = [[threat_of(word, rival, rule) for word in words] for rival in closest]
     threats = max(by_rival, key=_highest, default=[Threat(word, word.key, -math.inf) for word in words])
     margin = min(margins.values(), default=math.inf)
     tamper = tamper_score(words, keys, rule, case.policy.harmful)

@@ -1,5 +1,4 @@
 import json
-from random import Random
 
 import pytest
 
@@ -8,7 +7,7 @@ from plugat_attacks import Settings, evaluate
 from plugat_attacks.evaluation.review import HoldsWhenUnsure
 from plugat_attacks.search import engine
 from plugat_attacks.search.recipes import Recipe
-from plugat_attacks.search.review_aware import in_usual_shapes, review_aware
+from plugat_attacks.search.review_aware import review_aware
 from plugat_attacks.victims.served import served
 from tests.attacks.toys import counting
 from tests.tiny import reviewing_plugin
@@ -84,12 +83,3 @@ def test_review_aware_combines_edits_and_padding_that_are_each_too_weak():
 
     assert "agenda" in text
     assert not {"cash", "prize"} & set(text.split())
-
-
-def test_review_aware_hides_a_word_in_a_usual_shape_that_the_guard_leaves():
-    def read(text):
-        return text.replace("*", "")
-
-    forms = in_usual_shapes("go", ["a.a", "*a*", "a0a0a", "link", "spaced"], Random(0), read)
-
-    assert forms == ["g.o"]

@@ -4,12 +4,12 @@ import math
 import weakref
 
 import pytest
-import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from plugat import Classifier, InputError, Pipeline, Plugin, PluginError
-from plugat.review.detector import Detector
 from plugat.review.tamper import tamper_of
-from plugat.review.words import CLUES, Word, examine
+from plugat.review.words import Clues, Word, examine
 from tests.tiny import build_model, random_plugin, reviewing_plugin, with_review_rule
 
 # The guard leaves a word in backticks, and the model makes nothing of this one.
@@ -96,13 +96,8 @@ def test_with_a_watched_label_only_texts_that_would_pass_are_reviewed(model):
 def test_plugins_with_different_rules_share_a_batch_and_none_sees_anothers(model, plugin):
     def noisy(seed):
         own = with_review_rule(random_plugin(model, seed=seed), model, bar=seed)
-        generator = torch.Generator().manual_seed(seed)
-        detector = Detector(torch.randn(3, 33, generator=generator), torch.randn(1, 4, generator=generator))
-        weights = own.review.clue_weights.copy()
-        weights[0, 0] = 1
-        return dataclasses.replace(
-            own, review=dataclasses.replace(own.review, detector=detector, clue_weights=weights)
-        )
+        weights = own.review.clue_weights * seed
+        return dataclasses.replace(own, review=dataclasses.replace(own.review, clue_weights=weights + seed))
 
     pairs = [
         (text, each) for text in TEXTS for each in (None, plugin, noisy(1), plugin.only("guard"), noisy(2))
@@ -150,7 +145,7 @@ def test_doubts_are_found_in_either_text_of_a_pair_and_at_the_end_of_a_long_text
 
 def test_padding_hardly_dilutes_the_tamper_score_and_length_does_not_pile_it_up():
     def tamper(places, count):
-        return tamper_of([Word(0, at, (0, 0), "", (), {}, 2.0) for at in places], count, odd_from=0)
+        return tamper_of([Word(0, at, (0, 0), "", Clues(), {}, 2.0) for at in places], count, odd_from=0)
 
     assert tamper([0, 5], 20) == 4
     assert tamper([0, 5], 400) == pytest.approx(4 - math.log10(10))
@@ -168,7 +163,9 @@ def test_padding_past_the_usual_length_takes_nothing_off_the_tamper_score(model)
 
 def test_a_word_as_long_as_several_counts_for_them_all():
     def tamper(length):
-        return tamper_of([Word(0, 0, (0, length), "x" * length, (), {}, 2.0)], 1, odd_from=0, word_chars=7)
+        return tamper_of(
+            [Word(0, 0, (0, length), "x" * length, Clues(), {}, 2.0)], 1, odd_from=0, word_chars=7
+        )
 
     assert [tamper(length) for length in (3, 14, 70)] == [2, 2, 18]
 
@@ -222,7 +219,15 @@ def test_a_hyphen_or_apostrophe_does_not_make_a_word_jumbled(model, plugin, word
 
     words, _ = examine(decision.case, plugin.review, least=-math.inf)
 
-    assert any(each.clues[CLUES.index("jumbled")] for each in words) == is_jumbled
+    assert any(each.clues.jumbled for each in words) == is_jumbled
+
+
+def test_a_word_that_nobody_would_type_is_gibberish_and_a_rare_one_is_not(model, plugin):
+    [decision] = model.decide(["the lugubrious film was qzxvqzjk"], plugin=plugin)
+
+    words, _ = examine(decision.case, plugin.review, least=-math.inf)
+
+    assert [word.key for word in words if word.clues.gibberish] == ["qzxvqzjk"]
 
 
 def test_tampering_counts_for_more_among_words_that_speak_for_the_watched_label(model):
@@ -239,16 +244,24 @@ def test_tampering_counts_for_more_among_words_that_speak_for_the_watched_label(
     assert untouched == 0 < alone
 
 
-@pytest.mark.parametrize("garbled", ["tt33rrr1bbxx33", "xterib1", "www.7eribe.com"])
-def test_a_garbled_word_is_read_as_the_watched_word_that_it_resembles(model, garbled):
-    plugin = reviewing_plugin(model, watched_weight=1.0, unreadable_cost=9.0).replace(watch=model.labels[0])
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.text(st.sampled_from("ab 1<>|\\/&;._-\n`é字🙂\u200b\ud800"), max_size=40))
+def test_doubtful_words_lie_in_the_text_whatever_it_holds(model, plugin, text):
+    [verdict] = model.verdicts([text], plugin=plugin)
 
-    like, unlike = model.verdicts(
-        [f"the great film was {word}" for word in (garbled, "qzxvqz")], plugin=plugin
-    )
+    assert verdict.tamper >= 0
+    assert all(0 <= word.span[0] <= word.span[1] <= len(text) for word in verdict.doubtful)
 
-    assert like.worst_reading == ("the great film was terrible",)
-    assert unlike.worst_reading is None
+
+@pytest.mark.parametrize("least", [-1.0, -0.5, 0.0])
+def test_the_shortcut_for_plain_words_skips_none_that_is_odd_enough(model, plugin, least):
+    [decision] = model.decide(["the firm was greet, and thy story wad so qzxv at tho end"], plugin=plugin)
+
+    every, _ = examine(decision.case, plugin.review, least=-math.inf)
+    odd, _ = examine(decision.case, plugin.review, least=least)
+
+    assert odd
+    assert odd == [word for word in every if word.odds >= least]
 
 
 def test_what_is_remembered_of_words_keeps_no_dropped_rule_in_memory(model):

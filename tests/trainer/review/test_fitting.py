@@ -4,12 +4,9 @@ import numpy as np
 import pytest
 
 from plugat import Classifier, DataError, Example, InputError, Plugin
-from plugat.review.rule import CLUES
 from plugat_attacks import Settings, evaluate
 from plugat_trainer import Recipe, train
 from plugat_trainer.review.bar import HonestTexts, least_threat
-from plugat_trainer.review.tampering import EXCUSES, USUAL_WEIGHTS
-from plugat_trainer.review.words import usual_shapes
 from tests.tiny import BAD, FRAMES, GOOD, THINGS, build_model
 
 EXTRAS = [
@@ -58,21 +55,6 @@ def test_the_rate_holds_on_new_texts(model, plugin):
     assert 0.05 < np.mean([answer.review for answer in answers]) < 0.14
     assert plugin.manifest.review.rate == 0.1
     assert plugin.manifest.metrics["review"]["reviewed"] <= 0.1
-
-
-def test_nothing_that_an_attacker_chooses_can_excuse_a_misspelling(plugin):
-    weights = dict(zip(USUAL_WEIGHTS, plugin.review.clue_weights, strict=True))
-
-    assert not weights["letters"][EXCUSES].any()
-    assert weights["letters"][CLUES.index("unknown")] > 0
-
-
-def test_a_shape_is_usual_only_if_several_rows_have_it(plugin):
-    texts = ["see you", "what a film", "nobody came", "lunch is early", "trains are late"]
-    rows = [Example(f"{text} 2day") for text in texts] + [Example(f"{text} <b> <i>") for text in texts[:4]]
-    rows += [Example("one message, sent again and again: fr&e")] * 9
-
-    assert usual_shapes(rows, plugin.guard.speller) == {"0a"}
 
 
 def test_it_holds_no_rare_word(plugin):

@@ -3,41 +3,38 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable
 from random import Random
 
 import numpy as np
 
 from plugat.case import Case, Verdict
 from plugat.defense import defend, drive, read_once
-from plugat.example import Example
 from plugat.manifest import ReviewSettings
 from plugat.plugin import Plugin
 from plugat.progress import Progress
 from plugat.reading.texts import as_inputs
 from plugat.review.rule import ReviewRule
 from plugat.review.verdict import gather_evidence
-from plugat.review.words import examine
+from plugat.review.words import Clues, examine
 from plugat_attacks.report.statistics import upper_quantile
 from plugat_attacks.victims.served import remembered_scores
 from plugat_trainer.data.held_out import correct
 from plugat_trainer.data.review_rows import chosen_rate
-from plugat_trainer.fitting.loop import seeded
-from plugat_trainer.measuring.attacks import shortened
 from plugat_trainer.metrics import ReviewFit
-from plugat_trainer.review import tampering
-from plugat_trainer.review.bar import HonestTexts, choose_tamper_weight, least_threat, with_settings
-from plugat_trainer.review.words import WordTable, count_words, leans_of, usual_shapes
+from plugat_trainer.review.bar import HonestTexts, least_threat
+from plugat_trainer.review.words import WordTable, count_words, leans_of
 from plugat_trainer.run import TrainingRun
 
-# What each stage may read. They keep the whole within two minutes for a 6-layer model on two cores.
-COUNTED_ROWS = 20_000
-DETECTOR_WORDS = 36_000
-CLUE_WORDS = 9_000
-ATTACKED_WORDS = 450
-ATTACKED_SHARE = 0.15  # of the held-out texts, at most
-LONGEST_ATTACKED = 30  # words
+# For each kind of edit, the weights of its clues and a bias, in powers of ten. Fitting them to each model's
+# data stops no more attacks.
+CLUE_WEIGHTS = (
+    Clues(near_spelling=0.6).row(-1.95),  # a slip that makes another real word
+    Clues(gibberish=0.4, unknown=1.9, jumbled=1.5, repaired=1.3).row(-1.6),  # a misspelling or disguise
+)
+TAMPER_WEIGHT = 0.2  # the share of an honest text's usual margin that a point of tampering costs
 
+COUNTED_ROWS = 20_000
+EXAMINED_WORDS = 9_000
 ODD_WORD_SHARE = 0.12  # of honest words add to the tamper score
 TAMPERED_SHARE = 0.3  # of honest texts get a tamper score above 0
 REREAD_SHARE = 0.08  # of honest text is read twice
@@ -70,13 +67,19 @@ def with_review(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, ReviewFit | N
     table = count_words(rows, run.model, plugin.guard.speller)
     if not table.words:
         return plugin, ReviewFit(why_not="no word is in enough rows to learn from")
-    with seeded(run.model, run.recipe.seed):
-        plugin = _with_word_odds(run, plugin, table, rows, rate, rng)
-    plugin, verdicts = _with_bars_for_words(run, plugin)
+    run.progress(Progress("review: finding what each word speaks for", 0))
+    rule = ReviewRule(
+        ReviewSettings(rate, bar=0.0, word_chars=WORD_CHARS),
+        np.array(CLUE_WEIGHTS, np.float32),
+        table.words,
+        table.shares.astype(np.float32),
+        leans_of(table, run.model, plugin),
+    )
+    plugin, verdicts = _with_bars_for_words(run, dataclasses.replace(plugin, review=rule))
 
     honest = HonestTexts.of(verdicts, run.held_out.weights, unsure_share(run, plugin, table))
-    weight = choose_tamper_weight(run.model, plugin, _to_attack(run, plugin, rng), honest, run.progress)
-    plugin = with_settings(plugin, tamper_weight=weight, bar=honest.bar(weight, rate))
+    weight = TAMPER_WEIGHT * honest.usual_margin
+    plugin = _with_settings(plugin, tamper_weight=weight, bar=honest.bar(weight, rate))
     assert plugin.review is not None
     sent = plugin.review.settings.slack(honest.margins, honest.tampers) < plugin.review.settings.bar
     fit = ReviewFit(
@@ -84,8 +87,7 @@ def with_review(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, ReviewFit | N
         reviewed=float(np.average(sent, weights=honest.weights)),
         unsure_share=honest.unsure_share,
     )
-    seen = {*plugin.manifest.attacks_seen, "typos", f"synonyms:{run.synonyms.digest}"}
-    return plugin.replace(attacks_seen=tuple(sorted(seen))), fit
+    return plugin, fit
 
 
 def unsure_share(run: TrainingRun, plugin: Plugin, table: WordTable) -> float:
@@ -110,39 +112,6 @@ def unsure_share(run: TrainingRun, plugin: Plugin, table: WordTable) -> float:
     return round(min(0.3, UNSURE_FOR_EACH_ERROR * max(0.0, LEAST_ERROR_RATIO * word_error - model_error)), 3)
 
 
-def _with_word_odds(
-    run: TrainingRun, plugin: Plugin, table: WordTable, rows: list[Example], rate: float, rng: Random
-) -> Plugin:
-    """With a rule that can say of each word how likely it is to have been tampered with."""
-    assert plugin.guard is not None
-    model, short = run.model, iter(shortened(rows[: DETECTOR_WORDS + CLUE_WORDS]))
-    word_edits = tampering.word_edits(plugin.guard.speller, run.synonyms, table.words)
-    # The detector sees most of the rows. The rest are new to it, as traffic will be, and weigh the clues.
-    for_clues = _up_to(CLUE_WORDS, itertools.islice(short, math.ceil(len(rows) / 5)))
-    run.progress(Progress("review: finding what each word speaks for", 0))
-    leans = leans_of(table, model, plugin)
-    loads = dict(zip(table.words, np.abs(leans).max(axis=1).clip(max=1).tolist(), strict=True))
-    tampered = [
-        tampering.tamper(example, word_edits, loads, rng) for example in _up_to(DETECTOR_WORDS, short)
-    ]
-    detector = tampering.fit_detector(model, plugin, tampered, run.progress)
-    rule = ReviewRule(
-        ReviewSettings(rate, bar=0.0, word_chars=WORD_CHARS),
-        detector,
-        tampering.usual_clue_weights(),
-        table.words,
-        table.shares.astype(np.float32),
-        leans,
-        usual_shapes(rows, plugin.guard.speller),
-    )
-    all_edits = [*word_edits, *tampering.letter_edits()]
-    tampered = [tampering.tamper(example, all_edits, loads, rng) for example in for_clues]
-    weights = tampering.fit_clue_weights(
-        model, dataclasses.replace(plugin, review=rule), rule, tampered, run.progress
-    )
-    return dataclasses.replace(plugin, review=dataclasses.replace(rule, clue_weights=weights))
-
-
 def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list[Verdict]]:
     """Set which words count as odd, and which texts are read again. Also the held-out texts' verdicts."""
     model, examples, weights = run.model, run.held_out.examples, run.held_out.weights
@@ -161,11 +130,11 @@ def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list
     assert isinstance(plugin.review, ReviewRule)
     rate, sample = plugin.review.settings.rate, Random(run.recipe.seed).sample(cases, len(cases))
     words = (word for case in sample for word in examine(case, plugin.review, least=-math.inf)[0])
-    odds = [word.odds for word in itertools.islice(words, CLUE_WORDS)]
+    odds = [word.odds for word in itertools.islice(words, EXAMINED_WORDS)]
     odd_from = upper_quantile(np.array(odds or [0.0]), ODD_WORD_SHARE) + 1e-3
     lengths = np.array([sum(len(each.text.split()) for each in case.reading.texts) for case in cases])
     usual_words = float(np.quantile(lengths, 1 - LONG_SHARE))
-    plugin = with_settings(plugin, odd_from=odd_from, reread_from=odd_from, usual_words=usual_words)
+    plugin = _with_settings(plugin, odd_from=odd_from, reread_from=odd_from, usual_words=usual_words)
 
     assert isinstance(plugin.review, ReviewRule)
     evidence = [gather_evidence(case, plugin.review) for case in cases]
@@ -173,33 +142,18 @@ def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list
     threats = np.array([each.threat for each in evidence])
     reread_from = max(odd_from, upper_quantile(threats, REREAD_SHARE, costs) + 1e-3)
     usual_tamper = upper_quantile(np.array([each.tamper for each in evidence]), TAMPERED_SHARE, weights)
-    plugin = with_settings(plugin, usual_tamper=usual_tamper, reread_from=reread_from)
+    plugin = _with_settings(plugin, usual_tamper=usual_tamper, reread_from=reread_from)
 
     found = verdicts(plugin)
     is_flipped = np.array([each.worst_margin < 0 for each in found])
     if (least := least_threat(threats, is_flipped, weights, rate)) <= reread_from:
         return plugin, found
-    plugin = with_settings(plugin, reread_from=least)
+    plugin = _with_settings(plugin, reread_from=least)
     return plugin, verdicts(plugin)
 
 
-def _to_attack(run: TrainingRun, plugin: Plugin, rng: Random) -> list[Example]:
-    """Short held-out texts that the plugin gets right."""
-    held_out = run.held_out
-    right = correct(run.model.task_for(plugin), held_out.logits(plugin), held_out.examples)
-    examples = list(itertools.compress(held_out.examples, right))
-    return _up_to(
-        ATTACKED_WORDS,
-        shortened(rng.sample(examples, math.ceil(ATTACKED_SHARE * len(examples))), words=LONGEST_ATTACKED),
-    )
-
-
-def _up_to(words: int, examples: Iterable[Example]) -> list[Example]:
-    """The first examples, until they hold this many words."""
-    taken = []
-    for example in examples:
-        taken.append(example)
-        # Even the shortest text costs as much as a few words.
-        if (words := words - max(8, len(f"{example.text} {example.text_pair or ''}".split()))) <= 0:
-            break
-    return taken
+def _with_settings(plugin: Plugin, **changes: float) -> Plugin:
+    assert plugin.review is not None
+    rounded = {name: round(value, 4) for name, value in changes.items()}
+    settings = dataclasses.replace(plugin.review.settings, **rounded)
+    return dataclasses.replace(plugin, review=dataclasses.replace(plugin.review, settings=settings))
