@@ -110,7 +110,7 @@ class _Worker(BaseWorker):
             raise StopRequested
         if not self.connection.hexists(self.key, "birth"):
             self.connection.delete(self.key)  # RQ refuses a name of which anything is left
-            self.register_birth()
+            self.register_birth()  # type: ignore[no-untyped-call]
             self.set_state(self._state)
         super().heartbeat(self._ttl_s, pipeline)
         self._alive()
