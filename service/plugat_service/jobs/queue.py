@@ -93,14 +93,6 @@ class JobQueue:
             self.rq.enqueue_job(self.entry(job_id), pipeline, at_front=at_front)
             pipeline.execute()
 
-    def take(self, entry: rq.job.Job) -> None:
-        """Have the entry in Redis, and in no queue, as RQ leaves one that it hands to a worker."""
-        with self.redis.pipeline() as pipeline:
-            pipeline.multi()
-            self.rq.enqueue_job(entry, pipeline)
-            self.rq.remove(entry.id, pipeline)
-            pipeline.execute()
-
     def update(self, job_id: str) -> None:
         """If the job has finished or is gone, show it so."""
         try:

@@ -14,7 +14,9 @@ from typing import Any
 
 import rq
 from redis import RedisError
+from rq import worker_registration
 from rq.exceptions import StopRequested
+from rq.executions import Execution
 from rq.suspension import is_suspended
 from rq.worker import BaseWorker, WorkerStatus
 
@@ -101,18 +103,13 @@ class _Worker(BaseWorker):
     def subscribe(self) -> None:
         """A worker takes no commands from Redis. Jobs are cancelled through the store."""
 
-    def get_heartbeat_ttl(self, job: rq.job.Job, working_time: float = 0.0) -> int:
-        return self._ttl_s
-
     def heartbeat(self, timeout: int | None = None, pipeline: Any = None) -> None:
         """RQ calls this before each wait for a job. If Redis was emptied, it registers the worker again."""
-        if self._state != WorkerStatus.BUSY and (self._supervisor.stopping.is_set() or self._queue.refusal):
+        if self._supervisor.stopping.is_set() or self._queue.refusal:
             raise StopRequested
-        if not self.connection.hexists(self.key, "birth"):
-            self.connection.delete(self.key)  # RQ refuses a name of which anything is left
-            self.register_birth()  # type: ignore[no-untyped-call]
-            self.set_state(self._state)
-        super().heartbeat(self._ttl_s, pipeline)
+        with self.connection.pipeline() as own:
+            self._register(own)
+            own.execute()
         self._alive()
 
     def execute_job(self, entry: rq.job.Job, queue: rq.Queue) -> None:
@@ -145,17 +142,23 @@ class _Worker(BaseWorker):
 
     def _run(self, job: Job, attempt: JobAttempt) -> None:
         entry = self._queue.entry(job.id)
+        execution = Execution(str(attempt.number), job.id, self.connection, worker_name=self.name)
 
         def show_running() -> None:
+            """All of it is written each time, so that it comes back after Redis has lost it.
+
+            RQ's own heartbeats only renew what is there.
+            """
             self._alive()
-            with suppress(RedisError):
-                if self.executions and job.id in entry.started_job_registry:
-                    self.maintain_heartbeats(entry, *self.executions.values())
-                else:  # it has just started, or Redis has lost it
-                    self.executions.clear()
-                    self._queue.take(entry)
-                    self.prepare_job_execution(entry)
-                    self.prepare_execution(entry)
+            with suppress(RedisError), self.connection.pipeline() as pipeline:
+                self._register(pipeline)
+                pipeline.lrem(self._queue.rq.key, 0, job.id)
+                entry.prepare_for_execution(self.name, pipeline)
+                entry.save(pipeline)
+                execution.save(self._ttl_s, pipeline)
+                entry.started_job_registry.add_execution(execution, pipeline, self._ttl_s)
+                pipeline.sadd(self.executions_key, execution.composite_key)
+                pipeline.execute()
 
         self._state = WorkerStatus.BUSY
         try:
@@ -164,8 +167,14 @@ class _Worker(BaseWorker):
         finally:
             self._state = WorkerStatus.IDLE
             with suppress(RedisError), self.connection.pipeline() as pipeline:
-                self.cleanup_execution(entry, pipeline, next(iter(self.executions.values()), None))
+                execution.delete(entry, pipeline)
                 pipeline.execute()
+
+    def _register(self, pipeline: Any) -> None:
+        super().heartbeat(self._ttl_s, pipeline)
+        pipeline.hset(self.key, mapping=self.serialize() | {"state": self._state})
+        pipeline.sadd(self._queue.rq.redis_queues_keys, self._queue.rq.key)
+        worker_registration.register(self, pipeline)
 
     def _workers(self) -> set[str]:
         found: list[Any] = [
