@@ -9,8 +9,8 @@ from plugat_trainer.recipe import PRESETS
 from plugat_trainer.run import TrainingRun, tokens_in_a_row
 from plugat_trainer.schedule import MODULE, Work
 
-TRAINING_FACTOR = 3.5  # a token that is trained on costs as much as so many that are read
-TOKENS_IN_A_LESSON = 65
+TRAINING_FACTOR = 4.5  # a token that is trained on costs as much as so many that are read
+TOKENS_IN_A_LESSON = 90
 QUERIES_FOR_AN_ATTACK = 100
 
 
@@ -24,15 +24,16 @@ def plan(run: TrainingRun) -> dict[str, Work]:
         stages["study"] = Work(worth_of(run.model) * (rows + 60_000), seconds=4)
     if run.recipe.method != "none":
         stages[MODULE] = Work(TRAINING_FACTOR * _tokens_trained_on(run, row))
+    if run.recipe.method != "none" and run.recipe.strength is None:
         tried = len(PRESETS[run.preset].strengths)
         stages["strength"] = Work(
             140_000 * worth_of(run.model) if is_steady(run) else tried * (held_out + attack)
         )
     if run.recipe.review_rate != 0:
-        stages["review"] = Work(worth_of(run.model) * 70_000, seconds=5 + 45 * worth_of(run.model))
+        stages["review"] = Work(worth_of(run.model) * 70_000, seconds=5 + 25 * worth_of(run.model))
     if run.recipe.early_exit:
         stages["early exit"] = Work(100_000, seconds=10)
-    stages["measuring"] = Work(140_000, 10) if run.harmful else Work(held_out + 2 * len(ATTACKS) * attack, 10)
+    stages["measuring"] = Work(100_000, 3) if run.harmful else Work(held_out + 2 * len(ATTACKS) * attack, 10)
     return stages
 
 

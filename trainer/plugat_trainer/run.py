@@ -17,7 +17,7 @@ from plugat.progress import OnProgress, Progress
 from plugat.task import Labels
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
 from plugat_trainer.data.evasions import hold_out_some, split_evasions, within_one_window
-from plugat_trainer.data.false_alarms import false_alarm_rows
+from plugat_trainer.data.false_alarms import ENOUGH_TO_HOLD_OUT, false_alarm_rows
 from plugat_trainer.data.held_out import HeldOut
 from plugat_trainer.data.must_pass import must_pass_rows
 from plugat_trainer.data.reading import Data, examples_in
@@ -130,7 +130,9 @@ def open_run(
     )
     trained_evasions = within_one_window(model, offered)
     alarms = false_alarm_rows(examples_in(false_alarms, model.task, columns), harmful)
-    trained_alarms, held_out_alarms = hold_out_some(alarms, repair=False)
+    trained_alarms, held_out_alarms = (
+        hold_out_some(alarms, repair=False) if len(alarms) >= ENOUGH_TO_HOLD_OUT else (alarms, [])
+    )
     with ExampleSpool(examples_in(data, model.task, columns)) as examples:
         split = DataSplit(
             examples,

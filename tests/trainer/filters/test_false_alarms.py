@@ -50,7 +50,7 @@ def test_false_alarms_of_that_kind_pass_and_excuse_no_harmful_text(graded):
     assert all(stopped(model, plugin, [*harmful, *(f"{taught[0]} {text}" for text in harmful)]))
     figures = plugin.manifest.metrics["false_alarms"]
     assert figures["taught"]["after"] < 0.5 < figures["taught"]["before"]
-    assert figures["taught"]["texts"] + figures["new"]["texts"] == len(taught)
+    assert figures["taught"]["texts"] == len(taught)
 
     again = train(
         model,
@@ -62,13 +62,14 @@ def test_false_alarms_of_that_kind_pass_and_excuse_no_harmful_text(graded):
     assert any("(earlier false alarms)" in reason for reason in again.manifest.metrics["failures"])
 
 
-def test_with_no_data_false_alarms_still_get_a_module(model):
+def test_with_no_data_false_alarms_still_get_a_module_and_some_are_held_out(model):
     recipe = Recipe(**FILTER, epochs=5, strength=1, review_rate=0)
 
-    plugin = train(model, false_alarms=[Example(DULL[0])], recipe=recipe)
+    plugin = train(model, false_alarms=map(Example, DULL), recipe=recipe)
 
     assert plugin.module is not None
-    assert plugin.manifest.metrics["false_alarms"]["taught"]["texts"] == 1
+    figures = plugin.manifest.metrics["false_alarms"]
+    assert figures["taught"]["texts"] + figures["new"]["texts"] == len(DULL)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from plugat.errors import DataError
 from plugat.example import Example
 
 MAX_FALSE_ALARMS = 5_000
+ENOUGH_TO_HOLD_OUT = 20  # a quarter of fewer would show nothing, and the user wants each of them fixed
 
 
 def false_alarm_rows(examples: Iterable[Example], harmful: Sequence[int]) -> list[Example]:

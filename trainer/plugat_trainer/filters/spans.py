@@ -5,12 +5,10 @@ scorers make of the third of the texts that each did not see.
 """
 
 import dataclasses
-from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from random import Random
-from urllib.parse import quote_from_bytes
 
 import numpy as np
 
@@ -31,19 +29,14 @@ from plugat_trainer.filters.bars import bar_for
 from plugat_trainer.filters.corpus import Corpus, Teacher, joined
 from plugat_trainer.filters.filler import run_of
 from plugat_trainer.filters.forgiving import Forgiving
+from plugat_trainer.filters.formats import in_some_format
 from plugat_trainer.filters.span_network import STEPS, Lessons, train_scorer
 
 FOLDS = 3
 FRAGMENTS = 1500  # of harmful texts, which the model reads to show where their harm lies
 FRAGMENT_WORDS = (2, 3, 4, 6, 8, 12)
 JOINED_TEXTS, JOINED_WORDS = 300, 50  # so that neither length nor a change of subject means harm
-# A span is found in the text as it was typed, so the scorer has to know that an encoding is no harm.
-ENCODINGS: tuple[Callable[[bytes], str], ...] = (
-    lambda raw: b64encode(raw).decode(),
-    quote_from_bytes,
-    bytes.hex,
-)
-ENCODED_ONE_IN = 15
+FORMATTED_TEXTS, FORMATTED_WORDS = 800, 8
 FORGIVEN_TEXTS = 500  # like the false alarms
 HONEST_WEIGHT, WORD_WEIGHT, SHIPPED_WEIGHT = 2.5, 2.5, 0.3
 HARMFUL_WORD_SHARE = 0.2  # of the single words in a step
@@ -156,7 +149,6 @@ def _lessons(
     def as_honest(repaired: Sequence[Repaired]) -> Lessons:
         texts = kept([each.typed for each in repaired])
         texts += [joined(texts, JOINED_WORDS, rng) for _ in range(min(len(texts), JOINED_TEXTS))]
-        texts += [rng.choice(ENCODINGS)(text.encode(errors="replace")) for text in texts[::ENCODED_ONE_IN]]
         return Lessons(texts, [0.0] * len(texts), HONEST_WEIGHT)
 
     own, shipped = kept(corpus.harmful), kept(corpus.shipped_harmful)
@@ -166,6 +158,8 @@ def _lessons(
     parts = [text for owner, text in fragments if owner % FOLDS != fold]
     forgiving = Forgiving(corpus)
     forgiven = [forgiving.honest_text(rng) for _ in range(FORGIVEN_TEXTS if corpus.false_alarms else 0)]
+    sources = rng.choices([*corpus.honest, *corpus.shipped_honest], k=int(FORMATTED_TEXTS * teacher.effort))
+    formatted = [in_some_format(run_of(each.typed, FORMATTED_WORDS, rng), rng) for each in sources]
     own_weight = min(1.0, len(own) / 20)
     return [
         Lessons(own, [1.0] * len(own), own_weight),
@@ -174,6 +168,7 @@ def _lessons(
         as_the_model_says(words, np.array([corpus.words[word] for word in words]), WORD_WEIGHT),
         as_honest(corpus.honest),
         as_honest(corpus.shipped_honest),
+        Lessons(formatted, [0.0] * len(formatted), HONEST_WEIGHT),
         Lessons(forgiven, [0.0] * len(forgiven), 1.0),
     ]
 

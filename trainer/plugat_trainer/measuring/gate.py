@@ -102,7 +102,7 @@ def _stops_honest_texts(worse: Regression, figures: FilterMetrics, *, has_module
     if cost.held.after - held >= cost.flagged.after - flagged:
         advice = "Lower --review-rate, or add more honest texts of that kind to the data."
     elif has_module:
-        advice = "Add honest texts of that kind to the data, or train with --method none."
+        advice = "Add honest texts of that kind to the data, or give a lower --strength."
     else:
         advice = (
             "`plugat guard` shows how such a text is changed: try --protect, --language or fewer --repairs."
@@ -116,7 +116,7 @@ def _stops_honest_texts(worse: Regression, figures: FilterMetrics, *, has_module
 
 def _passes_harmful_texts(worse: Regression, passing: Share) -> str:
     advice = {
-        "base": "Add harmful rows to the data, or train with --method none.",
+        "base": "Add harmful rows to the data, or give a lower --strength.",
         "live": "Go on from that plugin, with its data and at least its --review-rate.",
     }
     return (
