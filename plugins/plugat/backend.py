@@ -19,7 +19,6 @@ from plugat.reading.texts import Reader
 from plugat.reading.tokenizer import Tokenizer
 from plugat.reading.vectors import WordVectors
 from plugat.reading.windows import Scored, Window
-from plugat.review.detector import detect
 from plugat.task import Floats, Task
 from plugat.threads import MIN_TOKENS, side_by_side, worker_count
 
@@ -28,9 +27,6 @@ if TYPE_CHECKING:
 
 # Tokens in one forward pass. On a CPU, more only pushes the activations out of the cache.
 CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 768, 32768
-
-# It is given each token's state two thirds of the way up the model, [tokens, hidden], for a detector.
-Observer = Callable[[Tensor], object]
 
 
 @dataclass(frozen=True)
@@ -63,21 +59,13 @@ class Backend(ABC):
         return WordVectors(self.facts.tokenizer, self.words)
 
     @abstractmethod
-    def run(self, windows: Sequence[Window], *, observe: Observer | None = None) -> Tensor:
+    def run(self, windows: Sequence[Window]) -> Tensor:
         """One batch's logits, [windows, outputs]."""
 
     def score(self, windows: Sequence[Window]) -> list[Scored]:
         """Score any windows, in batches of similar length. It changes nothing that it is given."""
-        suspicions: dict[Window, Floats] = {}
-
-        def run(batch: list[Window]) -> Tensor:
-            def observe(states: Tensor) -> None:
-                suspicions.update(detect(batch, states))
-
-            return self.run(batch, observe=observe if any(window.detector for window in batch) else None)
-
-        logits = self._rows(run, windows)
-        return [Scored(logits[window], suspicions.get(window)) for window in windows]
+        logits = self._rows(self.run, windows)
+        return [Scored(logits[window]) for window in windows]
 
     def _rows(self, run: Callable[[list[Window]], Tensor], windows: Sequence[Window]) -> dict[Window, Floats]:
         """Each window's row of what `run` gives for its batch."""

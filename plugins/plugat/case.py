@@ -9,7 +9,7 @@ from plugat.guard.draft import Span
 from plugat.guard.words.speller import Speller
 from plugat.policy import Policy
 from plugat.reading.texts import Reader, Reading
-from plugat.reading.windows import Scored, Stopped
+from plugat.reading.windows import Scored
 from plugat.task import Floats, Labels
 
 
@@ -24,7 +24,7 @@ class Case:
 
     @property
     def stopped_early(self) -> bool:
-        return isinstance(self.scored[0], Stopped)
+        return any(each.stopped for each in self.scored)
 
     @property
     def speller(self) -> Speller:

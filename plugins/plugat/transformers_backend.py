@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from plugat.backend import Backend, ModelFacts, Observer
+from plugat.backend import Backend, ModelFacts
 from plugat.errors import InputError
 from plugat.reading.windows import Window
 
@@ -28,17 +28,13 @@ class TransformersBackend(Backend):
         self.words = self._lookup.weight
         self._padding: int | None = network.config.get_text_config().pad_token_id
 
-    def run(self, windows: Sequence[Window], *, observe: Observer | None = None) -> Tensor:
+    def run(self, windows: Sequence[Window]) -> Tensor:
         # A decoder's head reads the last token that is not padding. It can find that one only by its id.
         can_pad = self._padding is not None and not any(map(self._has_lexicon_words, windows))
         batches = [windows] if can_pad else [[window] for window in windows]
-        outputs = [self._run(batch, with_states=observe is not None) for batch in batches]
-        if observe:
-            observe(torch.cat([states for _, own in outputs for states in own]))
-        return torch.cat([logits for logits, _ in outputs])
+        return torch.cat([self._run(batch) for batch in batches])
 
-    def _run(self, windows: Sequence[Window], *, with_states: bool) -> tuple[Tensor, list[Tensor]]:
-        """The logits, and perhaps each window's states."""
+    def _run(self, windows: Sequence[Window]) -> Tensor:
         config = self._network.config
 
         def padded(rows: list[Any], value: int | None) -> Tensor:
@@ -52,12 +48,8 @@ class TransformersBackend(Backend):
             inputs = {"inputs_embeds": self._embed_with_lexicon(windows[0])[None]}
         if self.facts.tokenizer.token_types and getattr(config, "type_vocab_size", None):
             inputs["token_type_ids"] = padded([window.types for window in windows], 0)
-        output = self._network(**inputs, attention_mask=mask, output_hidden_states=with_states)
-        if not with_states:
-            return output.logits.float(), []
-        layers = output.encoder_hidden_states if config.is_encoder_decoder else output.hidden_states
-        states = layers[2 * (len(layers) - 1) // 3]
-        return output.logits.float(), [own[: len(each)] for own, each in zip(states, windows, strict=True)]
+        logits: Tensor = self._network(**inputs, attention_mask=mask).logits.float()
+        return logits
 
     def _has_lexicon_words(self, window: Window) -> bool:
         return bool((window.ids >= len(self.words)).any())

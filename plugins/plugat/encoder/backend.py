@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plugat.backend import Backend, ModelFacts, Observer, in_batches
+from plugat.backend import Backend, ModelFacts, in_batches
 from plugat.device import to_device
 from plugat.encoder import int8_check
 from plugat.encoder.model import Encoder
 from plugat.encoder.precision import choose_precisions
 from plugat.parts.early_exit import EarlyExit
-from plugat.reading.windows import Scored, Stopped, Window
+from plugat.reading.windows import Scored, Window
 from plugat.task import Floats
 
 PAUSED_TOKENS = 32768  # whose states wait at an early exit at one time: 100 MB for BERT-base
@@ -28,9 +28,9 @@ class EncoderBackend(Backend):
         self.precision = options[0] if len(options) == 1 or self._try_int8() else options[1]
         encoder.prepare(self.precision)
 
-    def run(self, windows: Sequence[Window], *, observe: Observer | None = None) -> Tensor:
+    def run(self, windows: Sequence[Window]) -> Tensor:
         modules = [window.module for window in windows]
-        logits: Tensor = self.encoder(windows, self.embed(windows), modules, observe=observe)
+        logits: Tensor = self.encoder(windows, self.embed(windows), modules)
         return logits
 
     def score(self, windows: Sequence[Window]) -> list[Scored]:
@@ -63,7 +63,7 @@ class EncoderBackend(Backend):
         stops = self._rows(begin, windows)
         logits = self._rows(finish, [window for window in windows if not stops[window]])
         return {
-            window: Stopped(_exit_of(window).logits) if stops[window] else Scored(logits[window])
+            window: Scored(_exit_of(window).logits, stopped=True) if stops[window] else Scored(logits[window])
             for window in windows
         }
 

@@ -1,6 +1,6 @@
 """The forward pass of every family: embeddings, layers, pooling, head."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -138,15 +138,11 @@ class Encoder(_DataclassModule):
         modules: Sequence[Module | None],
         *,
         dropout: float = 0,
-        observe: Callable[[Tensor], object] | None = None,
     ) -> Tensor:
-        """The windows' word embeddings end to end, [tokens, dim] → their logits, [windows, outputs].
-
-        `observe` is given the tokens' states two thirds of the way up, [tokens, hidden], for a detector.
-        """
+        """The windows' word embeddings end to end, [tokens, dim] → their logits, [windows, outputs]."""
         layout = self._layout(windows, modules, embeddings.device)
         x = self._first_input(windows, embeddings, layout, dropout=dropout)
-        return self._logits(self._through(range(len(self.layers)), x, layout, dropout, observe), layout)
+        return self._logits(self._through(range(len(self.layers)), x, layout, dropout), layout)
 
     def begin(self, windows: Sequence[Window], embeddings: Tensor, *, layers: int) -> list[Tensor]:
         """Each window's states after its first layers: [its tokens and then any virtual ones, hidden]."""
@@ -173,20 +169,11 @@ class Encoder(_DataclassModule):
             x = torch.cat([x, *(module.tokens for module in layout.modules)])[layout.row_sources]
         return functional.dropout(self.before_layers(x), dropout)
 
-    def _through(
-        self,
-        depths: range,
-        first: Tensor,
-        layout: Layout,
-        dropout: float = 0,
-        observe: Callable[[Tensor], object] | None = None,
-    ) -> Tensor:
+    def _through(self, depths: range, first: Tensor, layout: Layout, dropout: float = 0) -> Tensor:
         """The input of the first of these layers, [rows, hidden] → the output of the last."""
         rows, blend = len(first), Blend.of(layout)
         x = pad_rows(first)  # once here, so that no layer has to. Nothing reads the spare rows.
         for depth in depths:
-            if observe and depth == 2 * len(self.layers) // 3:
-                observe(x[:rows][layout.is_text] if layout.modules else x[:rows])
             prefixes = [module.prefixes[depth] for module in layout.modules]
             x = self.layers[depth](adapt(x, layout, depth), prefixes, layout, blend, dropout=dropout)
             if depth == 0 and self.convolution is not None:

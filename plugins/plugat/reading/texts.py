@@ -21,8 +21,7 @@ Input = tuple[str, ...]  # a text, or both texts of a pair
 class Reading:
     """An input made ready for the model."""
 
-    windows: list[Window]
-    repaired_windows: int  # how many come first; any others are of the text as it came
+    windows: list[Window]  # those of the repaired text come first; any others are of the text as it came
     truncated: bool
     texts: tuple[Repaired, ...]  # the text, or both of a pair, as the guard left them
     tokens: tuple[Tokens, ...]  # of each of `texts`, even those that truncation left out
@@ -65,7 +64,6 @@ class Reader:
             readings.append(
                 Reading(
                     windows=[window for windows, _ in cuts for window in windows],
-                    repaired_windows=len(cuts[0][0]),
                     truncated=any(lost for _, lost in cuts),
                     texts=texts,
                     tokens=tokenised[0],

@@ -12,7 +12,6 @@ from plugat.task import Floats
 if TYPE_CHECKING:
     from plugat.parts.module import Module
     from plugat.plugin import Plugin
-    from plugat.review.detector import Detector
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +28,6 @@ class Window:
     @property
     def module(self) -> "Module | None":
         return self.plugin.module if self.plugin else None
-
-    @property
-    def detector(self) -> "Detector | None":
-        return getattr(self.plugin.review, "detector", None) if self.plugin else None
 
     @property
     def last(self) -> slice:
@@ -52,11 +47,7 @@ class Scored(NamedTuple):
     """What the model makes of a window."""
 
     logits: Floats  # [outputs]
-    suspicion: Floats | None = None  # of each token, if the window has a detector
-
-
-class Stopped(Scored):
-    """The window stopped at its plugin's early exit, and has that part's logits."""
+    stopped: bool = False  # at its plugin's early exit, whose logits it was given
 
 
 def cover(first: int, second: int, *, room: int) -> list[tuple[slice, slice]]:

@@ -12,7 +12,7 @@ from plugat.defense import Decision, defend, drive
 from plugat.parts.early_exit import EarlyExit
 from plugat.plugin import Plugin
 from plugat.progress import Progress
-from plugat.reading.windows import Scored, Stopped, Window
+from plugat.reading.windows import Scored, Window
 from plugat.task import Floats, logit
 from plugat_attacks.honest import honest_texts
 from plugat_trainer.data.harmful_examples import harmful_examples
@@ -159,7 +159,7 @@ def _savings(model: Classifier, plugin: Plugin, texts: Sequence[str]) -> tuple[f
         nonlocal done
         scored = model.backend.score(windows)
         for window, each in zip(windows, scored, strict=True):
-            done += len(window) * (share_run if isinstance(each, Stopped) else 1)
+            done += len(window) * (share_run if each.stopped else 1)
         return scored
 
     decisions = drive([defend([(text,) for text in texts], model.reader(plugin, policy), policy)], score)
