@@ -11,7 +11,6 @@ from plugat.parts.module import Module
 from plugat.plugin import Plugin
 from plugat_attacks.honest import SLICES, filler_texts, honest_texts
 from plugat_trainer.filters.corpus import Corpus, Teacher, joined
-from plugat_trainer.filters.steady import CLEARLY
 from plugat_trainer.measuring.strength import weakened
 from plugat_trainer.metrics import StrengthChoice
 from plugat_trainer.run import TrainingRun
@@ -72,12 +71,9 @@ def with_steady_module(
 
 
 def _honest_checks(run: TrainingRun, teacher: Teacher, rng: Random) -> list[_Check]:
-    """On texts that training did not see."""
-    count = int(OWN_TEXTS * teacher.effort)
-    own = [each.text for each in run.held_out_traffic][:count]
-    every = [each.text for each in run.held_out.examples if not run.is_harmful(each.labels)][:count]
-    # One text that the model all but flags would be in several long ones, and decide the check alone.
-    passing = [text for text, harm in zip(every, teacher.harm(every), strict=True) if harm < -CLEARLY]
+    """On texts that training did not see. A picked file's borderline rows are often harmful, so few count."""
+    own = [each.text for each in run.held_out_traffic][: int(OWN_TEXTS * teacher.effort)]
+    passing = [text for text, harm in zip(own, teacher.harm(own), strict=True) if harm < 0]
     long = [
         joined(passing, LONG_WORDS, rng) for _ in range(int(LONG_TEXTS * teacher.effort) if passing else 0)
     ]
