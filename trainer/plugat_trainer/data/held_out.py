@@ -52,11 +52,7 @@ class HeldOut:
 
     def _score(self, plugin: Plugin | None) -> Score:
         # These are all the parts that change what the model makes of a window.
-        parts = (
-            (plugin.lexicon, plugin.module, plugin.early_exit, getattr(plugin.review, "detector", None))
-            if plugin
-            else ()
-        )
+        parts = (plugin.lexicon, plugin.module, plugin.early_exit) if plugin else ()
         key = tuple(id(part) for part in parts if part is not None)
         return self._scores.setdefault(key, (plugin, remembered_scores(self._model)))[1]
 
