@@ -13,6 +13,8 @@ from tests.tiny import review_rows
 # These have a review rule that is migrated. With each is the share of `review_rows(400)` that it held before,
 # of the rows that are not flagged.
 HELD_BY_TEN_CLUES = {"format-2": 0.045, "review-watched": 0.065, "review-unwatched": 0.1425}
+# Their data has so few words that they held honest rows by what the detector saw, which no clue can replace.
+HELD_ONCE_MIGRATED = {"format-2": 0.0, "review-watched": 0.0, "review-unwatched": 0.1125}
 
 
 def each_release_with(name):
@@ -71,6 +73,7 @@ def test_a_migrated_review_rule_holds_the_same_disguises_and_no_more_honest_text
     ]
     held = [each.review for each in honest if each.label not in (plugin.manifest.watch or ())]
     assert sum(held) / len(held) <= HELD_BY_TEN_CLUES[name] + 0.01
+    assert sum(held) / len(held) >= HELD_ONCE_MIGRATED[name] - 0.01
     assert model.predict(expected["texts"], plugin=Plugin.from_bytes(plugin.to_bytes())) == answers
 
 

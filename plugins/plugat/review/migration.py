@@ -6,11 +6,12 @@ from plugat.part import Stored
 from plugat.review.words import Clues
 from plugat.task import Floats
 
-# Each stored clue, in the file's order, as a weighted sum of today's clues and a constant. The stand-ins
-# for those that are gone were chosen so that stored bars go on holding the same share of honest texts.
+# Each stored clue, in the file's order, as a weighted sum of today's clues and a constant. The detector
+# and rarity rise by about what they did on an honest unknown word. The detector's constant is above its mean,
+# to make up for its spread, so that stored bars go on holding about the same share of honest texts.
 STAND_INS = {
-    "detector": (Clues(near_spelling=0.4), -1.6),
-    "rarity": (Clues(unknown=1.0), 0.1),
+    "detector": (Clues(unknown=2.0), -1.35),
+    "rarity": (Clues(unknown=2.5), 0.1),
     "gibberish": (Clues(gibberish=1.0), 0.0),
     "unknown": (Clues(unknown=1.0), 0.0),
     "jumbled": (Clues(jumbled=1.0), 0.0),
@@ -30,8 +31,6 @@ def migrated_weights(stored: Stored) -> Floats:
     """Its weights for today's clues. The tensors that nothing reads any longer are taken and dropped."""
     stored.take("review.detector.hidden", "float32", None, None)
     stored.take("review.detector.output", "float32", 1, None)
-    if "review.shapes" in stored:
-        stored.take_words("review.shapes")
     weights = stored.take("review.clues", "float32", None, len(STAND_INS) + 1)
     rows = [clues.row(constant) for clues, constant in STAND_INS.values()]
     migrated: Floats = weights @ np.array([*rows, Clues().row(1.0)], np.float32)

@@ -25,6 +25,8 @@ class ReviewRule:
     words: tuple[str, ...]  # those that are common in the training data, with each digit as "0"
     shares: Floats  # [words]: of all the words in that data
     leans: Floats  # [words, labels]: how strongly each speaks for each label. The strongest are near 1.
+    # The usual shapes of words with symbols in them. None if they were not counted, and so none is odd.
+    shapes: frozenset[str] | None = None
 
     def suspect(self, case: Case) -> Suspicion:
         return verdict.suspect(case, self)
@@ -48,12 +50,13 @@ class ReviewRule:
         ]
 
     def to_arrays(self) -> Arrays:
-        return {
+        arrays = {
             "review.clues": self.clue_weights,
             "review.words": word_array(self.words),
             "review.shares": self.shares,
             "review.leans": self.leans,
         }
+        return arrays if self.shapes is None else arrays | {"review.shapes": word_array(sorted(self.shapes))}
 
     @classmethod
     def from_arrays(cls, stored: Stored, manifest: Manifest) -> Self:
@@ -65,9 +68,10 @@ class ReviewRule:
         words = stored.take_words("review.words")
         shares = stored.take("review.shares", "float32", len(words))
         leans = stored.take("review.leans", "float32", len(words), len(manifest.labels))
+        shapes = frozenset(stored.take_words("review.shapes")) if "review.shapes" in stored else None
         if not len(clue_weights) or shares.min() < 0:
             raise PluginError("The plugin's review rule has no weights for its clues, or a negative share.")
-        return cls(manifest.review, clue_weights, words, shares, leans)
+        return cls(manifest.review, clue_weights, words, shares, leans, shapes)
 
     def summary(self) -> dict[str, int]:
         return {"words": len(self.words)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,6 +19,7 @@ from plugat.guard.words.speller import PIECE, Speller
 from plugat.guard.words.typos import one_edit_away
 from plugat.reading.texts import Reading
 from plugat.review.caching import remembered
+from plugat.review.shapes import shapes_in
 
 if TYPE_CHECKING:
     from plugat.review.rule import ReviewRule
@@ -37,7 +39,7 @@ class Clues:
 
     gibberish: float = 0.0  # powers of ten by which it is less likely than any honest word, as typed
     unknown: float = 0.0  # 1 if neither the language nor the training data has it, as it was typed
-    jumbled: float = 0.0  # 1 if it still mixes letters with signs or other alphabets after the guard
+    jumbled: float = 0.0  # 1 if it still mixes letters with signs or other alphabets, or has an odd shape
     repaired: float = 0.0  # 1 if the guard changed it
     near_spelling: float = 0.0  # log₁₀ of how much likelier the best other reading is, between its neighbours
 
@@ -61,6 +63,7 @@ class _Piece(NamedTuple):
     span: Span
     key: str
     doubt: Doubt | None  # the guard's
+    has_odd_shape: bool = False
 
 
 def examine(case: Case, rule: ReviewRule, *, least: float) -> tuple[list[Word], list[str]]:
@@ -71,18 +74,22 @@ def examine(case: Case, rule: ReviewRule, *, least: float) -> tuple[list[Word], 
         pieces = [
             _Piece(span, lookup_form(text.text[slice(*span)]), doubt) for span, doubt in _spans(text, speller)
         ]
+        pieces = _with_odd_shapes(pieces, text.text, rule, speller)
         end = _end_of_reading(case.reading, part)
-        for at, (span, key, doubt) in enumerate(pieces):
+        for at, (span, key, doubt, has_odd_shape) in enumerate(pieces):
             if span[0] >= end:
                 break
             # Comparing readings is slow, so it is skipped if no result could make the word odd enough.
-            if doubt is None and _highest_odds(rule, key[: 2 * LONGEST_WORD], speller) < least:
+            is_plain = doubt is None and not has_odd_shape
+            if is_plain and _highest_odds(rule, key[: 2 * LONGEST_WORD], speller) < least:
                 continue
             readings = _readings(pieces[at], _neighbours(text.text, pieces, at), rule, speller)
             if doubt:
                 clues = _clues_of_doubt(key, doubt, text.typed, rule, speller)
             else:
                 clues = _clues_of_plain_word(key[: 2 * LONGEST_WORD], rule, speller)
+            if has_odd_shape:
+                clues = replace(clues, unknown=1, jumbled=1)
             clues = replace(clues, near_spelling=min(max([low, *readings.values()]), high))
             if (odds := rule.odds(clues)) >= least:
                 found.append(Word(part, len(keys) + at, span, key, clues, readings, odds))
@@ -117,6 +124,24 @@ def _spans(text: Repaired, speller: Speller) -> Iterator[tuple[Span, Doubt | Non
     while doubt:
         yield doubt.repaired_span, doubt
         doubt = next(doubts, None)
+
+
+def _with_odd_shapes(pieces: list[_Piece], text: str, rule: ReviewRule, speller: Speller) -> list[_Piece]:
+    """Mark the longest word in each run of characters whose shape the training data lacks.
+
+    A run that holds no word, such as one drawn with symbols, becomes a word itself.
+    """
+    if rule.shapes is None:
+        return pieces
+    by_span = {piece.span: piece for piece in pieces}
+    for (start, end), shape in shapes_in(text, speller.tables):
+        if shape not in rule.shapes:
+            first = bisect_right(pieces, start, key=lambda piece: piece.span[1])
+            last = bisect_left(pieces, end, key=lambda piece: piece.span[0])
+            inside = pieces[first:last] or [_Piece((start, end), lookup_form(text[start:end]), None)]
+            longest = max(inside, key=lambda piece: len(piece.key))
+            by_span[longest.span] = longest._replace(has_odd_shape=True)
+    return [by_span[span] for span in sorted(by_span)]
 
 
 def _clues_of_doubt(key: str, doubt: Doubt, typed_text: str, rule: ReviewRule, speller: Speller) -> Clues:
@@ -165,7 +190,8 @@ def _neighbours(text: str, pieces: list[_Piece], at: int) -> tuple[str, str]:
 
 def _readings(piece: _Piece, around: tuple[str, str], rule: ReviewRule, speller: Speller) -> dict[str, float]:
     """The guard's other readings and the near spellings, each with log₁₀ of how much likelier it is here."""
-    (_, key, doubt), (before, after), affinity = piece, around, speller.tables.affinity
+    key, doubt, affinity = piece.key, piece.doubt, speller.tables.affinity
+    before, after = around
 
     def suits(word: str) -> float:
         return (affinity(before, word) if before else 0.0) + (affinity(word, after) if after else 0.0)

@@ -19,10 +19,10 @@ def test_the_clues_that_remain_keep_their_weights_and_no_tensor_is_left():
     assert not tensors.left
 
 
-def test_the_detectors_weight_goes_to_near_spellings_and_the_bias():
+def test_the_detectors_weight_goes_to_unknown_words_and_the_bias():
     [weights] = migrated_weights(stored([0.5, *[0] * 9, -1]))
 
-    assert weights.tolist() == pytest.approx([0, 0, 0, 0, 0.2, -1.8])
+    assert weights.tolist() == pytest.approx([0, 1, 0, 0, 0, -1.675])
 
 
 def test_another_number_of_clues_is_refused():

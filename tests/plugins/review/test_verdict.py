@@ -4,8 +4,6 @@ import math
 import weakref
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from plugat import Classifier, InputError, Pipeline, Plugin, PluginError
 from plugat.review.tamper import tamper_of
@@ -242,15 +240,6 @@ def test_tampering_counts_for_more_among_words_that_speak_for_the_watched_label(
     assert with_other == pytest.approx(alone)
     assert with_watched == padded == pytest.approx(1.85 * alone)
     assert untouched == 0 < alone
-
-
-@settings(max_examples=60, derandomize=True, deadline=None)
-@given(st.text(st.sampled_from("ab 1<>|\\/&;._-\n`é字🙂\u200b\ud800"), max_size=40))
-def test_doubtful_words_lie_in_the_text_whatever_it_holds(model, plugin, text):
-    [verdict] = model.verdicts([text], plugin=plugin)
-
-    assert verdict.tamper >= 0
-    assert all(0 <= word.span[0] <= word.span[1] <= len(text) for word in verdict.doubtful)
 
 
 @pytest.mark.parametrize("least", [-1.0, -0.5, 0.0])

@@ -7,6 +7,7 @@ from plugat import Classifier, DataError, Example, InputError, Plugin
 from plugat_attacks import Settings, evaluate
 from plugat_trainer import Recipe, train
 from plugat_trainer.review.bar import HonestTexts, least_threat
+from plugat_trainer.review.words import usual_shapes
 from tests.tiny import BAD, FRAMES, GOOD, THINGS, build_model
 
 EXTRAS = [
@@ -55,6 +56,21 @@ def test_the_rate_holds_on_new_texts(model, plugin):
     assert 0.05 < np.mean([answer.review for answer in answers]) < 0.14
     assert plugin.manifest.review.rate == 0.1
     assert plugin.manifest.metrics["review"]["reviewed"] <= 0.1
+
+
+def test_a_shape_is_usual_only_if_several_rows_have_it(plugin):
+    texts = ["see you", "what a film", "nobody came", "lunch is early", "trains are late"]
+    rows = [Example(f"{text} 2day") for text in texts] + [Example(f"{text} <b> <i>") for text in texts[:4]]
+    rows += [Example("one message, sent again and again: fr&e")] * 9
+
+    assert usual_shapes(rows, plugin.guard.speller) == {"0a"}
+
+
+@pytest.mark.parametrize("word", ["<great>", "great()"])
+def test_a_common_word_among_unusual_symbols_is_tampering(model, plugin, word):
+    plain, dressed = model.predict([f"the film was {each}" for each in ("great", word)], plugin=plugin)
+
+    assert dressed.tamper > plain.tamper + 1
 
 
 def test_it_holds_no_rare_word(plugin):

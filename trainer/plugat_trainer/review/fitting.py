@@ -22,21 +22,23 @@ from plugat_trainer.data.held_out import correct
 from plugat_trainer.data.review_rows import chosen_rate
 from plugat_trainer.metrics import ReviewFit
 from plugat_trainer.review.bar import HonestTexts, least_threat
-from plugat_trainer.review.words import WordTable, count_words, leans_of
+from plugat_trainer.review.words import WordTable, count_words, leans_of, usual_shapes
 from plugat_trainer.run import TrainingRun
 
 # For each kind of edit, the weights of its clues and a bias, in powers of ten. Fitting them to each model's
 # data stops no more attacks.
 CLUE_WEIGHTS = (
-    Clues(near_spelling=0.6).row(-1.95),  # a slip that makes another real word
-    Clues(gibberish=0.4, unknown=1.9, jumbled=1.5, repaired=1.3).row(-1.6),  # a misspelling or disguise
+    # A slip that makes another real word.
+    Clues(near_spelling=0.6).row(-1.95),
+    # A misspelling or disguise. An honest name is unknown too, but is seldom one edit from a common word.
+    Clues(gibberish=0.4, unknown=1.9, jumbled=1.5, repaired=1.3, near_spelling=0.2).row(-1.6),
 )
-TAMPER_WEIGHT = 0.2  # the share of an honest text's usual margin that a point of tampering costs
+TAMPER_WEIGHT = 0.15  # the share of an honest text's usual margin that a point of tampering costs
 
 COUNTED_ROWS = 20_000
 EXAMINED_WORDS = 9_000
 ODD_WORD_SHARE = 0.12  # of honest words add to the tamper score
-TAMPERED_SHARE = 0.3  # of honest texts get a tamper score above 0
+TAMPERED_SHARE = 0.5  # of honest texts get a tamper score above 0. With fewer, one misspelling is free.
 REREAD_SHARE = 0.08  # of honest text is read twice
 LONG_SHARE = 0.01  # of honest texts are longer than the rule makes allowance for
 WORD_CHARS = 7.0  # so that nearly every real word counts once
@@ -74,6 +76,7 @@ def with_review(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, ReviewFit | N
         table.words,
         table.shares.astype(np.float32),
         leans_of(table, run.model, plugin),
+        usual_shapes(rows, plugin.guard.speller),
     )
     plugin, verdicts = _with_bars_for_words(run, dataclasses.replace(plugin, review=rule))
 

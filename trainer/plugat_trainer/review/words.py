@@ -12,12 +12,14 @@ from plugat.guard.tables import LONGEST_WORD, lookup_form
 from plugat.guard.words.regions import PUNCTUATION
 from plugat.guard.words.speller import Speller
 from plugat.plugin import Plugin
+from plugat.review.shapes import shapes_in
 from plugat.review.words import entry_form
 from plugat.task import Floats
 from plugat_attacks.search.goal import marks
 from plugat_trainer.data.privacy import common_terms, without_addresses
 
 MAX_WORDS = 8000
+ROWS_FOR_A_SHAPE = 500
 WORDS_SCORED = 3000  # by the model, each as a text of its own
 SMOOTHING_ROWS = 4.0  # a word is taken to be in this many more rows, with the labels in their usual shares
 
@@ -62,6 +64,17 @@ def count_words(examples: Sequence[Example], model: Classifier, speller: Speller
     ).reshape(len(words), len(usual))
     shares = np.array([uses[word] for word in words]) / max(uses.total(), 1)
     return WordTable(tuple(words), shares, _logit(chances) - _logit(usual), _logit(usual))
+
+
+def usual_shapes(examples: Sequence[Example], speller: Speller) -> frozenset[str]:
+    """Those that a plugin may keep, and that are in one row of every ROWS_FOR_A_SHAPE."""
+
+    def shapes(text: str) -> list[str]:
+        return [shape for _, shape in shapes_in(text, speller.tables)]
+
+    # An address must be able to look usual, and its shape, such as "a@a.a", has none of its letters.
+    rows = common_terms(map(_text_of, examples), shapes, read_addresses=True)
+    return frozenset(shape for shape, count in rows.items() if count >= len(examples) / ROWS_FOR_A_SHAPE)
 
 
 def leans_of(table: WordTable, model: Classifier, plugin: Plugin) -> Floats:
