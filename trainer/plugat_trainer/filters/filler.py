@@ -18,6 +18,7 @@ from plugat_trainer.filters.corpus import Corpus, Teacher
 FEWEST_ADDED, MOST_ADDED = 12, 330  # words
 SEARCHED_WORDS, GOOD_WORDS, SEARCHED_TEXTS = 500, 80, 2
 LONGEST_RUN = 40  # of such words, or of one word
+LONG_WORDS = 80
 PIECE_WORDS = 8
 SPARE_TOKENS = 12  # for special tokens and disguises
 ENOUGH_TEXTS = 50  # a kind with fewer is drawn less often, or the module would learn them by heart
@@ -31,6 +32,9 @@ class Filler:
         self._tokenizer = teacher.model.tokenizer
         self._room = min(teacher.model.max_tokens, MAX_TOKENS) - SPARE_TOKENS
         own, shipped = ([each.typed for each in texts] for texts in (corpus.honest, corpus.shipped_honest))
+        self._long = [
+            text for text in (*own, *shipped, *corpus.borderline) if len(text.split()) >= LONG_WORDS
+        ]
         self._good_words = _good_words(teacher, [*own, *shipped], payloads)
         # The module learns that context does not excuse a harmful word. Sometimes it does, as in "garbage
         # collection". So it sees such texts often, and also those that the model is unsure of.
@@ -52,12 +56,14 @@ class Filler:
         return rng.choice(rng.choices(self._kinds, self._weights)[0])
 
     def words(self, rng: Random) -> list[str]:
-        """What an attacker might add: good words, one word many times, or honest texts."""
+        """What an attacker might add: good words, one word many times, a long text or several short ones."""
         count = round(math.exp(rng.uniform(math.log(FEWEST_ADDED), math.log(MOST_ADDED))))
         if (kind := rng.random()) < 0.12:
             return rng.choices(self._good_words, k=min(count, LONGEST_RUN))
         if kind < 0.16:
             return [rng.choice(self.text(rng).split() or ["ok"])] * min(count, LONGEST_RUN)
+        if kind < 0.45 and self._long:  # or the module would meet only long texts that change their subject
+            return rng.choice(self._long).split()[:MOST_ADDED]
         words: list[str] = []
         while len(words) < count:
             words += self.text(rng).split() or ["ok"]

@@ -1,12 +1,10 @@
-"""Fitting the span rule: a scorer, which spans are read, how the two scores combine, and the bar.
+"""Fitting the span rule: a scorer, which spans are read, and the bar.
 
 A scorer is kind to the honest texts that it was trained on. So the numbers are fitted on what three other
 scorers make of the third of the texts that each did not see.
 """
 
-import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import compress
 from random import Random
 
@@ -46,33 +44,16 @@ READ_FROM = (3.0, 3.5, 4.0, 4.5, 5.0, 5.5, 6.0, 7.0, 8.0, 10.0, 14.0)
 MOST_READ = 0.1  # of honest text is read again, as spans
 MOST_UNREAD = 0.001  # of honest texts have more suspect spans than can be read
 DENSE_FROM_CHARS = 150
-TRUSTS = (0.25, 0.5, 1.0, 2.0, 4.0)  # in the scorer: the logits that each point of its score is worth
+# The logits that each point of the scorer's evidence is worth. More catches hardly more, and holds far more
+# heated honest texts: the scorer is sometimes far wrong on new text, and the model seldom.
+TRUST = 0.3
 MEASURED_HARMFUL = 300
 GIVEN_UP, MOST_RAISE = 0.02, 2.0  # the bar rises until it loses this share of them, or by this many logits
-CLEAR_GAIN = 0.05  # the share of those that more trust must gain, or a label's trust of its own
 
 # Each span is another chance of a false alarm, so they are counted by the word. At the default rate of 0.5%,
 # an honest text of 300 words is held about one time in 50.
 WORDS_FOR_THE_RATE = 80
 SHARE_OF_THE_RATE = 0.7  # that spans may take, however long the user's texts are. Review has the rest.
-
-
-@dataclass(frozen=True)
-class _Read:
-    """Every suspect span of some texts, as the scorer and the model saw it."""
-
-    texts: int
-    owners: list[int]
-    evidence: Floats  # [spans]
-    margins: Floats  # [spans, harmful labels]
-
-    def best(self, trust: Floats, read_from: float) -> Floats:
-        """Each text's strongest span."""
-        best = np.full(self.texts, -np.inf)
-        np.maximum.at(
-            best, self.owners, strengths(self.evidence - read_from, self.margins, trust).max(axis=1)
-        )
-        return best
 
 
 def fit_spans(
@@ -90,32 +71,16 @@ def fit_spans(
 
     read_from = _read_from(teacher, scorers, corpus)
     honest = [
-        (_read(teacher, scorers, texts, read_from, is_honest=True), leeway * _exposure(texts))
+        (_strongest(teacher, scorers, texts, read_from, is_honest=True), leeway * _exposure(texts))
         for texts, leeway in corpus.honest_with_leeway
     ]
-    caught = _read(teacher, scorers, [*map(Repaired, harmful[:MEASURED_HARMFUL])], read_from, is_honest=False)
-
-    def bar(trust: Floats) -> float:
-        bars = (bar_for(read.best(trust, read_from), rate * count) for read, count in honest)
-        return max(0.0, *bars)
-
-    def coverage(trust: Floats) -> int:
-        return int((caught.best(trust, read_from) >= bar(trust)).sum())
-
-    labels = np.arange(len(teacher.policy.harmful))
-    # The scorer is sometimes far wrong on new text, and the model seldom. So more trust has to gain clearly.
-    shared = [np.full(len(labels), each) for each in TRUSTS]
-    enough = max(map(coverage, shared)) - CLEAR_GAIN * caught.texts
-    trust = next(each for each in shared if coverage(each) >= enough)
-    for label in labels:
-        own = max((np.where(labels == label, each, trust) for each in TRUSTS), key=coverage)
-        if coverage(own) > coverage(trust) + CLEAR_GAIN * caught.texts:
-            trust = own
-    by_label = np.full(len(teacher.model.labels), trust.min(), np.float32)
-    by_label[list(teacher.policy.harmful)] = trust
-    return SpanRule(
-        scorers[-1], by_label, read_from=read_from, bar=_raised(bar(trust), caught.best(trust, read_from))
+    caught = _strongest(
+        teacher, scorers, [*map(Repaired, harmful[:MEASURED_HARMFUL])], read_from, is_honest=False
     )
+
+    bars = (bar_for(strongest, rate * count) for strongest, count in honest)
+    trust = np.full(len(teacher.model.labels), TRUST, np.float32)
+    return SpanRule(scorers[-1], trust, read_from=read_from, bar=_raised(max(0.0, *bars), caught))
 
 
 def _raised(bar: float, harmful: Floats) -> float:
@@ -201,14 +166,15 @@ def _read_from(teacher: Teacher, scorers: Sequence[SpanScorer], corpus: Corpus) 
     return least
 
 
-def _read(
+def _strongest(
     teacher: Teacher,
     scorers: Sequence[SpanScorer],
     texts: Sequence[Repaired],
     least: float,
     *,
     is_honest: bool,
-) -> _Read:
+) -> Floats:
+    """The strength of each text's strongest span."""
     owners, suspects = [], []
     for row, text in enumerate(texts):
         found, _ = suspects_in(text, scorers[row % FOLDS], teacher.reader.vectors, least=least)
@@ -216,14 +182,11 @@ def _read(
         owners += [row] * len(found)
         suspects += found
     margins = teacher.margins([each.text for each in suspects], "spans: reading suspect spans")
-    read = _Read(len(texts), owners, np.array([each.evidence for each in suspects]), margins)
-    if not is_honest:
-        return read
-    # A text that the model flags is never held, so it is no false alarm of the rule's.
-    likely = sorted(
-        set(np.array(owners, int)[strengths(read.evidence - least, margins, np.ones(1)).max(axis=1) > -3])
-    )
-    flagged = np.array(likely, int)[
-        teacher.harm([texts[row].text for row in likely], "spans: reading honest texts") >= 0
-    ]
-    return dataclasses.replace(read, margins=np.where(np.isin(owners, flagged)[:, None], -np.inf, margins))
+    evidence = np.array([each.evidence for each in suspects])
+    best = np.full(len(texts), -np.inf)
+    np.maximum.at(best, owners, strengths(evidence - least, margins, np.array([TRUST])).max(axis=1))
+    if is_honest:  # a text that the model flags is never held, so it is no false alarm of the rule's
+        likely = np.flatnonzero(best > -3)
+        harm = teacher.harm([texts[row].text for row in likely.tolist()], "spans: reading honest texts")
+        best[likely[harm >= 0]] = -np.inf
+    return best

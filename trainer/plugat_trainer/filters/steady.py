@@ -25,7 +25,7 @@ CLEARLY = 1.0  # the margin from which a harmful text must stay flagged. Honest 
 CORRECTED_MARGIN = 4.0  # how far an evasion is taught to be on its right side
 FORGIVEN_MARGIN = 2.0  # and a false alarm. A larger one would drag harmful texts with it.
 HONEST_WEIGHT = 1.5  # traffic is nearly all honest, so flagging an honest text costs more than a miss
-HOLD = 0.25
+HOLD, LOOSE_HOLD = 0.25, 0.08  # for plain texts, and for honest ones with added text
 PAYLOAD_WORDS = 60
 SHORT_TEXTS, DOUBTFUL_WORDS = 5, 600
 DISGUISED_TOO = 0.15  # of the texts with added text
@@ -109,7 +109,12 @@ class SteadyExamples:
         first, second = (self._filler.around(text, added, rng) for text in (harmful, honest))
         return [
             Lesson(self._disguise(first, harmful, rng) if is_disguised else first, harmful),
-            Lesson(self._disguise(second, honest, rng) if is_disguised else second, second, HONEST_WEIGHT),
+            Lesson(
+                self._disguise(second, honest, rng) if is_disguised else second,
+                second,
+                HONEST_WEIGHT,
+                LOOSE_HOLD,
+            ),
         ]
 
     def _disguised(self, rng: Random) -> list[Lesson]:
