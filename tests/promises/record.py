@@ -39,25 +39,31 @@ TEXTS = [
 ]
 
 
-def record_stored(name):
-    """A plugin with every part, and a store with everything that users keep in one."""
-    folder = STORED / name
+def record_plugin(folder, **options):
     folder.mkdir(parents=True)
     model = Classifier.load("model", device="cpu")
-    rows = review_rows(200)
-    examples = [Example(row["text"], (model.task.index(row["label"]),)) for row in rows]
+    examples = [Example(row["text"], (model.task.index(row["label"]),)) for row in review_rows(800)]
     recipe = Recipe(
-        epochs=1, tokens=2, prefixes=3, rank=2, watch="NEGATIVE", target_fpr=0.2, attack_samples=2,
-        review_rate=0.2,
-    )  # fmt: skip
+        epochs=1, tokens=2, prefixes=3, rank=2, strength=0.1, attack_samples=2, review_rate=0.2, **options
+    )
     evasions = disguised(PLAIN)
     plugin = train(model, examples, recipe=recipe, synonyms=Synonyms.from_table(SYNONYMS), evasions=evasions)
     assert plugin.guard.tricks
     plugin.save(folder / "plugin.safetensors")
     answers = {
+        "texts": TEXTS,
         "repaired": [plugin.guard.repair(text).text for text in TEXTS],
         "predictions": [answer.to_dict() for answer in model.predict(TEXTS, plugin=plugin)],
     }
+    (folder / "answers.json").write_text(json.dumps(answers, indent=1) + "\n")
+    return plugin, answers
+
+
+def record_stored(name):
+    """A plugin with every part, another for a model with no harmful label, and a full store."""
+    record_plugin(STORED / f"{name}-unwatched")
+    folder, rows = STORED / name, review_rows(200)
+    plugin, answers = record_plugin(folder, watch="NEGATIVE", early_exit=True)
 
     with tempfile.TemporaryDirectory() as scratch:
         with hosted("model", store=Path(scratch)) as api:
@@ -82,7 +88,7 @@ def record_stored(name):
                 for n in (1, 2, 4)
             }
         shutil.copytree(scratch, folder / "store", ignore=shutil.ignore_patterns("reserve"))
-    (folder / "answers.json").write_text(json.dumps({"texts": TEXTS, **answers}, indent=1) + "\n")
+    (folder / "answers.json").write_text(json.dumps(answers, indent=1) + "\n")
 
 
 def _lasting(value):
@@ -95,6 +101,7 @@ def _lasting(value):
 
 
 if __name__ == "__main__":
+    del __file__  # or the service's file readers would import this script again, and fail
     if not MODEL.exists():
         build_model(MODEL, fit=True)
     with chdir(HERE):  # so that the model's name, which is stored, is no path of one machine

@@ -15,6 +15,7 @@ from tests.tiny import review_rows
 HELD_BY_TEN_CLUES = {"format-2": 0.045, "review-watched": 0.065, "review-unwatched": 0.1425}
 # Their data has so few words that they held honest rows by what the detector saw, which no clue can replace.
 HELD_ONCE_MIGRATED = {"format-2": 0.0, "review-watched": 0.0, "review-unwatched": 0.1125}
+LATER_PARTS = {"format-1": [], "format-3": ["review", "spans"], "guard-4": ["review", "spans", "early_exit"]}
 
 
 def each_release_with(name):
@@ -48,7 +49,7 @@ def test_a_stored_plugin_gives_the_answers_that_it_gave(release):
     expected = json.loads((release / "answers.json").read_text())
     model, plugin = Classifier.load(MODEL, device="cpu"), Plugin.load(release / "plugin.safetensors")
 
-    later_parts = {"format-1": [], "format-3": ["review", "spans"]}.get(release.name, ["review"])
+    later_parts = LATER_PARTS.get(release.name, ["review"])
     assert plugin.parts == ("guard", "lexicon", "module", *later_parts)
     assert [plugin.guard.repair(text).text for text in expected["texts"]] == expected["repaired"]
     migrated = ("review", "tamper", "reasons") if release.name in HELD_BY_TEN_CLUES else ()
