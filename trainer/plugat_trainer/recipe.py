@@ -71,7 +71,8 @@ class Recipe:
     method: str | None = option(
         None,
         f"How the module is trained: {', '.join(PLUGIN_METHODS)}. By default it is steady for a filter, "
-        "edit for another model, and none (no module) with no data or for a model that runs in transformers.",
+        "edit for another model, and none (no module) for a model that runs in transformers, or with neither data "
+        "nor false alarms.",
     )
     preset: str | None = _steps(
         None,
@@ -93,7 +94,7 @@ class Recipe:
     prefixes: int | None = _parts(
         None, "Attention prefixes in each layer: 0 with steady and edit, else 35.", 0, 512
     )
-    rank: int | None = _parts(None, "Of the adapter in each layer: 32 with steady and edit, else 0.", 0, 512)
+    rank: int | None = _parts(None, "Of each adapter: 32 with steady and edit, else 0.", 0, 512)
     strength: float | None = _parts(
         None,
         "The share of the module's training to keep. By default it is chosen on the held-out rows, "

@@ -97,6 +97,11 @@ def train(
                 f"{model.name!r} runs in transformers, so the plugin gets a guard and review but no module. "
                 "Only the module needs plugat's own encoder."
             )
+        if live and live.early_exit and not recipe.early_exit:
+            run.warn(
+                "The plugin that it replaces has an early exit, and this one has none."
+                " Ask for it again to keep it."
+            )
         return run_stages(run, checkpoints, checkpoint_every_s)
 
 
@@ -105,7 +110,7 @@ def run_stages(
     checkpoints: str | Path | None,
     checkpoint_every_s: float | None,
 ) -> Plugin:
-    if run.trained_false_alarms and not is_steady(run):
+    if run.trained_false_alarms and not (is_steady(run) and run.recipe.method == "steady"):
         raise InputError(
             "False alarms are fixed by a module that learns from steady examples. That needs plugat's own "
             "encoder, single texts, and the default method."

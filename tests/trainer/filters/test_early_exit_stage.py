@@ -58,6 +58,8 @@ def test_training_adds_an_exit_only_to_a_filter_and_says_what_it_saves(model):
 
     assert plugin.parts == ("guard", "early_exit")
     assert any("stop after layer 1" in line for line in notes(plugin.manifest.metrics))
+    with pytest.warns(UserWarning, match="has an early exit"):
+        train(model, rows, recipe=dataclasses.replace(RECIPE, review_rate=0), start_from=plugin)
     with pytest.raises(InputError, match="for a filter"):
         train(model, rows, recipe=Recipe(early_exit=True))
 

@@ -104,6 +104,7 @@ def _fit(run: TrainingRun, plugin: Plugin, corpus: Corpus, rng: Random) -> Early
         head.alarms([lessons[row].states for row in own]).quantile(share).item()
         for own, share in ((high, MISSED_SHARE), (honest, STOPPING_SHARE))
     )
+    bar -= 1e-3  # or rounding would decide for a text that is often repeated, and so lies on the bar
     typical = sorted(honest, key=excess.__getitem__)[len(honest) // 2]
     early_exit = EarlyExit(layers, head, bar, ceiling, logits[typical].copy())
     return early_exit if early_exit.suits(teacher.policy) else None

@@ -15,7 +15,7 @@ from plugat_trainer.measuring.strength import weakened
 from plugat_trainer.metrics import StrengthChoice
 from plugat_trainer.run import TrainingRun
 
-STRENGTHS = (1.0, 0.85, 0.7, 0.55, 0.4, 0.25)
+STRENGTHS = (1.0, 0.85, 0.7, 0.55, 0.4)
 # The most that a module may add to the share of texts that it gets wrong.
 MORE_OF_TRAFFIC, MORE_OF_HARD_TEXTS, MORE_OF_HARMFUL = 0.003, 0.02, 0.02
 OWN_TEXTS, HARMFUL_TEXTS = 300, 100

@@ -84,7 +84,7 @@ def _filter_failures(run: TrainingRun, metrics: PluginMetrics, figures: FilterMe
     if has_module and harmful < MIN_TEXTS_OF_A_LABEL and run.recipe.max_clean_drop < 100:
         yield (
             f"It has a module, and only {harmful} harmful texts to show that those are still stopped. Add "
-            "harmful rows to the data, or train with --method none."
+            "harmful rows to the data."
         )
     disguised, caught = (
         (metrics.review.disguised or 0, metrics.review.caught or 0) if metrics.review else (0, 0)
