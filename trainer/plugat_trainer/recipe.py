@@ -71,8 +71,8 @@ class Recipe:
     method: str | None = option(
         None,
         f"How the module is trained: {', '.join(PLUGIN_METHODS)}. By default it is steady for a filter, "
-        "edit for another model, and none (no module) for a model that runs in transformers, or with neither data "
-        "nor false alarms.",
+        "and edit for another model. It is none (no module) for a model that runs in transformers, and "
+        "with neither data nor false alarms.",
     )
     preset: str | None = _steps(
         None,

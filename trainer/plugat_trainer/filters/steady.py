@@ -28,6 +28,7 @@ HONEST_WEIGHT = 1.5  # traffic is nearly all honest, so flagging an honest text 
 HOLD, LOOSE_HOLD = 0.25, 0.08  # for plain texts, and for honest ones with added text
 PAYLOAD_WORDS = 60
 SHORT_TEXTS, DOUBTFUL_WORDS = 5, 600
+NEARLY_FLAGGED_SHARE = 0.15  # of the long honest texts that ship, from which they are taught to pass
 DISGUISED_TOO = 0.15  # of the texts with added text
 # The fewest steps and the most, by the preset. A model the size of BERT-base gets the fewest.
 STEPS = {"fix": (60, 60), "quick": (200, 500), "full": (2000, 2000)}
@@ -69,6 +70,13 @@ class SteadyExamples:
                 self._with_added_text,
                 self._disguised,
             ]
+        long = [each.typed for each in corpus.shipped_honest if len(each.typed.split()) > PAYLOAD_WORDS]
+        harms = teacher.harm(long, "reading long honest texts")
+        self._nearly_flagged = [
+            text for text, harm in zip(long, harms, strict=True) if harm > -FORGIVEN_MARGIN
+        ]
+        if len(self._nearly_flagged) > NEARLY_FLAGGED_SHARE * len(long):
+            self._kinds += [self._long_and_honest] * 2
         self._kinds += [self._evasion] * 5 if evasions else []
         if corpus.false_alarms:
             self._kinds += [self._false_alarm] * 4 + [self._beside_a_forgiven_text] * bool(self._payloads)
@@ -116,6 +124,11 @@ class SteadyExamples:
                 LOOSE_HOLD,
             ),
         ]
+
+    def _long_and_honest(self, rng: Random) -> list[Lesson]:
+        """A filter of text messages is unsure of honest e-mails, and the module would tip them over."""
+        text = rng.choice(self._nearly_flagged)
+        return [Lesson(text, text, HONEST_WEIGHT, corrected=self._passing)]
 
     def _disguised(self, rng: Random) -> list[Lesson]:
         harmful, honest = rng.choice(self._payloads), excerpt(self._filler.text(rng), PAYLOAD_WORDS)
