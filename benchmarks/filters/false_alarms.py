@@ -1,6 +1,7 @@
 """python -m benchmarks.filters.false_alarms DATA_DIR WORK_DIR FILTER"""
 
 import json
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -44,7 +45,7 @@ KINDS = {"toxic": _hatecheck, "injection": _notinject}
 @click.argument("data", metavar="DATA_DIR", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("work", metavar="WORK_DIR", type=FOLDER)
 @click.argument("name", metavar="FILTER", type=click.Choice(list(KINDS)))
-@click.option("--minutes", type=float, help="For training. By default there is no limit.")
+@click.option("--minutes", type=float, help="Of processor time, for training. By default there is no limit.")
 @click.option("--results", type=FOLDER, default=Path(__file__).parents[1] / "results")
 def main(data: Path, work: Path, name: str, minutes: float | None, results: Path) -> None:
     """Teach a filter's plugin up to 50 false alarms, and measure both sides on other texts."""
@@ -59,6 +60,7 @@ def main(data: Path, work: Path, name: str, minutes: float | None, results: Path
                 false_alarms=map(Example, given),
                 checkpoints=f"{file}.checkpoints",
                 progress=progress,
+                clock=time.process_time,
             ).save(file)
     plugin = Plugin.load(file)
 
