@@ -289,7 +289,9 @@ def test_caught_evasions_are_trained_on_except_those_held_out_to_report(model, m
 
 
 def test_training_continues_from_an_earlier_plugin(model):
-    earlier = train(model, toy(), recipe=quick(watch="negative", repairs=("homoglyph",)), synonyms=TABLE)
+    earlier = train(
+        model, toy(), recipe=quick(watch="negative", repairs=("homoglyph",), strength=1), synonyms=TABLE
+    )
 
     later = train(
         model, toy(), recipe=Recipe(epochs=0.1, learning_rate=1e-9, attack_samples=0), start_from=earlier

@@ -106,7 +106,7 @@ class Schedule:
 
 def _speed(model: Classifier, clock: Callable[[], float]) -> float:
     """Tokens a second."""
-    texts = filler_texts("sentence")[:48]
+    texts = [f"So {text}" for text in filler_texts("sentence")[:48]]  # which no later stage reads
     started = clock()
     model.logits(texts)
     return sum(map(len, model.tokenizer.encode(texts))) / max(clock() - started, 1e-3)

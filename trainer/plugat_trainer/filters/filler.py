@@ -8,7 +8,6 @@ from itertools import accumulate
 from random import Random
 
 import numpy as np
-import wordfreq
 
 from plugat_attacks.edits import troll
 from plugat_trainer.data.reading import MAX_TOKENS
@@ -117,6 +116,8 @@ def _foreign_text(rng: Random) -> str:
 @cache
 def _common_words(language: str) -> tuple[list[str], list[float]]:
     """With their frequencies added up, for drawing them."""
+    import wordfreq  # here, since training any other model needs no dictionary
+
     frequencies = wordfreq.get_frequency_dict(language, "small")
     words = list(frequencies)[:COMMON_WORDS]
     return words, list(accumulate(frequencies[word] for word in words))

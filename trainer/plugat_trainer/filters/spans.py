@@ -66,7 +66,7 @@ def fit_spans(
     for fold in range(FOLDS + 1):  # the last leaves nothing out
         progress(Progress("spans: training the scorer", fold / (FOLDS + 1)))
         lessons = _lessons(teacher, corpus, fragments, fold, rng)
-        steps = max(int(STEPS * teacher.effort), 100)
+        steps = max(int(STEPS * teacher.effort), STEPS // 2)
         scorers.append(train_scorer(lessons, teacher.reader.vectors, steps=steps, rng=rng))
 
     read_from = _read_from(teacher, scorers, corpus)
