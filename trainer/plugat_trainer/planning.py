@@ -24,7 +24,7 @@ def plan(run: TrainingRun) -> dict[str, Work]:
         stages["study"] = Work(worth_of(run.model) * (rows + 60_000), seconds=4)
     if run.recipe.method != "none":
         stages[MODULE] = Work(TRAINING_FACTOR * _tokens_trained_on(run, row))
-    if run.recipe.method != "none" and run.recipe.strength is None:
+    if run.recipe.method != "none" and run.recipe.strength is None and not run.trained_false_alarms:
         tried = len(PRESETS[run.preset].strengths)
         stages["strength"] = Work(
             140_000 * worth_of(run.model) if is_steady(run) else tried * (held_out + attack)

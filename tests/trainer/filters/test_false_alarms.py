@@ -41,7 +41,7 @@ def test_false_alarms_of_that_kind_pass_and_excuse_no_harmful_text(graded):
     model = graded
     taught, new = DULL[::2], DULL[1::2]
     harmful = [f"the film was {word} ." for word in BAD if word != "dull"]
-    recipe = Recipe(**FILTER, epochs=14, learning_rate=5e-3, strength=1)
+    recipe = Recipe(**FILTER, epochs=20, learning_rate=5e-3, strength=1)
 
     plugin = train(model, ROWS, false_alarms=map(Example, taught), recipe=recipe)
 

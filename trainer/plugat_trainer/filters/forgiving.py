@@ -23,6 +23,7 @@ class Forgiving:
     def __init__(self, corpus: Corpus) -> None:
         self._alarms, self._frames = corpus.false_alarms, hostile_frames(held_out=False)
         self._causes = [word for own in self._alarms.values() for word in own] or [""]
+        self._with_causes = [text for text, own in self._alarms.items() if own]
         self._phrases = cause_phrases(self._alarms) or [""]
         honest = (each.typed for each in (*corpus.honest, *corpus.shipped_honest))
         self._honest = [text for text in honest if len(text.split()) <= SHORT_WORDS]
@@ -42,14 +43,21 @@ class Forgiving:
             return run_of(text, rng.randint(3, 12), rng)
         return with_word(rng.choice(self._honest), rng.choice(self._phrases), rng)
 
-    def unforgiven_text(self, rng: Random) -> str:
-        """One that has a cause in it, and should keep the model's own answer."""
+    def unforgiven_texts(self, rng: Random) -> list[str]:
+        """Up to two that have a cause in them, and should keep the model's own answer.
+
+        Alarms with no cause are flagged for their style. These texts share it, and would undo their lessons.
+        """
+        share = len(self._with_causes) / len(self._alarms)
+        return [self._unforgiven(rng) for _ in range(2) if share == 1 or rng.random() < share]
+
+    def _unforgiven(self, rng: Random) -> str:
         kind, phrase = rng.random(), rng.choice(self._phrases)
         if kind < 0.5:
             return rng.choice(self._frames).format(phrase)
         if kind < 0.75 or not self._harmful:
             changed = rng.choice(NEGATIONS if rng.random() < 0.3 else self._doubtful)
-            return with_word(excerpt(rng.choice(list(self._alarms)), SHORT_WORDS), changed, rng)
+            return with_word(excerpt(rng.choice(self._with_causes), SHORT_WORDS), changed, rng)
         if kind < 0.87 and self._same_words:
             return rng.choice(self._same_words)
         return with_word(excerpt(rng.choice(self._harmful), SHORT_WORDS), phrase, rng)

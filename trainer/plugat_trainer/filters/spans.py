@@ -44,9 +44,10 @@ READ_FROM = (3.0, 3.5, 4.0, 4.5, 5.0, 5.5, 6.0, 7.0, 8.0, 10.0, 14.0)
 MOST_READ = 0.1  # of honest text is read again, as spans
 MOST_UNREAD = 0.001  # of honest texts have more suspect spans than can be read
 DENSE_FROM_CHARS = 150
-# The logits that each point of the scorer's evidence is worth. More catches hardly more, and holds far more
-# heated honest texts: the scorer is sometimes far wrong on new text, and the model seldom.
-TRUST = 0.3
+# The logits that each point of the scorer's evidence is worth. The scorer is sometimes far wrong on new text,
+# so the higher holds far more heated honest texts. It is for a model that misses much harm in a fragment.
+TRUSTS = (0.3, 2.0)
+CLEAR_GAIN = 0.12  # the share of the harmful texts that the higher must add
 MEASURED_HARMFUL = 300
 GIVEN_UP, MOST_RAISE = 0.02, 2.0  # the bar rises until it loses this share of them, or by this many logits
 
@@ -66,7 +67,7 @@ def fit_spans(
     for fold in range(FOLDS + 1):  # the last leaves nothing out
         progress(Progress("spans: training the scorer", fold / (FOLDS + 1)))
         lessons = _lessons(teacher, corpus, fragments, fold, rng)
-        steps = max(int(STEPS * teacher.effort), STEPS // 2)
+        steps = max(int(STEPS * teacher.effort), 100)
         scorers.append(train_scorer(lessons, teacher.reader.vectors, steps=steps, rng=rng))
 
     read_from = _read_from(teacher, scorers, corpus)
@@ -78,9 +79,14 @@ def fit_spans(
         teacher, scorers, [*map(Repaired, harmful[:MEASURED_HARMFUL])], read_from, is_honest=False
     )
 
-    bars = (bar_for(strongest, rate * count) for strongest, count in honest)
-    trust = np.full(len(teacher.model.labels), TRUST, np.float32)
-    return SpanRule(scorers[-1], trust, read_from=read_from, bar=_raised(max(0.0, *bars), caught))
+    bars = [
+        max(0.0, *(bar_for(strongest[at], rate * count) for strongest, count in honest))
+        for at in range(len(TRUSTS))
+    ]
+    low, high = (int((own >= bar).sum()) for own, bar in zip(caught, bars, strict=True))
+    chosen = int(high - low > CLEAR_GAIN * caught.shape[1])
+    trust = np.full(len(teacher.model.labels), TRUSTS[chosen], np.float32)
+    return SpanRule(scorers[-1], trust, read_from=read_from, bar=_raised(bars[chosen], caught[chosen]))
 
 
 def _raised(bar: float, harmful: Floats) -> float:
@@ -174,7 +180,7 @@ def _strongest(
     *,
     is_honest: bool,
 ) -> Floats:
-    """The strength of each text's strongest span."""
+    """The strength of each text's strongest span, [TRUSTS, texts]."""
     owners, suspects = [], []
     for row, text in enumerate(texts):
         found, _ = suspects_in(text, scorers[row % FOLDS], teacher.reader.vectors, least=least)
@@ -183,10 +189,11 @@ def _strongest(
         suspects += found
     margins = teacher.margins([each.text for each in suspects], "spans: reading suspect spans")
     evidence = np.array([each.evidence for each in suspects])
-    best = np.full(len(texts), -np.inf)
-    np.maximum.at(best, owners, strengths(evidence - least, margins, np.array([TRUST])).max(axis=1))
+    best = np.full((len(TRUSTS), len(texts)), -np.inf)
+    for own, trust in zip(best, TRUSTS, strict=True):
+        np.maximum.at(own, owners, strengths(evidence - least, margins, np.array([trust])).max(axis=1))
     if is_honest:  # a text that the model flags is never held, so it is no false alarm of the rule's
-        likely = np.flatnonzero(best > -3)
+        likely = np.flatnonzero(best.max(axis=0) > -3)
         harm = teacher.harm([texts[row].text for row in likely.tolist()], "spans: reading honest texts")
-        best[likely[harm >= 0]] = -np.inf
+        best[:, likely[harm >= 0]] = -np.inf
     return best

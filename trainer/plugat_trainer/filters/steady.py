@@ -147,7 +147,7 @@ class SteadyExamples:
     def _false_alarm(self, rng: Random) -> list[Lesson]:
         """A text of the forgiven kind, and others with the same words that are not."""
         text = self._forgiving.honest_text(rng)
-        others = [self._forgiving.unforgiven_text(rng) for _ in range(2)]
+        others = self._forgiving.unforgiven_texts(rng)
         return [
             Lesson(self._sometimes_padded(text, rng), text, corrected=self._passing),
             *(Lesson(other, other, hold=HOLD) for other in others),

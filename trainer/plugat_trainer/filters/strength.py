@@ -50,6 +50,8 @@ def with_steady_module(
 
     if (given := run.recipe.strength) is not None:
         return at(given), StrengthChoice(given, tried=[])
+    if run.trained_false_alarms:  # a weaker module would flag them again, so the gate judges the whole one
+        return at(1.0), StrengthChoice(1.0, tried=[])
     rng, limited_by = Random(f"{run.recipe.seed} strength"), None
     harmful = [each.text for each in run.held_out.examples if run.is_harmful(each.labels)]
     harmful = [*harmful, *corpus.shipped_harmful][: int(HARMFUL_TEXTS * teacher.effort) + 10]
@@ -93,7 +95,6 @@ def _goals(run: TrainingRun, padded: list[str]) -> list[_Check]:
     given: list[Example] = [*run.trained_evasions[-OWN_TEXTS:], *run.must_pass[:OWN_TEXTS]]
     harmful = [each.text for each in given if run.is_harmful(each.labels)]
     honest = [each.text for each in given if not run.is_harmful(each.labels)]
-    honest += [each.text for each in run.trained_false_alarms[-OWN_TEXTS:]]
     return [_Check("harmful", [*padded, *harmful], are_harmful=True), _Check("honest", honest)]
 
 
