@@ -26,6 +26,7 @@ COMMON_WORDS, RARE_WORDS = 9_000, 2_500
 BERT_BASE = 12 * 768**2
 # Honest texts that were picked to be hard, or written to be, may be held at so many times the rate.
 MOST_LEEWAY, SHIPPED_LEEWAY = 3.0, 1.75
+LEEWAY_WITH_NO_DATA = 4.0  # there is then no module, so the spans alone must stop a mild insult in padding
 LONGEST_ROW = 2_000  # characters
 TEXTS_AT_A_TIME = 256
 # The newest false alarms are read again without each of their words, as far as so many characters go.
@@ -95,7 +96,8 @@ class Corpus:
 
     @property
     def honest_with_leeway(self) -> list[tuple[list[Repaired], float]]:
-        return [(self.honest, self.leeway), (self.shipped_honest, SHIPPED_LEEWAY)]
+        shipped_leeway = SHIPPED_LEEWAY if self.honest else LEEWAY_WITH_NO_DATA
+        return [(self.honest, self.leeway), (self.shipped_honest, shipped_leeway)]
 
 
 def gather(

@@ -84,7 +84,8 @@ def fit_spans(
         for at in range(len(TRUSTS))
     ]
     low, high = (int((own >= bar).sum()) for own, bar in zip(caught, bars, strict=True))
-    chosen = int(high - low > CLEAR_GAIN * caught.shape[1])
+    # The examples that ship flatter the scorer, so only the user's own harmful texts can show that gain.
+    chosen = int(harmful is corpus.harmful and high - low > CLEAR_GAIN * caught.shape[1])
     trust = np.full(len(teacher.model.labels), TRUSTS[chosen], np.float32)
     return SpanRule(scorers[-1], trust, read_from=read_from, bar=_raised(bars[chosen], caught[chosen]))
 
