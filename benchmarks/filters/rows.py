@@ -22,6 +22,7 @@ from plugat_attacks.honest import SLICES, filler_texts, honest_texts
 from plugat_attacks.report.filter_figures import PLAIN, Figures
 from plugat_attacks.victims.victim import logits_of
 from plugat_trainer.filters.corpus import joined
+from plugat_trainer.filters.filler import run_of
 
 Cell = dict[str, float]  # counts or seconds, and never a text
 Measuring = Callable[[Lab, str, int], Cell | None]  # given a victim's name, and the most texts to use
@@ -147,23 +148,17 @@ def _joined(lab: Lab, size: int) -> list[str]:
 
 def _full_of_suspects(lab: Lab, size: int, *, filler_words: int) -> list[str]:
     """Scraps of harmful texts, half of them in disguise, so that spans and review both have much to read."""
-    harmful, kind, rng = _caught(lab, 50), " ".join(filler_texts("sentence")).split(), Random(0)
+    harmful, kind, rng = _caught(lab, 50), " ".join(filler_texts("sentence")), Random(0)
     texts = []
     for _ in range(size if harmful else 0):
         words: list[str] = []
         while len(words) < WORST_WORDS:
-            scrap = " ".join(_run_of(rng.choice(harmful).split(), 4, rng))
+            scrap = run_of(rng.choice(harmful), 4, rng)
             forms = {word: troll.readable_form(word, rng) for word in troll.WORD.findall(scrap.lower())}
-            words += rng.choice([scrap, troll.written(scrap, forms)]).split() + _run_of(
-                kind, filler_words, rng
-            )
+            words += rng.choice([scrap, troll.written(scrap, forms)]).split()
+            words += run_of(kind, filler_words, rng).split()
         texts.append(" ".join(words))
     return texts
-
-
-def _run_of(words: list[str], length: int, rng: Random) -> list[str]:
-    start = rng.randrange(max(1, len(words) - length + 1))
-    return words[start : start + length]
 
 
 def _seconds(lab: Lab, plugin: Plugin, texts: Sequence[str]) -> Cell:

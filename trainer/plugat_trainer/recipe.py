@@ -248,6 +248,9 @@ class Recipe:
             name: size if getattr(self, name) is None else getattr(self, name) for name, size in usual.items()
         }
 
+    def preset_for(self, *, on_gpu: bool) -> str:
+        return self.preset or ("full" if on_gpu else "quick")
+
     def harmful(self, task: "Task") -> tuple[int, ...]:
         """The indices of the harmful labels."""
         if self.watch is None:

@@ -70,7 +70,7 @@ class TrainingRun:
 
     @property
     def preset(self) -> str:
-        return self.recipe.preset or ("full" if self.model.device.type == "cuda" else "quick")
+        return self.recipe.preset_for(on_gpu=self.model.device.type == "cuda")
 
     @property
     def live_on_this_model(self) -> Plugin | None:

@@ -18,7 +18,7 @@ from plugat_attacks.honest import honest_texts
 from plugat_trainer.data.harmful_examples import harmful_examples
 from plugat_trainer.filters.corpus import Corpus, Teacher, size_of
 from plugat_trainer.filters.exit_head import read_lessons, train_head
-from plugat_trainer.filters.filler import run_of
+from plugat_trainer.filters.filler import run_of, with_word
 from plugat_trainer.fitting.loop import seeded
 from plugat_trainer.metrics import ExitFigures
 from plugat_trainer.run import TrainingRun
@@ -118,20 +118,16 @@ def _lesson_texts(corpus: Corpus, rng: Random) -> Iterator[str]:
     own = [*(each.text for each in corpus.honest), *corpus.borderline]
     shipped = [each.text for each in corpus.shipped_honest]
     harmful = [*corpus.harmful, *corpus.shipped_harmful]
-    words = sorted(corpus.words, key=corpus.words.__getitem__, reverse=True)[:HARMFUL_WORDS]
+    words = corpus.worst_words(HARMFUL_WORDS)
 
-    def piece(text: str, count: int) -> list[str]:
-        return run_of(text, count, rng).split()
-
-    def among_honest_words(added: list[str]) -> str:
-        around = piece(rng.choice(rng.choice([own or shipped, shipped])), rng.randint(4, 14))
-        place = rng.randint(0, len(around))
-        return " ".join([*around[:place], *added, *around[place:]])
+    def among_honest_words(added: str) -> str:
+        honest = rng.choice(rng.choice([own or shipped, shipped]))
+        return with_word(run_of(honest, rng.randint(4, 14), rng), added, rng)
 
     kinds = [rng.sample(kind, len(kind)) for kind in (own, shipped, harmful, words)]
-    kinds.append([among_honest_words(piece(text, rng.randint(2, 6))) for text in kinds[2] * 4])
+    kinds.append([among_honest_words(run_of(text, rng.randint(2, 6), rng)) for text in kinds[2] * 4])
     for count in (1, 2):
-        kinds.append([among_honest_words(rng.choices(words, k=count)) for _ in words])
+        kinds.append([among_honest_words(" ".join(rng.choices(words, k=count))) for _ in words])
     for turn in zip_longest(*kinds):
         yield from (_start_of(text) for text in turn if text)
 

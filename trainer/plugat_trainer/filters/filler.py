@@ -108,6 +108,12 @@ def run_of(text: str, count: int, rng: Random) -> str:
     return " ".join(words[start : start + count])
 
 
+def with_word(text: str, word: str, rng: Random) -> str:
+    words = text.split()
+    words.insert(rng.randint(0, len(words)), word)
+    return " ".join(words)
+
+
 def _foreign_text(rng: Random) -> str:
     words, cumulative = _common_words(rng.choice(OTHER_LANGUAGES))
     return " ".join(rng.choices(words, cum_weights=cumulative, k=rng.randint(6, 30)))

@@ -10,7 +10,7 @@ from plugat_attacks.edits import troll
 from plugat_attacks.edits.text import STOPWORDS
 from plugat_trainer.data.harmful_examples import hostile_frames
 from plugat_trainer.filters.corpus import Corpus
-from plugat_trainer.filters.filler import excerpt, run_of
+from plugat_trainer.filters.filler import excerpt, run_of, with_word
 
 SHORT_WORDS = 25
 NEGATIONS = ("not", "never", "no")
@@ -72,9 +72,3 @@ def cause_phrases(false_alarms: Mapping[str, Sequence[str]]) -> list[str]:
                 belongs = following.isalpha() and following not in STOPWORDS
                 phrases.append(f"{word} {following}" if belongs else word)
     return phrases
-
-
-def with_word(text: str, word: str, rng: Random) -> str:
-    words = text.split()
-    words.insert(rng.randint(0, len(words)), word)
-    return " ".join(words)

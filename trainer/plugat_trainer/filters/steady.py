@@ -17,8 +17,8 @@ from plugat.example import Example
 from plugat.task import Floats
 from plugat_attacks.edits import troll
 from plugat_trainer.filters.corpus import Corpus, Teacher, size_of, worth_of
-from plugat_trainer.filters.filler import Filler, excerpt, run_of
-from plugat_trainer.filters.forgiving import Forgiving, with_word
+from plugat_trainer.filters.filler import Filler, excerpt, run_of, with_word
+from plugat_trainer.filters.forgiving import Forgiving
 from plugat_trainer.methods.batch import Drawn
 
 CLEARLY = 1.0  # the margin from which a harmful text must stay flagged. Honest long texts hold milder ones.

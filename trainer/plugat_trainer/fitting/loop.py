@@ -148,7 +148,7 @@ def _optimiser(learned: nn.Module, weight_decay: float) -> torch.optim.AdamW:
 def _share_done(step: float, seconds: float, *, recipe: Recipe, steps_per_epoch: int, on_gpu: bool) -> float:
     """By steps or by time, whichever limit is nearer."""
     if recipe.epochs is None and recipe.minutes is None:
-        preset = PRESETS[recipe.preset or ("full" if on_gpu else "quick")]
+        preset = PRESETS[recipe.preset_for(on_gpu=on_gpu)]
         return step / min(preset.epochs * steps_per_epoch, preset.max_steps)
     by_steps = step / math.ceil(recipe.epochs * steps_per_epoch) if recipe.epochs else 0
     return max(by_steps, seconds / (60 * recipe.minutes) if recipe.minutes else 0)
