@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from plugat.errors import PlugatError
-from plugat_cli import demo, evaluate, guard, inspect, predict, refit, remote, serve, store, thresholds, train
+from plugat_cli import demo, evaluate, guard, inspect, predict, remote, serve, store, thresholds, train
 
 USER_ERROR = 2
 INTERRUPTED = 130
@@ -27,7 +27,7 @@ for command in (
     demo.demo,
     train.train,
     train.finetune,
-    refit.refit,
+    train.refit,
     evaluate.evaluate,
     predict.predict,
     thresholds.thresholds,

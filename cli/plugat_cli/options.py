@@ -53,6 +53,11 @@ def option(flag: str, *names: str, **settings: Any) -> Decorator:
     )
 
 
+def options(*decorators: Decorator) -> Decorator:
+    """Several options as one decorator. The help shows them in this order."""
+    return lambda command: functools.reduce(lambda inner, each: each(inner), reversed(decorators), command)
+
+
 def commas(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
     """For an option that can be repeated, or given once as A,B."""
     return tuple(word.strip() for value in values for word in value.split(",") if word.strip())
@@ -99,10 +104,7 @@ def declared_options(
             }
             command(**arguments, **{parameter: owner(**given) if build else given})
 
-        decorated: Command = run
-        for field, declared in reversed(declarations):
-            decorated = _declared_option(field, declared, shown)(decorated)
-        return decorated
+        return options(*(_declared_option(*each, shown) for each in declarations))(run)
 
     return decorate
 
@@ -170,6 +172,3 @@ def column_options(command: Command) -> Command:
         command(columns=Columns(text=text_column, label=label_column, text_pair=text_pair_column), **rest)
 
     return run
-
-
-seed_option = option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes every random draw.")

@@ -13,8 +13,9 @@ import click
 
 from plugat.errors import InputError
 from plugat.files import write_atomically
+from plugat_attacks.victims.connection import Connection
 from plugat_cli.options import FILE, Finite
-from plugat_cli.remote_client import Remote, remote_options, show
+from plugat_cli.remote_client import remote_options, show
 from plugat_cli.remote_jobs import jobs
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -31,7 +32,7 @@ def plugins() -> None:
 
 @plugins.command("list")
 @remote_options
-def list_plugins(*, remote: Remote) -> None:
+def list_plugins(*, remote: Connection) -> None:
     """Every name, with its rollout and versions."""
     show(remote.call("GET", "plugins"))
 
@@ -39,7 +40,7 @@ def list_plugins(*, remote: Remote) -> None:
 @plugins.command("show")
 @click.argument("plugin_id")
 @remote_options
-def show_plugin(*, remote: Remote, plugin_id: str) -> None:
+def show_plugin(*, remote: Connection, plugin_id: str) -> None:
     """A name (reviews) or a version (reviews@3), with its figures and traffic."""
     show(remote.call("GET", "plugins", plugin_id))
 
@@ -50,16 +51,16 @@ def show_plugin(*, remote: Remote, plugin_id: str) -> None:
 @click.option("--transfer", is_flag=True, help="Accept a plugin for another fine-tune of the model.")
 @note_option
 @remote_options
-def upload_plugin(*, remote: Remote, file: Path, name: str | None, transfer: bool, note: str | None) -> None:
+def upload_plugin(*, remote: Connection, file: Path, name: str | None, **params: object) -> None:
     """Add a version. A new name's first goes live."""
-    show(remote.upload(file, "plugins", name or file.stem, transfer=transfer, note=note))
+    _upload(remote, file, "plugins", name or file.stem, **params)
 
 
 @plugins.command()
 @click.argument("plugin_id")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
 @remote_options
-def download(*, remote: Remote, plugin_id: str, out: Path) -> None:
+def download(*, remote: Connection, plugin_id: str, out: Path) -> None:
     """Save a version's file, or that of a name's live version."""
     write_atomically(out, remote.send("GET", "plugins", plugin_id, "file").content)
 
@@ -75,7 +76,7 @@ def download(*, remote: Remote, plugin_id: str, out: Path) -> None:
 @remote_options
 def rollout(
     *,
-    remote: Remote,
+    remote: Connection,
     name: str,
     live: str | None,
     canary: str | None,
@@ -114,7 +115,7 @@ def rollout(
 @click.option("--dry-run", is_flag=True, help="Print the rollout that it would leave, and change nothing.")
 @note_option
 @remote_options
-def rollback(*, remote: Remote, name: str, without: int | None, dry_run: bool, note: str | None) -> None:
+def rollback(*, remote: Connection, name: str, without: int | None, dry_run: bool, note: str | None) -> None:
     """Go back to the rollout before this one."""
     seen = remote.call("GET", "plugins", name)
     plan = next((each for each in seen["rollbacks"] if each["without"] == without), None)
@@ -132,7 +133,7 @@ def rollback(*, remote: Remote, name: str, without: int | None, dry_run: bool, n
 @plugins.command()
 @click.argument("name")
 @remote_options
-def history(*, remote: Remote, name: str) -> None:
+def history(*, remote: Connection, name: str) -> None:
     """What changed, and when."""
     show(remote.call("GET", "plugins", name, "history"))
 
@@ -142,7 +143,7 @@ def history(*, remote: Remote, name: str) -> None:
 @click.option("--force", is_flag=True, help="Even if another base model's rollout has it.")
 @note_option
 @remote_options
-def delete_plugin(*, remote: Remote, plugin_id: str, force: bool, note: str | None) -> None:
+def delete_plugin(*, remote: Connection, plugin_id: str, force: bool, note: str | None) -> None:
     """Delete a version (reviews@3) that is not in the rollout."""
     remote.send("DELETE", "plugins", plugin_id, params={"force": force, "note": note})
 
@@ -159,14 +160,14 @@ def datasets() -> None:
 @click.option("--label-column", help="[default: label]")
 @click.option("--text-pair-column", help="[default: text_pair]")
 @remote_options
-def upload_dataset(*, remote: Remote, file: Path, **params: str | None) -> None:
+def upload_dataset(*, remote: Connection, file: Path, **params: str | None) -> None:
     """Upload a file, and see its columns and label counts."""
-    show(remote.upload(file, "datasets", filename=click.format_filename(file.name), **params))
+    _upload(remote, file, "datasets", filename=click.format_filename(file.name), **params)
 
 
 @datasets.command("list")
 @remote_options
-def list_datasets(*, remote: Remote) -> None:
+def list_datasets(*, remote: Connection) -> None:
     """List the data sets, newest first."""
     show(remote.call("GET", "datasets"))
 
@@ -174,7 +175,7 @@ def list_datasets(*, remote: Remote) -> None:
 @datasets.command("delete")
 @click.argument("dataset_id")
 @remote_options
-def delete_dataset(*, remote: Remote, dataset_id: str) -> None:
+def delete_dataset(*, remote: Connection, dataset_id: str) -> None:
     """Delete a data set. Jobs that use it keep their own copy."""
     remote.send("DELETE", "datasets", dataset_id)
 
@@ -187,7 +188,7 @@ def reviews() -> None:
 @reviews.command("show")
 @click.argument("name")
 @remote_options
-def show_reviews(*, remote: Remote, name: str) -> None:
+def show_reviews(*, remote: Connection, name: str) -> None:
     """How many of a name's texts wait or have a verdict, and how often its shadow was right."""
     show(remote.call("GET", "plugins", name, "verdicts"))
 
@@ -196,7 +197,7 @@ def show_reviews(*, remote: Remote, name: str) -> None:
 @click.argument("name", required=False)
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
 @remote_options
-def export(*, remote: Remote, name: str | None, out: Path) -> None:
+def export(*, remote: Connection, name: str | None, out: Path) -> None:
     """Save the verdicts as .jsonl, .csv or .tsv, which `plugat train` reads. The copy does not expire.
 
     In a table, a text that would be taken for a formula gets an apostrophe before it.
@@ -232,9 +233,14 @@ def _table(verdicts: list[dict[str, Any]], separator: str) -> str:
 @click.option("--caller", help="All of this caller's texts, with their verdicts.")
 @click.option("--every", type=click.Choice(["waiting", "text"]), help="Or all that wait, or all texts.")
 @remote_options
-def erase(*, remote: Remote, **params: str | None) -> None:
+def erase(*, remote: Connection, **params: str | None) -> None:
     """Erase kept texts from the store."""
     show(remote.call("DELETE", "reviews", params=params))
+
+
+def _upload(remote: Connection, file: Path, *path: str, **params: object) -> None:
+    with file.open("rb") as content:
+        show(remote.call("POST", *path, content=content, params=params))
 
 
 COMMANDS = (plugins, datasets, jobs, reviews)

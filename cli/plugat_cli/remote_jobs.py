@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,13 @@ import click
 from plugat.errors import InputError
 from plugat.files import write_atomically
 from plugat.progress import Progress
-from plugat_cli.options import Command
-from plugat_cli.remote_client import Remote, remote_options, show
+from plugat_attacks.victims.connection import Connection
+from plugat_cli.options import options
+from plugat_cli.progress import progress_bar
+from plugat_cli.remote_client import remote_options, show
+
+_DATASET = "An id from `plugat datasets upload`."
+_WAITING = Progress("waiting for a worker", 0)
 
 
 @click.group()
@@ -19,65 +25,45 @@ def jobs() -> None:
     """Train and evaluate on a running service."""
 
 
-def _job_options(command: Command) -> Command:
-    for decorate in (
-        remote_options,
-        click.option(
-            "--wait", is_flag=True, help="Show progress until it ends. Exits 1 if it or its gate fails."
-        ),
-        click.option("--idempotency-key", help="Makes it safe to run this command again."),
-        click.option(
-            "--set",
-            "fields",
-            metavar="FIELD=VALUE",
-            multiple=True,
-            help="Any other field of the request, such as seed=1 or 'attacks=[\"pwws\"]'. Repeatable.",
-        ),
-    ):
-        command = decorate(command)
-    return command
-
-
-def _training_options(command: Command) -> Command:
-    for decorate in (
-        _job_options,
-        click.option(
-            "--start-from",
-            metavar="PLUGIN_ID",
-            help="The version to go on from, or base for none.  [default: the live one]",
-        ),
-        click.option("--must-pass", "must_pass_id", metavar="ID", help="A data set that it must get right."),
-        click.option(
-            "--false-alarms",
-            "false_alarms_id",
-            metavar="ID",
-            help="A data set of honest texts that were flagged.",
-        ),
-        click.option("--evasions", "evasions_id", metavar="ID", help="A data set of texts that got through."),
-    ):
-        command = decorate(command)
-    return command
-
-
-_DATASET_HELP = "An id from `plugat datasets upload`."
-dataset_option = click.option("--dataset", "dataset_id", metavar="ID", required=True, help=_DATASET_HELP)
-earlier_dataset_option = click.option(
-    "--dataset", "dataset_id", metavar="ID", help=f"{_DATASET_HELP}  [default: the earlier version's]"
+_wait_option = click.option(
+    "--wait", is_flag=True, help="Show progress until it ends. Exits 1 if it or its gate fails."
+)
+_job_options = options(
+    click.option(
+        "--set",
+        "fields",
+        metavar="FIELD=VALUE",
+        multiple=True,
+        help="Any other field of the request, such as seed=1 or 'attacks=[\"pwws\"]'. Repeatable.",
+    ),
+    click.option("--idempotency-key", help="Makes it safe to run this command again."),
+    _wait_option,
+    remote_options,
+)
+_id_option = partial(click.option, metavar="ID")
+_training_options = options(
+    click.argument("name"),
+    _id_option("--dataset", "dataset_id", help=_DATASET),
+    _id_option("--evasions", "evasions_id", help="A data set of texts that got through."),
+    _id_option("--false-alarms", "false_alarms_id", help="A data set of honest texts that were flagged."),
+    _id_option("--must-pass", "must_pass_id", help="A data set that it must get right."),
+    click.option(
+        "--start-from",
+        metavar="PLUGIN_ID",
+        help="The version to go on from, or base for none.  [default: the live one]",
+    ),
+    _job_options,
 )
 
 
 @jobs.command()
-@click.argument("name")
-@click.option("--dataset", "dataset_id", metavar="ID", help=f"{_DATASET_HELP} A filter can start with none.")
 @_training_options
 def train(**given: Any) -> None:
-    """Train the next version of a name. It goes on from the live one."""
+    """Train the next version of a name. It goes on from the live one. A filter can start with no data."""
     _submit("train-plugin", **given)
 
 
 @jobs.command("train-from-verdicts")
-@click.argument("name")
-@earlier_dataset_option
 @_training_options
 def train_from_verdicts(**given: Any) -> None:
     """Train a name's next version from moderators' verdicts, with the live version's recipe and files."""
@@ -85,17 +71,15 @@ def train_from_verdicts(**given: Any) -> None:
 
 
 @jobs.command()
-@click.argument("name")
-@earlier_dataset_option
 @_training_options
 def refit(**given: Any) -> None:
-    """Make the version that is live for another base model again, for this service's model."""
+    """Make another base model's live version again for this service's, by default on the same data."""
     _submit("refit", **given)
 
 
 @jobs.command()
 @click.argument("plugin_id", required=False)
-@dataset_option
+@_id_option("--dataset", "dataset_id", required=True, help=_DATASET)
 @_job_options
 def evaluate(**given: Any) -> None:
     """Attack the base model and a plugin."""
@@ -106,16 +90,16 @@ def evaluate(**given: Any) -> None:
 @click.option("--status", help="queued, running, succeeded, failed or cancelled.")
 @click.option("--limit", type=int, help="[default: 100]")
 @remote_options
-def list_jobs(*, remote: Remote, **params: object) -> None:
+def list_jobs(*, remote: Connection, **params: object) -> None:
     """List the jobs, newest first."""
     show(remote.call("GET", "jobs", params=params))
 
 
 @jobs.command("show")
 @click.argument("job_id")
-@click.option("--wait", is_flag=True, help="Show progress until it ends. Exits 1 if it or its gate fails.")
+@_wait_option
 @remote_options
-def show_job(*, remote: Remote, job_id: str, wait: bool) -> None:
+def show_job(*, remote: Connection, job_id: str, wait: bool) -> None:
     """A job's status, progress and error."""
     _follow(remote, remote.call("GET", "jobs", job_id), wait=wait)
 
@@ -128,7 +112,7 @@ def show_job(*, remote: Remote, job_id: str, wait: bool) -> None:
     help="A .json, .html or .jsonl (the successful attacks) file.  [default: JSON on stdout]",
 )
 @remote_options
-def report(*, remote: Remote, job_id: str, out: Path | None) -> None:
+def report(*, remote: Connection, job_id: str, out: Path | None) -> None:
     """What a job measured."""
     if out is None:
         show(remote.call("GET", "jobs", job_id, "report"))
@@ -140,7 +124,7 @@ def report(*, remote: Remote, job_id: str, out: Path | None) -> None:
 @jobs.command()
 @click.argument("job_id")
 @remote_options
-def cancel(*, remote: Remote, job_id: str) -> None:
+def cancel(*, remote: Connection, job_id: str) -> None:
     """Stop a queued or running job."""
     show(remote.call("POST", "jobs", job_id, "cancel"))
 
@@ -148,7 +132,7 @@ def cancel(*, remote: Remote, job_id: str) -> None:
 @jobs.command()
 @click.argument("job_id")
 @remote_options
-def delete(*, remote: Remote, job_id: str) -> None:
+def delete(*, remote: Connection, job_id: str) -> None:
     """Delete a finished job and its report."""
     remote.send("DELETE", "jobs", job_id)
 
@@ -156,7 +140,7 @@ def delete(*, remote: Remote, job_id: str) -> None:
 def _submit(
     route: str,
     *,
-    remote: Remote,
+    remote: Connection,
     fields: tuple[str, ...],
     idempotency_key: str | None,
     wait: bool,
@@ -175,10 +159,8 @@ def _submit(
     _follow(remote, remote.call("POST", route, json=body, headers=headers), wait=wait)
 
 
-def _follow(remote: Remote, job: dict[str, Any], *, wait: bool) -> None:
+def _follow(remote: Connection, job: dict[str, Any], *, wait: bool) -> None:
     if wait:
-        from plugat_cli.progress import progress_bar
-
         click.echo(f"Waiting for job {job['job_id']}. Ctrl-C leaves it running.", err=True)
         with progress_bar() as advance:
             while job["status"] in ("queued", "running"):
@@ -194,6 +176,3 @@ def _follow(remote: Remote, job: dict[str, Any], *, wait: bool) -> None:
             f"{job['plugin_id']} failed its gate. {json.dumps(' '.join(job['failures']))[1:-1]}", err=True
         )
         raise click.exceptions.Exit(1)
-
-
-_WAITING = Progress("waiting for a worker", 0)

@@ -1,9 +1,8 @@
-"""What `plugat train` and `plugat refit` write and print."""
+"""What the commands that train write and print."""
 
 import os
 import shutil
 import sys
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,17 +10,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from plugat.data import Columns, read_examples
 from plugat.errors import PluginError
 from plugat.example import Example
 from plugat.manifest import Manifest, read_manifest
 from plugat.progress import OnProgress
 from plugat_cli.progress import progress_bar
-from plugat_trainer.data.must_pass import must_pass_rows
 from plugat_trainer.tables import notes, tables
 
 if TYPE_CHECKING:
-    from plugat import Classifier, Plugin
+    from plugat import Plugin
 
 FAILED_GATE = 1
 SHOWN_ROWS = 20  # of the must-pass rows that fail
@@ -40,20 +37,6 @@ def check_out(out: Path) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(out.parent, os.W_OK):
         raise click.UsageError(f"The folder {out.parent} is not writable.")
-
-
-def read_must_pass(
-    file: Path | None, model: "Classifier", columns: Columns, earlier: "Plugin | None"
-) -> list[Example]:
-    """They are read here, since a plugin does not keep the texts of those that fail."""
-    if earlier and "must_pass" in earlier.manifest.metrics and not file:
-        warnings.warn("The earlier plugin had must-pass rows. Give them again as --must-pass.", stacklevel=1)
-    return must_pass_rows(read_examples(file, model.task, columns=columns)) if file else []
-
-
-def remind_of_false_alarms(file: Path | None, earlier: "Plugin | None") -> None:
-    if earlier and "false_alarms" in earlier.manifest.metrics and not file:
-        warnings.warn("The earlier plugin had false alarms. Give them again as --false-alarms.", stacklevel=1)
 
 
 def finish(plugin: "Plugin", out: Path, must_pass: Sequence[Example]) -> None:

@@ -1,11 +1,14 @@
 import json
 import socket
 import sys
+from contextlib import nullcontext
 
+import httpx
 import pytest
 
 from plugat import Classifier, PlugatError, Plugin
 from plugat.manifest import Manifest
+from plugat_attacks.victims.connection import Connection, RefusedError
 from plugat_attacks.victims.remote import remote_victims
 from plugat_attacks.victims.victim import Sender, logits_of
 from plugat_cli.main import main
@@ -272,7 +275,7 @@ def test_an_outsider_meets_the_pinned_plugin_and_its_probing_defense(model_dir, 
 def test_a_server_that_cannot_be_attacked_says_why(api):
     with pytest.raises(PlugatError, match="hides its scores"):
         logits_of(remote_victims(api.url)["base"].ask([("a", None)]))
-    with pytest.raises(PlugatError, match="404"):
+    with pytest.raises(PlugatError, match="no plugin named absent"):
         remote_victims(api.url, plugin_id="absent", key=KEY)
     with pytest.raises(PlugatError, match="http://"):
         remote_victims("reviews")
@@ -281,3 +284,31 @@ def test_a_server_that_cannot_be_attacked_says_why(api):
         with pytest.raises(PlugatError, match="Cannot reach") as error:
             remote_victims(f"http://user:secret@127.0.0.1:{ours.getsockname()[1]}")
     assert "secret" not in str(error.value)
+
+
+def test_a_local_server_is_never_reached_through_the_environments_proxy(api, monkeypatch):
+    with socket.socket() as proxy:
+        proxy.bind(("127.0.0.1", 0))  # held, and not listening
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+
+        [reply] = remote_victims(api.url, key=KEY)["base"].ask([("the film was great", None)])
+
+    assert reply.labels == (1,)
+
+
+@pytest.mark.parametrize(("refusals", "is_answered"), [(2, True), (99, False)])
+def test_a_busy_server_is_waited_for_but_not_for_ever(api, monkeypatch, refusals, is_answered):
+    victim, send, left = remote_victims(api.url, key=KEY)["base"], Connection.send, list(range(refusals))
+
+    def busy(*arguments, **parts):
+        if not left:
+            return send(*arguments, **parts)
+        left.pop()
+        raise RefusedError("Too many requests.", httpx.Response(429, headers={"Retry-After": "0"}))
+
+    monkeypatch.setattr(Connection, "send", busy)
+
+    with nullcontext() if is_answered else pytest.raises(PlugatError, match="Too many"):
+        assert victim.ask([("the film was great", None)])[0].labels == (1,)

@@ -15,8 +15,8 @@ def any_folder(tmp_path, monkeypatch):
 
 def test_the_demo_protects_a_filter_with_no_data_and_leaves_no_store(plugat, tmp_path, monkeypatch):
     folder = build_model(tmp_path / "model", labels=("toxic", "not_toxic"), fit=True)
-    monkeypatch.setattr("plugat_cli.demo.toxicity.MODEL", str(folder))
-    monkeypatch.setattr("plugat_cli.demo.toxicity.INSULTS", [f"the film was {word}" for word in BAD])
+    monkeypatch.setattr("plugat_cli.demo.MODEL", str(folder))
+    monkeypatch.setattr("plugat_cli.demo.INSULTS", [f"the film was {word}" for word in BAD])
 
     code, out, _ = plugat("demo", "--minutes", 0.2, "--samples", 2)
 
@@ -29,19 +29,10 @@ def test_the_demo_protects_a_filter_with_no_data_and_leaves_no_store(plugat, tmp
     assert not (tmp_path / "user-data").exists()
 
 
-@pytest.mark.real_model
-def test_a_sentiment_model_stands_in_for_a_filter_that_cannot_be_had(
-    plugat, tmp_path, monkeypatch, brief_review
-):
-    monkeypatch.setattr("plugat_cli.demo.toxicity.MODEL", str(tmp_path / "absent"))
-    monkeypatch.setattr("plugat_cli.demo.sentiment.CLEAN_TEXTS", 60)
-    monkeypatch.setattr("plugat_cli.demo.sentiment.QUERIES", 40)
+def test_a_model_that_cannot_be_had_is_one_line(plugat, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.setattr("plugat_cli.demo.MODEL", str(tmp_path / "empty"))
 
-    code, out, _ = plugat("demo", "--minutes", 0.02, "--samples", 4)
+    code, _, errors = plugat("demo")
 
-    report = json.loads(Path("plugat-demo/report/report.json").read_text())
-    assert code == 0
-    assert set(report["victims"]) == {"base", "plugin", "no review", "base+confidence"}
-    assert "in place of a toxicity filter" in " ".join(out.split())
-    assert out.index("plugin_id null") < out.index('plugin_id "reviews@1"')
-    assert "Against an attacker who has the guard" in out
+    assert (code, len(errors.splitlines())) == (2, 1)

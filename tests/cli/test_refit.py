@@ -1,5 +1,7 @@
+import pytest
+
 from plugat import Classifier, Plugin
-from tests.tiny import build_model
+from tests.tiny import build_model, random_plugin
 
 
 def test_a_refit_is_compared_and_its_failing_rows_are_shown(plugat, model_dir, reviews, tmp_path):
@@ -18,3 +20,12 @@ def test_a_refit_is_compared_and_its_failing_rows_are_shown(plugat, model_dir, r
     assert "FAILED: It gets 1 of the 2 must-pass rows wrong." in errors
     Classifier.load(retrained).check(Plugin.load(new))
     assert "would overwrite --plugin" in plugat(*command, "--out", old)[2]
+
+
+@pytest.mark.parametrize(("command", "option"), [("train", "--start-from"), ("refit", "--plugin")])
+def test_false_alarms_that_are_not_given_again_are_asked_for(plugat, model, tmp_path, command, option):
+    random_plugin(model, guard=False).replace(metrics={"false_alarms": {}}).save(old := tmp_path / "old")
+    (no_model := tmp_path / "empty").mkdir()  # so the command ends after its warning
+
+    with pytest.warns(UserWarning, match="again as --false-alarms"):
+        plugat(command, "--model", no_model, option, old, "--out", tmp_path / "new")

@@ -5,12 +5,12 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
-from urllib.parse import quote
 
 from plugat.errors import InputError, PlugatError
 from plugat.manifest import Manifest
 from plugat.policy import Policy
 from plugat.task import Floats, Task
+from plugat_attacks.victims.connection import Connection, RefusedError
 from plugat_attacks.victims.stateful import StatefulVictim
 from plugat_attacks.victims.victim import Query, ScoringVictim, Victim, digest, remembered
 
@@ -28,7 +28,7 @@ def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = 
     as an outsider meets it: as a stateful victim that shows only verdicts.
     """
     server = _Server(url, key)
-    if (plugin_id is not None or server.info["hide_scores"]) and not server.allows("/plugins"):
+    if (plugin_id is not None or server.info["hide_scores"]) and not server.allows("plugins"):
         return server.victims_for_outsider(plugin_id or server.info["default_plugin"])
     victims = {"base": server.victim(None)}
     if plugin_id is not None:
@@ -39,38 +39,30 @@ def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = 
     return victims
 
 
-class _NotAllowedError(PlugatError):
-    """The server answered 401 or 403."""
-
-
 class _Server:
     def __init__(self, url: str, key: str | None) -> None:
-        import httpx
-
-        try:
-            address = httpx.URL(url)
-            headers = httpx.Headers({"Authorization": f"Bearer {key}"} if key else {})
-        except (httpx.InvalidURL, UnicodeError):
-            raise InputError("The server's URL or its key has characters that cannot be sent.") from None
-        if address.scheme not in ("http", "https") or not address.host:
-            raise InputError("The server's URL must start with http:// or https://.")
-        self._name = str(address.copy_with(userinfo=b"", query=None))  # it goes into the report
-        self._client = httpx.Client(base_url=address, headers=headers, timeout=TIMEOUT_S)
-        self.info = self._call("/info", expect="fingerprint")
+        self._connection = Connection(url, key, timeout_s=TIMEOUT_S)
+        self.info = self._call("info")
+        if not isinstance(self.info, dict) or "fingerprint" not in self.info:
+            raise PlugatError(f"{self._connection.name} does not answer as plugat does.")
         self._task = Task(tuple(self.info["labels"]), self.info["task"])
-        self._description = f"{self.info['model']} ({self.info['fingerprint'][:12]}) at {self._name}"
+        self._description = (
+            f"{self.info['model']} ({self.info['fingerprint'][:12]}) at {self._connection.name}"
+        )
 
     def allows(self, path: str, body: object = None) -> bool:
         try:
-            self._call(path, body)
-        except _NotAllowedError:
-            return False
+            self._call(path, body=body)
+        except RefusedError as error:
+            if error.response.status_code in (401, 403):
+                return False
+            raise
         return True
 
     def victims_for_outsider(self, plugin_id: str | None) -> dict[str, Victim]:
         """A server with --pin-plugin lets no outsider use its base model, so that is then left out."""
         victims = {}
-        if plugin_id is None or self.allows("/predict", {"text": "", "plugin_id": "base"}):
+        if plugin_id is None or self.allows("predict", {"text": "", "plugin_id": "base"}):
             victims["base"] = self._stateful_victim(None)
         if plugin_id is not None:
             victims["plugin"] = self._stateful_victim(plugin_id)
@@ -83,7 +75,7 @@ class _Server:
             body = {"text": query[0], "text_pair": query[1], "plugin_id": plugin_id or "base"}
             # An outsider cannot name a version. One routing key keeps every try on one side of a canary.
             body |= {"caller": f"plugat-evaluate-{run}-{caller}", "routing_key": "plugat-evaluate"}
-            [prediction] = self._call("/predict", body, expect="predictions")["predictions"]
+            [prediction] = self._call("predict", body=body)["predictions"]
             return prediction["labels"], prediction["review"]
 
         description = self._description + (f", with {plugin_id}" if plugin_id else "")
@@ -98,13 +90,13 @@ class _Server:
         return live
 
     def live_version(self, name: str) -> str | None:
-        rollout = self._call(f"/plugins/{quote(name, safe='')}", expect="name")["rollout"]
+        rollout = self._call("plugins", name)["rollout"]
         return None if rollout is None or rollout["live"] == "base" else f"{name}@{rollout['live']}"
 
     def victim(self, version: str | None) -> Victim:
         info, manifest, content = self.info, None, None
         if version is not None:
-            stored = self._call(f"/plugins/{quote(version, safe='@')}", expect="manifest")
+            stored = self._call("plugins", version)
             manifest, content = Manifest.from_dict(stored["manifest"]), stored["sha256"]
         limit = min(BATCH_TEXTS, info["limits"]["max_texts"])  # small requests let real traffic in between
 
@@ -112,7 +104,7 @@ class _Server:
             for start in range(0, len(queries), limit):
                 texts, pairs = zip(*queries[start : start + limit], strict=True)
                 body = {"texts": texts, "text_pairs": pairs, "plugin_id": version or "base"}
-                for prediction in self._call("/predict", body, expect="predictions")["predictions"]:
+                for prediction in self._call("predict", body=body)["predictions"]:
                     yield prediction["logits"], -math.inf if prediction["review"] else math.inf
 
         return ScoringVictim(
@@ -124,24 +116,13 @@ class _Server:
             score=remembered(score, key=digest),
         )
 
-    def _call(self, path: str, body: object = None, *, expect: str | None = None) -> dict[str, Any]:
-        import httpx
-
-        for _ in range(RETRIES):
-            try:
-                response = self._client.request("GET" if body is None else "POST", path, json=body)
-            except httpx.HTTPError as error:
-                raise PlugatError(f"Cannot reach {self._name}: {type(error).__name__}.") from error
-            if response.status_code not in (429, 503):
-                break
-            wait = response.headers.get("Retry-After", "")
-            time.sleep(min(int(wait) if wait.isdecimal() else 1, MAX_WAIT_S))
+    def _call(self, *path: str, body: object = None, retries: int = RETRIES) -> Any:
+        """A busy server is waited for."""
         try:
-            document = dict(response.json())
-        except (ValueError, TypeError):
-            document = {}
-        if not response.is_success or (expect and not document.get(expect)):
-            why = document.get("detail", "it does not answer as plugat does")
-            error_class = _NotAllowedError if response.status_code in (401, 403) else PlugatError
-            raise error_class(f"{self._name} gave {response.status_code} for {path}: {str(why)[:300]}")
-        return document
+            return self._connection.call("GET" if body is None else "POST", *path, json=body)
+        except RefusedError as error:
+            if error.response.status_code not in (429, 503) or not retries:
+                raise
+            wait = error.response.headers.get("Retry-After", "")
+        time.sleep(min(int(wait) if wait.isdecimal() else 1, MAX_WAIT_S))
+        return self._call(*path, body=body, retries=retries - 1)

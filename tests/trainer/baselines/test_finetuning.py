@@ -159,20 +159,19 @@ def test_files_that_appear_in_the_folder_meanwhile_are_kept(model_dir, reviews, 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--weights all --out {model}", "would overwrite"),
-        ("--weights all --out {data}", "would overwrite"),
-        ("--weights all --out {data.parent}", "would overwrite"),
-        ("--weights all --out {tmp}/m --method frat", "no fine-tuning method 'frat'"),
-        ("--weights all --out {tmp}/m --watch negative", "watch is for a plugin"),
-        ("--weights all --out {tmp}/m --synonyms wordnet", "are for a plugin"),
-        ("--out {tmp}/m --method infobert", "plugat finetune"),
-        ("--out {tmp}", "is a directory"),
+        ("finetune --out {model}", "would overwrite"),
+        ("finetune --out {data}", "would overwrite"),
+        ("finetune --out {data.parent}", "would overwrite"),
+        ("finetune --out {tmp}/m --method frat", "no fine-tuning method 'frat'"),
+        ("finetune --out {tmp}/m --watch negative", "No such option"),
+        ("train --out {tmp}/m --method infobert", "plugat finetune"),
+        ("train --out {tmp}", "is a directory"),
     ],
 )
 def test_a_mistake_is_named_and_writes_nothing(plugat, model_dir, reviews, tmp_path, options, cause):  # noqa: F811
     before, options = contents(model_dir), options.format(model=model_dir, data=reviews, tmp=tmp_path)
 
-    code, _, errors = plugat("train", "--model", model_dir, "--data", reviews, *options.split())
+    code, _, errors = plugat(*options.split(), "--model", model_dir, "--data", reviews)
 
     assert code == 2
     assert cause in errors
