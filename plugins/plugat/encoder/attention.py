@@ -18,6 +18,10 @@ from plugat.encoder.linear import pad_rows
 QUERY_BLOCK = 512
 # Where runs have fewer texts than this on average, reshaping them costs more than their shared calls save.
 SHORT_RUN = 4
+# From this many queries, bfloat16 saves more time than converting to it takes.
+BFLOAT16_QUERIES = 80
+# It pads them to a multiple of this, since oneDNN compiles and keeps a kernel for each shape.
+BFLOAT16_STEP = 16
 
 
 class Attention(nn.Module):
@@ -26,6 +30,7 @@ class Attention(nn.Module):
     def __init__(self, heads: int, scorer: "Rotary | Disentangled | None" = None) -> None:
         super().__init__()
         self.heads, self.scorer = heads, scorer
+        self.may_use_bfloat16 = False  # for long texts on a CPU
 
     def forward(
         self, q: Tensor, kv: Tensor, prefixes: list[Tensor], layout: Layout, queries: Spans
@@ -35,7 +40,7 @@ class Attention(nn.Module):
         Rows past the last text's are ignored, and are zero in the result.
         """
         height, q, kv = len(q), q[: queries.total], kv[: layout.rows.total]
-        if q.is_cpu:  # where attention is no faster in bfloat16, and its backward pass many times slower
+        if q.is_cpu:  # where torch's attention is no faster in bfloat16, and its backward pass is much slower
             q, kv = q.float(), kv.float()
         q, kv = q.unflatten(1, (self.heads, -1)), kv.unflatten(1, (2, self.heads, -1))
         prefixes = [prefix.to(kv.dtype).unflatten(2, kv.shape[2:]) for prefix in prefixes]
@@ -43,7 +48,7 @@ class Attention(nn.Module):
             return pad_rows(self._at_once(q, kv, prefixes, layout, queries).flatten(1), height)
         is_plain = self.scorer is None and layout.keys.total == layout.rows.total
         if is_plain and len(queries.sizes) < SHORT_RUN * len(layout.runs):
-            parts = [_text_by_text(q, kv, queries, layout.rows)]
+            parts = [self._text_by_text(q, kv, queries, layout.rows)]
         else:
             parts = self._by_runs(q, kv, prefixes, layout, queries)
         return torch.cat([*parts, q.new_zeros(height - len(q), *q.shape[1:])]).flatten(1)
@@ -79,7 +84,7 @@ class Attention(nn.Module):
         """q and the result are [texts, queries, heads, head size], kv [texts, keys, 2, heads, head size]."""
         q, (k, v) = q.transpose(1, 2), kv.permute(2, 0, 3, 1, 4)
         if self.scorer is None:
-            return functional.scaled_dot_product_attention(q, k, v, attn_mask=mask).transpose(1, 2)
+            return self._dot_product(q, k, v, mask).transpose(1, 2)
         assert positions is not None
         q, k, v, (q_at, k_at) = q.float(), k.float(), v.float(), positions
         blocks = []
@@ -91,13 +96,32 @@ class Attention(nn.Module):
             blocks.append(scores.softmax(dim=-1) @ v)
         return torch.cat(blocks, dim=2).transpose(1, 2)
 
+    def _text_by_text(self, q: Tensor, kv: Tensor, queries: Spans, keys: Spans) -> Tensor:
+        """With one operator for each short text. After every operator, a busy server waits for the GIL."""
+        q, (k, v) = q.transpose(0, 1)[None], kv.permute(1, 2, 0, 3)[:, None]
+        texts = zip(q.split(queries.sizes, 2), k.split(keys.sizes, 2), v.split(keys.sizes, 2), strict=True)
+        return torch.cat([self._dot_product(*text) for text in texts], dim=2)[0].transpose(0, 1)
 
-def _text_by_text(q: Tensor, kv: Tensor, queries: Spans, keys: Spans) -> Tensor:
-    """With a single operator for each text. After every operator, a busy server has to wait for the GIL."""
-    q, (k, v) = q.transpose(0, 1)[None], kv.permute(1, 2, 0, 3)[:, None]
-    texts = zip(q.split(queries.sizes, 2), k.split(keys.sizes, 2), v.split(keys.sizes, 2), strict=True)
-    attended = [functional.scaled_dot_product_attention(*text) for text in texts]
-    return torch.cat(attended, dim=2)[0].transpose(0, 1)
+    def _dot_product(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Each is [texts, heads, length, head size], and so is the result."""
+        is_long = q.shape[2] >= BFLOAT16_QUERIES
+        if self.may_use_bfloat16 and is_long and mask is None and not k.requires_grad:
+            return torch.stack([_in_bfloat16(*text) for text in zip(q, k, v, strict=True)])
+        return functional.scaled_dot_product_attention(q, k, v, attn_mask=mask)
+
+
+def _in_bfloat16(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """One text's attention, [heads, length, head size], as two of oneDNN's products.
+
+    torch's own operator multiplies with MKL, which on an AMD processor takes over twice as long.
+    """
+    queries, keys, size = q.shape[1], k.shape[1], q.shape[2]
+    # The softmax ignores what all keys share. Without that the scores are smaller, so rounding costs less.
+    k = k - k.mean(dim=1, keepdim=True)
+    q, k, v = (functional.pad(x.bfloat16(), (0, 0, 0, -x.shape[1] % BFLOAT16_STEP)) for x in (q, k, v))
+    mask = functional.pad(q.new_zeros(keys), (0, k.shape[1] - keys), value=-math.inf)
+    weights = torch.baddbmm(mask, q, k.mT, alpha=size**-0.5).softmax(dim=-1)
+    return (weights @ v)[:, :queries].float()
 
 
 def _flash(q: Tensor, kv: Tensor, queries: Spans, keys: Spans) -> Tensor:

@@ -16,6 +16,8 @@ from plugat.encoder.attention import Attention
 from plugat.encoder.blend import Blend
 from plugat.encoder.layout import Layout
 from plugat.encoder.linear import Linear, in_blocks, pad_rows
+from plugat.encoder.precision import attends_in_bfloat16
+from plugat.memory import keep_freed_memory
 from plugat.parts.module import Module
 from plugat.reading.windows import Window
 
@@ -122,14 +124,15 @@ class Encoder(_DataclassModule):
             last.keep_first_tokens_only()
         self.requires_grad_(False).eval().to(device)
         self.attend_at_once = device.type != "cpu"
-        # Allocating and freeing this block tunes glibc, which then keeps up to twice as much freed memory.
-        # Otherwise it returns each batch's activations to the system, and the next one pays to get them.
-        torch.empty(31 * 2**20, dtype=torch.uint8)
+        if device.type == "cpu":
+            keep_freed_memory()
 
     def prepare(self, precision: str) -> None:
         for module in self.modules():
             if isinstance(module, Linear):
                 module.prepare(precision)
+            elif isinstance(module, Attention):
+                module.may_use_bfloat16 = attends_in_bfloat16(precision, self.words.weight.device)
 
     def forward(
         self,

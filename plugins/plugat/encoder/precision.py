@@ -43,6 +43,11 @@ def gradient_precision(precision: str, device: torch.device) -> str:
     return "bfloat16" if quick else "float32"
 
 
+def attends_in_bfloat16(precision: str, device: torch.device) -> bool:
+    """Whether long texts may do so on a CPU. Beside the products' own rounding, it adds next to no error."""
+    return precision != "float32" and _has_onednn(device) and _has_bfloat16()
+
+
 def make_kernel(weight: Tensor, bias: Tensor | None, precision: str) -> Kernel:
     """x ↦ x · weightᵀ + bias, with the weight converted and laid out once."""
     if precision == "int8":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from plugat.errors import InputError
 from plugat.guard import Repaired
-from plugat.reading.tokenizer import Ids, Tokenizer, Tokens
+from plugat.reading.tokenizer import Ids, Tokenizer
 from plugat.reading.vectors import WordVectors
 from plugat.reading.windows import Window, cover, share
 
@@ -24,7 +24,6 @@ class Reading:
     windows: list[Window]  # those of the repaired text come first; any others are of the text as it came
     truncated: bool
     texts: tuple[Repaired, ...]  # the text, or both of a pair, as the guard left them
-    tokens: tuple[Tokens, ...]  # of each of `texts`, even those that truncation left out
 
     @property
     def repairs(self) -> tuple[str, ...]:
@@ -56,17 +55,15 @@ class Reader:
         forms = [_forms(texts, also_as_typed=also_as_typed) for texts in inputs]
         # Every text goes to the tokenizer in one call.
         flat = [text for own in forms for form in own for text in form]
-        tokens = iter(self.tokenizer.tokenize(flat, self.plugin))
+        tokens = iter(self.tokenizer.encode(flat, self.plugin))
         readings = []
         for texts, own in zip(inputs, forms, strict=True):
-            tokenised = [tuple(next(tokens) for _ in form) for form in own]
-            cuts = [self._cut([each.ids for each in form]) for form in tokenised]
+            cuts = [self._cut([next(tokens) for _ in form]) for form in own]
             readings.append(
                 Reading(
                     windows=[window for windows, _ in cuts for window in windows],
                     truncated=any(lost for _, lost in cuts),
                     texts=texts,
-                    tokens=tokenised[0],
                 )
             )
         return readings

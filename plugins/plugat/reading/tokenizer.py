@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tokenizers
@@ -31,17 +31,6 @@ class _Slot:
     token: int
     type: int
     text: int | None
-
-
-class Tokens(NamedTuple):
-    ids: Ids
-    ends: Ids | None = None  # the character at which each ends
-
-    def spans_of(self, token: int | None) -> list[tuple[int, int]]:
-        """The characters that each occurrence of a token stands for."""
-        assert self.ends is not None
-        places = np.flatnonzero(self.ids == token)
-        return [(int(self.ends[at - 1]) if at else 0, int(self.ends[at])) for at in places]
 
 
 class Tokenizer:
@@ -79,26 +68,29 @@ class Tokenizer:
 
         Under a guard, a control token that was typed, such as "[SEP]", is spelt out as ordinary text.
         """
-        return [tokens.ids for tokens in self.tokenize(texts, plugin)]
-
-    def tokenize(self, texts: Sequence[str], plugin: "Plugin | None") -> list[Tokens]:
-        """`encode`, with each token's end if the plugin has a lexicon or a review rule."""
-        # Offsets are not always needed, and the fast call leaves them out.
-        has_offsets = bool(plugin and (plugin.lexicon or plugin.review))
-        encode = self.backend.encode_batch if has_offsets else self.backend.encode_batch_fast
+        # The fast call leaves out the offsets, which only a lexicon needs.
+        has_lexicon, has_guard = bool(plugin and plugin.lexicon), bool(plugin and plugin.guard)
+        encode = self.backend.encode_batch if has_lexicon else self.backend.encode_batch_fast
         encodings = encode([_encodable(text) for text in texts], add_special_tokens=False)
         found = []
         for text, encoding in zip(texts, encodings, strict=True):
             ids = encoding.ids  # each read of it makes a new list
-            if plugin and (has_offsets or (plugin.guard and not self._controls.keys().isdisjoint(ids))):
-                found.append(Tokens(*self._tokens(text, plugin, encoding if has_offsets else None).T))
+            if has_lexicon:
+                found.append(self._tokens(text, plugin, encoding)[:, 0])
+            elif has_guard and not self._controls.keys().isdisjoint(ids):
+                found.append(self._tokens(text, plugin)[:, 0])
             else:
-                found.append(Tokens(np.array(ids, dtype=np.int64)))
+                found.append(np.array(ids, dtype=np.int64))
         return found
 
     def token_ends(self, text: str, plugin: "Plugin | None") -> Ids:
         """The character at which each of `encode`'s tokens ends."""
         return self._tokens(text, plugin)[:, 1]
+
+    def unknown_parts(self, text: str, plugin: "Plugin | None") -> list[str]:
+        """The parts of a text that each become the unknown token."""
+        ids, ends = self._tokens(text, plugin).T
+        return [text[ends[at - 1] if at else 0 : ends[at]] for at in np.flatnonzero(ids == self.unknown)]
 
     def controls_in(self, text: str) -> set[str]:
         """The control tokens that are typed in a text."""

@@ -12,15 +12,13 @@ def is_unread(case: Case) -> bool:
     WordPiece makes one unknown token of a word that is very long, or has one character that it lacks. So
     words that are joined by such a character vanish together.
     """
-    reading, unknown = case.reading, case.reader.tokenizer.unknown
+    reading, tokenizer, plugin = case.reading, case.reader.tokenizer, case.reader.plugin
     if any(each.unread for each in reading.texts):
         return True
-    if not any((window.ids == unknown).any() for window in reading.windows):
+    if not any((window.ids == tokenizer.unknown).any() for window in reading.windows):
         return False
     letters = case.speller.tables.alphabet + string.digits
     parts = (
-        each.text[start:end]
-        for each, tokens in zip(reading.texts, reading.tokens, strict=True)
-        for start, end in tokens.spans_of(unknown)
+        part for each in reading.texts for part in tokenizer.unknown_parts(each.text, plugin)
     )
     return any(sum(char in letters for char in part.lower()) > LONGEST_WORD for part in parts)

@@ -17,7 +17,6 @@ from plugat.guard.words import honest
 from plugat.guard.words.oddities import SCAFFOLDING
 from plugat.guard.words.speller import PIECE, Speller
 from plugat.guard.words.typos import one_edit_away
-from plugat.reading.texts import Reading
 from plugat.review.caching import remembered
 from plugat.review.shapes import shapes_in
 
@@ -75,7 +74,7 @@ def examine(case: Case, rule: ReviewRule, *, least: float) -> tuple[list[Word], 
             _Piece(span, lookup_form(text.text[slice(*span)]), doubt) for span, doubt in _spans(text, speller)
         ]
         pieces = _with_odd_shapes(pieces, text.text, rule, speller)
-        end = _end_of_reading(case.reading, part)
+        end = _end_of_reading(case, part)
         for at, (span, key, doubt, has_odd_shape) in enumerate(pieces):
             if span[0] >= end:
                 break
@@ -102,12 +101,12 @@ def entry_form(key: str) -> str:
     return key if key.isalpha() else re.sub("[0-9]", "0", key)
 
 
-def _end_of_reading(reading: Reading, part: int) -> float:
+def _end_of_reading(case: Case, part: int) -> float:
     """The character at which truncation cut a text. What the model never read cannot have misled it."""
-    if not reading.truncated:
+    if not case.reading.truncated:
         return math.inf
-    (_, kept), ends = reading.windows[0].parts[part], reading.tokens[part].ends
-    assert ends is not None
+    _, kept = case.reading.windows[0].parts[part]
+    ends = case.reader.tokenizer.token_ends(case.reading.texts[part].text, case.reader.plugin)
     return int(ends[: kept.stop - kept.start].max(initial=0))
 
 

@@ -1,6 +1,5 @@
 """The plugins that are in memory: loaded on first use, and dropped when least recently used."""
 
-import ctypes
 import logging
 import threading
 import time
@@ -13,6 +12,7 @@ from cachetools import LRUCache
 
 import plugat
 from plugat.errors import PluginError
+from plugat.memory import return_freed_memory
 from plugat_service.errors import StoreError, UnavailableError
 from plugat_service.logs import log
 from plugat_service.storage.registry import Registry
@@ -75,7 +75,7 @@ class PluginCache:
             for key in deleted:
                 del self._loaded[key]
         if deleted:
-            _return_free_memory()
+            return_freed_memory()
 
     def load(self, name: str, version: Version) -> "Plugin":
         """From the store, whatever is in memory: this is what another replica would meet."""
@@ -118,9 +118,3 @@ class PluginCache:
             with suppress(UnavailableError):
                 self._registry.read(name)  # another replica may have just deleted the version
         self._failed[name, version] = _Failure(type(error), str(error), wait_s, time.monotonic())
-
-
-def _return_free_memory() -> None:
-    """By itself, glibc keeps the gaps that plugins and their uploads leave between longer-lived objects."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)

@@ -54,7 +54,8 @@ def test_auto_leaves_int8_out_where_it_would_be_slower(model_dir):
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
-def test_a_texts_scores_do_not_move_with_its_batch(model_dir, precision):
+def test_a_texts_scores_do_not_move_with_its_batch(model_dir, precision, monkeypatch):
+    monkeypatch.setattr(attention, "BFLOAT16_QUERIES", 30)
     model = Classifier.load(model_dir, device="cpu", precision=precision)
     plugins = [random_plugin(model, guard=False), None] * (len(TEXTS) // 2)
 
@@ -67,11 +68,24 @@ def test_a_texts_scores_do_not_move_with_its_batch(model_dir, precision):
 def test_attention_gives_the_same_bits_by_runs_and_text_by_text(model_dir, monkeypatch):
     """int8 would magnify a difference, and which way is taken depends on the batch."""
     model = Classifier.load(model_dir, device="cpu", precision="int8")
+    monkeypatch.setattr(attention, "BFLOAT16_QUERIES", 30)
     monkeypatch.setattr(attention, "SHORT_RUN", 0)
     by_runs = model.logits(TEXTS)
     monkeypatch.setattr(attention, "SHORT_RUN", len(TEXTS) + 1)
 
     np.testing.assert_array_equal(model.logits(TEXTS), by_runs)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(80, 80), (81, 81), (95, 130)])
+def test_attention_in_bfloat16_is_close_to_float32_even_if_the_keys_share_much(queries, keys):
+    generator = torch.Generator().manual_seed(0)
+    q, k, v = (torch.randn(1, 2, length, 16, generator=generator) for length in (queries, keys, keys))
+    k += 50 * torch.randn(16, generator=generator)
+
+    rounded = attention._in_bfloat16(q[0], k[0], v[0])
+
+    exact = torch.nn.functional.scaled_dot_product_attention(q, k, v)[0]
+    torch.testing.assert_close(rounded, exact, atol=0.02, rtol=0)
 
 
 @pytest.mark.parametrize("rows", [1, MKL_ROWS - 1, MKL_ROWS])
