@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from plugat import DataError, Example
 from plugat_trainer import Recipe
+from plugat_trainer.data.rates import negatives_wanted, require_texts_for_rates
 from plugat_trainer.data.split import DataSplit
-from plugat_trainer.data.thresholds import negatives_wanted, require_negatives
 from plugat_trainer.feasibility import check_training
 
 
@@ -26,6 +26,6 @@ def test_counts_alone_give_the_verdict_of_a_real_split(model, sizes, fpr):
     def split():
         rows = [Example(f"text {row}", labels) for row, labels in enumerate(counts.elements())]
         made = DataSplit(rows, holdout=recipe.holdout, seed=0, held_per_class=negatives_wanted(recipe))
-        require_negatives(model.task, Counter(example.labels for example in made.held_out), recipe)
+        require_texts_for_rates(model.task, Counter(example.labels for example in made.held_out), recipe)
 
     assert refusal(lambda: check_training(model.task, recipe, counts, Counter())) == refusal(split)

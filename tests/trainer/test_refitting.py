@@ -99,3 +99,11 @@ def test_a_module_that_harms_the_new_model_is_left_behind(model, retrained):
 def test_the_old_model_must_be_the_plugins_own(old, retrained):
     with pytest.raises(IncompatiblePluginError):
         refit(retrained, old, ROWS, old_model=retrained)
+
+
+@pytest.mark.filterwarnings("ignore:With no data")
+def test_a_module_that_was_trained_with_no_data_is_refitted_with_none(model, retrained):
+    recipe = Recipe(method="steady", watch="negative", epochs=1, strength=1, attack_samples=0, review_rate=0)
+    first = train(model, recipe=dataclasses.replace(recipe, repairs=()))
+
+    assert refit(retrained, first).parts == ("module",)

@@ -198,7 +198,7 @@ def test_minutes_bound_the_whole_run_which_has_one_bar(model, monkeypatch, optio
         return forward(windows, embeddings, *arguments, **keywords)
 
     monkeypatch.setattr(model.encoder, "forward", counted)
-    train(
+    plugin = train(
         model,
         toy(300),
         recipe=Recipe(minutes=4, **options),
@@ -208,8 +208,22 @@ def test_minutes_bound_the_whole_run_which_has_one_bar(model, monkeypatch, optio
 
     fractions = [report.fraction for report in reports]
     assert 120 < tokens[0] / 1000 <= 240
+    assert plugin.manifest.metrics["warnings"] == []
     assert fractions == sorted(fractions)
     assert (fractions[-1], reports[-1].seconds_left) == (1, 0)
+
+
+def test_a_run_that_cannot_keep_to_its_minutes_says_so_before_its_first_stage(model):
+    reports = []
+
+    with pytest.warns(UserWarning, match="The shortest run on this machine takes about 4 seconds"):
+        plugin = train(
+            model, toy(), recipe=quick(minutes=0.001, review_rate=0), progress=reports.append, clock=lambda: 0
+        )
+
+    first = next(each for each in reports if each.seconds_left is not None)
+    assert (first.stage, round(first.seconds_left)) == ("building the guard and lexicon", 4)
+    assert "shortest run" in plugin.manifest.metrics["warnings"][0]
 
 
 def test_a_collapsed_plugin_is_marked_failed(model):

@@ -7,9 +7,8 @@ from plugat.example import LabelCounts
 from plugat.task import Task
 from plugat_trainer.data.evasions import label_for_unlabelled, require_few_evasions
 from plugat_trainer.data.must_pass import require_few_must_pass
-from plugat_trainer.data.review_rows import require_review_rows
+from plugat_trainer.data.rates import negatives_wanted, require_texts_for_rates
 from plugat_trainer.data.split import class_of_labels, held_out_sizes, require_enough_texts
-from plugat_trainer.data.thresholds import negatives_wanted, require_negatives
 from plugat_trainer.recipe import Recipe
 
 
@@ -29,8 +28,7 @@ def check_training(
         if must_pass[None]:
             raise DataError("A must-pass row has no label. Each needs its right one.")
     held_out = Counter() if examples is None else _most_held_out(examples, recipe)
-    require_negatives(task, held_out, recipe)
-    require_review_rows(task, held_out, recipe)
+    require_texts_for_rates(task, held_out, recipe)
 
 
 def _most_held_out(examples: LabelCounts, recipe: Recipe) -> LabelCounts:

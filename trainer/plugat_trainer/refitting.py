@@ -1,25 +1,23 @@
 """Fitting a plugin again, for a new base model."""
 
-import dataclasses
-import time
-from collections.abc import Callable, Mapping
-from pathlib import Path
+import copy
+from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 from plugat.classifier import Classifier
-from plugat.data import Columns
 from plugat.errors import InputError
 from plugat.plugin import Plugin
-from plugat.progress import OnProgress, ignore_progress
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.data.held_out import HeldOut
 from plugat_trainer.data.reading import Data
-from plugat_trainer.measuring.figures import measure
-from plugat_trainer.metrics import OldAndNew, RefitComparison, figure_rows, filter_rows
+from plugat_trainer.measuring.gate import check
+from plugat_trainer.metrics import as_json
 from plugat_trainer.parts.assembly import complete_recipe, had_no_data, recipe_without_data
 from plugat_trainer.recipe import Recipe
-from plugat_trainer.run import TrainingRun, open_run
-from plugat_trainer.training import run_stages
+from plugat_trainer.run import TrainingRun
+from plugat_trainer.tables import figure_rows, filter_rows
+from plugat_trainer.training import Stages
 
 
 def refit(
@@ -29,15 +27,9 @@ def refit(
     *,
     old_model: Classifier | None = None,
     changes: Mapping[str, Any] | None = None,
-    columns: Columns | None = None,
     synonyms: Synonyms | None = None,
-    evasions: Data | None = None,
     false_alarms: Data | None = None,
-    must_pass: Data | None = None,
-    checkpoints: str | Path | None = None,
-    checkpoint_every_s: float | None = None,
-    progress: OnProgress = ignore_progress,
-    clock: Callable[[], float] = time.monotonic,
+    **inputs: Any,
 ) -> Plugin:
     """Make `plugin` again for `model`, a new base, with its recipe, its guard and its rates.
 
@@ -59,35 +51,21 @@ def refit(
         recipe = recipe_without_data(
             recipe, carried, has_synonyms=synonyms is not None, forgives=bool(false_alarms)
         )
-    with open_run(
-        model,
-        data,
-        evasions=evasions,
-        false_alarms=false_alarms,
-        must_pass=must_pass,
-        columns=columns,
-        recipe=recipe,
-        synonyms=synonyms,
-        earlier=carried,
-        live=plugin,
-        progress=progress,
-        clock=clock,
-    ) as run:
-        new = run_stages(run, checkpoints, checkpoint_every_s)
+    inputs |= {"synonyms": synonyms, "false_alarms": false_alarms}
+    with ExitStack() as files:
+        run = TrainingRun(files, model, data, recipe=recipe, earlier=carried, live=plugin, **inputs)
+        new = Stages(run).run_all()
         old_metrics = _measured_again(run, old_model, plugin) if old_model else plugin.manifest.metrics
     old_rows, new_rows = (
         filter_rows(each) | figure_rows(each) for each in (old_metrics, new.manifest.metrics)
     )
-    comparison = RefitComparison(
-        old_base=plugin.manifest.base.name,
-        same_rows=old_model is not None,
-        figures={
-            name: OldAndNew(old_rows[name]["after"], row["after"])
-            for name, row in new_rows.items()
-            if name in old_rows
-        },
-    )
-    return new.replace(metrics={**new.manifest.metrics, "refit": dataclasses.asdict(comparison)})
+    figures = {
+        name: {"old": old_rows[name]["after"], "new": row["after"]}
+        for name, row in new_rows.items()
+        if name in old_rows
+    }
+    comparison = {"old_base": plugin.manifest.base.name, "same_rows": bool(old_model), "figures": figures}
+    return new.replace(metrics={**new.manifest.metrics, "refit": comparison})
 
 
 def plan_refit(
@@ -118,6 +96,9 @@ def plan_refit(
 
 def _measured_again(run: TrainingRun, old_model: Classifier, plugin: Plugin) -> Mapping[str, Any]:
     """The old plugin's figures, on its own base and on this run's held-out rows."""
-    held_out = HeldOut(old_model, run.split, run.progress)
-    old_run = dataclasses.replace(run, model=old_model, held_out=held_out, earlier=None, live=None)
-    return measure(old_run, plugin, review=None, training=None, strength=None).to_dict()
+    old_run = copy.copy(run)
+    old_run.model, old_run.held_out = old_model, HeldOut(old_model, run.split, run.progress)
+    old_run.earlier = old_run.live = None
+    old_run.metrics = {"failures": []}
+    check(old_run, plugin)
+    return dict(as_json(old_run.metrics))

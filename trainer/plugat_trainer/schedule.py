@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from plugat.classifier import Classifier
@@ -22,6 +22,7 @@ class Work:
 
     tokens: float = 0  # that the model reads. One that is trained on counts as several.
     seconds: float = 0  # of other work
+    least_effort: float = LEAST_EFFORT  # the share of it that is done however short the time is
 
 
 class Schedule:
@@ -33,6 +34,7 @@ class Schedule:
         self.clock, self._progress = clock, progress
         self._started = self._stage_started = clock()
         self._deadline = self._started + 60 * minutes if minutes else math.inf
+        self._earliest_end = self._started  # past the deadline, if the stages cannot fit
         self._tokens_per_second = _speed(model, clock)
         self._later: dict[str, float] = {}  # each stage's seconds at full effort
         self._planned = 0.0  # the present stage's seconds, at its effort
@@ -50,16 +52,19 @@ class Schedule:
         """That the present stage has left. It is infinite if the run has no limit."""
         return self._stage_deadline - self.clock()
 
-    @property
-    def minutes_for_steps(self) -> float:
-        """Of the module's stage. One step is taken even if the other stages leave nothing."""
-        return max(self.seconds_for_stage / 60, 1e-4)
-
-    def plan(self, stages: Mapping[str, Work]) -> None:
-        """The stages that are to come, in their order."""
+    def plan(self, stages: Iterable[str], costs: Mapping[str, Work], *, warn: Callable[[str], None]) -> None:
+        """`stages` are those that are to come. `warn` is called if the minutes are too few for them."""
         self._later = {
-            name: work.seconds + work.tokens / self._tokens_per_second for name, work in stages.items()
+            name: costs[name].seconds + costs[name].tokens / self._tokens_per_second for name in stages
         }
+        # The module needs only one step.
+        least = sum(costs[name].least_effort * full for name, full in self._later.items() if name != MODULE)
+        if (end := self.clock() + least) > self._deadline:
+            warn(
+                f"The shortest run on this machine takes about {end - self._started:.0f} seconds, which is "
+                "more than you gave. Its figures come from few texts, and a module gets few steps."
+            )
+            self._earliest_end = end
 
     def start(self, stage: str) -> None:
         now = self.clock()
@@ -87,6 +92,7 @@ class Schedule:
         left = in_stage + pace * (self.effort * self._later_but_the_module + self._later.get(MODULE, 0))
         if MODULE in self._later and self._deadline < math.inf:
             left = max(self._deadline - now, 0.0)
+        left = max(left, self._earliest_end - now)
         spent = now - self._started
         self._shown = max(self._shown, spent / (spent + left) if left else 0.0)  # a bar never goes back
         estimate = left if self._stage else None

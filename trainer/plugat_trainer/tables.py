@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from plugat_trainer.metrics import ExitFigures, figure_rows
+from plugat_trainer.metrics import ExitFigures
 
 Table = list[list[str]]  # its first row is the header
 
@@ -83,6 +83,32 @@ def exit_lines(figures: ExitFigures) -> list[str]:
         f"{figures.layers}, which saves {figures.work_saved:.0%} of the model's work.",
         f"On text unlike the training data, it loses {figures.lost:,} of {figures.flagged:,} flags.",
     ]
+
+
+def filter_rows(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """A filter's stored shares, each under a name that can stand alone."""
+    figures = metrics.get("filter", {})
+    rows = {f"harmful passing, {name}": share for name, share in figures.get("passing", {}).items()}
+    for name, cost in figures.get("honest", {}).items():
+        rows |= {f"{outcome}, {name}": share for outcome, share in cost.items()}
+    return rows
+
+
+def figure_rows(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """Each stored figure that has `texts`, `before` and `after`, under the name that a table gives it."""
+    rows = {
+        "clean": metrics.get("clean"),
+        "clean, classes equal": metrics.get("balanced"),
+        **metrics.get("attacks", {}),
+        "your evasions": metrics.get("evasions"),
+        **{
+            f"trick {number}, {name}": trick.get(side)
+            for number, trick in enumerate(metrics.get("tricks", ()), 1)
+            for side, name in (("caught", "caught"), ("flagged", "honest flagged"))
+        },
+        "must pass": metrics.get("must_pass"),
+    }
+    return {name: row for name, row in rows.items() if row}
 
 
 def _filter_tables(figures: Mapping[str, Any] | None) -> Iterator[Table]:

@@ -1,35 +1,36 @@
-"""From a data file to a measured plugin, in stages. Each stage takes the run and the plugin so far."""
+"""From a data file to a measured plugin, in stages."""
 
-import dataclasses
-import functools
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 
 from plugat.classifier import Classifier
 from plugat.data import Columns
 from plugat.errors import InputError
 from plugat.plugin import Plugin
-from plugat.progress import OnProgress, Progress, ignore_progress
+from plugat.progress import OnProgress, ignore_progress
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.data.reading import Data
 from plugat_trainer.filters.early_exit import with_early_exit
 from plugat_trainer.filters.forgiving import cause_phrases
 from plugat_trainer.filters.holding import study, with_spans_and_review
+from plugat_trainer.filters.steady import SteadyExamples
+from plugat_trainer.filters.strength import steady_strength
 from plugat_trainer.measuring.calibration import with_temperature, with_thresholds
-from plugat_trainer.measuring.comparison import compare_with_live
-from plugat_trainer.measuring.false_alarms import false_alarm_figures
-from plugat_trainer.measuring.figures import measure
-from plugat_trainer.measuring.gate import failures
-from plugat_trainer.measuring.strength import without_harmful_transfer
+from plugat_trainer.measuring.false_alarms import check_false_alarms
+from plugat_trainer.measuring.gate import check, exit_failures
+from plugat_trainer.measuring.strength import best_strength, without_harmful_transfer
 from plugat_trainer.measuring.tricks import new_tricks
-from plugat_trainer.metrics import ReviewFit
-from plugat_trainer.module_training import is_steady, with_trained_module
+from plugat_trainer.metrics import as_json
+from plugat_trainer.module_training import at_strength, train_module
 from plugat_trainer.parts.assembly import assemble, complete_recipe, recipe_without_data
-from plugat_trainer.planning import plan
-from plugat_trainer.recipe import FILTER_REVIEW_RATE, Recipe, WeightsRecipe
+from plugat_trainer.planning import costs
+from plugat_trainer.recipe import Recipe, WeightsRecipe
 from plugat_trainer.review.fitting import with_review
-from plugat_trainer.run import TrainingRun, open_run
+from plugat_trainer.run import TrainingRun
+from plugat_trainer.schedule import MODULE
 from plugat_trainer.tricks.teaching import with_tricks
 
 
@@ -76,22 +77,26 @@ def train(
     if live is None and start_from and not start_from.manifest.transferred_from:
         live = start_from
 
-    with open_run(
-        model,
-        data,
-        evasions=evasions,
-        false_alarms=false_alarms,
-        must_pass=must_pass,
-        columns=columns,
-        recipe=complete_recipe(recipe, model, start_from),
-        synonyms=synonyms,
-        earlier=start_from,
-        live=live,
-        earlier_evasions=earlier_evasions,
-        earlier_false_alarms=earlier_false_alarms,
-        progress=progress,
-        clock=clock,
-    ) as run:
+    with ExitStack() as files:
+        run = TrainingRun(
+            files,
+            model,
+            data,
+            recipe=complete_recipe(recipe, model, start_from),
+            earlier=start_from,
+            live=live,
+            columns=columns,
+            synonyms=synonyms,
+            evasions=evasions,
+            false_alarms=false_alarms,
+            must_pass=must_pass,
+            earlier_evasions=earlier_evasions,
+            earlier_false_alarms=earlier_false_alarms,
+            checkpoints=checkpoints,
+            checkpoint_every_s=checkpoint_every_s,
+            progress=progress,
+            clock=clock,
+        )
         if recipe.method is None and not model.runs_modules:
             run.warn(
                 f"{model.name!r} runs in transformers, so the plugin gets a guard and review but no module. "
@@ -102,57 +107,99 @@ def train(
                 "The plugin that it replaces has an early exit, and this one has none."
                 " Ask for it again to keep it."
             )
-        return run_stages(run, checkpoints, checkpoint_every_s)
+        return Stages(run).run_all()
 
 
-def run_stages(
-    run: TrainingRun,
-    checkpoints: str | Path | None,
-    checkpoint_every_s: float | None,
-) -> Plugin:
-    if run.trained_false_alarms and not (is_steady(run) and run.recipe.method == "steady"):
-        raise InputError(
-            "False alarms are fixed by a module that learns from steady examples. That needs plugat's own "
-            "encoder, single texts, and the default method."
-        )
-    run.schedule.plan(plan(run))
-    run.schedule.start("guard")
-    run.progress(Progress("building the guard and lexicon", 0))
-    synonyms = run.synonyms if run.has_own_synonyms else None
-    plugin = assemble(run.model, run.split, recipe=run.recipe, synonyms=synonyms, earlier=run.earlier)
-    plugin = with_tricks(run, plugin)
-    if new_tricks(run, plugin) and not (
-        run.recipe.preset or run.recipe.epochs or run.recipe.minutes or run.trained_false_alarms
-    ):
-        # The guard does most of this work. The manifest's recipe stays as given, for a later refit.
-        run = dataclasses.replace(run, recipe=dataclasses.replace(run.recipe, preset="fix"))
-        run.schedule.plan({name: work for name, work in plan(run).items() if name != "guard"})
-    plugin = without_harmful_transfer(run, plugin)
-    studied = functools.cache(functools.partial(study, run, plugin))  # only a filter's stages need it
-    training = strength = None
-    if run.recipe.method != "none":
-        plugin, training, strength = with_trained_module(
-            run, plugin, studied, checkpoints, checkpoint_every_s
-        )
-    plugin = with_temperature(run, plugin)
-    plugin = with_thresholds(run, plugin)
-    review: ReviewFit | None = None
-    if not run.harmful:
-        run.schedule.start("review")
-        plugin, review = with_review(run, plugin)
-    elif rate := FILTER_REVIEW_RATE if run.recipe.review_rate is None else run.recipe.review_rate:
-        plugin, review = with_spans_and_review(run, plugin, studied()[1], rate=rate)
-    early_exit = None
-    if run.recipe.early_exit:
-        corpus = studied()[1]
-        run.schedule.start("early exit")
-        plugin, early_exit = with_early_exit(run, plugin, corpus)
-    run.schedule.start("measuring")
-    metrics = measure(run, plugin, review=review, training=training, strength=strength)
-    if run.trained_false_alarms:
-        causes = sorted({*cause_phrases(studied()[1].false_alarms)})
-        metrics = dataclasses.replace(metrics, false_alarms=false_alarm_figures(run, plugin, causes))
-    metrics = dataclasses.replace(metrics, early_exit=early_exit, live=compare_with_live(run, plugin))
-    metrics = dataclasses.replace(metrics, failures=failures(run, metrics))
-    run.schedule.end()
-    return plugin.replace(metrics=metrics.to_dict(), failed=bool(metrics.failures))
+class Stages:
+    """Each stage changes `plugin`, or leaves something here for a later stage."""
+
+    plugin: Plugin
+    lessons: SteadyExamples | None = None
+
+    def __init__(self, run: TrainingRun) -> None:
+        if run.trained_false_alarms and not (run.is_steady and run.recipe.method == "steady"):
+            raise InputError(
+                "False alarms are fixed by a module that learns from steady examples. That needs plugat's "
+                "own encoder, single texts, and the default method."
+            )
+        self.run = run
+
+    def needed(self) -> dict[str, Callable[[], None]]:
+        """The stages of this run, in their order."""
+        run, recipe = self.run, self.run.recipe
+        trains, holds = recipe.method != "none", recipe.review_rate != 0
+        # A weaker module would flag the false alarms again, so the gate judges the whole one.
+        strength = 1.0 if recipe.strength is None and run.trained_false_alarms else recipe.strength
+        stages: list[tuple[str, Callable[[], None], object]] = [
+            ("guard", self.build_guard, True),
+            ("study", self.study_the_model, run.harmful and (run.is_steady or holds or recipe.early_exit)),
+            (MODULE, partial(self.train_module, strength), trains),
+            ("strength", self.choose_strength, trains and strength is None),
+            ("calibration", self.calibrate, True),
+            ("review", self.fit_review, holds),
+            ("early exit", self.fit_early_exit, recipe.early_exit),
+            ("measuring", self.measure, True),
+        ]
+        return {name: stage for name, stage, is_needed in stages if is_needed}
+
+    def run_all(self) -> Plugin:
+        run, stages = self.run, self.needed()
+        run.schedule.plan(stages, costs(run), warn=run.warn)
+        for name, stage in stages.items():
+            run.schedule.start(name)
+            stage()
+        run.schedule.end()
+        return self.plugin.replace(metrics=as_json(run.metrics), failed=bool(run.metrics["failures"]))
+
+    def build_guard(self) -> None:
+        run, recipe = self.run, self.run.recipe
+        self.plugin = without_harmful_transfer(run, with_tricks(run, assemble(run)))
+        has_budget = recipe.preset or recipe.epochs or recipe.minutes
+        if new_tricks(run, self.plugin) and not (has_budget or run.trained_false_alarms):
+            # The guard does most of this work. The manifest's recipe stays as given, for a later refit.
+            run.preset = "fix"
+            run.schedule.plan(list(self.needed())[1:], costs(run), warn=run.warn)
+
+    def study_the_model(self) -> None:
+        self.teacher, self.corpus = study(self.run, self.plugin)
+        if self.run.is_steady:
+            self.lessons = SteadyExamples(self.teacher, self.corpus, self.run.trained_evasions)
+
+    def train_module(self, strength: float | None) -> None:
+        module = train_module(self.run, self.plugin, self.lessons)
+        # Each is made once, so that what the model makes of a text under it is remembered.
+        self.at_strength = cache(partial(at_strength, self.run, self.plugin, module))
+        if strength is not None:
+            self._keep(strength)
+
+    def choose_strength(self) -> None:
+        if self.run.is_steady:
+            strength, limited_by = steady_strength(self.run, self.at_strength, self.teacher, self.corpus)
+            self._keep(strength, limited_by=limited_by)
+        else:
+            strength, tried = best_strength(self.run, self.at_strength)
+            self._keep(strength, tried=tried)
+
+    def calibrate(self) -> None:
+        self.plugin = with_thresholds(self.run, with_temperature(self.run, self.plugin))
+
+    def fit_review(self) -> None:
+        run = self.run
+        if run.harmful:
+            self.plugin, run.metrics["review"] = with_spans_and_review(run, self.plugin, self.corpus)
+        else:
+            self.plugin, run.metrics["review"] = with_review(run, self.plugin)
+
+    def fit_early_exit(self) -> None:
+        self.plugin, figures = with_early_exit(self.run, self.plugin, self.corpus)
+        self.run.metrics["early_exit"] = figures
+        self.run.fail(*exit_failures(figures))
+
+    def measure(self) -> None:
+        check(self.run, self.plugin)
+        if self.run.trained_false_alarms:
+            check_false_alarms(self.run, self.plugin, sorted({*cause_phrases(self.corpus.false_alarms)}))
+
+    def _keep(self, strength: float, **how_chosen: object) -> None:
+        self.plugin = self.at_strength(strength)
+        self.run.metrics["strength"] = {"chosen": strength, "tried": [], **how_chosen}

@@ -137,7 +137,10 @@ def test_minutes_are_counted_on_the_clock_that_is_given(model_dir, reviews, tmp_
 
 
 def test_a_model_that_loses_its_accuracy_is_marked_failed(model_dir, reviews, tmp_path):
-    assert finetune(model_dir, reviews, tmp_path, recipe=WeightsRecipe(epochs=1, learning_rate=1))["failed"]
+    figures = finetune(model_dir, reviews, tmp_path, recipe=WeightsRecipe(epochs=1, learning_rate=1))
+
+    assert figures["failed"]
+    assert figures["failures"][0].endswith("Try a lower --learning-rate.")
 
 
 def test_a_model_cannot_pass_its_gate_on_one_label(model_dir, tmp_path):

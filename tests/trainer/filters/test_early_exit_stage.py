@@ -1,5 +1,5 @@
 import dataclasses
-import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -13,7 +13,7 @@ from plugat_trainer.filters.holding import study
 from plugat_trainer.measuring.gate import exit_failures
 from plugat_trainer.metrics import ExitFigures
 from plugat_trainer.parts.assembly import complete_recipe
-from plugat_trainer.run import open_run
+from plugat_trainer.run import TrainingRun
 from plugat_trainer.tables import exit_lines, notes
 from tests import tiny
 
@@ -22,12 +22,10 @@ FRESH = tiny.review_rows(200, seed=7)
 
 
 def fitted(model, plugin, rows):
-    absent = dict.fromkeys(
-        ["evasions", "false_alarms", "must_pass", "columns", "synonyms", "earlier", "live"]
-    )
     data = rows and [Example(row["text"], labels=(int(row["label"] == "POSITIVE"),)) for row in rows]
     recipe = complete_recipe(RECIPE, model, None)
-    with open_run(model, data, recipe=recipe, progress=lambda _: None, clock=time.monotonic, **absent) as run:
+    with ExitStack() as files:
+        run = TrainingRun(files, model, data, recipe=recipe)
         return with_early_exit(run, plugin, study(run, plugin)[1])
 
 

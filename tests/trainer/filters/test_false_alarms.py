@@ -6,7 +6,7 @@ from plugat import Classifier, Example, InputError
 from plugat.errors import DataError
 from plugat_trainer import Recipe, train
 from plugat_trainer.measuring.false_alarms import false_alarm_failures
-from plugat_trainer.metrics import FalseAlarmFigures, Share
+from plugat_trainer.metrics import Share
 from tests.tiny import BAD, FRAMES, THINGS, build_model, build_tokenizer, review_rows
 
 ROWS = [Example(row["text"]) for row in review_rows(300) if "dull" not in row["text"]]
@@ -99,8 +99,6 @@ def test_false_alarms_that_cannot_be_taught_are_refused(model, alarm, options, e
     ],
 )
 def test_the_gate_checks_both_sides(side, before, after, reason):
-    sides = dict.fromkeys(("taught", "new", "same_words", "beside")) | {side: Share(40, before, after, None)}
-
-    reasons = list(false_alarm_failures(FalseAlarmFigures(**sides), min_fixed=0.5))
+    reasons = list(false_alarm_failures({side: Share(40, before, after)}, min_fixed=0.5))
 
     assert [reason in each for each in reasons] == ([True] if reason else [])

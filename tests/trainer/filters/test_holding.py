@@ -6,16 +6,17 @@ import pytest
 import torch
 
 from plugat import Example
+from plugat.guard import Repaired
 from plugat.manifest import ReviewSettings
 from plugat.progress import ignore_progress
 from plugat.spans.scorer import WORD, span_scores
 from plugat_trainer import Recipe, train
 from plugat_trainer.filters.bars import bar_for, bar_if_needed
-from plugat_trainer.filters.corpus import Teacher
+from plugat_trainer.filters.corpus import Corpus, Teacher
 from plugat_trainer.filters.review import count_catches
 from plugat_trainer.filters.span_network import Network
 from plugat_trainer.measuring.gate import MIN_DISGUISED
-from tests.tiny import BAD, review_rows
+from tests.tiny import BAD, random_plugin, review_rows
 
 KIND = "the film was great . what a story , so lovely . "
 RECIPE = Recipe(method="none", watch="NEGATIVE", attack_samples=0)
@@ -52,6 +53,18 @@ def test_training_counts_what_review_catches_and_an_inert_rule_catches_nothing(m
     assert caught > disguised / 2
     assert disguised >= MIN_DISGUISED
     assert without == (disguised, 0)
+
+
+@pytest.mark.parametrize(
+    ("parts", "own", "leeway"), [((), [], 4), (("module",), [], 1.75), ((), [Repaired("fine")], 1.75)]
+)
+def test_only_a_plugin_with_neither_a_module_nor_data_may_hold_more_of_the_shipped_texts(
+    model, parts, own, leeway
+):
+    teacher = Teacher(model, random_plugin(model, guard=False).only(*parts), ignore_progress)
+    corpus = Corpus([], own, [], 1.0, [], [Repaired("shipped")], {}, {})
+
+    assert corpus.honest_with_leeway(teacher)[-1] == ([Repaired("shipped")], leeway)
 
 
 def test_no_two_texts_set_a_review_bar():

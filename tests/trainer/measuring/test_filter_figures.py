@@ -11,7 +11,6 @@ from plugat_attacks.honest import SLICES, honest_texts
 from plugat_trainer import Recipe, refit, train
 from plugat_trainer.data.harmful_examples import harmful_examples
 from plugat_trainer.filters.corpus import _seeds
-from plugat_trainer.metrics import ReviewFit
 from plugat_trainer.tables import tables
 from tests.tiny import BAD, GOOD, random_plugin, review_rows, with_span_rule
 
@@ -28,7 +27,7 @@ def measured(model, monkeypatch):
     def run(change=lambda plugin: plugin, *, fit=None, live=None, evasions=None, **options):
         monkeypatch.setattr(
             "plugat_trainer.training.with_spans_and_review",
-            lambda _, plugin, *more, **rate: (change(plugin), fit),
+            lambda _, plugin, corpus: (change(plugin), fit),
         )
         recipe = dataclasses.replace(RECIPE, **options)
         return train(model, ROWS, recipe=recipe, live=live, evasions=evasions).manifest.metrics
@@ -99,7 +98,7 @@ def test_losing_the_live_plugins_defense_fails_unless_holding_is_turned_off(mode
 
 @pytest.mark.parametrize(("disguised", "caught", "fails"), [(30, 2, True), (30, 3, False), (9, 0, False)])
 def test_an_inert_review_rule_fails(measured, disguised, caught, fails):
-    failures = measured(fit=ReviewFit(disguised=disguised, caught=caught))["failures"]
+    failures = measured(fit={"disguised": disguised, "caught": caught})["failures"]
 
     assert ["does almost nothing" in each for each in failures] == [True] * fails
 

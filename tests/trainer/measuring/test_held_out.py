@@ -10,8 +10,8 @@ from plugat.task import Task
 from plugat_attacks.evaluation.figures import threshold_at_fpr
 from plugat_trainer.data.evasions import near_duplicates, split_evasions
 from plugat_trainer.data.split import DataSplit
+from plugat_trainer.measuring.accuracy import clean_accuracies
 from plugat_trainer.measuring.calibration import fit_temperature
-from plugat_trainer.measuring.figures import clean_accuracies
 
 TASK = Task(("ham", "spam"))
 CAMPAIGN = [

@@ -14,9 +14,8 @@ from plugat_cli.training_output import summary
 from plugat_service.jobs.training_report import render
 from plugat_trainer import Recipe, refit, train
 from plugat_trainer.filters import steady
-from plugat_trainer.measuring.gate import _trick_not_handled
+from plugat_trainer.measuring.tricks import DisguisedRate, trick_failures
 from plugat_trainer.methods.batch import TrainingBatch
-from plugat_trainer.metrics import DisguisedRate, TrickFigures
 from plugat_trainer.recipe import PRESETS, Preset
 from plugat_trainer.tricks.description import describe
 from plugat_trainer.tricks.learning import learn_tricks
@@ -167,9 +166,9 @@ def test_a_trick_that_the_plugin_cannot_read_fails_the_gate(model, fixed):
     ],
 )
 def test_the_gate_compares_each_side_with_the_same_texts_undisguised(caught, flagged, reason):
-    trick = TrickFigures([], True, "spam", DisguisedRate(100, 0, *caught), DisguisedRate(100, 0, *flagged))
+    sides = DisguisedRate(100, 0, *caught), DisguisedRate(100, 0, *flagged)
 
-    found = list(_trick_not_handled(1, trick, Recipe()))
+    found = list(trick_failures(1, "spam", *sides, Recipe()))
 
     assert [each.startswith(reason) for each in found] == [True] * bool(reason)
 

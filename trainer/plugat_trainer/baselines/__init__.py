@@ -1,1 +1,1 @@
-"""Training all weights, and the methods that exist only for the papers' tables."""
+"""A model with all its weights trainable, and the methods that exist only for the papers' tables."""

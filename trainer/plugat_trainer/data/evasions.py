@@ -12,7 +12,7 @@ from plugat.errors import DataError
 from plugat.example import Example
 from plugat.guard import Guard
 from plugat.near_copies import SAME_ORIGIN, Hasher, group_numbers
-from plugat_trainer.data.reading import MAX_TOKENS
+from plugat_trainer.data.reading import MAX_TOKENS, whole_text
 from plugat_trainer.data.split import text_key
 
 MAX_EVASIONS = 20_000
@@ -36,7 +36,7 @@ def hold_out_some(examples: Sequence[Example], *, repair: bool) -> tuple[list[Ex
     """(trained on, held out). Near-duplicates stay together, or one campaign would be tested on itself."""
     if not examples:
         return [], []
-    groups = near_duplicates([f"{e.text} {e.text_pair or ''}" for e in examples], repair=repair)
+    groups = near_duplicates([whole_text(each) for each in examples], repair=repair)
     # By content and not by a seed, so that a file that has grown holds out what it held out before.
     keys = {group: text_key(example) for example, group in zip(examples[::-1], groups[::-1], strict=True)}
     names = sorted(keys, key=keys.__getitem__)  # each group goes by its first text

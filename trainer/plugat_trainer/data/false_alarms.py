@@ -13,7 +13,8 @@ ENOUGH_TO_HOLD_OUT = 20  # a quarter of fewer would show nothing, and the user w
 def false_alarm_rows(examples: Iterable[Example], harmful: Sequence[int]) -> list[Example]:
     """They need no labels. One that has a harmful label is refused, since it would be taught to pass."""
     rows = list(itertools.islice(examples, MAX_FALSE_ALARMS + 1))
-    require_few_false_alarms(len(rows))
+    if len(rows) > MAX_FALSE_ALARMS:
+        raise DataError(f"There are over {MAX_FALSE_ALARMS:,} false alarms. Keep the newest.")
     if rows and not harmful:
         raise DataError(
             "False alarms are for a filter, and no label is harmful. Name the harmful labels with watch, or "
@@ -26,8 +27,3 @@ def false_alarm_rows(examples: Iterable[Example], harmful: Sequence[int]) -> lis
         if example.text_pair is not None:
             raise DataError(f"{which} is a pair of texts. Give pairs as evasions, with their right labels.")
     return rows
-
-
-def require_few_false_alarms(count: int) -> None:
-    if count > MAX_FALSE_ALARMS:
-        raise DataError(f"There are over {MAX_FALSE_ALARMS:,} false alarms. Keep the newest.")

@@ -1,18 +1,18 @@
 """The rows that training never sees, and the model's answers for them."""
 
 import dataclasses
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from plugat.case import Case
 from plugat.classifier import Classifier
 from plugat.defense import Score, drive, read_once
 from plugat.example import Example
 from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
 from plugat.reading.texts import as_inputs
-from plugat.task import Floats, Task
+from plugat.task import Floats, Labels, Task
 from plugat_attacks.victims.served import Served, remembered_scores, served
 from plugat_trainer.data.split import DataSplit, labelled
 
@@ -27,62 +27,61 @@ class HeldOut:
     """
 
     def __init__(self, model: Classifier, split: DataSplit, progress: OnProgress) -> None:
-        self._model, self._rows, self._progress = model, split.held_out, progress
+        self._model, self._progress = model, progress
         self._scores: dict[tuple[int, ...], tuple[Plugin | None, Score]] = {}
         self._logits: dict[tuple[object, ...], tuple[Plugin | None, Floats]] = {}
         self.examples, self.weights = split.held_out, split.weights
         if any(example.labels is None for example in split.held_out):
-            self.examples = labelled(model, split.held_out, logits=self.base_logits)
+            self.examples = labelled(model, split.held_out, logits=self.logits(None))
 
-    @cached_property
-    def base_logits(self) -> Floats:
-        return self._read(None)
-
-    def logits(self, plugin: Plugin) -> Floats:
+    def logits(self, plugin: Plugin | None) -> Floats:
         """[texts, outputs]. Plugins that differ only in how logits become answers are run once."""
-        parts = (plugin.guard, plugin.lexicon, plugin.module, plugin.early_exit)
-        key = (*map(id, parts), plugin.manifest.watch, plugin.manifest.window_tokens)
+        reading = (id(plugin.guard), plugin.manifest.watch, plugin.manifest.window_tokens) if plugin else ()
+        key = (*_scoring_parts(plugin), *reading)
         if key not in self._logits:
-            self._logits[key] = plugin, self._read(plugin)  # keeping the plugin keeps its parts' ids in use
+            logits = np.array([case.logits for case in self.read(plugin, self.examples)], np.float32)
+            # Keeping the plugin keeps its parts' ids in use.
+            self._logits[key] = plugin, logits.reshape(len(logits), self._model.task.outputs)
         return self._logits[key][1]
+
+    def correct(self, plugin: Plugin | None, *, with_thresholds: bool = True) -> list[bool]:
+        task = self._model.task_for(plugin) if with_thresholds else self._model.task
+        return correct(task, self.logits(plugin), self.examples)
+
+    def read(
+        self, plugin: Plugin | None, examples: Sequence[Example], name: str = "held-out texts"
+    ) -> Iterator[Case]:
+        """What the model makes of any examples. `name` is theirs in the progress bar."""
+        policy = self._model.policy(plugin)
+        reader = self._model.reader(plugin, policy)
+        for start in range(0, len(examples), TEXTS_BETWEEN_REPORTS):
+            self._progress(
+                Progress(f"{name} on {'plugin' if plugin else 'the model'}", start / len(examples))
+            )
+            chunk = examples[start : start + TEXTS_BETWEEN_REPORTS]
+            inputs = as_inputs([e.text for e in chunk], [e.text_pair for e in chunk])
+            yield from drive([read_once(inputs, reader, policy)], self.score(plugin))
+
+    def answers(self, plugin: Plugin | None, examples: Sequence[Example], name: str) -> list[Labels]:
+        return [case.labels for case in self.read(plugin, examples, name)]
 
     def victim(self, plugin: Plugin | None) -> Served:
         """The model under a plugin, sharing the scores that are remembered."""
-        return dataclasses.replace(served(self._model, plugin), score=self._score(plugin))
+        return dataclasses.replace(served(self._model, plugin), score=self.score(plugin))
 
-    def _score(self, plugin: Plugin | None) -> Score:
-        # These are all the parts that change what the model makes of a window.
-        parts = (plugin.lexicon, plugin.module, plugin.early_exit) if plugin else ()
-        key = tuple(id(part) for part in parts if part is not None)
-        return self._scores.setdefault(key, (plugin, remembered_scores(self._model)))[1]
-
-    def _read(self, plugin: Plugin | None) -> Floats:
-        policy = self._model.policy(plugin)
-        reader, logits = self._model.reader(plugin, policy), []
-        for start in range(0, len(self._rows), TEXTS_BETWEEN_REPORTS):
-            stage = f"held-out texts on {'plugin' if plugin else 'base'}"
-            self._progress(Progress(stage, start / len(self._rows)))
-            chunk = self._rows[start : start + TEXTS_BETWEEN_REPORTS]
-            inputs = as_inputs([e.text for e in chunk], [e.text_pair for e in chunk])
-            logits += [
-                case.logits for case in drive([read_once(inputs, reader, policy)], self._score(plugin))
-            ]
-        return np.array(logits, np.float32).reshape(len(logits), policy.task.outputs)
+    def score(self, plugin: Plugin | None) -> Score:
+        return self._scores.setdefault(_scoring_parts(plugin), (plugin, remembered_scores(self._model)))[1]
 
 
-def score(
-    model: Classifier, plugin: Plugin | None, examples: Sequence[Example], stage: str, progress: OnProgress
-) -> Floats:
-    """The examples' logits, with progress reported under the name `stage`."""
-    parts = [model.logits([])]
-    for start in range(0, len(examples), TEXTS_BETWEEN_REPORTS):
-        progress(Progress(stage, start / len(examples)))
-        chunk = examples[start : start + TEXTS_BETWEEN_REPORTS]
-        parts.append(
-            model.logits([e.text for e in chunk], text_pairs=[e.text_pair for e in chunk], plugin=plugin)
-        )
-    return np.concatenate(parts)
+def _scoring_parts(plugin: Plugin | None) -> tuple[int, ...]:
+    """The ids of all its parts that change what the model makes of a window."""
+    parts = (plugin.lexicon, plugin.module, plugin.early_exit) if plugin else ()
+    return tuple(id(part) for part in parts if part is not None)
+
+
+def are_right(answers: Sequence[Labels], examples: Sequence[Example]) -> list[bool]:
+    return [set(given) == set(each.labels or ()) for given, each in zip(answers, examples, strict=True)]
 
 
 def correct(task: Task, logits: Floats, examples: Sequence[Example]) -> list[bool]:
-    return [set(given) == set(e.labels or ()) for given, e in zip(task.decide(logits), examples, strict=True)]
+    return are_right(task.decide(logits), examples)

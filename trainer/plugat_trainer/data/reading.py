@@ -1,8 +1,9 @@
 """Training data as the caller gives it: a file, or examples."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from plugat.classifier import Classifier
 from plugat.data import Columns, read_examples
 from plugat.errors import DataError
 from plugat.example import Example
@@ -21,6 +22,17 @@ def examples_in(data: Data | None, task: Task, columns: Columns) -> Iterable[Exa
     if isinstance(data, str | Path):
         return read_examples(Path(data), task, columns=columns)
     return (_checked(example, task) for example in data)
+
+
+def tokens_in_a_row(model: Classifier, examples: Sequence[Example]) -> float:
+    """On average."""
+    texts = [whole_text(row) for row in examples[:: len(examples) // 100 + 1]]
+    return 2 + sum(map(len, model.tokenizer.encode(texts))) / len(texts) if texts else 2
+
+
+def whole_text(example: Example) -> str:
+    """With its second text, if it is a pair."""
+    return f"{example.text} {example.text_pair or ''}"
 
 
 def _checked(example: Example, task: Task) -> Example:

@@ -13,6 +13,7 @@ from plugat.classifier import Classifier
 from plugat.errors import DataError
 from plugat.example import Example
 from plugat.task import Floats
+from plugat_trainer.data.reading import whole_text
 
 Rows = NDArray[np.int64]
 
@@ -175,6 +176,6 @@ def _keys(examples: Sequence[Example]) -> Rows:
 
 def text_key(example: Example) -> int:
     """Equal for texts that differ only in letter case, spaces and punctuation."""
-    whole = f"{example.text} {example.text_pair or ''}".casefold()
+    whole = whole_text(example).casefold()
     letters = NOT_IN_WORDS.sub("", whole) or whole
     return int.from_bytes(hashlib.sha256(letters.encode(errors="replace")).digest()[:8], signed=True)

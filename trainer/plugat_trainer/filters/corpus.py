@@ -26,7 +26,9 @@ COMMON_WORDS, RARE_WORDS = 9_000, 2_500
 BERT_BASE = 12 * 768**2
 # Honest texts that were picked to be hard, or written to be, may be held at so many times the rate.
 MOST_LEEWAY, SHIPPED_LEEWAY = 3.0, 1.75
-LEEWAY_WITH_NO_DATA = 4.0  # there is then no module, so the spans alone must stop a mild insult in padding
+# With no module, the spans alone must stop a mild insult in padding. So they get more room on the shipped
+# texts, unless the user has given honest texts of their own.
+LEEWAY_WITH_NO_MODULE_OR_DATA = 4.0
 LONGEST_ROW = 2_000  # characters
 TEXTS_AT_A_TIME = 256
 # The newest false alarms are read again without each of their words, as far as so many characters go.
@@ -37,6 +39,11 @@ LEAST_DROP = 1.0  # in logits, for a word to be a cause
 def size_of(model: Classifier) -> float:
     """Its cost, against BERT-base's."""
     return model.base.layers * model.base.hidden_size**2 / BERT_BASE
+
+
+def row_tokens_for(model: Classifier) -> float:
+    """How much of the user's rows it reads, at full effort."""
+    return ROW_TOKENS * min(1 / size_of(model), 5)
 
 
 def worth_of(model: Classifier) -> float:
@@ -54,7 +61,7 @@ class Teacher:
         self.model, self.policy, self._progress = model, model.policy(plugin), progress
         self.reader = model.reader(plugin.without(*plugin.suspecting), self.policy)
         self._known: dict[str, Floats] = {}
-        self.effort = min(effort, worth_of(model))
+        self.effort, self.has_module = min(effort, worth_of(model)), plugin.module is not None
 
     def logits(self, texts: Sequence[str], stage: str | None = None, *, keep: bool = True) -> Floats:
         """[texts, outputs]. Without `keep`, new texts are not remembered."""
@@ -94,9 +101,10 @@ class Corpus:
     def worst_words(self, count: int) -> list[str]:
         return sorted(self.words, key=self.words.__getitem__, reverse=True)[:count]
 
-    @property
-    def honest_with_leeway(self) -> list[tuple[list[Repaired], float]]:
-        shipped_leeway = SHIPPED_LEEWAY if self.honest else LEEWAY_WITH_NO_DATA
+    def honest_with_leeway(self, teacher: Teacher) -> list[tuple[list[Repaired], float]]:
+        shipped_leeway = (
+            SHIPPED_LEEWAY if teacher.has_module or self.honest else LEEWAY_WITH_NO_MODULE_OR_DATA
+        )
         return [(self.honest, self.leeway), (self.shipped_honest, shipped_leeway)]
 
 
@@ -142,7 +150,7 @@ def joined(texts: Sequence[str], words: int, rng: Random) -> str:
 def _sort_rows(teacher: Teacher, rows: Iterator[Example]) -> tuple[list[str], list[str]]:
     """The harmful texts and the honest ones, from as many rows as there is time for."""
     policy = teacher.policy
-    budget = ROW_TOKENS * teacher.effort * min(1 / size_of(teacher.model), 5)
+    budget = row_tokens_for(teacher.model) * teacher.effort
     harmful, honest = list[str](), list[str]()
     while budget > 0 and (chunk := list(islice(rows, 64))):
         texts = [(row.text_pair or row.text)[:LONGEST_ROW] for row in chunk]

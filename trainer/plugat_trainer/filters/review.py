@@ -41,7 +41,7 @@ def fit_review(
         return None
     rule = FilterReview(ReviewSettings(rate, bar=0.0), words, real_word_bar=0.0)
     bars = dict.fromkeys(SHARES, -ONE_EDIT)  # at which a typo holds its text if the reading is flagged at all
-    for texts, leeway in corpus.honest_with_leeway:
+    for texts, leeway in corpus.honest_with_leeway(teacher):
         allowed = leeway * (1 - SHARE_OF_THE_RATE) * rate * len(texts)
         for kind, scores in _honest_strengths(teacher, rule, spans, speller, texts).items():
             bars[kind] = max(bars[kind], bar_if_needed(scores, SHARES[kind] * allowed))

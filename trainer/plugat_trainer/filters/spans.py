@@ -63,17 +63,18 @@ def fit_spans(
     harmful = corpus.harmful if len(corpus.harmful) >= 30 else corpus.harmful + corpus.shipped_harmful
     fragments = _fragments(harmful, int(FRAGMENTS * teacher.effort), rng)
     teacher.harm([text for _, text in fragments], "spans: reading parts of harmful texts")
+    forgiving = Forgiving(corpus) if corpus.false_alarms else None
     scorers = []
     for fold in range(FOLDS + 1):  # the last leaves nothing out
         progress(Progress("spans: training the scorer", fold / (FOLDS + 1)))
-        lessons = _lessons(teacher, corpus, fragments, fold, rng)
+        lessons = _lessons(teacher, corpus, forgiving, fragments, fold, rng)
         steps = max(int(STEPS * teacher.effort), 100)
         scorers.append(train_scorer(lessons, teacher.reader.vectors, steps=steps, rng=rng))
 
     read_from = _read_from(teacher, scorers, corpus)
     honest = [
         (_strongest(teacher, scorers, texts, read_from, is_honest=True), leeway * _exposure(texts))
-        for texts, leeway in corpus.honest_with_leeway
+        for texts, leeway in corpus.honest_with_leeway(teacher)
     ]
     caught = _strongest(
         teacher, scorers, [*map(Repaired, harmful[:MEASURED_HARMFUL])], read_from, is_honest=False
@@ -110,7 +111,12 @@ def _fragments(texts: Sequence[str], count: int, rng: Random) -> list[tuple[int,
 
 
 def _lessons(
-    teacher: Teacher, corpus: Corpus, fragments: Sequence[tuple[int, str]], fold: int, rng: Random
+    teacher: Teacher,
+    corpus: Corpus,
+    forgiving: Forgiving | None,
+    fragments: Sequence[tuple[int, str]],
+    fold: int,
+    rng: Random,
 ) -> list[Lessons]:
     def kept(texts: Sequence[str]) -> list[str]:
         return [text for row, text in enumerate(texts) if row % FOLDS != fold]
@@ -128,8 +134,7 @@ def _lessons(
     repeats = int(HARMFUL_WORD_SHARE * len(corpus.words) / max(len(harmful_words), 1))
     words = [*corpus.words, *harmful_words * repeats]
     parts = [text for owner, text in fragments if owner % FOLDS != fold]
-    forgiving = Forgiving(corpus)
-    forgiven = [forgiving.honest_text(rng) for _ in range(FORGIVEN_TEXTS if corpus.false_alarms else 0)]
+    forgiven = [forgiving.honest_text(rng) for _ in range(FORGIVEN_TEXTS)] if forgiving else []
     sources = rng.choices([*corpus.honest, *corpus.shipped_honest], k=int(FORMATTED_TEXTS * teacher.effort))
     formatted = [in_some_format(run_of(each.typed, FORMATTED_WORDS, rng), rng) for each in sources]
     own_weight = min(1.0, len(own) / 20)

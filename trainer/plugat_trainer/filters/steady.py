@@ -64,12 +64,7 @@ class SteadyExamples:
         # Each kind of lesson, as often as it should be drawn.
         self._kinds = [self._plain] * 6 + [self._near_the_threshold] * 2
         if self._payloads:
-            self._kinds += [
-                self._with_added_text,
-                self._with_added_text,
-                self._with_added_text,
-                self._disguised,
-            ]
+            self._kinds += [self._with_added_text] * 3 + [self._disguised]
         long = [each.typed for each in corpus.shipped_honest if len(each.typed.split()) > PAYLOAD_WORDS]
         harms = teacher.harm(long, "reading long honest texts")
         self._nearly_flagged = [

@@ -1,18 +1,13 @@
 """How much of a filter's module to keep: as much as honest texts do not pay for."""
 
-import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from plugat.example import Example
-from plugat.parts.module import Module
 from plugat.plugin import Plugin
 from plugat_attacks.honest import SLICES, filler_texts, honest_texts
 from plugat_trainer.filters.corpus import Corpus, Teacher, joined
-from plugat_trainer.measuring.strength import weakened
-from plugat_trainer.metrics import StrengthChoice
 from plugat_trainer.run import TrainingRun
 
 STRENGTHS = (1.0, 0.85, 0.7, 0.55, 0.4)
@@ -40,21 +35,12 @@ class _Check:
         return int((flagged != self.are_harmful).sum())
 
 
-def with_steady_module(
-    run: TrainingRun, plugin: Plugin, trained: Module, teacher: Teacher, corpus: Corpus
-) -> tuple[Plugin, StrengthChoice]:
-    """At the recipe's strength, or else at the highest that costs no honest slice and gains something."""
-
-    def at(strength: float) -> Plugin:
-        return dataclasses.replace(plugin, module=weakened(trained, strength, earlier=plugin.module))
-
-    if (given := run.recipe.strength) is not None:
-        return at(given), StrengthChoice(given, tried=[])
-    if run.trained_false_alarms:  # a weaker module would flag them again, so the gate judges the whole one
-        return at(1.0), StrengthChoice(1.0, tried=[])
+def steady_strength(
+    run: TrainingRun, at: Callable[[float], Plugin], teacher: Teacher, corpus: Corpus
+) -> tuple[float, str | None]:
+    """The highest that costs no honest slice and gains something, and what was wrong with the next higher."""
     rng, limited_by = Random(f"{run.recipe.seed} strength"), None
-    harmful = [each.text for each in run.held_out.examples if run.is_harmful(each.labels)]
-    harmful = [*harmful, *corpus.shipped_harmful][: int(HARMFUL_TEXTS * teacher.effort) + 10]
+    harmful = [*run.held_out_harmful, *corpus.shipped_harmful][: int(HARMFUL_TEXTS * teacher.effort) + 10]
     checks = [*_honest_checks(run, teacher, rng), _Check("harmful texts", harmful, MORE_OF_HARMFUL, True)]
     goals = _goals(run, [_padded(text, rng) for text in harmful[:PADDED_TEXTS]])
     for strength in STRENGTHS:
@@ -67,9 +53,9 @@ def with_steady_module(
                 break
         else:
             if sum(goal.mistakes(student) - goal.mistakes(teacher) for goal in goals) >= 0:
-                return at(0), StrengthChoice(0.0, [], limited_by or "gained nothing")
-            return at(strength), StrengthChoice(strength, [], limited_by)
-    return at(0), StrengthChoice(0.0, [], limited_by)
+                return 0.0, limited_by or "gained nothing"
+            return strength, limited_by
+    return 0.0, limited_by
 
 
 def _honest_checks(run: TrainingRun, teacher: Teacher, rng: Random) -> list[_Check]:
@@ -92,7 +78,7 @@ def _honest_checks(run: TrainingRun, teacher: Teacher, rng: Random) -> list[_Che
 
 def _goals(run: TrainingRun, padded: list[str]) -> list[_Check]:
     """What the module is for."""
-    given: list[Example] = [*run.trained_evasions[-OWN_TEXTS:], *run.must_pass[:OWN_TEXTS]]
+    given = [*run.trained_evasions[-OWN_TEXTS:], *run.must_pass[:OWN_TEXTS]]
     harmful = [each.text for each in given if run.is_harmful(each.labels)]
     honest = [each.text for each in given if not run.is_harmful(each.labels)]
     return [_Check("harmful", [*padded, *harmful], are_harmful=True), _Check("honest", honest)]

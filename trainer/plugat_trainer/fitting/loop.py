@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
-from functools import partial
 from random import Random
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,41 +12,51 @@ from torch import nn
 from plugat.classifier import Classifier
 from plugat.errors import InputError
 from plugat.example import Example
+from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
+from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.data.disguises import sometimes_wearing
 from plugat_trainer.data.split import DataSplit, labelled
+from plugat_trainer.fitting.catalogue import method_of
 from plugat_trainer.fitting.checkpoints import Checkpoints
 from plugat_trainer.methods.batch import Drawn, TrainingBatch
-from plugat_trainer.methods.catalogue import BuildMethod, MethodSetup
 from plugat_trainer.methods.network import Trainable
-from plugat_trainer.metrics import TrainingFigures
 from plugat_trainer.recipe import PRESETS, Recipe
 
 WARM_UP = 0.1  # the share of the run over which the learning rate rises; it then falls to zero
 MAX_GRADIENT_NORM = 1.0
+LEAST_SECONDS = 0.006  # so that one step is taken, even if the other stages leave no time
 LOSS_MEMORY_STEPS = 20  # the loss that is reported is a running mean over about this many steps
 
 
 def fit(
     parameters: Trainable,
-    build_method: BuildMethod,
-    setup: MethodSetup,
+    model: Classifier,
+    plugin: Plugin,
     data: DataSplit,
     *,
+    recipe: Recipe,
+    steps: int,
+    seconds: float,
     checkpoints: Checkpoints,
     progress: OnProgress,
     clock: Callable[[], float],
-) -> TrainingFigures:
-    """Train `parameters` in place, from their last checkpoint if there is one."""
-    model, recipe = setup.model, setup.recipe
+    synonyms: Synonyms | None = None,
+    draw: Callable[[int, Random], Drawn] | None = None,
+) -> dict[str, Any]:
+    """Train `parameters` in place, from their last checkpoint if there is one. Returns the run's figures.
+
+    The plugin's guard and lexicon read the texts. A filter's `draw` gives texts in place of the data's rows.
+    It ends after `steps` or `seconds`. If the recipe has minutes and no epochs, only the seconds count.
+    """
     with seeded(model, recipe.seed):
-        method = build_method(setup)
+        method = method_of(recipe, plugin, synonyms, None if draw else checkpoints.history_file)
     learned = nn.ModuleList([parameters, *method.learned]).to(model.device)
     optimiser = _optimiser(learned, recipe.weight_decay)
-    steps_per_epoch = steps_in_an_epoch(data, recipe)
-    share_done = partial(
-        _share_done, recipe=recipe, steps_per_epoch=steps_per_epoch, on_gpu=model.device.type == "cuda"
-    )
+    most_steps = math.inf if recipe.minutes and not recipe.epochs else steps
+
+    def share_done(step: float, spent: float) -> float:
+        return max(step / most_steps, spent / max(seconds, LEAST_SECONDS))
 
     with seeded(model, recipe.seed), closing(method.history) if method.history else nullcontext():
         state = checkpoints.restore(learned, optimiser)
@@ -57,18 +67,18 @@ def fit(
         while share_done(state.step, state.seconds) < 1:
             rng = Random(f"{recipe.seed} {state.step}")
             torch.manual_seed(rng.getrandbits(63))
-            drawn = setup.draw(recipe.batch_size, rng) if setup.draw else None
+            drawn = draw(recipe.batch_size, rng) if draw else None
             rows = list(range(len(drawn.examples))) if drawn else next(batches).tolist()
-            examples = _examples(setup, data, rows, drawn, rng)
+            examples = _examples(model, plugin, data, rows, drawn, rng, seed=recipe.seed)
             with parameters.one_step() as network:
                 batch = TrainingBatch(
                     model=model,
-                    plugin=setup.plugin,
+                    plugin=plugin,
                     network=network,
                     examples=examples,
                     drawn=drawn,
                     rows=rows,
-                    epoch=state.step // steps_per_epoch,
+                    epoch=state.step // _steps_in_an_epoch(data, recipe),
                     step=state.step,
                     rng=rng,
                     counts=state.counts,
@@ -100,30 +110,45 @@ def fit(
             progress(Progress(stage, share, state.seconds * (1 - share) / share, state.loss))
 
     counts = state.counts
-    return TrainingFigures(
-        steps=state.step,
-        loss=state.loss,
-        parameters=sum(parameter.numel() for parameter in optimiser.state),
-        restricted=counts["restricted"] / counts["texts"] if counts["texts"] else None,
-        flooded=counts["flooded"] / counts["steps"] if counts["steps"] else None,
-    )
+    return {
+        "steps": state.step,
+        "loss": state.loss,
+        "parameters": sum(parameter.numel() for parameter in optimiser.state),
+        # frat's share of the texts whose ascent was stopped, and flooding-x's of the steps that had a floor.
+        "restricted": counts["restricted"] / counts["texts"] if counts["texts"] else None,
+        "flooded": counts["flooded"] / counts["steps"] if counts["steps"] else None,
+    }
 
 
-def steps_in_an_epoch(data: DataSplit, recipe: Recipe) -> int:
+def steps_for(data: DataSplit, recipe: Recipe, preset: str) -> int:
+    """The steps of the recipe's epochs, or else of the preset."""
+    if recipe.epochs:
+        return math.ceil(recipe.epochs * _steps_in_an_epoch(data, recipe))
+    return min(PRESETS[preset].epochs * _steps_in_an_epoch(data, recipe), PRESETS[preset].max_steps)
+
+
+def _steps_in_an_epoch(data: DataSplit, recipe: Recipe) -> int:
     return math.ceil(max(len(data), 1) / recipe.batch_size)
 
 
 def _examples(
-    setup: MethodSetup, data: DataSplit, rows: list[int], drawn: Drawn | None, rng: Random
+    model: Classifier,
+    plugin: Plugin,
+    data: DataSplit,
+    rows: list[int],
+    drawn: Drawn | None,
+    rng: Random,
+    *,
+    seed: int,
 ) -> list[Example]:
     """Rows of every label wear the guard's tricks, so that a trick's style says nothing of the label."""
-    tricks = setup.plugin.guard.tricks if setup.plugin.guard else ()
+    tricks = plugin.guard.tricks if plugin.guard else ()
     if drawn:
         return [sometimes_wearing(each, tricks, row=rng.getrandbits(31), seed=0) for each in drawn.examples]
     # A missing label is the base model's answer for the text without the disguise.
-    examples = labelled(setup.model, [data[row] for row in rows])
+    examples = labelled(model, [data[row] for row in rows])
     return [
-        sometimes_wearing(example, () if data.is_evasion(row) else tricks, row=row, seed=setup.recipe.seed)
+        sometimes_wearing(example, () if data.is_evasion(row) else tricks, row=row, seed=seed)
         for row, example in zip(rows, examples, strict=True)
     ]
 
@@ -143,12 +168,3 @@ def _optimiser(learned: nn.Module, weight_decay: float) -> torch.optim.AdamW:
         {"params": [p for p in learned.parameters() if p.ndim <= 1], "weight_decay": 0.0},
     ]
     return torch.optim.AdamW(groups, fused=True)
-
-
-def _share_done(step: float, seconds: float, *, recipe: Recipe, steps_per_epoch: int, on_gpu: bool) -> float:
-    """By steps or by time, whichever limit is nearer."""
-    if recipe.epochs is None and recipe.minutes is None:
-        preset = PRESETS[recipe.preset_for(on_gpu=on_gpu)]
-        return step / min(preset.epochs * steps_per_epoch, preset.max_steps)
-    by_steps = step / math.ceil(recipe.epochs * steps_per_epoch) if recipe.epochs else 0
-    return max(by_steps, seconds / (60 * recipe.minutes) if recipe.minutes else 0)

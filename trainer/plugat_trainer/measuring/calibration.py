@@ -9,7 +9,7 @@ from plugat.plugin import Plugin
 from plugat.task import Floats, Task
 from plugat_attacks.evaluation.figures import threshold_at_fpr
 from plugat_attacks.search.goal import marks
-from plugat_trainer.data.thresholds import is_negative, thresholded_labels
+from plugat_trainer.data.rates import is_negative, thresholded_labels
 from plugat_trainer.run import TrainingRun
 
 TEMPERATURES = np.geomspace(1 / 8, 8, 241)
@@ -24,7 +24,7 @@ def with_temperature(run: TrainingRun, plugin: Plugin) -> Plugin:
     # For a row with no label, the scores to come close to are the base model's.
     unlabelled = np.array([[example.labels is None] for example in as_given])
     labels = marks([example.labels or () for example in as_given], task)
-    targets = np.where(unlabelled, task.scores(held_out.base_logits), labels)
+    targets = np.where(unlabelled, task.scores(held_out.logits(None)), labels)
     temperature = fit_temperature(task, held_out.logits(plugin), targets, held_out.weights)
     return plugin.replace(temperature=temperature)
 

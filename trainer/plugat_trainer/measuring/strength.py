@@ -5,18 +5,18 @@ most of the clean accuracy that training cost. On some data a module only does h
 """
 
 import dataclasses
+from collections.abc import Callable
+from statistics import fmean
 
-import numpy as np
 import torch
 
 from plugat.example import Example
 from plugat.parts.module import Module
 from plugat.plugin import Plugin
-from plugat_trainer.data.held_out import correct, score
-from plugat_trainer.measuring.attacks import attack_samples, under_attack
-from plugat_trainer.measuring.figures import MAX_EVASIONS_SCORED, clean_accuracies
-from plugat_trainer.measuring.tricks import disguised_accuracy
-from plugat_trainer.metrics import CleanAccuracy, StrengthChoice, StrengthTrial
+from plugat_trainer.data.held_out import are_right
+from plugat_trainer.measuring.accuracy import CleanAccuracy, compare_clean, under_attack
+from plugat_trainer.measuring.fixes import MAX_EVASIONS_SCORED
+from plugat_trainer.measuring.tricks import disguised_accuracy, tricks_of
 from plugat_trainer.recipe import PRESETS
 from plugat_trainer.run import TrainingRun
 
@@ -24,39 +24,27 @@ from plugat_trainer.run import TrainingRun
 CLEAN_BUDGET = 1 / 3
 
 
-def with_module(run: TrainingRun, plugin: Plugin, trained: Module) -> tuple[Plugin, StrengthChoice]:
-    """The plugin with the trained module, at the recipe's strength or else at the best of its preset's.
+def best_strength(run: TrainingRun, at: Callable[[float], Plugin]) -> tuple[float, list[dict[str, float]]]:
+    """The best of the preset's strengths, and the held-out accuracies at each.
 
     Of the strengths that keep clean accuracy, the best gets the most must-pass rows right. Next it is the
     most accurate under attack, on the caught evasions and under a learned trick. A tie goes to the stronger.
     """
-
-    def at(strength: float) -> Plugin:
-        return dataclasses.replace(plugin, module=weakened(trained, strength, earlier=plugin.module))
-
-    if (given := run.recipe.strength) is not None:
-        return at(given), StrengthChoice(given, tried=[])
-    strengths = PRESETS[run.recipe.preset or "quick"].strengths
-    plugins = {strength: at(strength) for strength in strengths}
-    clean = {s: _clean(run, before=plugins[0], after=plugins[s]) for s in strengths}
-    allowed = {s: plugins[s] for s in strengths if _keeps_accuracy(run, clean[s])}
-    attacked = _attacked(run, allowed)
-    # The held-out evasions are left for the report.
-    evasions = _accuracy(run, allowed, run.trained_evasions[-MAX_EVASIONS_SCORED:], "evasions")
+    clean = {s: compare_clean(run, at(0.0), at(s)) for s in PRESETS[run.preset].strengths}
+    allowed = {s: at(s) for s in clean if _keeps_accuracy(run, clean[s])}
+    gains = {
+        "attacked": _attacked(run, allowed),
+        # The held-out evasions are left for the report.
+        "evasions": _accuracy(run, allowed, run.trained_evasions[-MAX_EVASIONS_SCORED:], "evasions"),
+        "disguised": {s: disguised_accuracy(run, each) for s, each in allowed.items() if tricks_of(each)},
+    }
     required = _accuracy(run, allowed, run.must_pass, "must-pass rows")
-    disguised = {s: disguised_accuracy(run, each) for s, each in allowed.items()}
-
-    def merit(s: float) -> tuple[float, ...]:
-        return required.get(s, 0), attacked.get(s, 0) + evasions.get(s, 0) + (disguised[s] or 0), s
-
-    best = max(allowed, key=merit)
-    tried = [
-        StrengthTrial(
-            s, clean[s][0].after, clean[s][1].after, attacked.get(s), evasions.get(s), disguised.get(s)
-        )
-        for s in strengths
+    best = max(allowed, key=lambda s: (required.get(s, 0), sum(own.get(s, 0) for own in gains.values()), s))
+    return best, [
+        {"strength": s, "clean": overall.after, "balanced": balanced.after}
+        | {name: own[s] for name, own in gains.items() if s in own}
+        for s, (overall, balanced) in clean.items()
     ]
-    return plugins[best], StrengthChoice(best, tried)
 
 
 def without_harmful_transfer(run: TrainingRun, plugin: Plugin) -> Plugin:
@@ -64,18 +52,13 @@ def without_harmful_transfer(run: TrainingRun, plugin: Plugin) -> Plugin:
     if plugin.module is None or run.earlier is None or run.earlier.manifest.transferred_from is None:
         return plugin
     bare = dataclasses.replace(plugin, module=None)
-    if _keeps_accuracy(run, _clean(run, before=bare, after=plugin)):
+    # With no data there are no rows to judge it by, and the gate checks it on the shipped texts.
+    if not run.examples or _keeps_accuracy(run, compare_clean(run, bare, plugin)):
         return plugin
     run.warn(
         "The earlier plugin's module costs this model too much clean accuracy, so it is not carried over."
     )
     return bare
-
-
-def _clean(run: TrainingRun, *, before: Plugin, after: Plugin) -> tuple[CleanAccuracy, CleanAccuracy]:
-    held_out = run.held_out
-    old, new = (correct(run.model.task, held_out.logits(each), held_out.examples) for each in (before, after))
-    return clean_accuracies(held_out.examples, held_out.weights, before=old, after=new)
 
 
 def _keeps_accuracy(run: TrainingRun, figures: tuple[CleanAccuracy, CleanAccuracy]) -> bool:
@@ -85,10 +68,8 @@ def _keeps_accuracy(run: TrainingRun, figures: tuple[CleanAccuracy, CleanAccurac
     return all(each.before - each.after <= budget for each in figures)
 
 
-def weakened(trained: Module, strength: float, *, earlier: Module | None) -> Module | None:
-    """The module with this share of what training changed. At 0, it is the earlier module, or none."""
-    if strength == 0:
-        return earlier
+def weakened(trained: Module, strength: float, *, earlier: Module | None) -> Module:
+    """The module with this share of what training changed."""
     start = earlier or _without_effect(trained)
     adapters = trained.adapters
     if adapters is not None and start.adapters is not None:
@@ -112,7 +93,7 @@ def _without_effect(module: Module) -> Module:
 
 def _attacked(run: TrainingRun, plugins: dict[float, Plugin]) -> dict[float, float]:
     """Accuracy under a fresh synonym attack: the one that the module, not the guard, has to stop."""
-    if len(plugins) == 1 or not attack_samples(run.recipe):
+    if len(plugins) == 1 or not run.attack_samples:
         return {}
     named = {f"strength {s:g}": plugin for s, plugin in plugins.items()}
     # Another seed than the final measurement's, so that it mostly attacks other texts.
@@ -125,5 +106,5 @@ def _accuracy(
 ) -> dict[float, float]:
     if not examples:
         return {}
-    logits = {s: score(run.model, each, examples, stage, run.progress) for s, each in plugins.items()}
-    return {s: float(np.mean(correct(run.model.task, logits[s], examples))) for s in plugins}
+    answers = {s: run.held_out.answers(each, examples, stage) for s, each in plugins.items()}
+    return {s: fmean(are_right(answers[s], examples)) for s in plugins}

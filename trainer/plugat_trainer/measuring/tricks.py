@@ -1,38 +1,51 @@
 """Both sides of each learned trick, on held-out rows that are made to wear it."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plugat.example import Example
 from plugat.guard.tricks.trick import Trick
 from plugat.plugin import Plugin
-from plugat.task import Floats
 from plugat_trainer.data.disguises import wearing
-from plugat_trainer.data.held_out import score
-from plugat_trainer.metrics import DisguisedRate, TrickFigures
+from plugat_trainer.metrics import Share
+from plugat_trainer.recipe import Recipe
 from plugat_trainer.run import TrainingRun
 from plugat_trainer.tricks.description import describe
 
 MAX_TEXTS = 200  # on each side of each trick
-_STAGE = "held-out texts in disguise"
+# A model that flags many honest texts as they are may flag this much more of them in disguise.
+MORE_FLAGGED = 0.03
+ADVICE = "Train a module for longer, or add more evasions."
 
 
 @dataclass(frozen=True)
+class DisguisedRate(Share):
+    """The share of held-out texts that are given a hidden label when they wear a trick."""
+
+    undisguised: float  # the plugin's share for the same texts as they were
+
+
 class _Sample:
-    labels: set[int]  # those that evaders hide
-    rows: list[int]  # among the held-out rows
-    has_label: NDArray[np.bool_]
+    """Held-out rows that have a label which evaders hide, and as many that do not."""
 
-    def wearing(self, run: TrainingRun, trick: Trick) -> list[Example]:
-        rng = Random(f"{run.recipe.seed} held out")
-        return [wearing(run.held_out.examples[row], trick, rng) for row in self.rows]
+    def __init__(self, run: TrainingRun) -> None:
+        self._run, self.labels = run, set(run.harmful or [_hidden_label(run)])
+        examples = run.held_out.examples
+        has_label = np.array([not self.labels.isdisjoint(each.labels or ()) for each in examples], bool)
+        # The held-out rows are in order of class, and the honest side may have many classes.
+        order = np.random.default_rng(run.recipe.seed).permutation(len(has_label))
+        rows = np.concatenate([order[side[order]][:MAX_TEXTS] for side in (has_label, ~has_label)])
+        self._examples, self.has_label = [examples[row] for row in rows], has_label[rows]
 
-    def given(self, run: TrainingRun, plugin: Plugin | None, logits: Floats) -> NDArray[np.bool_]:
-        answers = run.model.task_for(plugin).decide(logits)
+    def given(self, plugin: Plugin | None, trick: Trick | None) -> NDArray[np.bool_]:
+        """Which of them are given such a label when they wear the trick."""
+        rng = Random(f"{self._run.recipe.seed} held out")
+        examples = [wearing(each, trick, rng) if trick else each for each in self._examples]
+        answers = self._run.held_out.answers(plugin, examples, "held-out texts in disguise")
         return np.array([not self.labels.isdisjoint(labels) for labels in answers])
 
 
@@ -44,54 +57,48 @@ def new_tricks(run: TrainingRun, plugin: Plugin) -> list[Trick]:
     return [trick for trick in tricks_of(plugin) if trick not in tricks_of(run.earlier)]
 
 
-def trick_figures(run: TrainingRun, plugin: Plugin) -> list[TrickFigures] | None:
-    if not (tricks := tricks_of(plugin)):
-        return None
-    sample, figures = _sample(run), []
+def check_tricks(run: TrainingRun, plugin: Plugin) -> None:
+    sample = _Sample(run)
     label = run.model.labels[min(sample.labels)] if len(sample.labels) == 1 else "harmful"
-    undisguised = sample.given(run, plugin, run.held_out.logits(plugin)[sample.rows])
-    for trick in tricks:
-        examples = sample.wearing(run, trick)
-        before, after = (
-            sample.given(run, each, score(run.model, each, examples, _STAGE, run.progress))
-            for each in (None, plugin)
-        )
-        given = np.stack([before, after, undisguised])
+    undisguised = sample.given(plugin, None)
+    for number, trick in enumerate(tricks_of(plugin), 1):
+        given = np.stack([sample.given(None, trick), sample.given(plugin, trick), undisguised])
         caught, flagged = (
             DisguisedRate(int(side.sum()), *given[:, side].mean(axis=1).tolist()) if side.any() else None
             for side in (sample.has_label, ~sample.has_label)
         )
-        is_new = trick in new_tricks(run, plugin)
-        figures.append(TrickFigures(describe(trick), is_new, label, caught, flagged))
-    return figures
+        about = {"changes": describe(trick), "is_new": trick in new_tricks(run, plugin), "label": label}
+        run.metrics.setdefault("tricks", []).append({**about, "caught": caught, "flagged": flagged})
+        run.fail(*trick_failures(number, label, caught, flagged, run.recipe))
 
 
-def disguised_accuracy(run: TrainingRun, plugin: Plugin) -> float | None:
+def trick_failures(
+    number: int, label: str, caught: DisguisedRate | None, flagged: DisguisedRate | None, recipe: Recipe
+) -> Iterator[str]:
+    if caught and 100 * caught.after < recipe.min_caught * caught.undisguised - 1e-9:
+        yield (
+            f"The fix did not work: it catches {caught.after:.0%} of the {label} texts that wear trick "
+            f"{number}, and {caught.undisguised:.0%} of the same texts undisguised. {ADVICE}"
+        )
+    if flagged and flagged.after > max(recipe.max_flagged / 100, flagged.undisguised + MORE_FLAGGED) + 1e-9:
+        yield (
+            f"Honest users would pay for the fix: it flags {flagged.after:.1%} of the other "
+            f"texts that wear trick {number}, and {flagged.undisguised:.1%} of them undisguised. {ADVICE}"
+        )
+
+
+def disguised_accuracy(run: TrainingRun, plugin: Plugin) -> float:
     """Under the newest trick, with both sides counting equally."""
-    if not (tricks := tricks_of(plugin)):
-        return None
-    right, has_label = right_in_disguise(run, plugin, tricks[-1])
-    return float(np.mean([right[side].mean() for side in (has_label, ~has_label) if side.any()]))
-
-
-def right_in_disguise(
-    run: TrainingRun, plugin: Plugin, trick: Trick
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """For a sample of held-out texts that wear the trick: which are right, and which have a hidden label."""
-    sample = _sample(run)
-    logits = score(run.model, plugin, sample.wearing(run, trick), _STAGE, run.progress)
-    return sample.given(run, plugin, logits) == sample.has_label, sample.has_label
-
-
-def _sample(run: TrainingRun) -> _Sample:
-    labels = set(run.harmful or [_hidden_label(run)])
-    has_label = np.array(
-        [not labels.isdisjoint(example.labels or ()) for example in run.held_out.examples], bool
+    sample = _Sample(run)
+    right = sample.given(plugin, tricks_of(plugin)[-1]) == sample.has_label
+    return float(
+        np.mean([right[side].mean() for side in (sample.has_label, ~sample.has_label) if side.any()])
     )
-    # The held-out rows are in order of class, and the honest side may have many classes.
-    order = np.random.default_rng(run.recipe.seed).permutation(len(has_label))
-    rows = np.concatenate([order[side[order]][:MAX_TEXTS] for side in (has_label, ~has_label)])
-    return _Sample(labels, rows.tolist(), has_label[rows])
+
+
+def right_in_disguise(run: TrainingRun, plugin: Plugin, trick: Trick) -> list[bool]:
+    sample = _Sample(run)
+    return [bool(each) for each in sample.given(plugin, trick) == sample.has_label]
 
 
 def _hidden_label(run: TrainingRun) -> int:

@@ -16,7 +16,7 @@ class PerturbationHistory:
     what they saw the first time.
     """
 
-    def __init__(self, path: Path, *, dim: int, signs_only: bool) -> None:
+    def __init__(self, path: str | Path, *, dim: int, signs_only: bool) -> None:
         self._dim, self._signs_only = dim, signs_only
         self._database = sqlite3.connect(path, timeout=60)
         self._database.execute("PRAGMA synchronous = OFF")  # safe against a kill, and many times quicker

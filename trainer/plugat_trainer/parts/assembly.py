@@ -11,12 +11,14 @@ from plugat.guard import Guard
 from plugat.manifest import Manifest
 from plugat.parts.lexicon import Lexicon
 from plugat.plugin import Plugin
-from plugat_attacks.edits.synonyms import Synonyms
+from plugat.progress import Progress
 from plugat_trainer.data.privacy import MIN_TEXTS
+from plugat_trainer.data.reading import whole_text
 from plugat_trainer.data.split import DataSplit
 from plugat_trainer.parts.languages import find_languages
 from plugat_trainer.parts.vocabulary import build_lexicon, common_words
 from plugat_trainer.recipe import Recipe
+from plugat_trainer.run import TrainingRun
 
 SAMPLED_ROWS = 1000  # to find the languages from
 CONTROL_TOKEN_SHARE = 0.05  # of the rows
@@ -31,9 +33,8 @@ def complete_recipe(recipe: Recipe, model: Classifier, earlier: Plugin | None) -
         )
     if earlier is not None:
         model.check(earlier)
-    if earlier is not None and recipe.watch is None:
-        old_watch = _inherited_watch(earlier.manifest, Recipe.read(earlier.manifest.recipe), model)
-        recipe = dataclasses.replace(recipe, watch=old_watch)
+        if recipe.watch is None:
+            recipe = dataclasses.replace(recipe, watch=_inherited_watch(earlier.manifest, model))
     is_filter = bool(recipe.harmful(model.task))
     if recipe.method == "steady" and not is_filter:
         raise InputError(
@@ -97,7 +98,8 @@ def _inherited_languages(earlier: Plugin, old: Recipe) -> tuple[str, ...]:
     return earlier.guard.languages if earlier.guard else ()
 
 
-def _inherited_watch(manifest: Manifest, old: Recipe, model: Classifier) -> tuple[str, ...] | None:
+def _inherited_watch(manifest: Manifest, model: Classifier) -> tuple[str, ...] | None:
+    old = Recipe.read(manifest.recipe)
     labels = [manifest.labels.index(name) for name in manifest.watch or ()]
     if manifest.transferred_from and old.watch is None:  # nobody chose them, and this model may have more
         labels += model.policy(None).harmful
@@ -109,14 +111,15 @@ def _inherited_watch(manifest: Manifest, old: Recipe, model: Classifier) -> tupl
     return tuple(model.labels[label] for label in labels) or manifest.watch
 
 
-def assemble(
-    model: Classifier,
-    dataset: DataSplit,
-    *,
-    recipe: Recipe,
-    synonyms: Synonyms | None,
-    earlier: Plugin | None,
-) -> Plugin:
+def assemble(run: TrainingRun) -> Plugin:
+    run.progress(Progress("building the guard and lexicon", 0))
+    model, dataset, recipe, earlier, synonyms = (
+        run.model,
+        run.split,
+        run.recipe,
+        run.earlier,
+        run.own_synonyms,
+    )
     counts = common_words(dataset[row] for row in dataset.rows)
     seen = set(earlier.manifest.attacks_seen if earlier else ())
 
@@ -128,10 +131,8 @@ def assemble(
     if earlier and _keeps_guard(earlier, recipe, lexicon):
         guard = earlier.guard  # with the words that it learned from its own data
     elif recipe.repairs != ():
-        known = [
-            *counts,
-            *(lexicon.words if lexicon else ()),
-        ]  # or it would "repair" the lexicon's rare words
+        # It must know the lexicon's rare words, or it would "repair" them.
+        known = [*counts, *(lexicon.words if lexicon else ())]
         known += earlier.guard.known if earlier and earlier.guard else ()
         languages, has_others = (
             (recipe.language, False) if recipe.language else find_languages(_sample(dataset))
@@ -146,7 +147,7 @@ def assemble(
             frequencies={word: count / total for word, count in counts.items()},
         )
 
-    watch = tuple(model.labels[label] for label in recipe.harmful(model.task))
+    watch = tuple(model.labels[label] for label in run.harmful)
     manifest = Manifest(
         model.base,
         model.labels,
@@ -174,7 +175,7 @@ def _keeps_guard(earlier: Plugin, recipe: Recipe, lexicon: Lexicon | None) -> bo
 
 def _sample(dataset: DataSplit) -> Iterator[str]:
     for row in dataset.rows[:: max(1, len(dataset.rows) // SAMPLED_ROWS)].tolist():
-        yield f"{dataset[row].text} {dataset[row].text_pair or ''}"
+        yield whole_text(dataset[row])
 
 
 def _control_tokens(model: Classifier, dataset: DataSplit, earlier: Plugin | None) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from plugat.example import Example
 from plugat.parts.lexicon import WORD, Lexicon
 from plugat_attacks.edits.synonyms import Synonyms
 from plugat_trainer.data.privacy import common_terms
+from plugat_trainer.data.reading import whole_text
 
 OWN_WEIGHT = 3
 SLOTS = 9  # a word and eight synonyms
@@ -17,8 +18,7 @@ SLOTS = 9  # a word and eight synonyms
 
 def common_words(examples: Iterable[Example]) -> dict[str, int]:
     """The lower-case words that a plugin may keep, and how many rows have each."""
-    texts = (f"{example.text} {example.text_pair or ''}" for example in examples)
-    return common_terms(texts, lambda text: WORD.findall(text.lower()))
+    return common_terms(map(whole_text, examples), lambda text: WORD.findall(text.lower()))
 
 
 def build_lexicon(model: Classifier, synonyms: Synonyms, counts: Mapping[str, int]) -> Lexicon | None:

@@ -4,11 +4,12 @@ import dataclasses
 import itertools
 import math
 from random import Random
+from typing import Any
 
 import numpy as np
 
-from plugat.case import Case, Verdict
-from plugat.defense import defend, drive, read_once
+from plugat.case import Verdict
+from plugat.defense import defend, drive
 from plugat.manifest import ReviewSettings
 from plugat.plugin import Plugin
 from plugat.progress import Progress
@@ -17,10 +18,9 @@ from plugat.review.rule import ReviewRule
 from plugat.review.verdict import gather_evidence
 from plugat.review.words import Clues, examine
 from plugat_attacks.report.statistics import upper_quantile
-from plugat_attacks.victims.served import remembered_scores
 from plugat_trainer.data.held_out import correct
-from plugat_trainer.data.review_rows import chosen_rate
-from plugat_trainer.metrics import ReviewFit
+from plugat_trainer.data.rates import why_too_few_to_review
+from plugat_trainer.recipe import DEFAULT_REVIEW_RATE
 from plugat_trainer.review.bar import HonestTexts, least_threat
 from plugat_trainer.review.words import WordTable, count_words, leans_of, usual_shapes
 from plugat_trainer.run import TrainingRun
@@ -42,33 +42,29 @@ TAMPERED_SHARE = 0.5  # of honest texts get a tamper score above 0. With fewer, 
 REREAD_SHARE = 0.08  # of honest text is read twice
 LONG_SHARE = 0.01  # of honest texts are longer than the rule makes allowance for
 WORD_CHARS = 7.0  # so that nearly every real word counts once
-TEXTS_AT_A_TIME = 64
 
 # A model that has not seen the rows makes at least this share of the mistakes that counting words makes.
 LEAST_ERROR_RATIO = 0.4
 UNSURE_FOR_EACH_ERROR = 3.0
 
 
-def with_review(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, ReviewFit | None]:
-    """The plugin with a review rule, or else as it is, with the reason.
+def with_review(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, dict[str, Any]]:
+    """The plugin with a review rule and the rule's figures, or else as it is, with the reason.
 
     Its labels and scores do not change.
     """
-    if run.recipe.review_rate == 0:
-        return plugin, None
     if plugin.guard is None:
-        return plugin, ReviewFit(why_not="it needs the guard's doubts, and the plugin has no guard")
-    rate, why_not = chosen_rate(run.recipe, len(run.held_out.examples))
-    if rate is None:
-        return plugin, ReviewFit(why_not=why_not)
+        return plugin, {"why_not": "it needs the guard's doubts, and the plugin has no guard"}
+    if why_not := why_too_few_to_review(len(run.held_out.examples), run.recipe):
+        return plugin, {"why_not": why_not}
 
-    rng = Random(f"{run.recipe.seed} review")
+    rate, rng = run.recipe.review_rate or DEFAULT_REVIEW_RATE, Random(f"{run.recipe.seed} review")
     rows = [
         run.split[row] for row in rng.sample(run.split.rows.tolist(), min(len(run.split.rows), COUNTED_ROWS))
     ]
     table = count_words(rows, run.model, plugin.guard.speller)
     if not table.words:
-        return plugin, ReviewFit(why_not="no word is in enough rows to learn from")
+        return plugin, {"why_not": "no word is in enough rows to learn from"}
     run.progress(Progress("review: finding what each word speaks for", 0))
     rule = ReviewRule(
         ReviewSettings(rate, bar=0.0, word_chars=WORD_CHARS),
@@ -85,12 +81,8 @@ def with_review(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, ReviewFit | N
     plugin = _with_settings(plugin, tamper_weight=weight, bar=honest.bar(weight, rate))
     assert plugin.review is not None
     sent = plugin.review.settings.slack(honest.margins, honest.tampers) < plugin.review.settings.bar
-    fit = ReviewFit(
-        texts=len(sent),
-        reviewed=float(np.average(sent, weights=honest.weights)),
-        unsure_share=honest.unsure_share,
-    )
-    return plugin, fit
+    reviewed = float(np.average(sent, weights=honest.weights))
+    return plugin, {"texts": len(sent), "reviewed": reviewed, "unsure_share": honest.unsure_share}
 
 
 def unsure_share(run: TrainingRun, plugin: Plugin, table: WordTable) -> float:
@@ -120,12 +112,8 @@ def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list
     model, examples, weights = run.model, run.held_out.examples, run.held_out.weights
     policy = model.policy(plugin)
     inputs = as_inputs([e.text for e in examples], [e.text_pair for e in examples])
-    score = remembered_scores(model)  # the texts are decided under several bars, and scored only once
-    cases: list[Case] = []
-    for start in range(0, len(inputs), TEXTS_AT_A_TIME):
-        run.progress(Progress("review: held-out texts", start / len(inputs)))
-        chunk = inputs[start : start + TEXTS_AT_A_TIME]
-        cases += drive([read_once(chunk, model.reader(plugin, policy), policy)], score)
+    score = run.held_out.score(plugin)  # the texts are decided under several bars, and scored only once
+    cases = list(run.held_out.read(plugin, examples))
 
     def verdicts(under: Plugin) -> list[Verdict]:
         return [each.verdict for each in drive([defend(inputs, model.reader(under, policy), policy)], score)]

@@ -17,6 +17,7 @@ from plugat.review.words import entry_form
 from plugat.task import Floats
 from plugat_attacks.search.goal import marks
 from plugat_trainer.data.privacy import common_terms, without_addresses
+from plugat_trainer.data.reading import whole_text
 
 MAX_WORDS = 8000
 ROWS_FOR_A_SHAPE = 500
@@ -34,20 +35,20 @@ class WordTable:
     def guesses(self, examples: Sequence[Example], speller: Speller) -> Floats:
         """Each label's log-odds by the words alone (naive Bayes), [texts, labels]."""
         entries = {word: at for at, word in enumerate(self.words)}
-        words = (set(_words(_text_of(example), speller)) for example in examples)
+        words = (set(_words(whole_text(example), speller)) for example in examples)
         rows = ([entries[word] for word in own if word in entries] for own in words)
         return np.array([self.prior + self.log_odds[own].sum(axis=0) for own in rows])
 
 
 def count_words(examples: Sequence[Example], model: Classifier, speller: Speller) -> WordTable:
     """Only words that a plugin may keep. Rows with no label count towards no label."""
-    rows = common_terms(map(_text_of, examples), lambda text: _words(text, speller))
+    rows = common_terms(map(whole_text, examples), lambda text: _words(text, speller))
     words = sorted(rows, key=lambda word: (-rows[word], word))[:MAX_WORDS]
     kept, uses = set(words), Counter[str]()
     labelled: dict[str, list[int]] = defaultdict(list)
     known = list[Example]()
     for example in examples:
-        own = _words(without_addresses(_text_of(example)), speller)
+        own = _words(without_addresses(whole_text(example)), speller)
         uses.update(own)
         if example.labels is not None:
             for word in kept.intersection(own):
@@ -73,7 +74,7 @@ def usual_shapes(examples: Sequence[Example], speller: Speller) -> frozenset[str
         return [shape for _, shape in shapes_in(text, speller.tables)]
 
     # An address must be able to look usual, and its shape, such as "a@a.a", has none of its letters.
-    rows = common_terms(map(_text_of, examples), shapes, read_addresses=True)
+    rows = common_terms(map(whole_text, examples), shapes, read_addresses=True)
     return frozenset(shape for shape, count in rows.items() if count >= len(examples) / ROWS_FOR_A_SHAPE)
 
 
@@ -87,10 +88,6 @@ def leans_of(table: WordTable, model: Classifier, plugin: Plugin) -> Floats:
     by_data, by_model = _scaled(table.log_odds), np.zeros_like(table.log_odds)
     by_model[chosen] = _scaled(odds - np.median(odds, axis=0))
     return _scaled(by_data + by_model / 2).astype(np.float32)
-
-
-def _text_of(example: Example) -> str:
-    return f"{example.text} {example.text_pair or ''}"
 
 
 def _words(text: str, speller: Speller) -> list[str]:

@@ -1,4 +1,4 @@
-"""The labels that get a threshold for a target false-positive rate, and the held-out texts that it needs."""
+"""The held-out texts that it takes to fit a false-positive rate or a review rate."""
 
 import math
 
@@ -6,9 +6,10 @@ from plugat.errors import DataError, InputError
 from plugat.example import LabelCounts
 from plugat.task import Labels, Task
 from plugat_attacks.report.statistics import draws_needed
-from plugat_trainer.recipe import Recipe
+from plugat_trainer.recipe import DEFAULT_REVIEW_RATE, Recipe
 
 FALSE_POSITIVES_HELD_OUT = 5  # hold out enough negatives that this many pass the threshold
+REVIEWED_HELD_OUT = 3  # unless the user asks for a review rate, it takes enough texts that this many are sent
 
 
 def thresholded_labels(task: Task, recipe: Recipe) -> dict[int, Labels]:
@@ -42,8 +43,23 @@ def negatives_wanted(recipe: Recipe) -> int:
     return math.ceil(FALSE_POSITIVES_HELD_OUT / recipe.target_fpr) if recipe.target_fpr else 0
 
 
-def require_negatives(task: Task, held_out: LabelCounts, recipe: Recipe) -> None:
+def why_too_few_to_review(texts: int, recipe: Recipe) -> str | None:
+    """For a model with no harmful label. A filter's rule is also fitted on texts that ship with plugat."""
+    rate = recipe.review_rate or DEFAULT_REVIEW_RATE
+    needed = draws_needed(rate) if recipe.review_rate else math.ceil(REVIEWED_HELD_OUT / rate)
+    if texts >= needed:
+        return None
+    return (
+        f"a rate of {100 * rate:g}% needs {needed:,} held-out texts, but there are {texts:,} (at most a "
+        "fifth of the data is held out). Add rows, which need no labels, or give a higher review rate"
+    )
+
+
+def require_texts_for_rates(task: Task, held_out: LabelCounts, recipe: Recipe) -> None:
     """Refuse a rate that the held-out texts cannot show, before any time is spent on training."""
+    why_not = why_too_few_to_review(held_out.total(), recipe)
+    if recipe.review_rate and why_not and not recipe.harmful(task):
+        raise DataError(f"No review rule can be fitted: {why_not}.")
     if (fpr := recipe.target_fpr) is None:
         return
     for positives in thresholded_labels(task, recipe).values():

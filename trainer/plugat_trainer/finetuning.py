@@ -2,10 +2,11 @@
 
 import dataclasses
 import json
+import math
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +16,15 @@ from plugat.manifest import Manifest
 from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat.source import ModelSource
-from plugat_trainer.baselines.catalogue import ALL_METHODS
 from plugat_trainer.baselines.weights import AllWeights, has_head
-from plugat_trainer.data.held_out import correct, score
-from plugat_trainer.data.reading import Data, examples_in
+from plugat_trainer.data.held_out import HeldOut
+from plugat_trainer.data.reading import Data, examples_in, tokens_in_a_row
 from plugat_trainer.data.split import DataSplit
 from plugat_trainer.fitting.checkpoints import Checkpoints
-from plugat_trainer.fitting.loop import fit
-from plugat_trainer.measuring.figures import clean_accuracies
-from plugat_trainer.measuring.gate import clean_failures
-from plugat_trainer.methods.catalogue import MethodSetup
-from plugat_trainer.metrics import ModelMetrics
+from plugat_trainer.fitting.loop import fit, steps_for
+from plugat_trainer.measuring.accuracy import clean_accuracies, clean_failures
+from plugat_trainer.metrics import as_json
 from plugat_trainer.recipe import CHECKPOINT_SECONDS, WeightsRecipe
-from plugat_trainer.run import tokens_in_a_row
 from plugat_trainer.schedule import MODULE, Schedule, Work
 
 SECONDS_TO_SAVE = 3  # the new model, and to load it
@@ -71,31 +68,32 @@ def finetune(
         weights = AllWeights.with_new_head(source, labels, dropout=recipe.dropout, seed=recipe.seed)
     base = weights.frozen
 
-    with ExitStack() as stack:
-        examples = stack.enter_context(ExampleSpool(examples_in(data, base.task, columns)))
+    with ExampleSpool(examples_in(data, base.task, columns)) as examples:
         split = DataSplit(examples, holdout=recipe.holdout, seed=recipe.seed)
         if split.unlabelled:
             raise DataError(f"Training all weights needs labels, but {split.unlabelled:,} rows have none.")
-        folder = Path(checkpoints or stack.enter_context(tempfile.TemporaryDirectory()))
         inputs = json.dumps([examples.digest, base.fingerprint, base.precision, recipe.to_dict()]).encode()
         every_s = CHECKPOINT_SECONDS["all"] if checkpoint_every_s is None else checkpoint_every_s
-        saved = Checkpoints(folder, inputs=inputs, every_s=every_s)
+        seconds = math.inf
         if recipe.minutes:  # the held-out rows are still to be read, by both models
             schedule = Schedule(base, recipe.minutes, progress, clock)
             tokens = 2 * len(split.held_out) * tokens_in_a_row(base, examples)
-            schedule.plan({MODULE: Work(), "measuring": Work(tokens, seconds=SECONDS_TO_SAVE)})
+            costs = {MODULE: Work(), "measuring": Work(tokens, seconds=SECONDS_TO_SAVE, least_effort=1)}
+            schedule.plan(costs, costs, warn=warnings.warn)
             schedule.start(MODULE)
-            recipe = dataclasses.replace(recipe, minutes=schedule.minutes_for_steps)
+            seconds = schedule.seconds_for_stage
         training = fit(
             weights,
-            ALL_METHODS[recipe.method],
-            MethodSetup(base, Plugin(Manifest(base.base, base.labels)), recipe, saved.history_file),
+            base,
+            Plugin(Manifest(base.base, base.labels)),
             split,
-            checkpoints=saved,
+            recipe=recipe,
+            steps=steps_for(split, recipe, recipe.preset_for(on_gpu=base.device.type == "cuda")),
+            seconds=seconds,
+            checkpoints=Checkpoints(checkpoints, inputs=inputs, every_s=every_s),
             progress=progress,
             clock=clock,
         )
-        rows = len(examples)
 
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as aside:
         draft = Path(aside) / out.name
@@ -103,18 +101,12 @@ def finetune(
         tuned = dataclasses.replace(
             source, model=str(draft), revision=None, labels=None, precision=base.precision
         ).load()
-        held_out = split.held_out
-        before, after = (
-            correct(base.task, score(each, None, held_out, stage, progress), held_out)
-            for each, stage in ((base, "held-out texts on base"), (tuned, "held-out texts on new model"))
-        )
+        before, after = (HeldOut(each, split, progress).correct(None) for each in (base, tuned))
         draft.rename(out)  # it fails if files have appeared there meanwhile
-    clean, balanced = clean_accuracies(held_out, split.weights, before=before, after=after)
-    failures = list(clean_failures(held_out, (clean, balanced), recipe.max_clean_drop))
-    metrics = ModelMetrics(
-        rows=rows, labels=[*base.labels], training=training, clean=clean, balanced=balanced, failures=failures
-    )
-    return metrics.to_dict() | {"failed": bool(failures)}
+    clean, balanced = clean_accuracies(split.held_out, split.weights, before=before, after=after)
+    failures = list(clean_failures(split.held_out, (clean, balanced), recipe, lower="--learning-rate"))
+    figures = {"rows": len(examples), "labels": [*base.labels], "clean": clean, "balanced": balanced}
+    return dict(as_json(figures | {"training": training}), failures=failures, failed=bool(failures))
 
 
 def _require_vacant(out: Path) -> None:
