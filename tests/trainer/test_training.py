@@ -218,7 +218,11 @@ def test_a_run_that_cannot_keep_to_its_minutes_says_so_before_its_first_stage(mo
 
     with pytest.warns(UserWarning, match="The shortest run on this machine takes about 4 seconds"):
         plugin = train(
-            model, toy(), recipe=quick(minutes=0.001, review_rate=0), progress=reports.append, clock=lambda: 0
+            model,
+            toy(),
+            recipe=quick(minutes=0.001, epochs=0.1, review_rate=0),
+            progress=reports.append,
+            clock=lambda: 0,
         )
 
     first = next(each for each in reports if each.seconds_left is not None)
