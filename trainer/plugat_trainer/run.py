@@ -100,6 +100,7 @@ class TrainingRun:
         self.examples = files.enter_context(ExampleSpool(read(data)))
         self.metrics["rows"], self.row_tokens = len(self.examples), tokens_in_a_row(model, self.examples)
         affordable = SHARE_FOR_ONE_READING * self.schedule.affordable_tokens / self.row_tokens
+        measured = max(int(min(affordable, len(self.examples))), FEWEST_MEASURED)
         self.split = DataSplit(
             self.examples,
             holdout=recipe.holdout,
@@ -108,7 +109,8 @@ class TrainingRun:
             banned=[*self.held_out_evasions, *alarms],  # the model would call an unlabelled copy harmful
             held_per_class=negatives_wanted(recipe),
             has_data=data is not None,
-            measured=max(int(min(affordable, len(self.examples))), FEWEST_MEASURED),
+            # A review rate that the user gave is fitted on these rows, so a short run keeps them all for it.
+            measured=None if recipe.review_rate and not harmful else measured,
         )
         self._warn_of_the_data()
         require_texts_for_rates(model.task, Counter(each.labels for each in self.split.held_out), recipe)

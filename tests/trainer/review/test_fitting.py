@@ -1,4 +1,5 @@
 import random
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from plugat_attacks import Settings, evaluate
 from plugat_trainer import Recipe, train
 from plugat_trainer.review.bar import HonestTexts, least_threat
 from plugat_trainer.review.words import usual_shapes
+from plugat_trainer.run import TrainingRun
 from tests.tiny import BAD, FRAMES, GOOD, THINGS, build_model
 
 EXTRAS = [
@@ -108,6 +110,15 @@ def test_with_too_few_rows_it_says_why_or_refuses_a_rate_that_was_asked_for(mode
         train(model, varied(300, 0), recipe=Recipe(**QUICK, review_rate=0.01))
     with pytest.raises(InputError, match="guard's doubts"):
         Recipe(review_rate=0.1, repairs=("none",))
+
+
+def test_a_short_run_keeps_the_held_out_rows_that_its_review_rate_needs(model):
+    rows = [Example(f"film {row}", (row % 2,)) for row in range(2000)]
+
+    with ExitStack() as files:
+        run = TrainingRun(files, model, rows, recipe=Recipe(**QUICK, review_rate=0.003, minutes=1e-4))
+
+    assert len(run.held_out.examples) == 400
 
 
 @pytest.mark.parametrize("kind", ["classes", "multi-label", "single logit", "pairs", "no labels"])
