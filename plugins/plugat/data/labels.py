@@ -46,10 +46,10 @@ def read_flags(cells: Sequence[object], task: Task) -> tuple[int, ...] | None:
     """The labels of a row that has one 0/1 cell for each.
 
     In Jigsaw's files a fraction is the share of raters who gave the label, which counts from 0.5 up.
-    A row that nobody rated has -1 throughout.
+    A row that nobody rated has -1 throughout, or null.
     """
     words = [label_text(cell).casefold() for cell in cells]
-    if set(words) == {"-1"}:
+    if set(words) == {"-1"} or all(cell is None for cell in cells):
         return None
     found = []
     for index, word in enumerate(words):

@@ -73,6 +73,12 @@ def test_one_column_for_each_label():
     assert labels(TWO_TAGS) is None
 
 
+def test_null_in_every_labels_column_is_unlabelled_and_not_harmless():
+    assert labels(TWO_TAGS, toxic=None, insult=None) is None
+    assert labels(TWO_TAGS, toxic="", insult="") == ()
+    assert labels(TWO_TAGS, toxic=None, insult=1) == (1,)
+
+
 @pytest.mark.parametrize(
     ("task", "cells", "cause"),
     [
