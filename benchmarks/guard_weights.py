@@ -68,7 +68,7 @@ def cases(data: Path) -> list[Case]:
 
 
 def repaired(text: str, speller: Speller) -> str:
-    for start, end, new in reversed(search_words(text, speller, ALL, Budget(speller, ALL)).edits):
+    for start, end, new in reversed(search_words(text, Budget(speller, ALL)).edits):
         text = text[:start] + new + text[end:]
     return text
 

@@ -1,6 +1,5 @@
 """`plugat guard`"""
 
-import dataclasses
 import json
 from pathlib import Path
 
@@ -57,7 +56,7 @@ def guard(
             line["unread"] = unread
         if doubts:
             line["doubts"] = [
-                {"field": name, "typed": originals[name][slice(*doubt.span)], **dataclasses.asdict(doubt)}
+                {"field": name, "typed": originals[name][slice(*doubt.span)], **doubt._asdict()}
                 for name, result in results.items()
                 for doubt in result.doubts
             ]

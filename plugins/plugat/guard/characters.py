@@ -30,7 +30,9 @@ _NOTHING = re.compile("[\x80-\x84\x86-\x90\x98-\x9f\u2d7f\ufff9-\ufffb\U0001107f
 
 _ASCII_SUSPECT = re.compile(f"[{_CONTROLS}\x0b\x0c]")
 _SUSPECT = re.compile(f"[{_UNSEEN}{_SELECTORS}{_TAGS}{BIDI}Ａ¯´]")
-_SUSPECT_LETTER = re.compile(f"[{TURNED_LETTERS}\U0001f1e6-\U0001f1ff]|{_BLANK.pattern}|{_NOTHING.pattern}")
+_SUSPECT_LETTER = re.compile(
+    f"(?![ -~])(?:[{TURNED_LETTERS}\U0001f1e6-\U0001f1ff]|{_BLANK.pattern}|{_NOTHING.pattern})"
+)
 
 _CARRIER = re.compile(f"[{_TAGS}{_SELECTORS}]+")
 _PAYLOAD = re.compile(
@@ -64,7 +66,7 @@ _MARKS = re.compile("[´¯]+")
 def has_odd_characters(text: str, tables: Tables) -> bool:
     """False for most texts, which can then skip every repair to characters and direction."""
     if text.isascii():
-        return bool(_ASCII_SUSPECT.search(text))
+        return not text.isprintable() and bool(_ASCII_SUSPECT.search(text))
     return bool(_SUSPECT.search(tables.shape(text)) or _SUSPECT_LETTER.search(text))
 
 

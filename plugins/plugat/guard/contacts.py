@@ -34,7 +34,7 @@ _DOMAINS = "com|net|org|info|biz|io|co|ru|de|uk|xyz|top|ly"
 
 def plain_digits(text: str, tables: Tables) -> Iterator[Edit]:
     """A long run of styled digits is a number. One or two are the markers of a list, or powers."""
-    for run in _STYLED_NUMBER.finditer("" if text.isascii() else text):
+    for run in _STYLED_NUMBER.finditer("" if text.isascii() or not _STYLED_DIGIT.search(text) else text):
         start, end = run.span()
         amid_cjk = "字" in tables.shape(text[max(0, start - 1) : start] + text[end : end + 1])
         plain = _STYLED_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0][0])), run[0])
@@ -68,21 +68,23 @@ def mend_numbers(text: str, tables: Tables) -> Iterator[Edit]:
 
 def spoken_numbers(text: str, tables: Tables) -> Iterator[Edit]:
     """ "zero, eight, seven, one". Counting, and one digit said over and over, are left."""
-    values, pattern = _digit_names(tables.about["digits"])
-    if sum(map(text.lower().__contains__, values)) < 2:
-        return
-    for run in pattern.finditer(text):
+    values, cue, pattern = _digit_names(tables.about["digits"])
+    for run in pattern.finditer(text) if cue.search(text.lower()) else ():
         digits = "".join(values.get(name.lower(), "?") for name in re.findall(r"\w+", run[0]))
         if digits.isdigit() and len(set(digits)) > 1 and not _is_in_order(digits):
             yield Edit(*run.span(), digits)
 
 
 @cache
-def _digit_names(names: str) -> tuple[dict[str, str], re.Pattern[str]]:
-    """Each name's digit, and the pattern of a run of names. Each language gives ten, from 0 to 9."""
+def _digit_names(names: str) -> tuple[dict[str, str], re.Pattern[str], re.Pattern[str]]:
+    """Each name's digit, a quick test for lower-case text, and the pattern of a run of names.
+
+    Each language gives ten names, from 0 to 9.
+    """
     values = {name: str(place % 10) for place, name in enumerate(names.split())}
     name = rf"(?:{'|'.join(map(re.escape, values))})\b"
-    return values, re.compile(rf"\b{name}(?:[ ,.…*~/-]{{1,4}}{name}){{{_FEWEST_NAMES - 1},}}", re.IGNORECASE)
+    run = rf"{name}(?:[ ,.…*~/-]{{1,4}}{name}){{{_FEWEST_NAMES - 1},}}"
+    return values, re.compile(run), re.compile(rf"\b{run}", re.IGNORECASE)
 
 
 def _is_in_order(digits: str) -> bool:
@@ -121,7 +123,8 @@ def mend_links(text: str, tables: Tables) -> Iterator[Edit]:
 def _link_patterns(names_of_dot: str) -> tuple[re.Pattern[str], ...]:
     """A quick test for lower-case text, a disguised part of a link, and the host that follows an "at"."""
     dots = "|".join(["dot", "d0t", *names_of_dot.split()])
-    cue = rf"[(\[{{<] ?(?:[.@/:]|at|slash|{dots})|//| (?:{dots}) "
+    # A pattern that starts with one set of characters is searched for several times as fast.
+    cue = rf"[(\[{{</ ](?:(?<= )(?:{dots}) |(?<=/)/|(?<![ /]) ?(?:[.@/:]|at|slash|{dots}))"
     link = (
         rf"\bh(?:xx|\*\*|__)p(?=s?\W{{0,2}}:\W?//)(?P<scheme>)"
         rf"|(?<=\w){_OPEN}(?:(?P<dot>\.|{dots})|(?P<at>@|at)|(?P<slash>/|slash)|(?P<colon>:(?://)?)){_CLOSE}(?=[\w/])"

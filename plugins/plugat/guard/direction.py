@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import pairwise, takewhile
-from operator import eq
+from itertools import pairwise
+
+from rapidfuzz.distance import Postfix, Prefix
 
 from plugat.guard.draft import Edit
 from plugat.guard.tables import Tables
@@ -67,13 +68,9 @@ def _by_line(mend: Callable[[str], str], text: str) -> Iterator[Edit]:
 
 def _edit_of(line: re.Match[str], new: str) -> Edit:
     """It leaves out the start and the end that stay as they are."""
-    head = _shared_start(line[0], new)
-    tail = _shared_start(line[0][head:][::-1], new[head:][::-1])
+    head = Prefix.similarity(line[0], new)
+    tail = Postfix.similarity(line[0][head:], new[head:])
     return Edit(line.start() + head, line.end() - tail, new[head : len(new) - tail])
-
-
-def _shared_start(a: str, b: str) -> int:
-    return sum(1 for _ in takewhile(bool, map(eq, a, b)))
 
 
 def _backwards(line: str, tables: Tables) -> list[str]:

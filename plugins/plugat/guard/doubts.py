@@ -1,9 +1,8 @@
 """What the guard notices while it repairs a text, gathered into one doubt for each odd word."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
-from plugat.guard.draft import Doubt, Draft, Edit, Span
+from plugat.guard.draft import Doubt, Draft, Edit, Findings, Span
 from plugat.guard.switches import REPORTED
 from plugat.guard.tables import LONGEST_WORD, Tables
 
@@ -32,19 +31,22 @@ class Notes:
             self._by_rules += [(span, name) for span in spans]
         return bool(spans)
 
-    def add(self, doubts: Iterable[Doubt], repairs: Iterable[str], unread: Iterable[Span]) -> None:
-        """What the search found in the current text. Call it before making the search's edits."""
+    def add(self, found: Findings) -> None:
+        """Note what a search found in the current text, and make its edits."""
         as_typed = self._draft.as_typed
-        self._by_search += [
-            replace(doubt, span=as_typed(doubt.span)) if self.repairs else doubt for doubt in doubts
-        ]
-        self.repairs.update(repairs)
-        self.unread += map(as_typed, unread)
+        if self.repairs:
+            self._by_search += [doubt.at(as_typed(doubt.span), doubt.span) for doubt in found.doubts]
+        else:
+            self._by_search += found.doubts
+        self.repairs |= found.repairs
+        self.unread += map(as_typed, found.unread)
+        if found.edits:
+            self._draft.apply(found.edits)
 
     def doubts(self, tables: Tables) -> tuple[Doubt, ...]:
         draft, found = self._draft, self._by_search
         if self.repairs:
-            found = [replace(doubt, repaired_span=draft.as_repaired(doubt.span)) for doubt in found]
+            found = [doubt.at(doubt.span, draft.as_repaired(doubt.span)) for doubt in found]
         shape = tables.shape(draft.text) if self._by_rules else ""
         for span, name in self._by_rules:
             if _is_stray(repaired := draft.as_repaired(span), shape):

@@ -18,8 +18,7 @@ class Moved(Edit):
     """Hidden text. Its characters are taken out, and its `text` goes on a line of its own after all else."""
 
 
-@dataclass(frozen=True)
-class Doubt:
+class Doubt(NamedTuple):
     """A part of a text that is odd as it was typed, whether or not the guard repaired it."""
 
     span: Span  # in the text as it was typed
@@ -28,6 +27,18 @@ class Doubt:
     readings: tuple[str, ...] = ()  # what else it could be, likeliest first
     repairs: tuple[str, ...] = ()  # that were made to it
     dressed: bool = False  # it is inside code, an address or a hashtag, where nothing is respelt
+
+    def at(self, span: Span, repaired_span: Span) -> "Doubt":
+        return Doubt(span, repaired_span, self.surprise, self.readings, self.repairs, self.dressed)
+
+
+class Findings(NamedTuple):
+    """What a search found. All spans are in the text that it was given, and doubts may overlap."""
+
+    edits: list[Edit]
+    repairs: set[str]
+    doubts: list[Doubt]
+    unread: list[Span]
 
 
 @dataclass

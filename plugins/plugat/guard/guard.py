@@ -120,7 +120,7 @@ class Guard:
         """The words outside its dictionary that it was told not to respell."""
         return tuple(self._switches.known.split())
 
-    @property
+    @cached_property
     def speller(self) -> Speller:
         """Its knowledge of words, for the review rule."""
         return speller_of(self._tables)
@@ -199,9 +199,8 @@ class Guard:
         """Read the text through the trick that explains it best, if it wears any."""
         if not (found := [read for reader in self._readers if (read := reader.read(draft.text))]):
             return False
-        best = max(found, key=lambda read: read.evidence)
-        notes.add(best.doubts, [TRICK], best.unread)
-        draft.apply(best.edits)
+        _, best = max(found, key=lambda read: read.evidence)
+        notes.add(best)
         return True
 
     def _apply(self, rules: Rules, draft: Draft, notes: Notes, *, is_odd: bool = True) -> None:
@@ -229,16 +228,14 @@ class Guard:
         return draft.text
 
     def _respell(self, draft: Draft, notes: Notes, budget: Budget) -> None:
-        tables, switches = self._tables, self._switches
         self._apply(_NOTATION_RULES, draft, notes)
         if notes.repairs and TRICK not in notes.repairs:  # another disguise may have covered a trick
             self._read_trick(draft, notes)
-        edits, made, odd_words, unread = search_words(draft.text, self.speller, switches, budget)
+        found = search_words(draft.text, budget)
         # One word written backwards is the cue to try whole lines, which would slow every text down.
-        if "reversed" not in made or not notes.repair("reversed", direction.unreverse(draft.text, tables)):
-            notes.add(odd_words, made, unread)
-            if edits:
-                draft.apply(edits)
+        lines = direction.unreverse(draft.text, self._tables) if "reversed" in found.repairs else None
+        if lines is None or not notes.repair("reversed", lines):
+            notes.add(found)
 
     def to_arrays(self) -> "Arrays":
         import numpy as np  # here, since `plugat --help` imports this module

@@ -1,6 +1,7 @@
 """What is a guard's own, beside the tables that it shares with others."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from plugat.guard.tables import lookup_form
 
@@ -14,20 +15,17 @@ REPORTED = (TRICK, *REPAIRS)  # the order in which repairs are named
 
 @dataclass(frozen=True)
 class Switches:
-    """The two lists are strings, which take a tenth of the memory of a set. Each entry is between spaces."""
+    """The last two are strings, as they are stored. A set of known words would take ten times the memory."""
 
     repairs: frozenset[str]
     protected: frozenset[str]  # never respelt, nor joined to another
-    known: str  # words that are never respelt
-    favoured: str = (
-        ""  # "word=12": in the user's traffic it is 1.2 commoner on the Zipf scale than in general
-    )
+    known: str  # words that are never respelt, each between spaces
+    favoured: str = ""  # "word=12" says that the word is 1.2 Zipf commoner in the user's traffic
 
     def keeps(self, word: str) -> bool:
         return (key := lookup_form(word)) in self.protected or f" {key} " in self.known
 
-    def favour(self, word: str) -> float:
-        if (at := self.favoured.find(f" {word}=")) < 0:
-            return 0.0
-        at += len(word) + 2
-        return int(self.favoured[at : at + 2]) / 10
+    @cached_property
+    def favours(self) -> dict[str, float]:
+        entries = (entry.split("=") for entry in self.favoured.split())
+        return {word: int(tenths) / 10 for word, tenths in entries}

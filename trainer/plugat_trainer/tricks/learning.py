@@ -177,6 +177,6 @@ def _common_words(vocabulary: Vocabulary) -> list[tuple[str, float]]:
     """With their chances, commonest first."""
     tables = vocabulary.tables
     words = (word for word in tables.common if len(word) <= LONGEST_PLAIN and not word.strip(tables.alphabet))
-    favoured = dict(entry.split("=") for entry in vocabulary.switches.favoured.split())
-    chances = {word: 10 ** (tables.zipf(word) + int(favoured.get(word, 0)) / 10 - 9) for word in words}
+    favoured = vocabulary.switches.favours
+    chances = {word: 10 ** (tables.zipf(word) + favoured.get(word, 0.0) - 9) for word in words}
     return sorted(chances.items(), key=lambda item: (-item[1], item[0]))

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from plugat.guard.draft import Doubt, Edit, Span
+from plugat.guard.draft import Doubt, Edit, Findings, Span
 from plugat.guard.switches import TRICK
 from plugat.guard.tricks.trick import Trick, in_case_of
 from plugat.guard.tricks.words import LONGEST_WRITTEN, Decoder, Vocabulary, word_pattern
@@ -33,9 +33,7 @@ _CACHED_WORDS = 8192
 
 class Read(NamedTuple):
     evidence: float
-    edits: list[Edit]
-    doubts: list[Doubt]
-    unread: list[Span]
+    found: Findings
 
 
 class _Word(NamedTuple):
@@ -80,7 +78,7 @@ class TrickReader:
         }
         evidence = [words[key].evidence if key in words else 0.0 for key in keys]
         spans, runs = [found.span() for found in self._words.finditer(text)], _runs(evidence)
-        read = Read(sum(evidence[at] for run in runs for at in run), [], [], [])
+        read = Findings([], {TRICK}, [], [])
         if left := [at for at, key in enumerate(keys) if key in suspects and key not in words]:
             read.unread.append((spans[left[0]][0], spans[left[-1]][1]))
         for run in runs:
@@ -88,9 +86,9 @@ class TrickReader:
             chosen = self._in_context([words[keys[at]].readings for at in places])
             for at, reading in zip(places, chosen, strict=True):
                 self._note(read, text, spans[at], words[keys[at]], reading)
-        return read if read.edits else None
+        return Read(sum(evidence[at] for run in runs for at in run), read) if read.edits else None
 
-    def _note(self, read: Read, text: str, span: Span, word: _Word, reading: str) -> None:
+    def _note(self, read: Findings, text: str, span: Span, word: _Word, reading: str) -> None:
         start, end = span[0] + word.before, span[1] - word.after
         typed = text[start:end]
         if reading == typed.lower() or len(typed) > LONGEST_WRITTEN:

@@ -44,7 +44,7 @@ class Vocabulary:
         inside words too. With it, a trick that writes "%" for "o" reads an honest "50%" as "so".
         """
         if zipf := self.tables.zipf(written):
-            zipf += self.switches.favour(written)
+            zipf += self.switches.favours.get(written, 0.0)
         if zipf < _KNOWN_ZIPF and self.switches.keeps(written):
             zipf = _KNOWN_ZIPF
         if zipf:

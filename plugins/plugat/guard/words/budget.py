@@ -22,7 +22,7 @@ class Budget:
     """For one text."""
 
     def __init__(self, speller: Speller, switches: Switches) -> None:
-        self._speller, self._switches = speller, switches
+        self.speller, self.switches = speller, switches
         self._spent: dict[int, float] = defaultdict(float)
         self._known: dict[str, Survey] = {}
 
@@ -48,7 +48,7 @@ class Budget:
             return None
         if not is_known:
             allowance = min(usual_steps(region) + extra, left - cost)
-            own = self._known[region] = survey(region, self._speller, self._switches, allowance)
+            own = self._known[region] = survey(region, self.speller, self.switches, allowance)
             cost += own.lattice.effort
         for segment in segments:
             spent[segment] += cost * (SEGMENT_STEPS - spent[segment]) / left

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, lookup_form
 from plugat.guard.words.speller import Speller, is_latin, is_rare
@@ -34,10 +35,13 @@ def frequency(word: str, speller: Speller) -> float:
         return (
             tables.zipf(key) if len(key) > 2 or tables.is_whole(key) else min(tables.zipf(key), weights.scrap)
         )
-    if not 0 < len(key) <= LONGEST_WORD:
-        return -ZIPF_ONE
+    return _estimate(word, key, speller) if 0 < len(key) <= LONGEST_WORD else -ZIPF_ONE
+
+
+@lru_cache(maxsize=8192)  # review asks about the words that the guard has just weighed
+def _estimate(word: str, key: str, speller: Speller) -> float:
     if amount := _AMOUNT.fullmatch(key):
-        return weights.number - 0.6 * min(len(amount[1]) - 1, 5)
+        return speller.weights.number - 0.6 * min(len(amount[1]) - 1, 5)
     if is_plain(key, speller):
         return _with_capitals(word, max(_as_plain_word(word, key, speller)), speller)
     if key.isascii() and not key.isalpha():
@@ -99,8 +103,8 @@ def _stems(key: str, speller: Speller) -> Iterator[str]:
     """What is left without one of the language's usual prefixes or suffixes."""
     if key.startswith(speller.prefixes):
         yield from (key[len(prefix) :] for prefix in speller.prefixes if key.startswith(prefix))
-    for suffix in filter(key.endswith, speller.suffixes):
-        yield key.removesuffix(suffix)
+    if key.endswith(speller.suffixes):
+        yield from map(key.removesuffix, filter(key.endswith, speller.suffixes))
 
 
 def _with_capitals(word: str, score: float, speller: Speller) -> float:

@@ -1,17 +1,16 @@
 """Every way to read each part of a region, out of context."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from plugat.guard.direction import TURNED_LETTERS, UPRIGHT
 from plugat.guard.draft import Span
 from plugat.guard.tables import FUNCTION_WORD, LONGEST_WORD, ZIPF_ONE, lookup_form
 from plugat.guard.words import honest
 from plugat.guard.words import weights as trick
-from plugat.guard.words.layout import Layout, lay_out
+from plugat.guard.words.gaps import gap_edges
+from plugat.guard.words.layout import Edge, Layout, lay_out
 from plugat.guard.words.speller import Speller, is_latin, is_rare
 from plugat.guard.words.typos import one_edit_away, slip_cost
 from plugat.guard.words.walk import Found, Walker
@@ -31,6 +30,7 @@ _TYPO_STEPS = 40  # what looking for a word's typos costs, in steps of the walk
 _EDGE_STEPS = 4  # and what it costs to try a word in a path
 
 _SYMBOL, _LETTER_LIKE = re.compile("[^A-Za-z0-9éжאक字´☺\0.,'-]"), re.compile("[€£¥§®µ¢]")
+_LETTER = re.compile("[A-Za-zéжאकＡ字]")
 _TRIPLED = re.compile(r"(.)\1\1")
 # Plain letters, none of them stretched, with nothing beside them that could be another letter.
 _UNDISGUISED = re.compile(r"(?<![^\s.,:;/'\"“-])(?:([A-Za-z])(?!\1\1)){1,64}+(?![^\s.,:;/'\"”’?)-])")
@@ -41,22 +41,11 @@ _ABBREVIATION = re.compile(
 )
 
 
-class Edge(NamedTuple):
-    """One way to read the characters from `start` to `end`."""
-
-    start: int
-    end: int
-    word: str  # in lower case; "" for a gap, or for what is not a word
-    score: float  # log10 of its chance, before the cost of wearing its tricks at all
-    tricks: int = 0  # none: as it was typed
-    is_letter: bool = False  # one of a list of lone characters
-    is_allowed: bool = True  # else it is only offered as a doubt's reading
-
-
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Lattice:
     layout: Layout
     typed: list[Edge]  # for each piece
+    gaps: list[Edge]  # around the pieces
     readings: dict[Span, list[Edge]]  # best first
     effort: int  # in steps
     is_complete: bool
@@ -77,25 +66,21 @@ def lattice(region: str, speller: Speller, allowance: int) -> Lattice:
     else:
         floor = max(_LEAST_SCORE, min(own, 3.0) - MOST_FROM_CONTEXT)
     walker = Walker(layout, speller, allowance, floor)
-    by_span: dict[Span, dict[str, Edge]] = defaultdict(dict)
-    opening = speller.weights.opening
-
-    def rank(edge: Edge) -> float:
-        return edge.score - opening[edge.tricks]
-
-    for edge in (
+    edges = [
         *_whole_pieces(layout, walker, speller),
         *_walked(layout, walker, speller, may_be_glued=own < _LIKELIEST_GLUED),
         *_unlisted(layout, speller),
-    ):
-        known = by_span[edge.start, edge.end]
-        if edge.word not in known or rank(edge) > rank(known[edge.word]):
-            known[edge.word] = edge
-    readings = {
-        span: _vetted(sorted(edges.values(), key=lambda e: (-rank(e), e.word))[:_READINGS], layout, speller)
-        for span, edges in by_span.items()
-    }
-    return Lattice(layout, typed, readings, allowance - walker.left, walker.left > 0)
+    ]
+    readings: dict[Span, list[Edge]] = {(edge.start, edge.end): [] for edge in edges}
+    opening = speller.weights.opening
+    for edge in sorted(edges, key=lambda edge: (opening[edge.tricks] - edge.score, edge.word)):
+        best = readings[edge.start, edge.end]
+        if len(best) < _READINGS and edge.word not in [each.word for each in best]:
+            best.append(edge)
+    for best in readings.values():
+        _vet(best, layout, speller)
+    gaps = gap_edges(layout, speller)
+    return Lattice(layout, typed, gaps, readings, allowance - walker.left, walker.left > 0)
 
 
 def _is_drawn(layout: Layout) -> bool:
@@ -127,14 +112,12 @@ def _whole_pieces(layout: Layout, walker: Walker, speller: Speller) -> Iterator[
                 )
         if honest.is_plain(key, speller):
             walker.left -= _TYPO_STEPS
-            nearest = sorted(
-                ((tables.zipf(word), word) for word in one_edit_away(key, speller)), reverse=True
-            )
-            for zipf, word in nearest[: 2 * _READINGS]:
+            near = one_edit_away(key, speller)
+            commonest = sorted(zip(map(tables.zipf, near), near, strict=True), reverse=True)
+            for zipf, word in commonest[: 2 * _READINGS]:
                 if len(word) > 2 or tables.is_whole(word):
-                    cost = slip_cost(key, word, speller) + weights.rare_reading * (
-                        not tables.is_settled(word)
-                    )
+                    rarity = 0.0 if tables.is_settled(word) else weights.rare_reading
+                    cost = slip_cost(key, word, speller) + rarity
                     yield Edge(start, end, word, zipf - ZIPF_ONE - cost, trick.TYPO)
 
 
@@ -180,7 +163,7 @@ def _cuts(text: str, piece: Span, speller: Speller) -> Iterable[int]:
     for stop in starts:
         for at in range(max(0, stop - LONGEST_WORD), stop):
             word = key[at:stop]
-            is_word = word in (common if len(word) < 5 else targets) and word != key
+            is_word = word in (common if stop - at < 5 else targets) and word != key
             if is_word and at not in starts and (len(word) > 1 or text[start + at].isupper()):
                 starts.append(at)
     return [start + at for at in starts[1:] if at] if 0 in starts else ()
@@ -225,7 +208,7 @@ def _edge(
         return None
     if len(word) == 1:
         score -= weights.stand_in * (not any(glued) and not tricks & trick.STRETCHED)
-    if not re.search("[A-Za-zéжאकＡ字]", shape) and re.search("[0-9]", shape):
+    if not _LETTER.search(shape) and re.search("[0-9]", shape):
         score -= weights.number_as_word
     elif (
         not tricks & JOINS and len(written) > 1 and tables.is_settled(lookup_form(written)) and not any(glued)
@@ -317,10 +300,11 @@ def _first_choices(written: str, speller: Speller) -> Iterator[tuple[str, int, f
                 yield word, tricks | trick.STRETCHED * (word != letters), cost
 
 
-def _vetted(edges: list[Edge], layout: Layout, speller: Speller) -> list[Edge]:
+def _vet(edges: list[Edge], layout: Layout, speller: Speller) -> None:
     """Forbid the readings of one span that could do harm. They stay in the list, for its doubt."""
-    tables, weights, (start, end, *_) = speller.tables, speller.weights, edges[0]
-    written, best = layout.text[start:end], edges[0]
+    tables, weights, best = speller.tables, speller.weights, edges[0]
+    start, end = best.start, best.end
+    written = layout.text[start:end]
     scores = [edge.score - weights.opening[edge.tricks] for edge in edges[:2]]
     # To guess at a masked letter could turn an insult into a harmless word, or the reverse.
     is_guess = best.tricks & trick.MASK and len(scores) > 1 and scores[0] - scores[1] < weights.clear_lead
@@ -347,15 +331,13 @@ def _vetted(edges: list[Edge], layout: Layout, speller: Speller) -> list[Edge]:
         return False
 
     refused = is_guess or is_foreign or is_harmful(best) or _takes_half_of_brackets(start, end, layout)
-    return [
-        edge._replace(is_allowed=False) if refused or is_harmful(edge) or breaks_code(edge) else edge
-        for edge in edges
-    ]
+    for edge in edges:
+        edge.is_allowed = not (refused or is_harmful(edge) or breaks_code(edge))
 
 
 def _takes_half_of_brackets(start: int, end: int, layout: Layout) -> bool:
     """As a join would in "file(s)" and "(s)he", where the brackets mark a part that may be left out."""
-    return any(
+    return "(" in layout.shape and any(
         (start < pair.start() < end < pair.end()) or (pair.start() < start < pair.end() < end)
         for pair in _BRACKETED.finditer(layout.shape, max(0, start - LONGEST_WORD), end + LONGEST_WORD)
     )

@@ -22,10 +22,27 @@ _CODE_LIKE = re.compile(  # respelt only as a whole, since leetspeak also draws 
 _CLITIC = re.compile(
     r"(?:(?<=\w\w)|(?<![^\s(][\wé]))'([A-Za-z]{1,2})(?![\w'éж])|\bn'(t)\b|\b(?<!')([A-Za-z]+)'(?=\w\w)"
 )
+_BARE_WORD = re.compile(r"[\"(]?([A-Za-z0-9]+)[\")]?[.,:;!?]?")  # most regions are no more than this
 LONGEST_GAP = 4  # that can lie inside a word
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
+class Edge:
+    """One way to read the characters from `start` to `end`."""
+
+    start: int
+    end: int
+    word: str  # in lower case; "" for a gap, or for what is not a word
+    score: float  # log10 of its chance, before the cost of wearing its tricks at all
+    tricks: int = 0  # none: as it was typed
+    is_letter: bool = False  # one of a list of lone characters
+    is_allowed: bool = True  # else it is only offered as a doubt's reading
+
+    def plus(self, gain: float) -> "Edge":
+        return Edge(self.start, self.end, self.word, self.score + gain, self.tricks) if gain else self
+
+
+@dataclass(slots=True)
 class Layout:
     text: str
     shape: str  # with "\0" over what is never respelt
@@ -37,10 +54,10 @@ class Layout:
 
 def lay_out(text: str, speller: Speller) -> Layout:
     shape = speller.tables.shape(text).replace("\0", "·")
-    if shape.isalnum() and shape.isascii():
-        return Layout(text, shape, [(0, len(text))], [], [], {})
+    if bare := _BARE_WORD.fullmatch(shape):
+        return Layout(text, shape, [bare.span(1)], [], [], {})
     fixed = [match.span() for match in _FIXED.finditer(shape)]
-    shape = _FIXED.sub(lambda match: "\0" * len(match[0]), shape)
+    shape = _FIXED.sub(lambda match: "\0" * len(match[0]), shape) if fixed else shape
     code_like = [match.span() for match in _CODE_LIKE.finditer(shape)]
 
     def blank_clitic(match: re.Match[str]) -> str:

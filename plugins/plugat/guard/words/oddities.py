@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from plugat.guard.draft import Span
+from plugat.guard.draft import Doubt, Span
 from plugat.guard.switches import REPAIRS, Switches
 from plugat.guard.tables import LONGEST_WORD, lookup_form
-from plugat.guard.words.gaps import gap_edges
-from plugat.guard.words.lattice import JOINS, Edge, Lattice, lattice, usual_steps
+from plugat.guard.words.lattice import JOINS, Lattice, lattice, usual_steps
+from plugat.guard.words.layout import Edge
 from plugat.guard.words.path import spelling
 from plugat.guard.words.regions import PUNCTUATION
 from plugat.guard.words.speller import PIECE, Speller
@@ -22,15 +21,7 @@ _USUAL_ALONE = frozenset("—–•·&/")  # between two spaces
 _SYMBOLS = 9.0  # the least surprise of a word with odd symbols in it, or of one made of flags
 
 
-class Oddity(NamedTuple):
-    span: Span  # in the region. Oddities may overlap.
-    surprise: float
-    readings: tuple[str, ...] = ()
-    repairs: tuple[str, ...] = ()
-    dressed: bool = False
-
-
-def doubts_of(own: Lattice, path: list[Edge], speller: Speller, switches: Switches) -> Iterator[Oddity]:
+def doubts_of(own: Lattice, path: list[Edge], speller: Speller, switches: Switches) -> Iterator[Doubt]:
     """`path` is the reading that was chosen, or empty if there was no choice."""
     layout = own.layout
     repaired = [edge for edge in path if edge.tricks and edge.word]
@@ -43,15 +34,15 @@ def doubts_of(own: Lattice, path: list[Edge], speller: Speller, switches: Switch
     for edge in repaired:
         span, repairs = (edge.start, edge.end), tuple(sorted(switches_of(edge.tricks), key=REPAIRS.index))
         others = tuple(word for word in _readings(own, span, speller) if word.lower() != edge.word)
-        yield Oddity(
-            span, max(as_typed(*span), speller.weights.opening[edge.tricks] - edge.score), others, repairs
-        )
-    for start, end, _, score, *_ in own.typed:
+        surprise = max(as_typed(*span), speller.weights.opening[edge.tricks] - edge.score)
+        yield _doubt(span, surprise, others, repairs)
+    for piece in own.typed:
+        start, end = piece.start, piece.end
         if start not in covered and _is_odd(layout.text[start:end], speller, switches):
             dressed = layout.text[start] == "@" or any(
                 first <= start < last for first, last in layout.code_like
             )
-            yield Oddity((start, end), -score, _readings(own, (start, end), speller), dressed=dressed)
+            yield _doubt((start, end), -piece.score, _readings(own, (start, end), speller), dressed=dressed)
     if layout.shape.rstrip(".,").isalnum() or layout.text in _USUAL_ALONE:
         return
     for span, (best, *_) in own.readings.items():  # "with out", if one word is far likelier than the two
@@ -61,19 +52,29 @@ def doubts_of(own: Lattice, path: list[Edge], speller: Speller, switches: Switch
             and speller.tables.zipf(best.word) - 9 > 1 - as_typed(*span)
             and speller.tables.is_whole(best.word)
         ):
-            yield Oddity(span, as_typed(*span), (spelling(best, own, speller),))
+            yield _doubt(span, as_typed(*span), (spelling(best, own, speller),))
     for span in _jumbles(own, speller):
         if covered.isdisjoint(range(*span)) and not switches.keeps(layout.text[slice(*span)]):
-            yield Oddity(span, max(as_typed(*span), _SYMBOLS), _readings(own, span, speller))
+            yield _doubt(span, max(as_typed(*span), _SYMBOLS), _readings(own, span, speller))
     for span in layout.fixed:
         yield from _dressed(layout.text, span, speller, switches)
+
+
+def _doubt(
+    span: Span,
+    surprise: float,
+    readings: tuple[str, ...],
+    repairs: tuple[str, ...] = (),
+    dressed: bool = False,
+) -> Doubt:
+    return Doubt(span, span, round(surprise, 2), readings, repairs, dressed)
 
 
 def _jumbles(own: Lattice, speller: Speller) -> Iterator[Span]:
     """What is odd though each of its pieces may be a word: "j%%f#l", "e n g a i n g", and flags."""
     layout = own.layout
     least = min(speller.weights.odd_edge, speller.weights.odd_gap)
-    odd = {edge.start for edge in gap_edges(layout, [], speller) if -edge.score >= least}
+    odd = {edge.start for edge in own.gaps if -edge.score >= least}
     odd.update(start for start in layout.usual_gaps if layout.text[start] in "%#*&")
     for chunk in re.finditer(r"[^\s\0]+", layout.shape) if odd else ():
         if not odd.isdisjoint(range(max(0, chunk.start() - 1), chunk.end())) and not re.search(
@@ -88,7 +89,7 @@ def _jumbles(own: Lattice, speller: Speller) -> Iterator[Span]:
     yield from (flags.span() for flags in _FLAGS.finditer(layout.text))
 
 
-def _dressed(text: str, literal: Span, speller: Speller, switches: Switches) -> Iterator[Oddity]:
+def _dressed(text: str, literal: Span, speller: Speller, switches: Switches) -> Iterator[Doubt]:
     """The odd words inside code or an address. If it holds just one word, the whole may be that word."""
     shape = speller.tables.shape(text[slice(*literal)]).replace("@", " ")
     pieces = [
@@ -101,7 +102,7 @@ def _dressed(text: str, literal: Span, speller: Speller, switches: Switches) -> 
             alone = lattice(word, speller, usual_steps(word))
             readings = _readings(alone, (0, len(word)), speller) if is_odd else (word,)
             surprise = _DRESS - sum(each.score for each in alone.typed)
-            yield Oddity(literal if len(pieces) == 1 else span, surprise, readings, dressed=True)
+            yield _doubt(literal if len(pieces) == 1 else span, surprise, readings, dressed=True)
 
 
 def _is_odd(piece: str, speller: Speller, switches: Switches) -> bool:
@@ -110,5 +111,5 @@ def _is_odd(piece: str, speller: Speller, switches: Switches) -> bool:
 
 
 def _readings(own: Lattice, span: Span, speller: Speller) -> tuple[str, ...]:
-    edges = (edge for edge in own.readings.get(span, ()) if not edge.tricks & GLUED)
-    return tuple(dict.fromkeys(spelling(edge, own, speller) for edge in edges))
+    edges = own.readings.get(span, ())
+    return tuple({spelling(edge, own, speller): None for edge in edges if not edge.tricks & GLUED})

@@ -1,13 +1,14 @@
 """The best path through a region's lattice (Viterbi's algorithm), and the text that it spells."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import NamedTuple
 
 from plugat.guard.draft import Edit
 from plugat.guard.words import weights as trick
-from plugat.guard.words.lattice import JOINS, Edge, Lattice
+from plugat.guard.words.lattice import JOINS, Lattice
+from plugat.guard.words.layout import Edge
 from plugat.guard.words.speller import Speller
 
 _BEAM = 3  # paths kept at each place
@@ -16,7 +17,8 @@ _BEAM_WIDTH = 5.0  # and how far behind the best they may be
 _CARRIED = trick.SPACING | trick.GLUED | trick.LEET
 
 
-class _Path(NamedTuple):
+@dataclass(slots=True)
+class _Path:
     score: float
     word: str  # the last one, if the next is its neighbour
     tricks: int  # of the last word
@@ -35,14 +37,15 @@ def best_path(
     speller: Speller,
     *,
     neighbours: tuple[str, str],
-    discount: Callable[[int], float],
+    discounts: Mapping[int, float],
 ) -> list[Edge]:
     """`readings` compete with the region as typed. `gaps` are by their starts.
 
-    `discount` lowers the cost of wearing some tricks.
+    `discounts` lower the cost of wearing some tricks. Of several tricks, that of the lowest bit counts.
     """
     layout, weights, affinity = lattice.layout, speller.weights, speller.tables.affinity
-    letters = [edge._replace(word="", is_letter=True) for edge in lattice.typed if edge.end - edge.start == 1]
+    lone = [edge for edge in lattice.typed if edge.end - edge.start == 1]
+    letters = [Edge(edge.start, edge.end, "", edge.score, is_letter=True) for edge in lone]
     starting = defaultdict(list)
     for edge in (*lattice.typed, *(letters if len(letters) > 1 else ()), *readings):
         starting[edge.start].append(edge)
@@ -50,7 +53,9 @@ def best_path(
     paths: dict[int, list[_Path]] = defaultdict(list, {0: [_Path(0.0, neighbours[0], 0, False, None, None)]})
     for at in sorted({*starting, *gaps}):
         best = sorted(paths.pop(at, ()), key=_score, reverse=True)[:_BEAM]
-        for path in (path for path in best if path.score > best[0].score - _BEAM_WIDTH):
+        for path in best:
+            if path.score <= best[0].score - _BEAM_WIDTH:
+                break
             if gap := gaps.get(at):
                 parts_words = layout.shape[gap.start : gap.end].strip() and at not in layout.usual_gaps
                 word = "" if parts_words else path.word
@@ -61,7 +66,7 @@ def best_path(
                 score, tricks = path.score + edge.score, edge.tricks
                 if tricks:
                     new = tricks & ~(path.tricks & _CARRIED)
-                    score -= max(0.0, weights.opening[new] - discount(new))
+                    score -= max(0.0, weights.opening[new] - discounts.get(new & -new, 0.0))
                 if edge.is_letter:
                     score = (
                         path.score - weights.next_letter
@@ -96,7 +101,7 @@ def edits_of(
         elif before and after and (before.tricks | after.tricks) & trick.SPACING and not edge.word:
             gap = layout.text[edge.start : edge.end]
             if gap == layout.usual_gaps.get(edge.start) != " " and "\n" not in gap:  # as in "f.r.e.e.c.a.s.h"
-                yield edge._replace(tricks=trick.SPACING), Edit(edge.start, edge.end, " ")
+                yield replace(edge, tricks=trick.SPACING), Edit(edge.start, edge.end, " ")
 
 
 def spelling(edge: Edge, lattice: Lattice, speller: Speller, *, is_cased: bool = True) -> str:

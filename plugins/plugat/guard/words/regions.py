@@ -7,7 +7,7 @@ with. The border of a table is an empty chunk, which no region crosses.
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import accumulate, takewhile
+from itertools import compress, count
 from operator import add
 
 from plugat.guard.tables import ZIPF_ONE, lookup_form
@@ -23,6 +23,7 @@ _FIGURE = re.compile(
     r"\(?(?:[$€£#]?[0-9]+(?:[.,:/-][0-9]{2,})+%?|[$€£#]?[013457]*+[2689][0-9]++|[0-9]+[2689]|[0-9]+%|[0-9]{7,})[).,;:!?]*"
 )
 _FLAGS = re.compile("[\U0001f1e6-\U0001f1ff]{4}")  # two or more, which may spell a word
+_TWO_LETTERS, _LONE_AT_AN_END = re.compile(r"\w\w"), re.compile(r"[^\w']\w$|^\w\W\w\b")
 _USUAL_NAME = 2.4  # Zipf. With a capital, a word this common is meant.
 PUNCTUATION = "()[]\"'“”‘’«»*_.,!?;:…"
 _LIKELIER_APART = 6.5  # two words this much commoner, together, than their join stay apart: "is a"
@@ -53,15 +54,13 @@ def regions(chunks: list[str], speller: Speller) -> Iterator[tuple[int, int, str
             odd.add(at)
     linked = set()  # chunks that are in one region with the next
     pairs = list(map(add, keys, keys[1:]))
-    if not common.keys().isdisjoint(pairs):
-        for at, pair in enumerate(pairs):
-            is_word = pair in common and keys[at] and keys[at + 1]
-            if is_word and zipf(pair) + _LIKELIER_APART > zipf(keys[at]) + zipf(keys[at + 1]):
-                linked.add(at)
-    if not common.keys().isdisjoint(triples := list(map(add, pairs, keys[2:]))):
-        for at, triple in enumerate(triples):
-            if triple in common and all(keys[at : at + 3]):
-                linked.update((at, at + 1))
+    for at in compress(count(), map(common.__contains__, pairs)):
+        left, right = keys[at : at + 2]
+        if left and right and common[pairs[at]] + _LIKELIER_APART > zipf(left) + zipf(right):
+            linked.add(at)
+    for at in compress(count(), map(common.__contains__, map(add, pairs, keys[2:]))):
+        if all(keys[at : at + 3]):
+            linked.update((at, at + 1))
     for at in odd:
         linked.update(_links(at, keys, chunks, speller))
 
@@ -78,17 +77,22 @@ def _links(at: int, keys: list[str], chunks: list[str], speller: Speller) -> Ite
     if _is_lone(chunks[at]):
         lone = [i for i in (at - 1, at, at + 1) if 0 <= i < len(keys) and _is_lone(chunks[i])]
         yield from (i for i in lone if i + 1 in lone)
+    targets = speller.targets
     for start in range(max(0, at - 2), at + 1):
-        joined = list(accumulate(takewhile(bool, keys[start : start + _MOST_PIECES])))
-        for word in speller.targets.intersection(joined[max(1, at - start) :]):
-            yield from range(start, start + joined.index(word))
+        joined = ""
+        for last, key in enumerate(keys[start : start + _MOST_PIECES], start):
+            joined += key
+            if not key:
+                break
+            if last >= at and joined in targets:
+                yield from range(start, last)
 
 
 def _is_lone(chunk: str) -> bool:
     """Whether it starts or ends with a character that stands alone, as do those of "m_o.n-e y"."""
     if chunk.isalnum() or not chunk:
         return len(chunk) == 1
-    return not re.search(r"\w\w", chunk) or bool(re.search(r"[^\w']\w$|^\w\W\w\b", chunk))
+    return not _TWO_LETTERS.search(chunk) or bool(_LONE_AT_AN_END.search(chunk))
 
 
 def _summary(chunk: str, speller: Speller) -> tuple[bool, str]:

@@ -4,16 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple
 
-from plugat.guard.draft import Doubt, Edit, Span
+from plugat.guard.draft import Edit, Findings, Span
 from plugat.guard.switches import Switches
 from plugat.guard.tables import LONGEST_WORD
 from plugat.guard.words import weights as trick
 from plugat.guard.words.budget import Budget
 from plugat.guard.words.grids import borders
-from plugat.guard.words.lattice import Edge
+from plugat.guard.words.layout import Edge
 from plugat.guard.words.oddities import doubts_of
 from plugat.guard.words.path import best_path, edits_of
 from plugat.guard.words.regions import PUNCTUATION, chunked, regions
@@ -27,13 +25,6 @@ _MOST_TRUST = 2.0  # words
 _SLIPS = trick.TYPO | trick.DOUBLED | trick.RESPELT | trick.GLUED  # these are weaker evidence than a disguise
 
 
-class Searched(NamedTuple):
-    edits: list[Edit]
-    repairs: set[str]
-    doubts: list[Doubt]
-    unread: list[Span]
-
-
 @dataclass
 class _Region:
     first: int  # chunk
@@ -44,8 +35,9 @@ class _Region:
     path: list[Edge] = field(default_factory=list)
 
 
-def search_words(text: str, speller: Speller, switches: Switches, budget: Budget) -> Searched:
-    found = Searched([], set(), [], [])
+def search_words(text: str, budget: Budget) -> Findings:
+    speller, switches = budget.speller, budget.switches
+    found = Findings([], set(), [], [])
     hidden = chunked(text)
     lines = list(borders(hidden, speller.tables)) if "markup" in switches.repairs else []
     places = _places(hidden, lines) if lines else []
@@ -80,9 +72,7 @@ def search_words(text: str, speller: Speller, switches: Switches, budget: Budget
             oddities = region.survey.doubts_as_typed
         for odd in oddities:
             span = start + odd.span[0], start + odd.span[1]
-            found.doubts.append(
-                Doubt(span, span, round(odd.surprise, 2), odd.readings, odd.repairs, odd.dressed)
-            )
+            found.doubts.append(odd.at(span, span))
     found.edits.sort()
     return found
 
@@ -103,7 +93,7 @@ def _spells_a_word(letters: str, speller: Speller) -> bool:
 
 
 def _repair_hastily(
-    text: str, span: Span, letters: str, found: Searched, speller: Speller, switches: Switches
+    text: str, span: Span, letters: str, found: Findings, speller: Speller, switches: Switches
 ) -> None:
     """With no budget left: each character's likeliest letter, if they make a common word."""
     word = text[slice(*span)].strip(PUNCTUATION)
@@ -126,34 +116,35 @@ def _choose_paths(searched: list[_Region], chunks: list[str], speller: Speller, 
             return chosen.get(at, "")
         return re.split(r"\W", chunks[at][:LONGEST_WORD].lower())[side]
 
-    def discount(everyone: Counter[int], own: Counter[int], tricks: int) -> float:
-        bit = tricks & -tricks
-        words = min(_MOST_TRUST, share * (everyone.get(bit, 0) - own.get(bit, 0)))
-        return words * (weights.typo_trust if bit & _SLIPS else weights.trust)
+    def discounts(everyone: Counter[int], region: _Region) -> dict[int, float]:
+        others = everyone - _count_tricks(region.path)
+        return {
+            bit: min(_MOST_TRUST, share * words) * (weights.typo_trust if bit & _SLIPS else weights.trust)
+            for bit, words in others.items()
+        }
 
-    def choose(region: _Region, everyone: Counter[int]) -> None:
-        lattice, gaps = region.survey.lattice, region.survey.gaps
+    def readings(region: _Region) -> list[Edge]:
         if region.readings is None:
             context = Surroundings.of(chunks, region.first, region.last, speller, is_cased=is_cased)
-            region.readings = [
-                edge._replace(score=edge.score - context.objection(edge, lattice, speller))
-                for edge in region.survey.readings
-            ]
-        if not everyone and not region.survey.is_contested_by(region.readings):
-            return
+            lattice, own = region.survey.lattice, region.survey.readings
+            region.readings = [edge.plus(-context.objection(edge, lattice, speller)) for edge in own]
+        return region.readings
+
+    def choose(region: _Region, trust: dict[int, float]) -> None:
+        lattice, gaps = region.survey.lattice, region.survey.gaps
         around = neighbour(region.first - 1, ends, -1), neighbour(region.last + 1, starts, 0)
-        trust = partial(discount, everyone, _count_tricks(region.path))
-        region.path = best_path(lattice, region.readings, gaps, speller, neighbours=around, discount=trust)
+        region.path = best_path(lattice, readings(region), gaps, speller, neighbours=around, discounts=trust)
         starts[region.first], ends[region.last] = region.path[0].word, region.path[-1].word
 
     for region in searched:
-        if region.survey.is_contested:
-            choose(region, Counter())
-    everyone = _count_tricks(edge for region in searched for edge in region.path)
-    if everyone and len(searched) > 1:
+        if region.survey.is_contested and region.survey.is_contested_by(readings(region)):
+            choose(region, {})
+    repaired = [edge for region in searched for edge in region.path if edge.tricks]
+    if repaired and len(searched) > 1:
+        everyone = _count_tricks(repaired)
         for region in searched:
             if region.survey.readings:
-                choose(region, everyone)
+                choose(region, discounts(everyone, region))
 
 
 def _count_tricks(edges: Iterable[Edge]) -> Counter[int]:

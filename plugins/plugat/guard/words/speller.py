@@ -37,7 +37,8 @@ class Speller:
         for written, _, letters in (entry.rpartition("=") for entry in about["disguises"].split()):
             self.disguises[written] = self.disguises.get(written, "") + letters
         drawings = sorted((written for written in self.disguises if len(written) > 1), key=len, reverse=True)
-        self.drawing = re.compile(f"(?=({'|'.join(map(re.escape, drawings)) or '(?!)'}))")
+        self.drawings = "|".join(map(re.escape, drawings)) or "(?!)"  # a pattern for such letters as "|-|"
+        self.drawing = re.compile(f"(?=({self.drawings}))")
         self.branches = lru_cache(maxsize=65536)(tables.branches)
         self.letters = lru_cache(maxsize=4096)(self._letters)
 

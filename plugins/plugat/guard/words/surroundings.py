@@ -7,7 +7,8 @@ from functools import lru_cache
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, lookup_form
 from plugat.guard.words import honest
 from plugat.guard.words import weights as trick
-from plugat.guard.words.lattice import JOINS, RESPELLINGS, Edge, Lattice
+from plugat.guard.words.lattice import JOINS, RESPELLINGS, Lattice
+from plugat.guard.words.layout import Edge
 from plugat.guard.words.speller import Speller
 from plugat.guard.words.typos import one_edit_away
 
@@ -17,7 +18,7 @@ _IN_NUMBER = re.compile(r"[0-9][.,:/-]$|^[.,:/-][0-9]|^%")
 _SIGN = re.compile("[=<>+×\u2200-\u22ff]")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Surroundings:
     before: list[str]  # chunks, nearest last
     after: list[str]

@@ -1,15 +1,18 @@
 """All that one guard can say of a region without its text. Traffic repeats its regions, so this is cached."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
+from plugat.guard.draft import Doubt
 from plugat.guard.switches import Switches
 from plugat.guard.tables import lookup_form
-from plugat.guard.words.gaps import gap_edges
-from plugat.guard.words.lattice import JOINS, MOST_FROM_CONTEXT, Edge, Lattice, lattice
-from plugat.guard.words.oddities import Oddity, doubts_of
+from plugat.guard.words.gaps import cut_at
+from plugat.guard.words.lattice import JOINS, MOST_FROM_CONTEXT, lattice
+from plugat.guard.words.layout import Edge, Layout
+from plugat.guard.words.oddities import doubts_of
 from plugat.guard.words.speller import Speller
 from plugat.guard.words.weights import switches_of
 
@@ -22,13 +25,12 @@ class Survey:
         self.lattice = own = lattice(region, speller, allowance)
         # Those that may replace what was typed.
         self.readings = [
-            edge._replace(score=edge.score + favour) if (favour := switches.favour(edge.word)) else edge
+            edge.plus(switches.favours.get(edge.word, 0.0))
             for edges in own.readings.values()
-            for edge in edges
-            if _may_use(edge, own, switches)
+            for edge in _usable(edges, own.layout, switches)
         ]
-        stops = sorted({at for edge in self.readings for at in (edge.start, edge.end)})
-        self.gaps = {edge.start: edge for edge in gap_edges(own.layout, stops, speller)}
+        stops = {at for edge in self.readings for at in (edge.start, edge.end)}
+        self.gaps = {gap.start: gap for gap in cut_at(stops, own.gaps, own.layout, speller)}
         self._to_beat = self._scores_to_beat() if self.readings else []
         self._has_pictures = any(gap.tricks for gap in self.gaps.values())  # that stand for spaces
         self.is_contested = self.is_contested_by(self.readings)
@@ -39,12 +41,12 @@ class Survey:
         return self._has_pictures or any(edge.score > least for edge, least in pairs)
 
     @cached_property
-    def doubts_as_typed(self) -> list[Oddity]:
+    def doubts_as_typed(self) -> list[Doubt]:
         return list(doubts_of(self.lattice, [], self._speller, self._switches))
 
     def _scores_to_beat(self) -> list[float]:
         """For each reading, the score below which its neighbours cannot make it beat what was typed."""
-        typed = sorted([*self.lattice.typed, *self.gaps.values()])
+        typed = sorted([*self.lattice.typed, *self.gaps.values()], key=attrgetter("start"))
         starts, totals = [edge.start for edge in typed], [0.0, *accumulate(edge.score for edge in typed)]
         scores = []
         for edge in self.readings:
@@ -62,13 +64,14 @@ def survey(region: str, speller: Speller, switches: Switches, allowance: int) ->
     return make(region, speller, switches, allowance)
 
 
-def _may_use(edge: Edge, own: Lattice, switches: Switches) -> bool:
-    if not edge.is_allowed or not switches_of(edge.tricks) <= switches.repairs:
-        return False
-    text, pieces = own.layout.text, own.layout.pieces
-    first = bisect_right(pieces, edge.start, key=itemgetter(1))
-    last = bisect_left(pieces, edge.end, key=itemgetter(0))
-    touched = [text[start:end] for start, end in pieces[first:last]]
-    if edge.tricks & JOINS:
-        return switches.protected.isdisjoint(map(lookup_form, [text[edge.start : edge.end], *touched]))
-    return not any(map(switches.keeps, touched))
+def _usable(edges: list[Edge], layout: Layout, switches: Switches) -> Iterator[Edge]:
+    """Of the readings of one span."""
+    text, pieces, start, end = layout.text, layout.pieces, edges[0].start, edges[0].end
+    first, last = bisect_right(pieces, start, key=itemgetter(1)), bisect_left(pieces, end, key=itemgetter(0))
+    touched = [text[slice(*piece)] for piece in pieces[first:last]]
+    may_join = switches.protected.isdisjoint(map(lookup_form, [text[start:end], *touched]))
+    may_respell = not any(map(switches.keeps, touched))
+    for edge in edges:
+        is_free = may_join if edge.tricks & JOINS else may_respell
+        if is_free and edge.is_allowed and switches_of(edge.tricks) <= switches.repairs:
+            yield edge

@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+from rapidfuzz.distance import Prefix
+
 from plugat.guard.words.speller import Speller
 
 VOWELS = frozenset("aeiouyàáâãäèéêëìíîïòóôõöùúûüаеёиоуыэюя")
@@ -23,9 +25,7 @@ def one_edit_away(key: str, speller: Speller) -> frozenset[str]:
 def slip_cost(key: str, word: str, speller: Speller) -> float:
     """The cost of typing `key` for a word that is one edit from it, beyond that of any typo."""
     weights = speller.weights
-    at = next(
-        (i for i, (a, b) in enumerate(zip(key, word, strict=False)) if a != b), min(len(key), len(word))
-    )
+    at = Prefix.similarity(key, word)  # the first place where they differ
     if len(key) < len(word):
         cost = weights.dropped_vowel if word[at] in VOWELS else weights.dropped
     elif len(key) > len(word):

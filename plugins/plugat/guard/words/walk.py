@@ -87,7 +87,7 @@ def _letter_steps(layout: Layout, speller: Speller) -> list[tuple[Step, ...]]:
             steps[at] += (Step("l", 1, HOMOGLYPH, speller.weights.each_disguise),)
         elif steps[at] and steps[at][-1].tricks == MASK and not _is_inside_word(shape, at):
             steps[at] = steps[at][:-1]  # at the edge of a word, a mask is emphasis or a price
-    for attached in _ATTACHED.finditer(shape):
+    for attached in () if shape.isascii() else _ATTACHED.finditer(shape):
         at, marks = attached.start(), MARKS * (attached[1] != "\ufe0f")
         steps[at] = tuple(
             step._replace(size=len(attached[0]), tricks=step.tricks | marks) for step in steps[at]
