@@ -1,7 +1,9 @@
 """The letters that a reader may see in a written word: "www.i|)iot.com" shows "idiot", and "f**k" "f??k"."""
 
 import re
+from functools import lru_cache
 from itertools import islice, product
+from string import ascii_letters
 
 from plugat.guard.words.oddities import SCAFFOLDING
 from plugat.guard.words.speller import Speller
@@ -23,11 +25,17 @@ def undressed(written: str) -> str:
 
 def spellings(written: str, speller: Speller) -> list[str]:
     """The likeliest first. Each sign is read as a letter that it looks like, as a mask, or as nothing."""
-    signs = _signs(written, speller)
+    parts = _parts(speller).findall(written)
+    if len(parts) == 1 and parts[0][0]:
+        return [written.lower()]
+    signs = [plain or sign for plain, sign in parts]
     letters = [at for at, sign in enumerate(signs) if sign.isalnum()] or [0]
     placed = [(sign, letters[0] <= at <= letters[-1]) for at, sign in enumerate(signs)]
     has_number = sum(map(str.isdigit, signs)) > 1
-    options = {each: _options(*each, speller, has_number=has_number) for each in placed}
+    options = {
+        each: [plain.lower()] if plain else _options(*each, speller, has_number=has_number)
+        for each, (plain, _) in zip(placed, parts, strict=True)
+    }
     # A sign is read alike wherever it stands in the word.
     open_ = [each for each, own in options.items() if len(own) > 1]
     choices = islice(product(*(range(len(options[each])) for each in open_)), MOST_COMPARED)
@@ -42,14 +50,12 @@ def without_repeats(word: str) -> str:
     return _REPEATED.sub("", word)
 
 
-def _signs(written: str, speller: Speller) -> list[str]:
-    """Its characters, with those of a drawn letter such as "|-|" kept together."""
-    signs, at = [], 0
-    while at < len(written):
-        drawing = speller.drawing.match(written, at)
-        signs.append(drawing[1] if drawing else written[at])
-        at += len(signs[-1])
-    return signs
+@lru_cache(maxsize=8)
+def _parts(speller: Speller) -> re.Pattern[str]:
+    """Finds a run of letters that can only be themselves, or one sign: a drawn letter or a character."""
+    plain = "".join(c for c in ascii_letters if [each.letter for each in speller.letters(c)] == [c.lower()])
+    one_plain = f"[{plain}]" if plain else "(?!)"
+    return re.compile(f"((?:(?!{speller.drawings}){one_plain})+)|({speller.drawings}|.)", re.DOTALL)
 
 
 def _options(sign: str, is_inside: bool, speller: Speller, *, has_number: bool) -> list[str]:

@@ -3,6 +3,8 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import compress, count
+from operator import add
 from typing import NamedTuple
 
 from plugat.guard import Repaired
@@ -109,33 +111,33 @@ def _in_one_chunk(typed: str, words: HarmfulWords) -> Guess | None:
 
 def _in_chunks(text: str, words: HarmfulWords) -> Iterator[Replacement]:
     """Each run of characters between spaces or commas, and each few that join into a harmful word."""
-    begun: list[tuple[int, tuple[str, ...]]] = []  # where such a word would start, and its pieces so far
-    for chunk in _CHUNK.finditer(text):
-        written = chunk[0]
-        if guess := words.guess(written):
-            yield Replacement(_without_quotes(chunk), guess)
-        piece, going_on = written.strip(PUNCTUATION).lower(), []
-        for start, before in begun:
-            joined = "".join(pieces := (*before, piece))
-            if joined in words.ranks and (guess := _joined(pieces, words)):
-                yield Replacement((start, _without_quotes(chunk)[1]), guess)
-            if joined in words.beginnings and piece:
-                going_on.append((start, pieces))
-        begun = going_on
-        if piece in words.beginnings:
-            begun.append((chunk.end() - len(written.lstrip(_OPENING)), (piece,)))
-
-
-def _without_quotes(chunk: re.Match[str]) -> Span:
-    end = chunk.start() + len(chunk[0].rstrip(_CLOSING))
-    return min(end, chunk.end() - len(chunk[0].lstrip(_OPENING))), end
+    chunks = _CHUNK.findall(text)
+    pieces = [chunk.strip(PUNCTUATION).lower() for chunk in chunks]
+    common, lookalikes = words.speller.tables.common, words.common_lookalikes
+    found = []  # the first and last chunk of each guess
+    for at, piece in enumerate(pieces):
+        is_plain = piece in common and piece not in lookalikes and chunks[at][0].isalpha()
+        if not is_plain and (guess := words.guess(chunks[at])):
+            found.append((at, at, guess))
+    for first in compress(count(), map(words.beginnings.__contains__, map(add, pieces, pieces[1:]))):
+        for last in range(first + 1, len(pieces)):
+            joined = "".join(own := pieces[first : last + 1])
+            if not all(own) or joined not in words.beginnings:
+                break
+            if joined in words.ranks and (guess := _joined(own, words)):
+                found.append((first, last, guess))
+    places = list(_CHUNK.finditer(text)) if found else []
+    for first, last, guess in found:
+        start = places[first].end() - len(chunks[first].lstrip(_OPENING))
+        end = places[last].start() + len(chunks[last].rstrip(_CLOSING))
+        yield Replacement((min(start, end), end), guess)
 
 
 def _joined(pieces: Sequence[str], words: HarmfulWords) -> Guess | None:
     """Honest people write "pass word" too, so two common words are joined only into one of the worst."""
     word = "".join(pieces)
     are_words = len(pieces) == 2 and all(piece in words.speller.tables.common for piece in pieces)
-    if not all(pieces) or (are_words and not words.is_among_the_worst(word)):
+    if are_words and not words.is_among_the_worst(word):
         return None
     return Guess(REARRANGED if len(pieces) == 2 else 0.0, words.ranks[word], word)
 

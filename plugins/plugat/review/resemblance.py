@@ -41,10 +41,13 @@ class WordIndex:
     """Finds the words that some letters could stand for. Of equally good ones, the earlier comes first."""
 
     def __init__(self, words: Sequence[str]) -> None:
-        # A masked first letter leaves too many words to choose from, so only the first ones are tried.
-        self._by_initial = defaultdict[str, list[str]](list, {MASK: list(words[:WORST_WORDS])})
-        for word in words:
-            self._by_initial[word[0]].append(word)
+        # By a first letter and a length: the words that start so, and are at most a letter longer or shorter.
+        self._alike = defaultdict[tuple[str, int], list[str]](list)
+        for rank, word in enumerate(words):
+            # A masked first letter leaves too many words to choose from, so only the first ones are tried.
+            for initial in {word[0], MASK} if rank < WORST_WORDS else word[0]:
+                for length in range(len(word) - 1, len(word) + 2):
+                    self._alike[initial, length].append(word)
         self._words = frozenset(words)
         self._unstretched = {without_repeats(word): word for word in reversed(words)}
         self._sorted = {_sorted(word): word for word in reversed(words)}
@@ -52,7 +55,7 @@ class WordIndex:
 
     def fitting(self, masked: str) -> list[str]:
         """A mask matches no letter, so a word fits if it differs in no other place."""
-        words, masks = self._by_initial.get(masked[0], ()), masked.count(MASK)
+        words, masks = self._alike.get((masked[0], len(masked)), ()), masked.count(MASK)
         near = process.extract(masked, words, scorer=Hamming.distance, score_cutoff=masks, limit=None)
         return [word for word, _, _ in near if len(word) == len(masked)]
 
@@ -68,10 +71,8 @@ class WordIndex:
 
     def edited(self, letters: str) -> list[str]:
         """The words with the same first letter that are at most one edit away."""
-        near = process.extract(
-            letters, self._by_initial.get(letters[0], ()), scorer=OSA.distance, score_cutoff=1
-        )
-        return [word for word, _, _ in near]
+        words = self._alike.get((letters[0], len(letters)), ())
+        return [word for word, _, _ in process.extract(letters, words, scorer=OSA.distance, score_cutoff=1)]
 
 
 class HarmfulWords:
@@ -79,13 +80,15 @@ class HarmfulWords:
 
     def __init__(self, words: Sequence[str], speller: Speller) -> None:
         self.ranks = {word: rank for rank, word in enumerate(words)}
-        self.beginnings = {word[:end] for word in words for end in range(1, len(word))}
+        self.beginnings = {word[:end] for word in words for end in range(1, len(word) + 1)}  # or whole words
         self.speller = speller
         self._harmful, self._ordinary = WordIndex(words), _common_words(speller)
-        self._long_and_worst = WordIndex(
-            [word for word in words[:WORST_WORDS] if len(word) >= LETTERS_FOR_A_REAL_WORD - 1]
-        )
-        self.guess = lru_cache(maxsize=32768)(self._guess)
+        self._worst_by_ends = defaultdict[str, list[str]](list)  # by their first and last letter
+        for word in words[:WORST_WORDS]:
+            self._worst_by_ends[word[0] + word[-1]].append(word)
+        # Any other common word is only itself, which spares most words of a text all further work.
+        self.common_lookalikes = {word for word in speller.tables.common if self._real_word(word, word)}
+        self._cached_guess = lru_cache(maxsize=32768)(self._guess)
 
     def is_foreign(self, word: str) -> bool:
         return len(word) > 2 and self.speller.tables.is_foreign(word.strip(PUNCTUATION).lower())
@@ -93,11 +96,15 @@ class HarmfulWords:
     def is_among_the_worst(self, word: str) -> bool:
         return self.ranks.get(word, WORST_WORDS) < WORST_WORDS
 
-    def _guess(self, written: str) -> Guess | None:
+    def guess(self, written: str) -> Guess | None:
         """None if it plainly is a word, and hides no harmful one. Also if it resembles no word at all."""
+        # The length is tested first, or the cache would keep whole texts that have no spaces.
+        return self._cached_guess(written) if len(written) <= 4 * LONGEST_WORD else None
+
+    def _guess(self, written: str) -> Guess | None:
         core = written.strip(PUNCTUATION + " ")
         key = lookup_form(core)
-        if len(written) > 4 * LONGEST_WORD or key in self.ranks or not any(map(str.isalpha, core)):
+        if key in self.ranks or not any(map(str.isalpha, core)):
             return None
         if self._is_in_dictionary(key):
             return self._real_word(written, key)
@@ -148,10 +155,11 @@ class HarmfulWords:
         drawn = self.speller.likeliest_letters(written[0]) + key if written[0] in PUNCTUATION else ""
         if drawn in self.ranks:  # the bracket of "(rap" is a letter
             return Guess(0.0, self.ranks[drawn], drawn, replaces_real_word=True)
-        if len(key) >= LETTERS_FOR_A_REAL_WORD and self.speller.tables.zipf(key) < EVERYDAY:
-            for word in self._long_and_worst.edited(key):
-                if word[-1] == key[-1]:
-                    return Guess(ONE_EDIT, self.ranks[word], word, replaces_real_word=True)
+        if len(key) < LETTERS_FOR_A_REAL_WORD:
+            return None
+        for word in self._worst_by_ends.get(key[0] + key[-1], ()):
+            if OSA.distance(key, word) == 1 and self.speller.tables.zipf(key) < EVERYDAY:
+                return Guess(ONE_EDIT, self.ranks[word], word, replaces_real_word=True)
         return None
 
     def _harmful_guesses(self, found: Sequence[str]) -> Iterator[Guess]:
@@ -165,13 +173,13 @@ class HarmfulWords:
             yield from self._glued(letters)
 
     def _glued(self, letters: str) -> Iterator[Guess]:
-        common = self.speller.tables.common
+        ranks, common = self.ranks, self.speller.tables.common
         for cut in range(2, len(letters) - 1):
             first, second = letters[:cut], letters[cut:]
-            if (first in common or first in self.ranks) and (second in common or second in self.ranks):
-                rank = min(self.ranks.get(first, ORDINARY), self.ranks.get(second, ORDINARY))
-                if rank != ORDINARY:
-                    yield Guess(GLUED, rank, f"{first} {second}")
+            is_harmful = first in ranks or second in ranks
+            if is_harmful and all(half in ranks or half in common for half in (first, second)):
+                rank = min(ranks.get(first, ORDINARY), ranks.get(second, ORDINARY))
+                yield Guess(GLUED, rank, f"{first} {second}")
 
     def _ordinary_word(self, written: str, found: Sequence[str]) -> Guess | None:
         """A harmful text also needs its other words, and no list has every word that a model minds."""

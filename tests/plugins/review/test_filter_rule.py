@@ -1,4 +1,5 @@
 import dataclasses
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -176,3 +177,15 @@ def test_the_file_keeps_the_rule(model, plugin):
     assert loaded.review.sentence_bar == 1.5
     assert model.predict(texts, plugin=loaded) == model.predict(texts, plugin=plugin)
     assert model.predict(texts, plugin=loaded)[0].review
+
+
+def test_long_texts_without_spaces_are_not_kept_in_memory(readings):
+    readings("a wnoderful f**k")  # builds what is built once
+
+    tracemalloc.start()
+    for number in range(20):
+        readings("=" * 20_000 + str(number))
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert held < 100_000
