@@ -119,9 +119,11 @@ class Connection:
     def __exit__(self, *_: object) -> None:
         self.writer.close()
 
-    async def post(self, path: str, document: dict[str, Any]) -> tuple[float, Any]:
+    async def post(self, path: str, document: dict[str, Any], *, key: str = "") -> tuple[float, Any]:
         body = json.dumps(document).encode()
         head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+        if key:
+            head += f"Authorization: Bearer {key}\r\n"
         started = time.perf_counter()
         self.writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
         reply = (await self.reader.readuntil(b"\r\n\r\n")).lower()
