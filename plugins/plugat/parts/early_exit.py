@@ -17,7 +17,7 @@ from plugat.device import to_device
 from plugat.errors import PluginError
 from plugat.manifest import Manifest
 from plugat.part import Arrays, Stored
-from plugat.task import Floats
+from plugat.task import Floats, Labels, Task
 
 if TYPE_CHECKING:
     from plugat.policy import Policy
@@ -61,8 +61,7 @@ class EarlyExit:
         """
         [given] = policy.task.decide(self.logits[None])
         is_watched = not set(given).isdisjoint(policy.harmful + policy.also_watched)
-        cuts = (1 - cut if label in given else cut for label, cut in policy.task.thresholds.items())
-        return bool(policy.harmful) and not is_watched and all(cut >= self.ceiling for cut in cuts)
+        return bool(policy.harmful) and not is_watched and room_for_error(policy.task, given) >= self.ceiling
 
     def to_arrays(self) -> Arrays:
         return {
@@ -89,3 +88,8 @@ class EarlyExit:
 
     def summary(self) -> dict[str, float]:
         return {"layers": self.layers, "ceiling": self.ceiling}
+
+
+def room_for_error(task: Task, given: Labels) -> float:
+    """How far a text's scores can be from certainty of these labels before they cross a threshold."""
+    return min((1 - cut if label in given else cut for label, cut in task.thresholds.items()), default=1.0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from plugat.classifier import Classifier
 from plugat.defense import Decision, defend, drive
-from plugat.parts.early_exit import EarlyExit
+from plugat.parts.early_exit import EarlyExit, room_for_error
 from plugat.plugin import Plugin
 from plugat.progress import Progress
 from plugat.reading.windows import Scored, Window
@@ -83,8 +83,7 @@ def _fit(run: TrainingRun, plugin: Plugin, corpus: Corpus, rng: Random) -> Early
 
     # A text that stops is given the labels of the most harmless lesson: usually "ham", or none at all.
     [given] = task.decide(logits[[teacher.policy.harm(logits).argmin()]])
-    cuts = [1 - cut if label in given else cut for label, cut in task.thresholds.items()]
-    ceiling = min([CEILING, *(cut / 2 for cut in cuts)])
+    ceiling = min(CEILING, room_for_error(task, given) / 2)
     # How far each lesson is past the ceiling, towards any other labels.
     signs = [-1 if label in given else 1 for label in range(len(task.labels))]
     excess: Floats = (task.log_odds(logits) * signs).max(axis=1) - logit(ceiling)
