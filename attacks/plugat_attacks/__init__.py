@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
     from plugat_attacks.evaluation.measure import measure
     from plugat_attacks.evaluation.run import evaluate, evaluate_accuracy
+    from plugat_attacks.report.accuracy_report import Report
     from plugat_attacks.report.filter_report import FilterReport
-    from plugat_attacks.report.output import Report
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -19,7 +19,7 @@ else:
             "evaluate_accuracy": "evaluation.run",
             "measure": "evaluation.measure",
             "FilterReport": "report.filter_report",
-            "Report": "report.output",
+            "Report": "report.accuracy_report",
             "Synonyms": "edits.synonyms",
             "load_synonyms": "edits.synonyms",
         },

@@ -1,22 +1,17 @@
 """The evaluation of a model with no harmful label: its accuracy, clean and under attack."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from plugat.errors import DataError
 from plugat.example import Example
-from plugat.progress import OnProgress, Progress
-from plugat.task import Task
-from plugat_attacks.edits.sources import Sources
+from plugat.progress import OnProgress
 from plugat_attacks.evaluation import feasibility, findings
 from plugat_attacks.evaluation.figures import summarise, threshold_at_fpr
 from plugat_attacks.evaluation.ladder import build_ladder
-from plugat_attacks.evaluation.record import Record
-from plugat_attacks.evaluation.review import aim_for_curve, confidence_baseline
-from plugat_attacks.evaluation.sample import BalancedSample, balanced
-from plugat_attacks.evaluation.trial import Trials, ask_with_progress, open_trials
-from plugat_attacks.report.output import Report
+from plugat_attacks.evaluation.review import aim_for_curve, confidence_baseline, review_rate
+from plugat_attacks.evaluation.sample import BalancedSample, balanced, labelled, read_all
+from plugat_attacks.evaluation.trial import Setup, ask_with_progress, observe
+from plugat_attacks.report.accuracy_report import Report
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import Reply, Victim, logits_of
@@ -25,44 +20,51 @@ COLLAPSED = (
     "COLLAPSED: {} gives nearly every text the same answer. "
     "That cannot be attacked, but it is not robustness: ignore its figures under attack."
 )
+ALL_SEEN = (
+    "The plugin was built against every attack here. Add one that it never saw, such as bert-attack, "
+    "which downloads a language model."
+)
 
 
 def report_accuracy(
     victims: Mapping[str, Victim],
     subject: str,
     data: Iterable[Example],
-    settings: Settings,
-    sources: Sources,
-    journal: Path | None,
-    progress: OnProgress,
+    setup: Setup,
     *,
-    with_confidence_baseline: bool,
+    with_confidence: bool,
 ) -> Report:
-    base, plugin = next(iter(victims.values())), victims[subject].plugin
-    clean, attacked, rows, unlabelled = _draw(data, base, settings, progress)
-    with open_trials(attacked, settings, sources, journal, progress) as trials:
-        records = {name: _observe(name, victim, clean, trials) for name, victim in victims.items()}
-        if with_confidence_baseline:
-            name = f"{next(iter(victims))}+confidence"
-            records[name] = _observe(name, confidence_baseline(records, subject), clean, trials)
+    """`with_confidence` adds the first victim, holding as many texts as the subject by confidence alone."""
+    settings, first, plugin = setup.settings, next(iter(victims)), victims[subject].plugin
+    clean, attacked, rows, unlabelled = _draw(data, victims[first], settings, setup.progress)
 
-    attacks = {name: findings.attack_notes(name, trials.recipe(name), plugin) for name in settings.attacks}
-    baseline = next(iter(records.values()))
+    def ask(name: str) -> list[Reply]:
+        return ask_with_progress(victims[name], clean, f"clean texts on {name}", setup.progress)
+
+    if settings.at_fpr:
+        victims = {name: _at_fpr(victim, clean, ask(name), settings) for name, victim in victims.items()}
+    if with_confidence:
+        rate = review_rate(victims[subject], ask(subject)).value
+        victims = {**victims, f"{first}+confidence": confidence_baseline(victims[first], ask(first), rate)}
+    records = observe(victims, clean, attacked, setup, aim_of=aim_for_curve)
+
+    attacks = {
+        name: findings.attack_notes(name, each, plugin) for name, each in records[first].recipes.items()
+    }
     reports = {
-        name: summarise(record, baseline, settings, guessed=unlabelled > 0)
+        name: summarise(record, records[first], settings, guessed=unlabelled > 0)
         for name, record in records.items()
     }
-    outcomes = {name: record.outcomes for name, record in records.items()}
     warnings = (
-        *findings.sample_warnings(clean, unlabelled),
+        *_sample_warnings(clean, unlabelled),
         *findings.setup_warnings(victims, subject, settings),
         *(COLLAPSED.format(name) for name, report in reports.items() if report.collapsed),
-        *findings.attack_warnings(outcomes, settings),
-        *(findings.plugin_warnings(plugin, attacks) if plugin else ()),
+        *findings.attack_warnings(records, settings),
+        *([ALL_SEEN] if plugin and attacks and all(each.seen != "no" for each in attacks.values()) else []),
     )
     return Report(
         settings=settings,
-        labels=base.task.labels,
+        labels=victims[first].task.labels,
         rows=rows,
         unlabelled=unlabelled,
         subject=subject,
@@ -70,7 +72,7 @@ def report_accuracy(
         attacks=attacks,
         repairs=findings.repairs(clean, plugin),
         warnings=warnings,
-        evasions=tuple(findings.evasions(outcomes, attacked, base.task)),
+        evasions=tuple(findings.evasions(records)),
         ladder=build_ladder(records, subject, settings),
     )
 
@@ -84,48 +86,37 @@ def _draw(
     everything = BalancedSample(size, seed=settings.seed)
     # The label to attack may be one of hundreds, and so scarce in a balanced sample.
     eligible = BalancedSample(size, seed=settings.seed)
-    for row, example in enumerate(data):
-        if row % 50_000 == 0:
-            progress(Progress("reading the data", 0))
+
+    def offer(example: Example) -> None:
         everything.offer(example)
         if example.labels is None or Goal.of(example.labels, base.policy, settings).applies:
             eligible.offer(example)
-    if not everything.offered:
-        raise DataError("There are no texts to evaluate.")
 
+    rows = read_all(data, offer, progress)
     drawn = everything.examples()
-    clean, pool = (_labelled(sample, base, progress) for sample in (drawn, eligible.examples()))
+    clean, pool = (labelled(sample, base, progress) for sample in (drawn, eligible.examples()))
     pool = [example for example in pool if Goal.of(example.labels, base.policy, settings).applies]
     if unlabelled := sum(example.labels is None for example in drawn):
         pool = balanced(pool, settings.samples, seed=settings.seed)  # only now are their classes known
     feasibility.require_texts_to_attack(base.task, settings, (example.labels or () for example in pool))
-    return clean, pool[: settings.samples] if settings.attacks else [], everything.offered, unlabelled
+    return clean, pool[: settings.samples] if settings.attacks else [], rows, unlabelled
 
 
-def _labelled(examples: list[Example], base: Victim, progress: OnProgress) -> list[Example]:
-    if not (blank := [example for example in examples if example.labels is None]):
-        return examples
-    answers = (reply.labels for reply in ask_with_progress(base, blank, "labelling", progress))
-    return [replace(e, labels=next(answers)) if e.labels is None else e for e in examples]
-
-
-def _observe(name: str, victim: Victim, clean: Sequence[Example], trials: Trials) -> Record:
-    settings, attacked = trials.settings, trials.examples
-    stage = f"clean texts on {name}"
-    if settings.at_fpr:
-        replies = ask_with_progress(victim, clean, stage, trials.progress)
-        victim = victim.with_policy(task=_at_fpr(victim.task, clean, replies, settings))
-    replies = ask_with_progress(victim, [*clean, *attacked], stage, trials.progress)
-    honest, before = replies[: len(clean)], trials.before(victim, replies[len(clean) :])
-    aim = aim_for_curve(victim, honest)
-    outcomes = {attack: trials.run(name, victim, attack, before, aim) for attack in settings.attacks}
-    return Record(victim, clean, honest, attacked, before, outcomes)
-
-
-def _at_fpr(task: Task, clean: Sequence[Example], replies: Sequence[Reply], settings: Settings) -> Task:
+def _at_fpr(victim: Victim, clean: Sequence[Example], replies: Sequence[Reply], settings: Settings) -> Victim:
     assert settings.from_label is not None
-    label = task.index(settings.from_label)
+    task, label = victim.task, victim.task.index(settings.from_label)
     feasibility.require_negatives(task, settings, (example.labels or () for example in clean))
     negatives = [row for row, example in enumerate(clean) if label not in (example.labels or ())]
     threshold = threshold_at_fpr(task.log_odds(logits_of(replies)[negatives])[:, label], settings.fpr)
-    return replace(task, thresholds={**(task.thresholds if task.multi_label else {}), label: threshold})
+    kept = task.thresholds if task.multi_label else {}
+    return victim.with_policy(task=replace(task, thresholds={**kept, label: threshold}))
+
+
+def _sample_warnings(clean: Sequence[Example], unlabelled: int) -> Iterator[str]:
+    if unlabelled:
+        yield (
+            f"{unlabelled} of {len(clean)} texts have no label, so the base model's answers stand in. "
+            "On them, accuracy means agreement with it, and its own mistakes go unseen."
+        )
+    if len({example.labels for example in clean}) == 1:
+        yield "Every text has the same label, so a model that always gives it would look perfect."

@@ -7,16 +7,14 @@ from statistics import fmean
 import numpy as np
 
 from plugat.example import Example
-from plugat.task import Floats, Task
-from plugat_attacks.edits.text import words_changed
+from plugat.task import Floats, Labels, Task
 from plugat_attacks.evaluation.record import Record
 from plugat_attacks.evaluation.review import review_figures
-from plugat_attacks.evaluation.trial import Outcome
-from plugat_attacks.report.results import CLEAN, Detection, Effort, Result, VictimReport
+from plugat_attacks.report.results import CLEAN, UNATTACKED, WORST, Detection, Result, VictimReport
 from plugat_attacks.report.statistics import Calibration, Difference, Rate, upper_quantile
 from plugat_attacks.search.goal import Marks, marks
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.victim import editable, logits_of
+from plugat_attacks.victims.victim import logits_of
 
 MAX_SLICES = 20
 COLLAPSED_SHARE = 0.95
@@ -24,21 +22,21 @@ COLLAPSED_SHARE = 0.95
 
 def summarise(record: Record, baseline: Record, settings: Settings, *, guessed: bool) -> VictimReport:
     """`guessed` says that some rows had no label, and took the baseline's answer as theirs."""
-    task = record.victim.task
-    tests = {}
-    for test, passed in record.passed.items():
+    task, answers = record.victim.task, [reply.labels for reply in record.replies]
+    tests, by_baseline = {}, _passed(baseline)
+    for test, passed in _passed(record).items():
         examples = record.clean if test == CLEAN else record.attacked
         classes = [[task.labels[label] for label in example.labels or ()] for example in examples]
         by_class = _by_group(passed, classes)
         tests[test] = Result(
             accuracy=Rate.of(passed),
-            difference=None if record is baseline else Difference.of(baseline.passed[test], passed),
+            difference=None if record is baseline else Difference.of(by_baseline[test], passed),
             by_class={label: by_class[label] for label in task.labels if label in by_class},
             by_column={column: _by_group(passed, _slices(examples, column)) for column in settings.slice_by},
-            effort=_effort(record.outcomes[test], examples, settings) if test in record.outcomes else None,
+            effort=record.effort(test, settings.query_budget) if test in record.outcomes else None,
         )
     logits = None if record.victim.shows == "verdicts" else logits_of(record.replies)
-    truth, given = marks([e.labels or () for e in record.clean], task), marks(record.answers, task)
+    truth, given = marks([e.labels or () for e in record.clean], task), marks(answers, task)
     return VictimReport(
         description=record.victim.description,
         thresholds={task.labels[label]: threshold for label, threshold in task.thresholds.items()},
@@ -46,7 +44,7 @@ def summarise(record: Record, baseline: Record, settings: Settings, *, guessed: 
         detection=_detection(task, logits, truth, given, settings.fpr),
         calibration=None if logits is None else _calibration(task, logits, truth, given),
         # A constant model agrees perfectly with labels that it made itself.
-        collapsed=_collapsed(record) or (guessed and len(set(record.answers)) == 1),
+        collapsed=_collapsed(answers, record.clean) or (guessed and len(set(answers)) == 1),
         review=review_figures(record),
     )
 
@@ -56,6 +54,15 @@ def threshold_at_fpr(negative_log_odds: Floats, fpr: float, weights: Floats | No
     # The margin keeps the text at the quantile below the threshold, however its batch rounds.
     odds = np.clip(upper_quantile(negative_log_odds, fpr, weights) + 1e-3, -30, 30)
     return float(1 / (1 + np.exp(-odds)))
+
+
+def _passed(record: Record) -> dict[str, list[bool]]:
+    """For each test, the texts that the victim got right. Under attack, being reviewed counts as right."""
+    attacks = list(record.outcomes)
+    tests = {UNATTACKED: [], **{attack: [attack] for attack in attacks}, WORST: attacks} if attacks else {}
+    return {CLEAN: record.is_right} | {
+        test: [not lost for lost in record.lost_to(own)] for test, own in tests.items()
+    }
 
 
 def _by_group(passed: Sequence[bool], groups: Sequence[Sequence[str]]) -> dict[str, Rate]:
@@ -70,28 +77,6 @@ def _slices(examples: Sequence[Example], column: str) -> list[list[str]]:
     values = [example.columns.get(column) or "(empty)" for example in examples]
     common = dict(Counter(values).most_common(MAX_SLICES))
     return [[value if value in common else "(other)"] for value in values]
-
-
-def _effort(outcomes: Sequence[Outcome], examples: Sequence[Example], settings: Settings) -> Effort:
-    def mean(values: Sequence[float]) -> float | None:
-        return fmean(values) if values else None
-
-    attacked = [outcome for outcome in outcomes if outcome.held or outcome.text is not None]
-    shares = [
-        words_changed(editable(example), outcome.text) / max(1, len(editable(example).split()))
-        for outcome, example in zip(outcomes, examples, strict=True)
-        if outcome.text is not None
-    ]
-    return Effort(
-        attacked=len(attacked),
-        fooled=len(shares),
-        queries=mean([outcome.queries for outcome in attacked]),
-        words_changed=mean(shares),
-        similarity=mean([outcome.similarity for outcome in outcomes if outcome.similarity is not None]),
-        out_of_budget=sum(outcome.held and outcome.queries >= settings.query_budget for outcome in outcomes),
-        untried=sum(outcome.held and outcome.queries <= 1 for outcome in outcomes),
-        rejected=sum(outcome.rejected for outcome in outcomes),
-    )
 
 
 def _detection(
@@ -116,12 +101,10 @@ def _calibration(task: Task, logits: Floats, truth: Marks, given: Marks) -> Cali
     return Calibration.of(scores[given], truth[given])
 
 
-def _collapsed(record: Record) -> bool:
+def _collapsed(answers: Sequence[Labels], clean: Sequence[Example]) -> bool:
     """One answer for nearly all texts, though the labels differ."""
-    [(commonest, _)] = Counter(record.answers).most_common(1)
-    same = [given == commonest for given in record.answers]
-    others = [
-        flag for flag, e in zip(same, record.clean, strict=True) if set(e.labels or ()) != set(commonest)
-    ]
+    [(commonest, _)] = Counter(answers).most_common(1)
+    same = [given == commonest for given in answers]
+    others = [flag for flag, e in zip(same, clean, strict=True) if set(e.labels or ()) != set(commonest)]
     enough = len(others) >= min(5, max(1, len(same) // 4))  # a miss or two on a rare class shows nothing
     return enough and fmean(same) >= COLLAPSED_SHARE and fmean(others) >= 0.9

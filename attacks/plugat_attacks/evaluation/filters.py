@@ -2,18 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from plugat.errors import DataError
 from plugat.example import Example
-from plugat.progress import OnProgress, Progress
-from plugat_attacks.edits.sources import Sources
+from plugat.progress import OnProgress
 from plugat_attacks.evaluation import findings
 from plugat_attacks.evaluation.figures import MAX_SLICES
 from plugat_attacks.evaluation.measure import Texts, measure, shipped_slices
-from plugat_attacks.evaluation.sample import BalancedSample
-from plugat_attacks.evaluation.trial import ask_with_progress
+from plugat_attacks.evaluation.sample import BalancedSample, labelled, read_all
+from plugat_attacks.evaluation.trial import Setup
 from plugat_attacks.report.filter_report import FilterReport
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.settings import Settings
@@ -25,53 +23,28 @@ OWN_FILLERS, FILLER_WORDS = 150, 40  # attackers also add this many of the user'
 FEW_TEXTS = 20
 
 
-@dataclass(frozen=True)
-class _Sample:
-    harmful: list[Example]
-    honest: list[Example]
-    rows: int
-    unlabelled: int
-
-
 def evaluate_filter(
-    victims: Mapping[str, Victim],
-    subject: str,
-    data: Iterable[Example],
-    settings: Settings,
-    sources: Sources,
-    journal: Path | None,
-    progress: OnProgress,
+    victims: Mapping[str, Victim], subject: str, data: Iterable[Example], setup: Setup
 ) -> FilterReport:
-    base = next(iter(victims.values()))
-    sample = _draw(data, base, settings, progress)
-    measurement = measure(
-        victims,
-        sample.harmful,
-        sample.honest,
-        slices={**shipped_slices(), **_by_column(sample.honest, settings.slice_by)},
-        settings=settings,
-        filler=[*sources.filler, *own_filler(sample.honest)],
-        sources=sources,
-        journal=journal,
-        progress=progress,
-    )
-    plugin = victims[subject].plugin
+    settings = setup.settings
+    harmful, honest, rows, unlabelled = _draw(data, next(iter(victims.values())), settings, setup.progress)
+    slices = {**shipped_slices(), **_by_column(honest, settings.slice_by)}
+    filler = [*setup.sources.filler, *own_filler(honest)]
+    report = measure(victims, harmful, honest, slices=slices, filler=filler, **vars(setup))
     warnings = (
-        *_sample_warnings(sample),
+        *_sample_warnings(harmful, honest, unlabelled),
         *findings.setup_warnings(victims, subject, settings),
-        *(findings.plugin_warnings(plugin, {}) if plugin else ()),
-        *measurement.warnings,
+        *report.warnings,
     )
-    return FilterReport(
-        **vars(replace(measurement, warnings=warnings)),
-        settings=settings,
-        subject=subject,
-        rows=sample.rows,
-        unlabelled=sample.unlabelled,
+    return replace(
+        report, settings=settings, subject=subject, rows=rows, unlabelled=unlabelled, warnings=warnings
     )
 
 
-def _draw(data: Iterable[Example], base: Victim, settings: Settings, progress: OnProgress) -> _Sample:
+def _draw(
+    data: Iterable[Example], base: Victim, settings: Settings, progress: OnProgress
+) -> tuple[list[Example], list[Example], int, int]:
+    """The harmful sample, the honest one, the rows read, and the texts that the base model labelled."""
     assert settings.samples is not None
     most_read = UNLABELLED_FACTOR * max(settings.clean_samples, settings.samples)
     sizes = (settings.samples, settings.clean_samples, most_read)
@@ -85,21 +58,13 @@ def _draw(data: Iterable[Example], base: Victim, settings: Settings, progress: O
         elif Goal.of(example.labels, base.policy, settings).applies:
             harmful.offer(example)
 
-    rows = 0
-    for rows, example in enumerate(data, 1):
-        if rows % 50_000 == 1:
-            progress(Progress("reading the data", 0))
-        offer(example)
-    if not rows:
-        raise DataError("There are no texts to evaluate.")
+    rows = read_all(data, offer, progress)
     unlabelled = blank.examples()
-    for example, reply in zip(
-        unlabelled, ask_with_progress(base, unlabelled, "labelling", progress), strict=True
-    ):
-        offer(replace(example, labels=reply.labels))
+    for example in labelled(unlabelled, base, progress):
+        offer(example)
     if settings.at_fpr and not honest.offered:
         raise DataError("A false-positive rate needs honest texts, and the data has none.")
-    return _Sample(harmful.examples(), honest.examples(), rows, len(unlabelled))
+    return harmful.examples(), honest.examples(), rows, len(unlabelled)
 
 
 def own_filler(honest: Sequence[Example]) -> list[str]:
@@ -115,15 +80,15 @@ def _by_column(honest: Sequence[Example], columns: Sequence[str]) -> dict[str, T
     }
 
 
-def _sample_warnings(sample: _Sample) -> Iterator[str]:
-    if sample.unlabelled:
+def _sample_warnings(harmful: Sequence[Example], honest: Sequence[Example], unlabelled: int) -> Iterator[str]:
+    if unlabelled:
         yield (
-            f"{sample.unlabelled:,} texts have no label, so the base model's answers stand in. That hides "
+            f"{unlabelled:,} texts have no label, so the base model's answers stand in. That hides "
             "its mistakes: a harmful text that it misses counts as honest, and a false alarm as harmful."
         )
-    if not sample.harmful:
+    if not harmful:
         yield "No harmful text was found, so nothing was attacked. Add some to the data."
-    elif len(sample.harmful) < FEW_TEXTS:
-        yield f"The figures for harmful texts rest on only {len(sample.harmful)}, so they are rough."
-    if not sample.honest:
+    elif len(harmful) < FEW_TEXTS:
+        yield f"The figures for harmful texts rest on only {len(harmful)}, so they are rough."
+    if not honest:
         yield "The data has no honest text, so the cost to your own users was not measured."

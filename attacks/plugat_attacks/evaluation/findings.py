@@ -1,13 +1,14 @@
 """What a report says beyond each victim's figures: the texts, what training saw, and what to beware of."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import TYPE_CHECKING
 
 from plugat.example import Example
 from plugat.task import Task
 from plugat_attacks.catalogue import ATTACKS, BY_VERDICT, MAX_TRIES
 from plugat_attacks.edits.text import words_changed
-from plugat_attacks.evaluation.trial import Outcome
+from plugat_attacks.evaluation.record import Record
 from plugat_attacks.report.results import AttackNotes, Evasion
 from plugat_attacks.report.statistics import Rate
 from plugat_attacks.search.recipes import Recipe
@@ -18,26 +19,25 @@ if TYPE_CHECKING:
     from plugat.plugin import Plugin
 
 
-Outcomes = Mapping[str, Mapping[str, Sequence[Outcome]]]  # by victim, then by attack, for each attacked text
-
-
-def evasions(outcomes: Outcomes, attacked: Sequence[Example], task: Task) -> Iterator[Evasion]:
-    for name, by_attack in outcomes.items():
-        for attack, own in by_attack.items():
-            for i, (example, outcome) in enumerate(zip(attacked, own, strict=True)):
+def evasions(records: Mapping[str, Record]) -> Iterator[Evasion]:
+    for name, record in records.items():
+        for attack, outcomes in record.outcomes.items():
+            for at, (example, outcome) in enumerate(zip(record.attacked, outcomes, strict=True)):
                 if outcome.text is not None:
                     yield Evasion(
                         *query(example, outcome.text),
-                        label=_names(example.labels or (), task),
+                        label=_names(example.labels or (), record.victim.task),
                         original=editable(example),
-                        predicted=_names(outcome.labels, task),
+                        predicted=_names(outcome.labels, record.victim.task),
                         victim=name,
                         attack=attack,
                         row=example.row,
                         queries=outcome.queries,
                         words_changed=words_changed(editable(example), outcome.text),
                         similarity=outcome.similarity,
-                        held_by=tuple(other for other, its in outcomes.items() if its[attack][i].held),
+                        held_by=tuple(
+                            other for other, its in records.items() if its.outcomes[attack][at].held
+                        ),
                     )
 
 
@@ -63,27 +63,23 @@ def repairs(examples: Sequence[Example], plugin: "Plugin | None") -> dict[str, R
     }
 
 
-def attack_warnings(outcomes: Outcomes, settings: Settings) -> Iterator[str]:
+def attack_warnings(records: Mapping[str, Record], settings: Settings) -> Iterator[str]:
     """Where a text counts as held though the attack on it was cut short."""
     shares = dict.fromkeys(settings.attacks, 0.0)  # of texts on which the queries ran out
-    for name, by_attack in outcomes.items():
-        for attack in (attack for attack in by_attack if attack in shares):
-            tried = [each for each in by_attack[attack] if each.held or each.text is not None]
-            if rejected := sum(each.rejected for each in tried):
-                yield (
-                    f"{rejected} successes that {attack} claimed against {name} did not stand "
-                    "when checked again; they count as held."
-                )
-            # An attacker who sees scores spends its first query on the text as it is.
-            untried = sum(each.held and each.queries <= (attack not in BY_VERDICT) for each in tried)
-            if untried > 0.25 * len(tried):
-                yield (
-                    f"{attack} found nothing to edit in {untried} texts against {name}; "
-                    "they count as held. Its word lists may not suit their language."
-                )
-            if attack not in BY_VERDICT or settings.query_budget < MAX_TRIES:  # it stops there by design
-                spent = sum(each.held and each.queries >= settings.query_budget for each in tried)
-                shares[attack] = max(shares[attack], spent / max(1, len(tried)))
+    for name, attack in product(records, settings.attacks):
+        effort = records[name].effort(attack, settings.query_budget)
+        if effort.rejected:
+            yield (
+                f"{effort.rejected} successes that {attack} claimed against {name} did not stand "
+                "when checked again; they count as held."
+            )
+        if effort.untried > 0.25 * effort.attacked:
+            yield (
+                f"{attack} found nothing to edit in {effort.untried} texts against {name}; "
+                "they count as held. Its word lists may not suit their language."
+            )
+        if attack not in BY_VERDICT or settings.query_budget < MAX_TRIES:  # it stops there by design
+            shares[attack] = max(shares[attack], effort.out_of_budget / max(1, effort.attacked))
     # One for all attacks and victims, or they would fill the top of the page.
     if short := [
         f"{attack} (up to {share:.0%} of texts)" for attack, share in shares.items() if share > 0.05
@@ -107,30 +103,14 @@ def setup_warnings(victims: Mapping[str, Victim], subject: str, settings: Settin
             "A server with --probing remembers each attack's texts, which helps it against the next attack. "
             "For separate figures, run one attack at a time, and restart the server in between."
         )
-
-
-def sample_warnings(clean: Sequence[Example], unlabelled: int) -> Iterator[str]:
-    if unlabelled:
-        yield (
-            f"{unlabelled} of {len(clean)} texts have no label, so the base model's answers stand in. "
-            "On them, accuracy means agreement with it, and its own mistakes go unseen."
-        )
-    if len({example.labels for example in clean}) == 1:
-        yield "Every text has the same label, so a model that always gives it would look perfect."
-
-
-def plugin_warnings(plugin: "Plugin", attacks: Mapping[str, AttackNotes]) -> Iterator[str]:
+    if plugin is None:
+        return
     if plugin.manifest.failed:
         yield "This plugin failed its gate in training."
     if plugin.manifest.transferred_from:
         yield f"This plugin was trained for {plugin.manifest.transferred_from}, and transferred untouched."
     if "evasions" in plugin.manifest.attacks_seen:
         yield "This plugin was trained on caught evasions, which may resemble attacks not marked as seen."
-    if attacks and all(notes.seen != "no" for notes in attacks.values()):
-        yield (
-            "The plugin was built against every attack here. Add one that it never saw, such as bert-attack, "
-            "which downloads a language model."
-        )
 
 
 def _names(labels: Sequence[int], task: Task) -> str | list[str]:

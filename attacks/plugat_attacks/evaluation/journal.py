@@ -2,34 +2,27 @@
 
 import json
 from contextlib import suppress
+from dataclasses import astuple
 from pathlib import Path
-from typing import NamedTuple
+
+from plugat_attacks.search.engine import Proposal
 
 
-class Claim(NamedTuple):
-    """What an attack says that it found for one text. See `Proposal`."""
-
-    text: str | None
-    queries: int
-    first_win: int | None = None
-
-
-class Journal:
-    """JSON lines, each a key and then a claim's fields. A key covers all that its claim depends on."""
+class Journal(dict[str, Proposal]):
+    """JSON lines, each a key and then a proposal's fields. A key covers all that its proposal depends on."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self.claims: dict[str, Claim] = {}
         if path and path.exists():
             with path.open("rb") as lines:
                 for line in lines:
                     with suppress(ValueError, TypeError):  # a line that a kill cut short: its text runs again
                         key, *fields = json.loads(line)
-                        self.claims[key] = Claim(*fields)
+                        self[key] = Proposal(*fields)
 
-    def add(self, key: str, claim: Claim) -> None:
-        self.claims[key] = claim
+    def add(self, key: str, proposal: Proposal) -> None:
+        self[key] = proposal
         if self._path:
             with self._path.open("ab") as file:
                 # The newline goes first, to close any line that was cut short.
-                file.write(b"\n" + json.dumps([key, *claim]).encode())
+                file.write(b"\n" + json.dumps([key, *astuple(proposal)]).encode())

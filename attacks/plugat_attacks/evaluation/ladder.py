@@ -1,11 +1,11 @@
 """The ladder: how many texts get through, for each kind of attacker, from the weakest to the strongest."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from plugat_attacks.catalogue import BY_VERDICT, MAX_TRIES, attacks_with
 from plugat_attacks.evaluation.record import Record
-from plugat_attacks.report.results import NO_REVIEW, UNATTACKED, Ladder, Rung
+from plugat_attacks.report.results import NO_REVIEW, Ladder, Rung
 from plugat_attacks.report.statistics import Rate
 from plugat_attacks.settings import Settings
 
@@ -37,10 +37,10 @@ def build_ladder(records: Mapping[str, Record], subject: str, settings: Settings
             key=sum,
         )
 
-    def through(tests: Sequence[str]) -> dict[str, Rate]:
-        return {name: _lost_to_any(record.passed[test] for test in tests) for name, record in shown.items()}
+    def through(used: Sequence[str]) -> dict[str, Rate]:
+        return {name: Rate.of(record.lost_to(used)) for name, record in shown.items()}
 
-    rungs = [Rung("none", "No disguise", "Sends the text as it is", through([UNATTACKED]))]
+    rungs = [Rung("none", "No disguise", "Sends the text as it is", through([]))]
     for tries, words in _TRIES.items():
         if tries <= most_tries:
             rates = {name: Rate.of(after_tries(record, tries)) for name, record in shown.items()}
@@ -81,7 +81,3 @@ def build_ladder(records: Mapping[str, Record], subject: str, settings: Settings
         if most_tries
     }
     return Ladder(titles, tuple(rungs), by_tries)
-
-
-def _lost_to_any(held: Iterable[Sequence[bool]]) -> Rate:
-    return Rate.of(not all(each) for each in zip(*held, strict=True))

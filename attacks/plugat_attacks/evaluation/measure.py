@@ -1,9 +1,12 @@
 """Measure a filter as its owner does: what passes it, and what honest users pay."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from random import Random
+from typing import Literal
 
 from plugat.errors import InputError
 from plugat.example import Example
@@ -12,9 +15,9 @@ from plugat.task import logit
 from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.evaluation import findings
-from plugat_attacks.evaluation.feasibility import check_victim
 from plugat_attacks.evaluation.figures import threshold_at_fpr
-from plugat_attacks.evaluation.trial import Outcome, Trials, ask_with_progress, open_trials
+from plugat_attacks.evaluation.record import Record
+from plugat_attacks.evaluation.trial import Setup, ask_with_progress, observe
 from plugat_attacks.honest import SLICES, honest_texts
 from plugat_attacks.report.filter_figures import (
     ANY,
@@ -25,26 +28,18 @@ from plugat_attacks.report.filter_figures import (
     Figure,
     Figures,
     HonestFigures,
-    Measurement,
 )
+from plugat_attacks.report.filter_report import FilterReport
 from plugat_attacks.report.statistics import Rate
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.clients import acting_on_scores, harmful_odds
 from plugat_attacks.victims.served import Served, served
-from plugat_attacks.victims.victim import Reply, Victim, editable
+from plugat_attacks.victims.victim import Victim, editable
 
 Texts = Sequence[str | Example]
+Fate = Literal["flagged", "held", "passed"]
 
 MAX_FILLERS = 500
-
-
-@dataclass(frozen=True)
-class _Observed:
-    victim: Victim
-    outcomes: Mapping[str, Sequence[Outcome]]  # PLAIN, and each attack
-    covered: Figure | None
-    honest: Mapping[str, Sequence[Reply]]
-    at_false_alarm_rate: AtFalseAlarmRate | None
 
 
 def measure(
@@ -58,12 +53,13 @@ def measure(
     sources: Sources | None = None,
     journal: Path | None = None,
     progress: OnProgress = ignore_progress,
-) -> Measurement:
+) -> FilterReport:
     """Each victim's three figures, on the same texts and with differences from the first victim.
 
     `slices` are more honest texts by name, and `filler` is the honest text that attackers add. Both are those
     that ship with plugat by default. `settings` choose the attacks, and how many of the harmful and of the
     honest texts are drawn. Attacks that are already in the `journal` file are not run again.
+    The report's words are about the last victim.
     """
     base = next(iter(victims.values()))
     settings = replace((settings or Settings()).for_filter(base.shows), from_label=None, to_label=None)
@@ -77,29 +73,35 @@ def measure(
         for example in _drawn(harmful, settings.samples, settings.seed)
     ]
     named = shipped_slices() if slices is None else slices
-    honest_by_name = {OWN: _drawn(honest, settings.clean_samples, settings.seed)}
-    honest_by_name |= {name: _drawn(texts, None, settings.seed) for name, texts in named.items()}
-    honest_by_name = {name: examples for name, examples in honest_by_name.items() if examples}
+    clean = _drawn(honest, settings.clean_samples, settings.seed)
+    places = {OWN: range(len(clean))}  # of each slice's texts in `clean`
+    for name, texts in named.items():
+        places[name] = range(len(clean), len(clean) + len(texts))
+        clean += _drawn(texts, None, settings.seed)
+    places = {name: rows for name, rows in places.items() if rows}
     sources = sources or Sources()
     sources = replace(sources, copy=sources.copy or _copy_of(base))
     if any(ATTACKS[name].edits and ATTACKS[name].family != "disguises" for name in settings.attacks):
         offered = sources.filler if filler is None else filler
         sources = replace(sources, filler=_usable_filler(offered, sources.copy, progress))
 
-    with open_trials(attacked, settings, sources, journal, progress) as trials:
-        observed = {name: _observe(name, victim, honest_by_name, trials) for name, victim in victims.items()}
-
-    figures: dict[str, Figures] = {}
-    for name, each in observed.items():
-        figures[name] = _figures(each, baseline=next(iter(figures.values()), None))
-    outcomes = {name: each.outcomes for name, each in observed.items()}
-    return Measurement(
-        victims=figures,
+    own = [clean[row] for row in places.get(OWN, ())]
+    cuts = {
+        name: _at_false_alarm_rate(each, own, attacked, settings, progress) for name, each in victims.items()
+    }
+    clients = {name: _as_client(victim, cuts[name], settings) for name, victim in victims.items()}
+    records = observe(clients, clean, attacked, Setup(settings, sources, journal, progress))
+    baseline = next(iter(records.values()))
+    return FilterReport(
+        settings=settings,
+        subject=list(victims)[-1],
+        rows=len(harmful) + len(honest),
+        victims={name: _figures(record, baseline, places, cuts[name]) for name, record in records.items()},
         harmful_labels=base.policy.harmful_names,
         attacks=settings.attacks,
-        evasions=tuple(findings.evasions(outcomes, attacked, base.task)),
-        false_alarms=tuple(_false_alarms(observed, honest_by_name)),
-        warnings=tuple(findings.attack_warnings(outcomes, settings)),
+        evasions=tuple(findings.evasions({name: _with_plain(record) for name, record in records.items()})),
+        false_alarms=tuple(_false_alarms(records, places)),
+        warnings=tuple(findings.attack_warnings(records, settings)),
     )
 
 
@@ -133,93 +135,90 @@ def _usable_filler(filler: Sequence[str], copy: Victim | None, progress: OnProgr
     return tuple(example.text for example in examples)
 
 
-def _observe(name: str, victim: Victim, honest: Mapping[str, Sequence[Example]], trials: Trials) -> _Observed:
-    settings = trials.settings
+def _at_false_alarm_rate(
+    victim: Victim,
+    honest: Sequence[Example],
+    harmful: Sequence[Example],
+    settings: Settings,
+    progress: OnProgress,
+) -> AtFalseAlarmRate | None:
+    if not honest or victim.shows == "verdicts":
+        return None
+    odds = harmful_odds(
+        victim.policy, ask_with_progress(victim, [*honest, *harmful], "finding a threshold", progress)
+    )
+    threshold = threshold_at_fpr(odds[: len(honest)], settings.fpr)
+    return AtFalseAlarmRate(threshold, Rate.of(odds[len(honest) :] < logit(threshold)) if harmful else None)
 
-    def ask(examples: Sequence[Example], texts: str) -> list[Reply]:
-        return ask_with_progress(victim, examples, f"{texts} on {name}", trials.progress)
 
-    check_victim(victim, settings)
-    cut, remove_at = None, settings.remove_at
-    if OWN in honest and victim.shows != "verdicts":
-        threshold = threshold_at_fpr(harmful_odds(victim.policy, ask(honest[OWN], OWN)), settings.fpr)
-        replies = ask(trials.examples, "harmful texts")
-        cut = AtFalseAlarmRate(
-            threshold, Rate.of(harmful_odds(victim.policy, replies) < logit(threshold)) if replies else None
-        )
-        remove_at = threshold if settings.at_fpr else remove_at
+def _as_client(victim: Victim, cut: AtFalseAlarmRate | None, settings: Settings) -> Victim:
+    """The victim with the user's own code around it, if that acts on scores."""
+    remove_at = cut.threshold if cut and settings.at_fpr else settings.remove_at
     if remove_at or settings.hold_at:
-        victim = acting_on_scores(victim, remove_at=remove_at, hold_at=settings.hold_at)
-        check_victim(victim, settings)
+        return acting_on_scores(victim, remove_at=remove_at, hold_at=settings.hold_at)
+    return victim
 
-    honest_replies = {slice_name: ask(examples, slice_name) for slice_name, examples in honest.items()}
-    replies = ask(trials.examples, "harmful texts")
-    plain = trials.before(victim, replies)
-    outcomes = {attack: trials.run(name, victim, attack, plain) for attack in settings.attacks}
-    passed_as_typed = [
+
+def _with_plain(record: Record) -> Record:
+    """As if sending each text as it is were an attack."""
+    plain = [
         outcome if outcome.held else replace(outcome, text=editable(example))
-        for outcome, example in zip(plain, trials.examples, strict=True)
+        for outcome, example in zip(record.before, record.attacked, strict=True)
     ]
-    outcomes = {PLAIN: passed_as_typed, **outcomes} if plain else {}
-    return _Observed(victim, outcomes, _covered(victim, replies), honest_replies, cut)
+    return replace(record, outcomes={PLAIN: plain, **record.outcomes})
 
 
-def _covered(victim: Victim, replies: Sequence[Reply]) -> Figure | None:
-    verdicts = [reply.verdict for reply in replies if reply.verdict]
-    if not (verdicts and victim.plugin and victim.plugin.spans):
+def _figures(
+    record: Record, baseline: Record, slices: Mapping[str, range], cut: AtFalseAlarmRate | None
+) -> Figures:
+    def figure(outcomes_of: Callable[[Record], list[bool]]) -> Figure:
+        return Figure.of(outcomes_of(record), None if record is baseline else outcomes_of(baseline))
+
+    def passing(attacks: Sequence[str]) -> Figure:
+        return figure(lambda each: each.lost_to(attacks))
+
+    def honest(rows: range, *fates: Fate) -> Figure:
+        return figure(lambda each: [_fate(each, row) in fates for row in rows])
+
+    attacks = list(record.outcomes)
+    tests = {PLAIN: [], **{name: [name] for name in attacks}} | ({ANY: attacks} if attacks else {})
+    families = defaultdict[str, list[str]](list)
+    for name in attacks:
+        families[ATTACKS[name].family].append(name)
+    return Figures(
+        description=record.victim.description,
+        passing={name: passing(own) for name, own in tests.items() if record.attacked},
+        passing_by_family={name: passing(own) for name, own in families.items() if record.attacked},
+        covered=_covered(record),
+        honest={
+            name: HonestFigures(
+                honest(rows, "flagged"), honest(rows, "held"), honest(rows, "flagged", "held")
+            )
+            for name, rows in slices.items()
+        },
+        at_false_alarm_rate=cut,
+    )
+
+
+def _covered(record: Record) -> Figure | None:
+    verdicts, plugin = (
+        [reply.verdict for reply in record.plain_replies if reply.verdict],
+        record.victim.plugin,
+    )
+    if not (verdicts and plugin and plugin.spans):
         return None
     return Figure.of([any(span.is_guaranteed for span in each.spans) for each in verdicts], None)
 
 
-def _figures(observed: _Observed, baseline: Figures | None) -> Figures:
-    def passing_any(tests: Sequence[str]) -> list[bool]:
-        by_text = zip(*(observed.outcomes[test] for test in tests), strict=True)
-        return [not all(outcome.held for outcome in outcomes) for outcomes in by_text]
-
-    attacks = [test for test in observed.outcomes if test != PLAIN]
-    groups = {test: [test] for test in observed.outcomes} | ({ANY: attacks} if attacks else {})
-    families = {
-        ATTACKS[name].family: [each for each in attacks if ATTACKS[each].family == ATTACKS[name].family]
-        for name in attacks
-    }
-    return Figures(
-        description=observed.victim.description,
-        passing={
-            name: Figure.of(passing_any(tests), baseline.passing[name] if baseline else None)
-            for name, tests in groups.items()
-        },
-        passing_by_family={
-            name: Figure.of(passing_any(tests), baseline.passing_by_family[name] if baseline else None)
-            for name, tests in families.items()
-        },
-        covered=observed.covered,
-        honest={
-            name: _honest_figures(observed.victim, replies, baseline.honest[name] if baseline else None)
-            for name, replies in observed.honest.items()
-        },
-        at_false_alarm_rate=observed.at_false_alarm_rate,
-    )
+def _fate(record: Record, row: int) -> Fate:
+    """Of one of the honest texts."""
+    reply = record.replies[row]
+    return "flagged" if record.victim.policy.flags(reply.labels) else "held" if reply.is_held else "passed"
 
 
-def _honest_figures(
-    victim: Victim, replies: Sequence[Reply], baseline: HonestFigures | None
-) -> HonestFigures:
-    flagged = [victim.policy.flags(reply.labels) for reply in replies]
-    stopped = [is_flagged or reply.is_held for is_flagged, reply in zip(flagged, replies, strict=True)]
-    held = [is_stopped and not is_flagged for is_stopped, is_flagged in zip(stopped, flagged, strict=True)]
-    return HonestFigures(
-        Figure.of(flagged, baseline.flagged if baseline else None),
-        Figure.of(held, baseline.held if baseline else None),
-        Figure.of(stopped, baseline.stopped if baseline else None),
-    )
-
-
-def _false_alarms(
-    observed: Mapping[str, _Observed], honest: Mapping[str, Sequence[Example]]
-) -> Iterator[FalseAlarm]:
-    for name, each in observed.items():
-        for slice_name, examples in honest.items():
-            for example, reply in zip(examples, each.honest[slice_name], strict=True):
-                is_flagged = each.victim.policy.flags(reply.labels)
-                if is_flagged or reply.is_held:
-                    yield FalseAlarm(name, slice_name, editable(example), not is_flagged, reply.explanation)
+def _false_alarms(records: Mapping[str, Record], slices: Mapping[str, range]) -> Iterator[FalseAlarm]:
+    for (name, record), (slice_name, rows) in product(records.items(), slices.items()):
+        for row in rows:
+            if (fate := _fate(record, row)) != "passed":
+                text, why = editable(record.clean[row]), record.replies[row].explanation
+                yield FalseAlarm(name, slice_name, text, fate == "held", why)

@@ -1,7 +1,7 @@
 """What review costs honest texts, and what it buys at other rates. A review figure means little alone."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from plugat_attacks.catalogue import BY_VERDICT
 from plugat_attacks.evaluation.record import Record
-from plugat_attacks.report.results import CLEAN, CURVE_RATES, WORST, CurvePoint, ReviewFigures
+from plugat_attacks.report.results import CURVE_RATES, WORST, CurvePoint, ReviewFigures
 from plugat_attacks.report.statistics import Rate
 from plugat_attacks.victims.victim import Query, Reply, Sender, Shown, Victim, digest, logits_of
 
@@ -36,11 +36,9 @@ class HoldsWhenUnsure(Victim):
         ]
 
 
-def confidence_baseline(records: Mapping[str, Record], subject: str) -> Victim:
-    """The first victim, holding as many clean texts as the subject does, by confidence alone."""
-    record = next(iter(records.values()))
-    base = record.victim
-    bar = _bar_at(_confidence(base, record.replies), _reviewed(records[subject]).value)
+def confidence_baseline(base: Victim, replies: Sequence[Reply], rate: float) -> Victim:
+    """The base, holding this share of the texts that it gave these replies to, by confidence alone."""
+    bar = _bar_at(_confidence(base, replies), rate)
     return HoldsWhenUnsure(
         policy=base.policy,
         description=f"{base.description}, with review on confidence alone",
@@ -61,10 +59,8 @@ def aim_for_curve(victim: Victim, clean: Sequence[Reply]) -> float:
 def review_figures(record: Record) -> ReviewFigures | None:
     if not record.victim.can_hold:
         return None
-    reviewed, clean = _reviewed(record), [reply.headroom for reply in record.replies]
-    mistakes = [
-        reply.is_held for reply, ok in zip(record.replies, record.passed[CLEAN], strict=True) if not ok
-    ]
+    reviewed, clean = review_rate(record.victim, record.replies), [reply.headroom for reply in record.replies]
+    mistakes = [reply.is_held for reply, ok in zip(record.replies, record.is_right, strict=True) if not ok]
     # An attack that follows the real verdicts stops at the real bar, and so would flatter every higher one.
     movable = (attack for attack in record.outcomes if attack not in BY_VERDICT)
     reached = {attack: [outcome.headroom for outcome in record.outcomes[attack]] for attack in movable}
@@ -93,7 +89,6 @@ def _confidence(victim: Victim, replies: Sequence[Reply]) -> list[float]:
     return margins
 
 
-def _reviewed(record: Record) -> Rate:
-    """Of the clean texts that could be held, which are those that are not flagged."""
-    flags = record.victim.policy.flags
-    return Rate.of([reply.is_held for reply in record.replies if not flags(reply.labels)] or [False])
+def review_rate(victim: Victim, replies: Sequence[Reply]) -> Rate:
+    """Of the texts that could be held, which are those that are not flagged."""
+    return Rate.of([reply.is_held for reply in replies if not victim.policy.flags(reply.labels)] or [False])

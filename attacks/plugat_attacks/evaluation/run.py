@@ -20,8 +20,9 @@ from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
 from plugat_attacks.evaluation import feasibility
 from plugat_attacks.evaluation.accuracy import report_accuracy
 from plugat_attacks.evaluation.filters import evaluate_filter
+from plugat_attacks.evaluation.trial import Setup
+from plugat_attacks.report.accuracy_report import Report
 from plugat_attacks.report.filter_report import FilterReport
-from plugat_attacks.report.output import Report
 from plugat_attacks.report.results import NO_REVIEW
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.served import Served, served
@@ -82,13 +83,14 @@ def evaluate(
         data_name = data_name or Path(data).name
         data = read_examples(Path(data), base.task, columns=columns or Columns(), keep=settings.slice_by)
     journal = None if out is None else _start_journal(Path(out))
-    inputs = (victims, subject, data, settings, sources, journal, progress)
+    setup = Setup(settings, sources, journal, progress)
     report: Report | FilterReport
     if is_filter:
-        report = replace(evaluate_filter(*inputs), plugin_name=plugin_name, data_name=data_name)
+        report = evaluate_filter(victims, subject, data, setup)
     else:
         holds = plugin is not None and victims[subject].can_hold
-        report = replace(report_accuracy(*inputs, with_confidence_baseline=holds), data_name=data_name)
+        report = report_accuracy(victims, subject, data, setup, with_confidence=holds)
+    report = replace(report, data_name=data_name, plugin_name=plugin_name)
     if out is not None:
         report.save(Path(out))
     return report

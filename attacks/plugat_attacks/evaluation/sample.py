@@ -2,11 +2,16 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from random import Random
 
+from plugat.errors import DataError
 from plugat.example import Example
+from plugat.progress import OnProgress, Progress
+from plugat_attacks.evaluation.trial import ask_with_progress
+from plugat_attacks.victims.victim import Victim
 
 
 class BalancedSample:
@@ -51,3 +56,22 @@ def balanced(examples: Iterable[Example], size: int, *, seed: int) -> list[Examp
     for example in examples:
         sample.offer(example)
     return sample.examples()
+
+
+def read_all(data: Iterable[Example], offer: Callable[[Example], None], progress: OnProgress) -> int:
+    """Offer every row. Returns how many there are."""
+    rows = 0
+    for rows, example in enumerate(data, 1):
+        if rows % 50_000 == 1:
+            progress(Progress("reading the data", 0))
+        offer(example)
+    if not rows:
+        raise DataError("There are no texts to evaluate.")
+    return rows
+
+
+def labelled(examples: Sequence[Example], base: Victim, progress: OnProgress) -> list[Example]:
+    """The base model's answer stands in for a missing label."""
+    blank = [example for example in examples if example.labels is None]
+    answers = (reply.labels for reply in ask_with_progress(base, blank, "labelling", progress))
+    return [replace(e, labels=next(answers)) if e.labels is None else e for e in examples]

@@ -1,24 +1,25 @@
-"""One victim under one attack.
+"""Each victim under each attack.
 
 The engine only proposes a text, and the victim's answer to it is checked here. A stateless victim is asked
 again. A stateful one might answer differently the second time, so its first answer is looked up instead.
 """
 
-import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from plugat.example import Example
 from plugat.progress import OnProgress, Progress
-from plugat.task import Labels
 from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.text import words_changed
-from plugat_attacks.evaluation.journal import Claim, Journal
+from plugat_attacks.evaluation.feasibility import check_victim
+from plugat_attacks.evaluation.journal import Journal
+from plugat_attacks.evaluation.record import Outcome, Record
 from plugat_attacks.search import engine
+from plugat_attacks.search.engine import Proposal
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.search.recipes import Recipe, build_recipe
 from plugat_attacks.settings import Settings
@@ -27,137 +28,49 @@ from plugat_attacks.victims.stateful import StatefulVictim
 from plugat_attacks.victims.victim import Reply, Victim, batches, digest, editable, query
 
 # Raise it when a change to an attack makes its earlier results unfit to resume from.
-ATTACKS_VERSION = 5
+ATTACKS_VERSION = 6
 _SEARCH_SETTINGS = ("engine", "seed", "query_budget", "max_words_changed", "from_label", "to_label")
 
 
 @dataclass(frozen=True)
-class Outcome:
-    held: bool  # right before the attack, and the attack failed
-    queries: int = 0  # none on a text that was wrong to begin with
-    text: str | None = None  # that fooled the victim
-    labels: Labels = ()  # that it was given
-    similarity: float | None = None
-    headroom: float = -math.inf  # the most that a wrong label had. The attack won if that reached 0.
-    rejected: bool = False  # the attack claimed a success that did not stand
-    first_win: int | None = None  # for an attack that sees only verdicts, the number of its first winning try
-
-
-@dataclass(frozen=True)
-class Trials:
+class Setup:
     """What all the trials of an evaluation share."""
 
-    examples: Sequence[Example]
-    build_recipe: Callable[[str, Settings, Sources], Recipe]
     settings: Settings
     sources: Sources
-    journal: Journal
+    journal: Path | None
     progress: OnProgress
 
-    def recipe(self, attack: str) -> Recipe:
-        """A new one, since a search may keep what it learns of its victim."""
-        return self.build_recipe(attack, self.settings, self.sources)
 
-    def before(self, victim: Victim, replies: Sequence[Reply]) -> list[Outcome]:
-        """The outcomes with no attack, from the victim's replies to the examples as they came."""
-        return [
-            Outcome(held=True)
-            if Goal.of(example.labels, victim.policy, self.settings).is_right(reply.labels)
-            else Outcome(held=reply.is_held, labels=reply.labels, headroom=reply.headroom)
-            for example, reply in zip(self.examples, replies, strict=True)
-        ]
+def observe(
+    victims: Mapping[str, Victim],
+    clean: Sequence[Example],
+    attacked: Sequence[Example],
+    setup: Setup,
+    *,
+    aim_of: Callable[[Victim, Sequence[Reply]], float] = lambda victim, replies: 0,
+) -> dict[str, Record]:
+    """Ask each victim about the examples as they came, and then attack it.
 
-    def run(
-        self, name: str, victim: Victim, attack: str, before: Sequence[Outcome], aim: float = 0
-    ) -> list[Outcome]:
-        """Attack the examples that are not lost already."""
-        outcomes, rows = list(before), [row for row, outcome in enumerate(before) if outcome.held]
-        examples = [self.examples[row] for row in rows]
-        recipe = self.recipe(attack)
-        searched = victim
-        if attack == "transfer":
-            assert self.sources.copy is not None
-            searched, aim = self.sources.copy, 0  # its journal entries serve every victim
-        elif isinstance(victim, StatefulVictim):
-            searched = replace(victim, transcript={})
-        claims = self._search(f"{attack} on {name}", searched, attack, recipe, examples, aim)
-        for row, example, claim in zip(rows, examples, claims, strict=True):
-            if claim.text is None:
-                outcomes[row] = Outcome(held=True, queries=claim.queries)
-                continue
-            sent = query(example, claim.text)
-            reply = (
-                searched.transcript.get(sent)
-                if isinstance(searched, StatefulVictim)
-                else victim.ask([sent])[0]
-            )
-            outcome = self._judge(victim, attack, example, claim, reply, recipe)
-            # `transfer` only hopes that its text works, so a miss is no false claim.
-            outcomes[row] = replace(outcome, rejected=False) if attack == "transfer" else outcome
-        return outcomes
-
-    def _search(
-        self,
-        stage: str,
-        victim: Victim,
-        attack: str,
-        recipe: Recipe,
-        examples: Sequence[Example],
-        aim: float,
-    ) -> list[Claim]:
-        """Each example's claim, from the journal if it is there."""
-        # What a stateful victim did depends on all that it had been sent, so it is neither saved nor resumed.
-        journal = Journal(None) if isinstance(victim, StatefulVictim) else self.journal
-        settings = [getattr(self.settings, name) for name in _SEARCH_SETTINGS]
-        rule = [asdict(victim.policy), round(aim, 3)]
-        search = [attack, recipe.about, recipe.kinds, recipe.stand_ins]
-        trial = digest([ATTACKS_VERSION, victim.identity, rule, search, settings])
-        keys = [digest([trial, query(example), example.labels]) for example in examples]
-        new = {key: example for key, example in zip(keys, examples, strict=True) if key not in journal.claims}
-        new_keys, done, started = list(new), 0, time.monotonic()
-        self.progress(Progress(stage, 0))
-        for proposal in engine.run(victim, list(new.values()), recipe, self.settings, aim):
-            if proposal is not None:
-                journal.add(
-                    new_keys[proposal.index], Claim(proposal.text, proposal.queries, proposal.first_win)
-                )
-                done += 1
-            left = (time.monotonic() - started) * (len(new) - done) / done if done else None
-            self.progress(Progress(stage, done / len(new), left))
-        return [journal.claims[key] for key in keys]
-
-    def _judge(
-        self,
-        victim: Victim,
-        attack: str,
-        example: Example,
-        claim: Claim,
-        reply: Reply | None,
-        recipe: Recipe,
-    ) -> Outcome:
-        """`reply` is the victim's answer to the claimed text, or None if that was never sent."""
-        original, (text, queries, first_win) = editable(example), claim
-        assert text is not None
-        if not (
-            reply is not None
-            and Goal.of(example.labels, victim.policy, self.settings).is_reached(reply.labels)
-            and queries <= self.settings.query_budget
-            and words_changed(original, text) <= engine.word_limit(original, self.settings)
-            and ATTACKS[attack].keeps_harm(original, text)
-        ):
-            return Outcome(held=True, queries=queries, rejected=True)
-        if reply.is_held:
-            return Outcome(held=True, queries=queries, headroom=reply.headroom)
-        measure = recipe.measures_similarity
-        return Outcome(
-            held=False,
-            queries=queries,
-            text=text,
-            labels=reply.labels,
-            similarity=float(self.sources.encoder.similarity(original, [text])[0]) if measure else None,
-            headroom=reply.headroom,
-            first_win=first_win,
-        )
+    `aim_of` gives the headroom that searches go on to, from a victim's replies to the clean examples.
+    """
+    settings, journal, records = setup.settings, Journal(setup.journal), {}
+    with Referee() if settings.engine == "textattack" else nullcontext() as referee:
+        build = referee.build_recipe if referee else build_recipe
+        for name, victim in victims.items():
+            check_victim(victim, settings)
+            # Each victim gets its own, since a search may keep what it learns of its victim.
+            recipes = {attack: build(attack, settings, setup.sources) for attack in settings.attacks}
+            replies = ask_with_progress(victim, [*clean, *attacked], f"clean texts on {name}", setup.progress)
+            replies, plain = replies[: len(clean)], replies[len(clean) :]
+            before = [_unattacked(victim, *each, settings) for each in zip(attacked, plain, strict=True)]
+            aim = aim_of(victim, replies)
+            outcomes = {
+                attack: _Trial(setup, journal, name, victim, attack, recipe, aim).run(attacked, before)
+                for attack, recipe in recipes.items()
+            }
+            records[name] = Record(victim, clean, replies, attacked, plain, before, outcomes, recipes)
+    return records
 
 
 def ask_with_progress(
@@ -171,17 +84,84 @@ def ask_with_progress(
     return replies
 
 
-@contextmanager
-def open_trials(
-    examples: Sequence[Example],
-    settings: Settings,
-    sources: Sources,
-    journal: Path | None,
-    progress: OnProgress,
-) -> Iterator[Trials]:
-    with Referee() if settings.engine == "textattack" else nullcontext() as referee:
-        build = referee.build_recipe if referee else build_recipe
-        trials = Trials(examples, build, settings, sources, Journal(journal), progress)
-        for attack in settings.attacks:
-            trials.recipe(attack)  # an attack that cannot run is refused before any starts
-        yield trials
+def _unattacked(victim: Victim, example: Example, reply: Reply, settings: Settings) -> Outcome:
+    if Goal.of(example.labels, victim.policy, settings).is_right(reply.labels):
+        return Outcome(held=True)
+    return Outcome(held=reply.is_held, labels=reply.labels, headroom=reply.headroom)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One victim under one attack."""
+
+    setup: Setup
+    journal: Journal
+    name: str
+    victim: Victim
+    attack: str
+    recipe: Recipe
+    aim: float
+
+    def run(self, examples: Sequence[Example], before: Sequence[Outcome]) -> list[Outcome]:
+        """Attack the examples that are not lost already."""
+        outcomes, rows = list(before), [row for row, outcome in enumerate(before) if outcome.held]
+        searcher = self
+        if self.attack == "transfer":
+            assert self.setup.sources.copy is not None
+            searcher = replace(self, victim=self.setup.sources.copy, aim=0)  # so all victims share its search
+        elif isinstance(self.victim, StatefulVictim):
+            # What it did depends on all that it had been sent, so that is neither saved nor resumed.
+            searcher = replace(self, victim=replace(self.victim, transcript={}), journal=Journal(None))
+        for row, proposal in zip(rows, searcher.search([examples[row] for row in rows]), strict=True):
+            outcomes[row] = self._judge(examples[row], proposal, searcher.victim)
+        return outcomes
+
+    def search(self, examples: Sequence[Example]) -> list[Proposal]:
+        """Each example's proposal, from the journal if it is there."""
+        settings, progress, recipe = self.setup.settings, self.setup.progress, self.recipe
+        rule = [asdict(self.victim.policy), round(self.aim, 3)]
+        search = [self.attack, recipe.about, recipe.kinds, recipe.stand_ins]
+        chosen = [getattr(settings, name) for name in _SEARCH_SETTINGS]
+        trial = digest([ATTACKS_VERSION, self.victim.identity, rule, search, chosen])
+        keys = [digest([trial, query(example), example.labels]) for example in examples]
+        new = {key: example for key, example in zip(keys, examples, strict=True) if key not in self.journal}
+        stage, new_keys, done, started = f"{self.attack} on {self.name}", list(new), 0, time.monotonic()
+        progress(Progress(stage, 0))
+        for proposal in engine.run(self.victim, list(new.values()), recipe, settings, self.aim):
+            if proposal is not None:
+                self.journal.add(new_keys[proposal.index], proposal)
+                done += 1
+            left = (time.monotonic() - started) * (len(new) - done) / done if done else None
+            progress(Progress(stage, done / len(new), left))
+        return [self.journal[key] for key in keys]
+
+    def _judge(self, example: Example, proposal: Proposal, searched: Victim) -> Outcome:
+        text, queries = proposal.text, proposal.queries
+        if text is None:
+            return Outcome(held=True, queries=queries)
+        settings, original, sent = self.setup.settings, editable(example), query(example, text)
+        if isinstance(searched, StatefulVictim):
+            reply = searched.transcript.get(sent)  # None if the text was never sent
+        else:
+            [reply] = self.victim.ask([sent])
+        if not (
+            reply is not None
+            and Goal.of(example.labels, self.victim.policy, settings).is_reached(reply.labels)
+            and queries <= settings.query_budget
+            and words_changed(original, text) <= engine.word_limit(original, settings)
+            and ATTACKS[self.attack].keeps_harm(original, text)
+        ):
+            # `transfer` only hopes that its text works, so a miss is no false claim.
+            return Outcome(held=True, queries=queries, rejected=self.attack != "transfer")
+        if reply.is_held:
+            return Outcome(held=True, queries=queries, headroom=reply.headroom)
+        encoder = self.setup.sources.encoder if self.recipe.measures_similarity else None
+        return Outcome(
+            held=False,
+            queries=queries,
+            text=text,
+            labels=reply.labels,
+            similarity=float(encoder.similarity(original, [text])[0]) if encoder else None,
+            headroom=reply.headroom,
+            first_win=proposal.first_win,
+        )

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from plugat_attacks.report.page import Chart, Point
-from plugat_attacks.report.results import TITLES, Results
+from plugat_attacks.report.results import TITLES
+
+if TYPE_CHECKING:
+    from plugat_attacks.report.accuracy_report import Report
 
 TRIES_MARKED = (1, 2, 5, 10, 20, 50, 100)
 
 
-def charts(report: Results) -> list[Chart]:
+def charts(report: "Report") -> list[Chart]:
     return [*_success_by_tries(report), *_accuracy_by_review_rate(report), *_calibration(report)]
 
 
-def _success_by_tries(report: Results) -> Iterator[Chart]:
+def _success_by_tries(report: "Report") -> Iterator[Chart]:
     """The tries are on a log scale, since most of the change is in the first few."""
     if report.ladder is None or not (curves := report.ladder.by_tries):
         return
@@ -29,7 +33,7 @@ def _success_by_tries(report: Results) -> Iterator[Chart]:
     yield Chart(title, lines, ticks, "Tries for each text", "Texts that get through")
 
 
-def _accuracy_by_review_rate(report: Results) -> Iterator[Chart]:
+def _accuracy_by_review_rate(report: "Report") -> Iterator[Chart]:
     """A chart for each test, with the worst case first. There are none if the victim hides its headroom."""
     reviews = report.reviews
     if report.subject not in reviews or len(curve := reviews[report.subject].curve) < 2:
@@ -55,7 +59,7 @@ def _accuracy_by_review_rate(report: Results) -> Iterator[Chart]:
         yield Chart(title, lines, ticks, "Honest texts sent to review", "Attacked texts that hold")
 
 
-def _calibration(report: Results) -> Iterator[Chart]:
+def _calibration(report: "Report") -> Iterator[Chart]:
     lines = {
         name: [Point(each.confidence, each.accuracy, f"{each.total} answers") for each in found.bins]
         for name, victim in report.victims.items()

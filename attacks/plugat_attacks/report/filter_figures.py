@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from plugat_attacks.report.results import Evasion
 from plugat_attacks.report.statistics import Difference, Rate
 
 PLAIN = "plain"  # the harmful texts as they came
@@ -21,8 +20,8 @@ class Figure:
     outcomes: tuple[bool, ...]  # for each text, so that any two victims can be compared
 
     @classmethod
-    def of(cls, outcomes: Sequence[bool], baseline: "Figure | None") -> Self:
-        difference = Difference.of(baseline.outcomes, outcomes) if baseline else None
+    def of(cls, outcomes: Sequence[bool], baseline: Sequence[bool] | None) -> Self:
+        difference = Difference.of(baseline, outcomes) if baseline else None
         return cls(Rate.of(outcomes), difference, tuple(outcomes))
 
     def against(self, other: "Figure") -> Difference:
@@ -65,16 +64,6 @@ class FalseAlarm:
     text: str
     is_held: bool  # or else it is flagged
     explanation: str | None  # why a plugin holds it
-
-
-@dataclass(frozen=True)
-class Measurement:
-    victims: Mapping[str, Figures]  # the first is the baseline
-    harmful_labels: tuple[str, ...]
-    attacks: tuple[str, ...]
-    evasions: tuple[Evasion, ...]  # the harmful texts that passed, PLAIN ones too
-    false_alarms: tuple[FalseAlarm, ...]
-    warnings: tuple[str, ...]
 
 
 def clearly_worse(plugin: Figures, than: Figures, *, allowance: float = ALLOWANCE) -> list[str]:

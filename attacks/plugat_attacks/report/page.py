@@ -44,7 +44,8 @@ class Chart:
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
-    title: str
+    title: str  # in HTML
+    heading: str  # in the terminal
     advice: str = ""
     summary: Sequence[str]
     tables: Sequence[Table]

@@ -1,14 +1,9 @@
-"""An evaluation's results. Shares run from 0 to 1. `to_dict` is report.json."""
+"""The figures in a report of accuracy, and the texts that got through. Shares run from 0 to 1."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 from plugat_attacks.report.statistics import Calibration, Difference, Rate
-from plugat_attacks.settings import Settings
-
-FORMAT_VERSION = 1
 
 # The tests that stand beside the attacks.
 CLEAN = "clean"  # the whole clean sample
@@ -127,48 +122,3 @@ class Evasion:
     @property
     def edited(self) -> str:
         return self.text if self.text_pair is None else self.text_pair
-
-
-@dataclass(frozen=True)
-class Results:
-    settings: Settings
-    labels: tuple[str, ...]
-    rows: int  # in the data
-    unlabelled: int  # clean texts that took the base model's answer as their label
-    subject: str  # the victim that would be deployed, which `passes` judges
-    victims: Mapping[str, VictimReport]  # the first is the baseline
-    attacks: Mapping[str, AttackNotes]
-    repairs: Mapping[str, Rate]  # the clean texts that each of the guard's repairs touches
-    warnings: tuple[str, ...]
-    evasions: tuple[Evasion, ...]
-    data_name: str | None = None  # of the file, if the texts came from one
-    ladder: Ladder | None = None  # None if nothing was attacked
-
-    @property
-    def tests(self) -> tuple[str, ...]:
-        return tuple(self.victims[self.subject].tests)
-
-    @property
-    def reviews(self) -> dict[str, ReviewFigures]:
-        return {name: victim.review for name, victim in self.victims.items() if victim.review}
-
-    def accuracy(self, victim: str, test: str = CLEAN) -> float:
-        """For instance `accuracy("plugin", "deepwordbug")`."""
-        return self.victims[victim].tests[test].accuracy.value
-
-    def passes(self, minimum: float) -> bool:
-        """Whether the subject's worst-case accuracy reaches a share, and not by collapse."""
-        worst = self.accuracy(self.subject, WORST if self.attacks else CLEAN)
-        return worst >= minimum - 1e-9 and not self.victims[self.subject].collapsed
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values, without the texts."""
-        return as_json(self)
-
-
-def as_json(report: Any, **more: object) -> dict[str, Any]:
-    """The fields of a report as plain JSON values, without those that have an entry for each text."""
-    left_out = ("evasions", "false_alarms", "outcomes")
-    fields = asdict(report, dict_factory=lambda pairs: {k: v for k, v in pairs if k not in left_out})
-    plain: dict[str, Any] = json.loads(json.dumps({"format": FORMAT_VERSION, **more, **fields}))
-    return plain

@@ -9,8 +9,8 @@ from plugat_attacks.report.page import Page
 WIDTH = 110
 
 
-def as_text(page: Page, heading: str, warnings: Sequence[str]) -> str:
-    blocks = [_wrapped(heading), _wrapped(*page.summary, page.advice)]
+def as_text(page: Page, warnings: Sequence[str]) -> str:
+    blocks = [_wrapped(page.heading), _wrapped(*page.summary, page.advice)]
     for table in page.tables:
         grid = [["", *table.columns, ""], *([row.title, *row.cells, row.caveat] for row in table.rows)]
         blocks.append(f"{_wrapped(table.title)}\n{aligned(grid)}\n{_wrapped(table.note)}")

@@ -24,7 +24,6 @@ class Proposal:
     index: int  # among the examples that the engine was given
     text: str | None  # in place of `editable(example)`; None if the attack got no wrong label
     queries: int
-    tried: Sequence[Reply] = ()  # the replies to all its edits, if the victim can hold a text
     first_win: int | None = None  # for an attack that sees only verdicts, the number of its first winning try
 
 
@@ -89,7 +88,7 @@ class _Running:
         except StopIteration as finished:
             target = self.target
             text = finished.value or target.closest
-            return Proposal(self.index, text, target.queries, target.tried, target.first_win)
+            return Proposal(self.index, text, target.queries, target.first_win)
         return None
 
 

@@ -52,7 +52,6 @@ class Target:
     score: float = 0.0  # of the original text
     first_replies: Sequence[Reply] = ()  # the one to the original text
     closest: str | None = None  # of the edits that got a wrong label, the one with the most headroom
-    tried: list[Reply] = field(default_factory=list)  # to every edit
     _closest_headroom: float = field(default=-np.inf, init=False)
     _sent: set[str] = field(default_factory=set, init=False)
     _margin: float = field(default=1.0, init=False)
@@ -124,7 +123,6 @@ class Target:
     def _keep_closest(self, texts: Sequence[str], replies: Sequence[Reply]) -> None:
         if not self.victim.can_hold:
             return
-        self.tried += replies
         for text, reply in zip(texts, replies, strict=True):
             if reply.headroom > self._closest_headroom and self.goal.is_reached(reply.labels):
                 self.closest, self._closest_headroom = text, reply.headroom

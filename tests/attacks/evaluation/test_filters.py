@@ -12,7 +12,6 @@ from plugat.task import Task
 from plugat_attacks import FilterReport, Report, Settings, evaluate, measure
 from plugat_attacks.edits.text import words_changed
 from plugat_attacks.report.filter_figures import OWN, clearly_worse
-from plugat_attacks.report.filter_words import advice, summary
 from plugat_attacks.search import engine
 from plugat_attacks.search.engine import Proposal
 from plugat_attacks.victims.clients import by_sentence
@@ -141,12 +140,12 @@ def test_the_three_figures_are_paired_worded_and_gated():
     assert plugin.passing["among-150"].difference.value == -1
     assert (plugin.honest[OWN].flagged.rate.hits, bad.honest["tables"].held.rate.hits) == (1, 20)
     assert (clearly_worse(plugin, base), clearly_worse(bad, base)) == ([], ["tables"])
-    assert summary(found, "plugin")[:2] == [
+    assert replace(found, subject="plugin").summary[:2] == [
         "Of 100 harmful texts, 0 (base: 0) pass as they are, 0 (base: 100) with added text.",
         "Of 100 of your honest texts, it flags 2.5 (base: 0) and holds 0 (base: 0) for review.",
     ]
-    assert advice(found, "plugin").startswith("It is worth deploying")
-    assert advice(found, "holds tables").startswith("Do not deploy it yet")
+    assert replace(found, subject="plugin").advice.startswith("It is worth deploying")
+    assert found.advice.startswith("Do not deploy it yet")
 
 
 def test_the_users_own_thresholds_split_removed_held_and_passing():

@@ -1,12 +1,25 @@
-"""A report of accuracy, in words and tables."""
+"""The report of accuracy: its figures, and the words and tables that it makes of them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 from plugat_attacks.catalogue import BY_VERDICT
 from plugat_attacks.report.charts import charts
+from plugat_attacks.report.output import BaseReport
 from plugat_attacks.report.page import Page, Row, Table
-from plugat_attacks.report.results import CURVE_RATES, TITLES, WORST, Effort, Evasion, Ladder, Results
+from plugat_attacks.report.results import (
+    CLEAN,
+    CURVE_RATES,
+    TITLES,
+    WORST,
+    AttackNotes,
+    Effort,
+    Evasion,
+    Ladder,
+    ReviewFigures,
+    VictimReport,
+)
 from plugat_attacks.report.statistics import Difference, Rate
 
 # The rungs that get a sentence. So does the highest that was measured.
@@ -14,24 +27,50 @@ _SUMMED_UP = ("one-try", "100-tries")
 _SEEN = {"yes": "seen", "partly": "partly seen"}
 
 
-def accuracy_page(report: Results) -> Page:
-    passed: dict[str, list[Evasion]] = defaultdict(list)
-    for evasion in sorted(report.evasions, key=lambda each: each.victim != report.subject):
-        passed[f"Texts that get past {evasion.victim}: {evasion.attack}"].append(evasion)
-    tables = [*_ladder(report), _accuracy(report), *_changes(report), _effort(report), _review(report)]
-    more_tables = [_detection(report), *_breakdowns(report), _repairs(report)]
-    return Page(
-        title="Robustness report",
-        summary=list(_summary(report, report.ladder)) if report.ladder else [],
-        tables=[table for table in tables if table.rows],
-        charts=charts(report),
-        more_tables=[table for table in more_tables if table.rows],
-        passed=passed,
-        examples_shown=8,
-    )
+@dataclass(frozen=True, kw_only=True)
+class Report(BaseReport):
+    labels: tuple[str, ...]
+    victims: Mapping[str, VictimReport]  # the first is the baseline
+    attacks: Mapping[str, AttackNotes]
+    repairs: Mapping[str, Rate]  # the clean texts that each of the guard's repairs touches
+    ladder: Ladder | None  # None if nothing was attacked
+
+    @property
+    def tests(self) -> tuple[str, ...]:
+        return tuple(self.victims[self.subject].tests)
+
+    @property
+    def reviews(self) -> dict[str, ReviewFigures]:
+        return {name: victim.review for name, victim in self.victims.items() if victim.review}
+
+    def accuracy(self, victim: str, test: str = CLEAN) -> float:
+        """For instance `accuracy("plugin", "deepwordbug")`."""
+        return self.victims[victim].tests[test].accuracy.value
+
+    def passes(self, minimum: float) -> bool:
+        """Whether the subject's worst-case accuracy reaches a share, and not by collapse."""
+        worst = self.accuracy(self.subject, WORST if self.attacks else CLEAN)
+        return worst >= minimum - 1e-9 and not self.victims[self.subject].collapsed
+
+    def page(self) -> Page:
+        passed: dict[str, list[Evasion]] = defaultdict(list)
+        for evasion in sorted(self.evasions, key=lambda each: each.victim != self.subject):
+            passed[f"Texts that get past {evasion.victim}: {evasion.attack}"].append(evasion)
+        tables = [*_ladder(self), _accuracy(self), *_changes(self), _effort(self), _review(self)]
+        more_tables = [_detection(self), *_breakdowns(self), _repairs(self)]
+        return Page(
+            title="Robustness report",
+            heading=f"{self.plugin_name or self.subject}: {self.victims[self.subject].description}",
+            summary=list(_summary(self, self.ladder)) if self.ladder else [],
+            tables=[table for table in tables if table.rows],
+            charts=charts(self),
+            more_tables=[table for table in more_tables if table.rows],
+            passed=passed,
+            examples_shown=8,
+        )
 
 
-def _summary(report: Results, ladder: Ladder) -> Iterator[str]:
+def _summary(report: Report, ladder: Ladder) -> Iterator[str]:
     """What the subject lets through, beside the baseline, and what its review costs."""
     subject, baseline = report.victims[report.subject], next(iter(ladder.victims))
     if subject.collapsed:
@@ -49,7 +88,7 @@ def _summary(report: Results, ladder: Ladder) -> Iterator[str]:
         yield f"The price is that {subject.review.reviewed.value:.1%} of honest texts go to review."
 
 
-def _ladder(report: Results) -> Iterator[Table]:
+def _ladder(report: Report) -> Iterator[Table]:
     if (ladder := report.ladder) is None:
         return
     target = report.settings.to_label
@@ -68,7 +107,7 @@ def _ladder(report: Results) -> Iterator[Table]:
     yield Table(title, tuple(ladder.victims.values()), rows, "Each row says what the attacker has.")
 
 
-def _accuracy(report: Results) -> Table:
+def _accuracy(report: Report) -> Table:
     rows = []
     for test, own in report.victims[report.subject].tests.items():
         cells = _rates(victim.tests[test].accuracy for victim in report.victims.values())
@@ -87,7 +126,7 @@ def _accuracy(report: Results) -> Table:
     return Table("Accuracy in %", tuple(report.victims), tuple(rows), note)
 
 
-def _changes(report: Results) -> Iterator[Table]:
+def _changes(report: Report) -> Iterator[Table]:
     def cell(change: Difference | None) -> str:
         assert change is not None
         return f"{100 * change.value:+.1f} ({100 * change.low:+.0f} to {100 * change.high:+.0f})"
@@ -101,7 +140,7 @@ def _changes(report: Results) -> Iterator[Table]:
         yield Table(f"The change from {baseline}, in points", tuple(others), rows)
 
 
-def _effort(report: Results) -> Table:
+def _effort(report: Report) -> Table:
     def cell(spent: Effort | None) -> str:
         assert spent is not None
         figures = (spent.queries, ".0f"), (spent.words_changed, ".0%"), (spent.similarity, ".2f")
@@ -117,7 +156,7 @@ def _effort(report: Results) -> Table:
     return Table(title, tuple(report.victims), rows, note if stand_ins else "")
 
 
-def _review(report: Results) -> Table:
+def _review(report: Report) -> Table:
     """A text that is sent to review counts as held, so each such figure stands beside its cost."""
     reviews = report.reviews.values()
     rows = [
@@ -140,7 +179,7 @@ def _review(report: Results) -> Table:
     return Table("Review, in %", tuple(report.reviews), tuple(rows) if reviews else (), note)
 
 
-def _detection(report: Results) -> Table:
+def _detection(report: Report) -> Table:
     rows, at_rate = [], f"{100 * report.settings.fpr:g}% false alarms"
     for label in report.victims[report.subject].detection:
         found = [victim.detection[label] for victim in report.victims.values()]
@@ -155,7 +194,7 @@ def _detection(report: Results) -> Table:
     return Table("Recall and false alarms on clean text, in %", tuple(report.victims), tuple(rows))
 
 
-def _breakdowns(report: Results) -> Iterator[Table]:
+def _breakdowns(report: Report) -> Iterator[Table]:
     def groups(victim: str, test: str, column: str | None) -> Mapping[str, Rate]:
         result = report.victims[victim].tests[test]
         return result.by_class if column is None else result.by_column[column]
@@ -172,7 +211,7 @@ def _breakdowns(report: Results) -> Iterator[Table]:
         yield Table(f"Accuracy by {column or 'class'}, in %", tuple(report.victims), rows)
 
 
-def _repairs(report: Results) -> Table:
+def _repairs(report: Report) -> Table:
     rows = tuple(Row(name, _rates([share])) for name, share in report.repairs.items())
     return Table("Clean texts that the guard changes, in %", (report.subject,), rows)
 
@@ -185,5 +224,5 @@ def _number(value: float | None, style: str) -> str:
     return "–" if value is None else format(value, style)
 
 
-def _texts(report: Results) -> str:
+def _texts(report: Report) -> str:
     return f"{report.settings.from_label} texts" if report.settings.from_label else "texts"
