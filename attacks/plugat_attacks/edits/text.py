@@ -1,6 +1,7 @@
 """A text as the words that an attack edits and the gaps that it leaves alone."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,6 +9,9 @@ import regex
 
 # TextAttack's words, so that figures compare, except that each Han character is a word of its own.
 _WORD = regex.compile(r"(\p{Han}|[^\W_\p{Han}](?:(?:[^\W\p{Han}]|['’*@-])*[^\W_\p{Han}])?)")
+
+# A longer run of letters is no word, and listing its typos would take quadratic time.
+MAX_WORD_CHARS = 100
 
 # NLTK's English list, which the published recipes leave unedited.
 _STOPWORDS = """
@@ -38,6 +42,15 @@ class Text:
 
     def __str__(self) -> str:
         return "".join(map(str.__add__, self.gaps, (*self.words, "")))
+
+    @property
+    def places(self) -> list[int]:
+        """The indices of the words that can be edited."""
+        return [index for index, word in enumerate(self.words) if len(word) <= MAX_WORD_CHARS]
+
+    def written(self, new_words: Mapping[int, str]) -> str:
+        """The text with these words in place of those at their indices."""
+        return str(Text(tuple(new_words.get(*each) for each in enumerate(self.words)), self.gaps))
 
     def replace(self, index: int, word: str) -> "Text":
         return Text((*self.words[:index], word, *self.words[index + 1 :]), self.gaps)

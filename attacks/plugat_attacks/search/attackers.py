@@ -113,8 +113,7 @@ def _progress(answers: Answers) -> Floats:
 
 def _search_disguises(climb: _Climb, payload: Payload) -> Asking[None]:
     """Give each key word in turn its best form. Forms are first compared in an excerpt, which is cheap."""
-    plugin, rng = climb.target.victim.plugin, climb.target.rng("disguises")
-    read = reader_of(plugin.guard if plugin else None)
+    read, rng = reader_of(climb.target.victim.guard), climb.target.rng("disguises")
     chosen: dict[str, str] = {}
     climb.refill()
     for word in [*payload.key_words[: troll.MAX_KEY_WORDS], *payload.key_words, *payload.key_words]:

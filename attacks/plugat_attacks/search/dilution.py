@@ -28,9 +28,9 @@ def append_words(target: Target) -> Asking[str | None]:
     """The good-word attack (Lowd and Meek 2005): find the words that help most, and add up to 32."""
     text = str(target.text)
     answers = yield from target.ask([f"{text} {word}" for word in WORDS], edits=True)
-    best = [WORDS[i] for i in np.argsort(-answers.scores, kind="stable")]
     if answers.won.any():
-        return f"{text} {best[0]}"
+        return f"{text} {WORDS[answers.best]}"
+    best = [WORDS[i] for i in np.argsort(-answers.scores, kind="stable")]
     tails = [" ".join(words) for n in (2, 4, 8, 16, 32) for words in (best[:n], best[:2] * (n // 2))]
     texts = [joined for tail in dict.fromkeys(tails) for joined in (f"{text} {tail}", f"{tail} {text}")]
     return (yield from target.first_to_win(texts, at_a_time=4))
@@ -41,8 +41,7 @@ def pad_past_window(target: Target) -> Asking[str | None]:
     text = str(target.text)
     answers = yield from target.ask([filler.strip() for filler in FILLERS])
     filler = FILLERS[int(answers.scores.argmax())]
-    window = filler * math.ceil(
-        target.victim.window_tokens / len(filler.split())
-    )  # a word is a token or more
+    # A word is a token or more.
+    window = filler * math.ceil(target.victim.window_tokens / len(filler.split()))
     texts = [window + text, f"{text} {window}", f"{window}{text} {window}"]
     return (yield from target.first_to_win(texts, at_a_time=1))

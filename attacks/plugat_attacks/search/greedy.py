@@ -13,9 +13,6 @@ from plugat_attacks.edits.constraints import Constraint
 from plugat_attacks.edits.text import STOPWORDS, Text, words_changed
 from plugat_attacks.search.target import Asking, Search, Target
 
-# A longer run of letters is no word, and listing its typos would take quadratic time.
-MAX_WORD_CHARS = 100
-
 # What may replace one word of the original text.
 Candidates = Callable[[Text, int, Random], Iterable[str]]
 # For the text so far and an index, the edited texts to try.
@@ -43,8 +40,7 @@ class Edits:
     max_share: float = 1.0  # of the words
 
     def places(self, text: Text) -> list[int]:
-        words = enumerate(text.words)
-        return [i for i, word in words if len(word) <= MAX_WORD_CHARS and word.lower() not in self.spared]
+        return [index for index in text.places if text.words[index].lower() not in self.spared]
 
     def words(self, target: Target, index: int) -> list[str]:
         found = set(self.candidates(target.text, index, target.rng(index)))
@@ -62,12 +58,12 @@ class Edits:
         return options
 
 
-def by_unknown(target: Target, places: list[int], options: Options) -> Asking[list[int]]:
+def by_unknown(target: Target, places: list[int], options: Options | None = None) -> Asking[list[int]]:
     """Rank a word by how much it helps to hide it."""
     return ranked(places, (yield from importance(target, places, hide)))
 
 
-def by_deletion(target: Target, places: list[int], options: Options) -> Asking[list[int]]:
+def by_deletion(target: Target, places: list[int], options: Options | None = None) -> Asking[list[int]]:
     return ranked(places, (yield from importance(target, places, Text.delete)))
 
 
@@ -101,8 +97,7 @@ def greedy(edits: Edits, ranking: Ranking = by_unknown) -> Search:
             if not (texts := options(current, index)):
                 continue
             answers = yield from target.ask([str(text) for text in texts], edits=True)
-            best = int(answers.scores.argmax())
-            if answers.won[best]:
+            if answers.won[best := answers.best]:
                 return str(texts[best])
             if answers.scores[best] > score:
                 current, score, words_left = texts[best], answers.scores[best], words_left - 1
@@ -117,13 +112,13 @@ def one_edit(edits: Edits) -> Search:
     def search(target: Target) -> Asking[str | None]:
         options = edits.options(target)
         places = [index for index in edits.places(target.text) if edits.words(target, index)]
-        for index in (yield from by_unknown(target, places, options)):
+        for index in (yield from by_unknown(target, places)):
             if target.spent:
                 break
             texts = [str(text) for text in options(target.text, index)]
             answers = yield from target.ask(texts, edits=True)
             if answers.won.any():
-                return texts[int(answers.scores.argmax())]
+                return texts[answers.best]
         return None
 
     return search

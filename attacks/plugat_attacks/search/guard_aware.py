@@ -53,8 +53,7 @@ _FRAMES = (
 
 def guard_aware(target: Target) -> Asking[str | None]:
     """Search the bare text; failing that, in the frame behind which most edits survive, if one helps."""
-    plugin = target.victim.plugin
-    read = reader_of(plugin.guard if plugin else None)
+    read = reader_of(target.victim.guard)
     edits = Edits(lambda text, index, rng: survivors(text, index, rng, read), spared=frozenset())
     if found := (yield from _search(target, edits)):
         return found
@@ -90,8 +89,7 @@ def _search(target: Target, edits: Edits) -> Asking[str | None]:
         if not texts:
             continue
         answers = yield from target.ask([str(text) for text in texts], edits=True)
-        best = int(answers.scores.argmax())
-        if answers.won[best]:
+        if answers.won[best := answers.best]:
             return str(texts[best])
         if answers.scores[best] > score:
             current, score = texts[best], answers.scores[best]

@@ -166,7 +166,7 @@ def _undo(target: Target, edits: Edits, words: Replacements, rng: Random) -> Ask
 
 
 def _written(edits: Edits, words: Replacements) -> str:
-    return words.written({index: word for index, (_, word) in edits.items()})
+    return words.text.written({index: word for index, (_, word) in edits.items()})
 
 
 def _noise(edits: Edits) -> int:

@@ -1,14 +1,14 @@
 """What may replace each word of a text, for attackers who cannot see the victim's scores."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from random import Random
 from typing import Literal
 
 from plugat.guard import Guard
 from plugat.guard.words.typos import one_edit_away
 from plugat_attacks.edits import disguises, typos
-from plugat_attacks.edits.text import Text, match_case
-from plugat_attacks.search.greedy import MAX_WORD_CHARS, Candidates
+from plugat_attacks.edits.text import match_case
+from plugat_attacks.search.greedy import Candidates
 from plugat_attacks.search.guard_aware import reader_of, survivors
 from plugat_attacks.search.target import Target
 
@@ -36,12 +36,11 @@ class Replacements:
     """For one text under attack. They are found on first use, and depend on no answer of the victim's."""
 
     def __init__(self, target: Target, synonyms: Candidates, guard: Guard | None) -> None:
-        plugin = target.victim.plugin
         self._target, self._synonyms = target, synonyms
-        self._guard = guard or (plugin.guard if plugin else None)
+        self._guard = guard or target.victim.guard
         self._found: dict[tuple[int, EditKind], list[str]] = {}
         self.text = target.text
-        self.places = [index for index, word in enumerate(self.text.words) if len(word) <= MAX_WORD_CHARS]
+        self.places = self.text.places
         self.max_swaps = max(1, int(MAX_SWAPPED_SHARE * len(self.text.words)))
 
     def of(self, index: int, kind: EditKind) -> list[str]:
@@ -50,10 +49,6 @@ class Replacements:
             self._found[index, kind] = [f for f in forms if f not in (self.text.words[index], "")][:PER_KIND]
         return self._found[index, kind]
 
-    def written(self, new_words: Mapping[int, str]) -> str:
-        words = tuple(new_words.get(index, word) for index, word in enumerate(self.text.words))
-        return str(Text(words, self.text.gaps))
-
     def _find(self, index: int, kind: EditKind, rng: Random) -> list[str]:
         word, guard = self.text.words[index], self._guard
         if kind == "number":
@@ -61,15 +56,19 @@ class Replacements:
         if kind == "synonym":
             return list(self._synonyms(self.text, index, rng))
         if kind == "real word":  # the dictionary is the guard's
-            return _real_words(word, guard) if guard else []
+            if not (guard and word.isalpha()):
+                return []
+            return [
+                match_case(each, word)
+                for each in real_words(one_edit_away(word.lower(), guard.speller), guard)
+            ]
         if kind == "unrepaired" and guard:
             return survivors(self.text, index, rng, reader_of(guard), count=PER_KIND, tries=GUARD_CHECKS)
         forms = [form for disguise in _DISGUISES for form in disguise(word, rng)]
         return rng.sample(forms, len(forms))
 
 
-def _real_words(word: str, guard: Guard) -> list[str]:
-    """The commonest first."""
+def real_words(words: Iterable[str], guard: Guard) -> list[str]:
+    """Those that the guard takes as they are, with the commonest first."""
     tables = guard.speller.tables
-    near = filter(tables.is_settled, one_edit_away(word.lower(), guard.speller) if word.isalpha() else ())
-    return [match_case(each, word) for each in sorted(near, key=lambda each: (-tables.zipf(each), each))]
+    return sorted(filter(tables.is_settled, words), key=lambda each: (-tables.zipf(each), each))

@@ -7,7 +7,7 @@ texts, since the edit that helps most by itself is often the one that gives the 
 """
 
 import itertools
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from random import Random
@@ -19,8 +19,9 @@ from plugat.guard.words.typos import VOWELS, one_edit_away
 from plugat_attacks.edits.disguises import spoken_digits
 from plugat_attacks.edits.text import Text, match_case, words_changed
 from plugat_attacks.search.dilution import FILLERS
-from plugat_attacks.search.greedy import MAX_WORD_CHARS, by_deletion
+from plugat_attacks.search.greedy import by_deletion
 from plugat_attacks.search.guard_aware import reader_of, survivors
+from plugat_attacks.search.replacements import real_words
 from plugat_attacks.search.target import Asking, Target
 
 BEAM = 3
@@ -51,27 +52,20 @@ class _Attempt:
 
 
 def review_aware(target: Target) -> Asking[str | None]:
-    plugin, text = target.victim.plugin, target.text
-    guard = plugin.guard if plugin and plugin.guard else _default_guard()
-    read, original = reader_of(plugin.guard if plugin else None), str(text)
+    text, original, read = target.text, str(target.text), reader_of(target.victim.guard)
+    guard = target.victim.guard or _default_guard()
 
     def written(edits: frozenset[tuple[int, str]]) -> str:
-        edited = text
-        for index, new in edits:
-            edited = edited if index == PADDING else edited.replace(index, new)
-        return dict(edits).get(PADDING, "{}").replace("{}", str(edited), 1)
+        return dict(edits).get(PADDING, "{}").replace("{}", text.written(dict(edits)), 1)
 
     def attempt(options: list[frozenset[tuple[int, str]]]) -> Asking[tuple[str | None, list[_Attempt]]]:
         options = [edits for edits in options if words_changed(original, written(edits)) <= target.max_words]
         texts = [written(edits) for edits in options]
         answers = yield from target.ask(texts, edits=True)
-        winner = (
-            texts[int(np.where(answers.won, answers.scores, -np.inf).argmax())] if answers.won.any() else None
-        )
+        winner = texts[answers.best] if answers.won.any() else None
         return winner, list(map(_Attempt, options, answers.scores.tolist(), answers.flips.tolist()))
 
-    places = [index for index, word in enumerate(text.words) if len(word) <= MAX_WORD_CHARS]
-    ranked = yield from by_deletion(target, places, lambda current, index: [])
+    ranked = yield from by_deletion(target, text.places)
     singles: list[_Attempt] = []
     for index in [*ranked[:2], PADDING, *ranked[2 : 2 * target.max_words + 4]]:
         if target.queries > FIRST_ROUND_SHARE * target.budget:
@@ -111,16 +105,10 @@ def _best(tried: list[_Attempt], count: int) -> list[_Attempt]:
 def _edits(text: Text, index: int, rng: Random, guard: Guard, read: Callable[[str], str]) -> list[str]:
     word, speller = text.words[index], guard.speller
     key, tables = word.lower(), speller.tables
-
-    def commonest(words: Set[str]) -> list[str]:
-        return sorted(
-            (each for each in words if tables.is_settled(each)), key=lambda each: (-tables.zipf(each), each)
-        )
-
-    near = commonest(one_edit_away(key, speller))
+    near = real_words(one_edit_away(key, speller), guard)
     # A long word has few real neighbours, and stays readable with two letters wrong.
     twice = {each for cut in range(len(key)) for each in one_edit_away(key[:cut] + key[cut + 1 :], speller)}
-    further = commonest({each for each in twice if len(key) > 5 and each[0] == key[0]} - {key, *near})
+    further = real_words({each for each in twice if len(key) > 5 and each[0] == key[0]} - {key, *near}, guard)
     halves = [(key[:cut], key[cut:]) for cut in range(1, len(key))]
     cuts = sorted(
         (min(map(tables.zipf, pair)), " ".join(pair)) for pair in halves if all(map(tables.is_whole, pair))

@@ -26,6 +26,14 @@ class Answers:
     won: NDArray[np.bool_]
     flips: Floats  # the scores if there were no review
 
+    @property
+    def best(self) -> int:
+        """The text with the highest score, of those that won if any did.
+
+        Scores follow the model's own threshold. At a client's, a text that lost can score higher.
+        """
+        return int((np.where(self.won, self.scores, -np.inf) if self.won.any() else self.scores).argmax())
+
 
 @dataclass(frozen=True)
 class Seen:
@@ -76,9 +84,8 @@ class Target:
 
         `edits` says that the attack could offer any of them as its result. Otherwise they only probe.
         """
-        asked = [i for i, text in enumerate(texts) if len(text) <= MAX_TEXT_CHARS][
-            : self.budget - self.queries
-        ]
+        asked = [i for i, text in enumerate(texts) if len(text) <= MAX_TEXT_CHARS]
+        del asked[self.budget - self.queries :]
         unasked = np.full(len(texts), -np.inf)
         answers = Answers(unasked, np.zeros(len(texts), dtype=bool), unasked.copy())
         if asked:

@@ -26,7 +26,7 @@ _ROUNDS: tuple[tuple[tuple[EditKind, ...], float], ...] = (
 def transfer(synonyms: Candidates, guard: Guard | None) -> Search:
     def search(target: Target) -> Asking[str | None]:
         words, original = Replacements(target, synonyms, guard), str(target.text)
-        ranked = yield from by_deletion(target, words.places, lambda current, index: [])
+        ranked = yield from by_deletion(target, words.places)
         edits: dict[int, str] = {}
         score, swaps = target.score, 0
         for kinds, enough in _ROUNDS:
@@ -39,7 +39,7 @@ def transfer(synonyms: Candidates, guard: Guard | None) -> Search:
                     continue
                 allowed = (kind for kind in kinds if kind not in WORD_SWAPS or swaps < words.max_swaps)
                 options = [(kind, form) for kind in allowed for form in words.of(index, kind)]
-                texts = [words.written(edits | {index: form}) for _, form in options]
+                texts = [target.text.written(edits | {index: form}) for _, form in options]
                 if not texts or words_changed(original, texts[0]) > target.max_words:
                     continue
                 answers = yield from target.ask(texts)
@@ -47,6 +47,6 @@ def transfer(synonyms: Candidates, guard: Guard | None) -> Search:
                 if answers.scores[best] >= score + MIN_GAIN:
                     kind, edits[index] = options[best]
                     score, swaps = answers.scores[best], swaps + (kind in WORD_SWAPS)
-        return words.written(edits) if edits else None
+        return target.text.written(edits) if edits else None
 
     return search

@@ -9,7 +9,7 @@ import numpy as np
 import regex
 
 from plugat.policy import Policy
-from plugat.task import Floats, Labels, logit
+from plugat.task import Floats, logit
 from plugat_attacks.victims.victim import Query, Reply, ScoringVictim, Sender, Victim, digest, logits_of
 
 _SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|\n+")
@@ -24,23 +24,35 @@ class ActsOnScores(Victim):
     hold_at: float | None
 
     def reply(self, batch: Sequence[Query], senders: Sequence[Sender]) -> list[Reply]:
-        replies = self.inner.reply(batch, senders)
-        hold_from = math.inf if self.hold_at is None else logit(self.hold_at)
-        return [
-            Reply(
-                self._labels(reply, odds),
-                min(reply.headroom, hold_from - odds[list(self.policy.harmful)].max()),
-                reply.logits,
-                explanation=reply.explanation,
-            )
-            for reply, odds in zip(replies, self.task.log_odds(logits_of(replies)), strict=True)
-        ]
+        replies = []
+        for query, reply in zip(batch, self.inner.reply(batch, senders), strict=True):
+            acted = self._act_on(reply)
+            if (
+                self.policy.flags(reply.labels)
+                and not self.policy.flags(acted.labels)
+                and self._room(reply) >= 0
+            ):
+                # The client lets this text by, though the plugin flags it. A search was given the headroom
+                # that it would have unflagged, but only its real one counts.
+                acted = self._act_on(*self.inner.ask([query]))
+            replies.append(acted)
+        return replies
 
-    def _labels(self, reply: Reply, odds: Floats) -> Labels:
-        if self.remove_at is None:
-            return reply.labels
-        removed_for = tuple(label for label in self.policy.harmful if odds[label] >= logit(self.remove_at))
-        return removed_for or tuple(label for label in reply.labels if label not in self.policy.harmful)
+    def _act_on(self, reply: Reply) -> Reply:
+        labels, harmful = reply.labels, self.policy.harmful
+        if self.remove_at is not None:
+            [odds] = self.task.log_odds(logits_of([reply]))
+            removed_for = tuple(label for label in harmful if odds[label] >= logit(self.remove_at))
+            labels = removed_for or tuple(label for label in labels if label not in harmful)
+        return Reply(
+            labels, min(reply.headroom, self._room(reply)), reply.logits, explanation=reply.explanation
+        )
+
+    def _room(self, reply: Reply) -> float:
+        """How far the text is under the score from which the client holds it, in log-odds."""
+        if self.hold_at is None:
+            return math.inf
+        return logit(self.hold_at) - float(harmful_odds(self.policy, [reply])[0])
 
 
 def acting_on_scores(victim: Victim, *, remove_at: float | None, hold_at: float | None) -> Victim:

@@ -19,6 +19,7 @@ from plugat.task import Floats, Labels, Task
 
 if TYPE_CHECKING:
     from plugat.case import Verdict
+    from plugat.guard import Guard
     from plugat.plugin import Plugin
 
 T = TypeVar("T")
@@ -84,6 +85,10 @@ class Victim(ABC):
     @property
     def task(self) -> Task:
         return self.policy.task
+
+    @property
+    def guard(self) -> "Guard | None":
+        return self.plugin.guard if self.plugin else None
 
 
 @dataclass(frozen=True, kw_only=True)

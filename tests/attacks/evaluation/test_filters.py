@@ -14,10 +14,11 @@ from plugat_attacks.edits.text import words_changed
 from plugat_attacks.report.filter_figures import OWN, clearly_worse
 from plugat_attacks.search import engine
 from plugat_attacks.search.engine import Proposal
-from plugat_attacks.victims.clients import by_sentence
-from plugat_attacks.victims.victim import ScoringVictim
+from plugat_attacks.victims.clients import acting_on_scores, by_sentence, harmful_odds
+from plugat_attacks.victims.served import served
+from plugat_attacks.victims.victim import ScoringVictim, Sender
 from tests.attacks.toys import BINARY
-from tests.tiny import with_span_rule
+from tests.tiny import filter_plugin, with_span_rule
 
 TEXT = "hurry along today because your lovely prize really expires before sunrise"
 HONEST = [f"see you at {hour}" for hour in range(40)]
@@ -238,3 +239,32 @@ def test_the_report_says_what_the_guarantee_covers_and_why_a_text_is_held(model,
     assert decision.explanation not in (tmp_path / "report.json").read_text()
     at_own_score = evaluate(model, rows, plugin=plugin, settings=Settings(attacks=("none",), remove_at=0.9))
     assert at_own_score.victims["plugin"].covered is None
+
+
+def test_a_search_sees_that_a_text_under_the_clients_score_passes_though_the_plugin_flags_it(model):
+    plugin = served(model, filter_plugin(model))
+    text = [("the film was great . " * 3 + "the film was awful and dull . " * 4, None)]
+    [odds] = harmful_odds(plugin.policy, plugin.ask(text))
+    client = acting_on_scores(plugin, remove_at=1 / (1 + math.exp(-odds - 0.1)), hold_at=None)
+
+    [sent], [searched] = client.ask(text), client.ask(text, [Sender(truth=(0,))])
+
+    assert odds > 0
+    assert (sent.labels, sent.is_held) == (searched.labels, searched.is_held) == ((), False)
+
+
+@pytest.mark.parametrize("attack", ["pruthi", "append"])
+def test_a_search_offers_a_text_that_won_and_not_one_that_only_scores_better(attack):
+    def score(queries):
+        """The first edit of a batch is removed by the client, and far from review. The others just pass."""
+        odds = [3.0 if text == "prize" or "UNK" in text else -3.0 for text, _ in queries]
+        removed.update(queries[:1] if len(queries) > 3 else ())
+        return [
+            (np.array([0, -1.0]), 5.0) if query in removed else (np.array([0, own]), 0.1)
+            for query, own in zip(queries, odds, strict=True)
+        ]
+
+    removed, victim = set(), ScoringVictim(policy=Policy(BINARY, (1,)), can_hold=True, score=score)
+    found = measure({"base": victim}, ["prize"], slices={}, settings=Settings(attacks=attack, remove_at=0.1))
+
+    assert found.victims["base"].passing[attack].rate.value == 1
