@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.tiny import filter_plugin
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -67,6 +69,13 @@ def test_help_imports_nothing_heavy():
     loaded = run("-c", "import sys, plugat_cli.main; print(*sys.modules)").split()
 
     assert not {"torch", "numpy", "transformers", "fastapi", "pydantic", "redis"} & set(loaded)
+
+
+def test_a_plugin_with_no_part_that_needs_torch_is_inspected_without_it(model, tmp_path):
+    filter_plugin(model).save(path := tmp_path / "plugin")
+    code = "import sys; sys.modules['torch'] = None; from plugat_cli.main import main; main()"
+
+    assert json.loads(run("-c", code, "inspect", path))["parts"] == ["guard", "review", "spans"]
 
 
 def test_training_with_no_guard_needs_no_service_stack_and_no_dictionary(model_dir, reviews):

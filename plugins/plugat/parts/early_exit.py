@@ -5,21 +5,23 @@ the same logits, those of a typical such text. So its scores say "harmless" and 
 attacker nothing to climb.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from plugat.device import to_device
 from plugat.errors import PluginError
 from plugat.manifest import Manifest
 from plugat.part import Arrays, Stored
 from plugat.task import Floats, Labels, Task
 
 if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
     from plugat.policy import Policy
 
 
@@ -36,6 +38,10 @@ class ExitHead:
 
     def alarms(self, states: Sequence[Tensor]) -> Tensor:
         """Each window's states, [tokens, hidden size] → its alarm, [windows]."""
+        import torch
+
+        from plugat.device import to_device
+
         # A product's last bit depends on its height. In float64 that is too little to stop another text.
         x = torch.cat(list(states)).double()
         if x.device not in self._copies:
@@ -54,7 +60,7 @@ class EarlyExit:
     ceiling: float  # the score that a text which stops is expected to stay below, for each label it lacks
     logits: Floats  # [outputs]: those that a text is given if it stops
 
-    def suits(self, policy: "Policy") -> bool:
+    def suits(self, policy: Policy) -> bool:
         """Whether nothing that the policy acts on can hide below the ceiling.
 
         A threshold may have been lowered since the exit was fitted, or a request may watch another label.
@@ -74,6 +80,8 @@ class EarlyExit:
 
     @classmethod
     def from_arrays(cls, stored: Stored, manifest: Manifest) -> Self:
+        import torch  # here, so that a plugin without this part loads quickly
+
         layers = stored.take("early_exit.layers", "int64", 1).item()
         hidden = stored.take("early_exit.hidden", "float32", manifest.base.hidden_size + 1, None)
         output = stored.take("early_exit.output", "float32", hidden.shape[1] + 1)

@@ -1,18 +1,20 @@
 """The lexicon: each of its words is read as one embedding that it shares with its synonyms."""
 
+from __future__ import annotations
+
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import regex
-import torch
-from torch import Tensor
-from torch.nn import functional
 
 from plugat.errors import PluginError
 from plugat.manifest import Manifest
 from plugat.part import Arrays, Stored, word_array
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Whole words only: not the "don" of "don't", nor the "mp" of "mp3". Marks, such as Hindi's vowels, are in
 # them.
@@ -37,6 +39,8 @@ class Lexicon:
 
     def embed(self, entries: Tensor, embeddings: Tensor) -> Tensor:
         """The vectors of `entries`, [entries, dim], from the model's [vocabulary, dim] table."""
+        from torch.nn import functional
+
         tokens, weights = (
             part[entries].to(embeddings.device, non_blocking=True) for part in (self.tokens, self.weights)
         )
@@ -53,6 +57,8 @@ class Lexicon:
 
     @classmethod
     def from_arrays(cls, stored: Stored, manifest: Manifest) -> Self:
+        import torch  # here, so that a plugin without this part loads quickly
+
         words = stored.take_words("lexicon.words")
         tokens = stored.take("lexicon.tokens", "int32", len(words), None)
         weights = stored.take("lexicon.weights", "float32", *tokens.shape)

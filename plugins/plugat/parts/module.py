@@ -1,16 +1,20 @@
 """The module as it is served: PlugAT's two parts (Zheng et al., COLING 2022), and low-rank adapters."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from plugat.manifest import Manifest
 from plugat.part import Arrays, Stored
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +32,7 @@ class Module:
     prefixes: Tensor  # [layers, prefixes, 2, hidden size]: a key and a value
     adapters: Tensor | None = None  # [layers, 2, rank, hidden size]: down, and up
     blend: float = 1.0
-    _copies: dict[torch.device, "Module"] = field(default_factory=dict, init=False, repr=False)
+    _copies: dict[torch.device, Module] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -57,11 +61,11 @@ class Module:
         adapted: list[bool] = self.adapters.flatten(1).any(dim=1).tolist()
         return adapted
 
-    def map(self, function: Callable[[Tensor], Tensor]) -> "Module":
+    def map(self, function: Callable[[Tensor], Tensor]) -> Module:
         adapters = None if self.adapters is None else function(self.adapters)
         return Module(function(self.tokens), function(self.prefixes), adapters, self.blend)
 
-    def on(self, device: torch.device) -> "Module":
+    def on(self, device: torch.device) -> Module:
         """This module on `device`, copied there once."""
         if self.tokens.device == device:
             return self
@@ -76,6 +80,8 @@ class Module:
 
     @classmethod
     def from_arrays(cls, stored: Stored, manifest: Manifest) -> Self:
+        import torch  # here, so that a plugin without this part loads quickly
+
         def take(name: str, *shape: int | None) -> Tensor:
             return torch.from_numpy(stored.take(f"module.{name}", "float32", *shape))
 

@@ -1,12 +1,17 @@
 """A word as one vector, from the frozen model's own embeddings."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
-from torch import Tensor
 
 from plugat.reading.tokenizer import Tokenizer
 from plugat.task import Floats
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class WordVectors:
