@@ -15,7 +15,7 @@ from plugat.errors import InputError
 from plugat.files import write_atomically
 from plugat_attacks.victims.connection import Connection
 from plugat_cli.options import FILE, Finite
-from plugat_cli.remote_client import remote_options, show
+from plugat_cli.remote_client import add_route, remote_options, show
 from plugat_cli.remote_jobs import jobs
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -30,19 +30,22 @@ def plugins() -> None:
     """Manage a running service's plugins: upload, roll out, roll back."""
 
 
-@plugins.command("list")
-@remote_options
-def list_plugins(*, remote: Connection) -> None:
-    """Every name, with its rollout and versions."""
-    show(remote.call("GET", "plugins"))
-
-
-@plugins.command("show")
-@click.argument("plugin_id")
-@remote_options
-def show_plugin(*, remote: Connection, plugin_id: str) -> None:
-    """A name (reviews) or a version (reviews@3), with its figures and traffic."""
-    show(remote.call("GET", "plugins", plugin_id))
+add_route(plugins, "list", "GET plugins", "Every name, with its rollout and versions.")
+add_route(
+    plugins,
+    "show",
+    "GET plugins/{plugin_id}",
+    "A name (reviews) or a version (reviews@3), with its figures and traffic.",
+)
+add_route(plugins, "history", "GET plugins/{name}/history", "What changed, and when.")
+add_route(
+    plugins,
+    "delete",
+    "DELETE plugins/{plugin_id}",
+    "Delete a version (reviews@3) that is not in the rollout.",
+    click.option("--force", is_flag=True, help="Even if another base model's rollout has it."),
+    note_option,
+)
 
 
 @plugins.command("upload")
@@ -130,24 +133,6 @@ def rollback(*, remote: Connection, name: str, without: int | None, dry_run: boo
         raise InputError(f"{name} has no such rollback. See `plugat plugins show {name}`.")
 
 
-@plugins.command()
-@click.argument("name")
-@remote_options
-def history(*, remote: Connection, name: str) -> None:
-    """What changed, and when."""
-    show(remote.call("GET", "plugins", name, "history"))
-
-
-@plugins.command("delete")
-@click.argument("plugin_id")
-@click.option("--force", is_flag=True, help="Even if another base model's rollout has it.")
-@note_option
-@remote_options
-def delete_plugin(*, remote: Connection, plugin_id: str, force: bool, note: str | None) -> None:
-    """Delete a version (reviews@3) that is not in the rollout."""
-    remote.send("DELETE", "plugins", plugin_id, params={"force": force, "note": note})
-
-
 @click.group()
 def datasets() -> None:
     """Manage a running service's data sets."""
@@ -165,19 +150,8 @@ def upload_dataset(*, remote: Connection, file: Path, **params: str | None) -> N
     _upload(remote, file, "datasets", filename=click.format_filename(file.name), **params)
 
 
-@datasets.command("list")
-@remote_options
-def list_datasets(*, remote: Connection) -> None:
-    """List the data sets, newest first."""
-    show(remote.call("GET", "datasets"))
-
-
-@datasets.command("delete")
-@click.argument("dataset_id")
-@remote_options
-def delete_dataset(*, remote: Connection, dataset_id: str) -> None:
-    """Delete a data set. Jobs that use it keep their own copy."""
-    remote.send("DELETE", "datasets", dataset_id)
+add_route(datasets, "list", "GET datasets", "List the data sets, newest first.")
+add_route(datasets, "delete", "DELETE datasets/{dataset_id}", "Delete a data set. Jobs keep their own copy.")
 
 
 @click.group()
@@ -185,12 +159,20 @@ def reviews() -> None:
     """Manage the texts that a running service keeps for moderators."""
 
 
-@reviews.command("show")
-@click.argument("name")
-@remote_options
-def show_reviews(*, remote: Connection, name: str) -> None:
-    """How many of a name's texts wait or have a verdict, and how often its shadow was right."""
-    show(remote.call("GET", "plugins", name, "verdicts"))
+add_route(
+    reviews,
+    "show",
+    "GET plugins/{name}/verdicts",
+    "How many of a name's texts wait or have a verdict, and how often its shadow was right.",
+)
+add_route(
+    reviews,
+    "erase",
+    "DELETE reviews",
+    "Erase kept texts from the store.",
+    click.option("--caller", help="All of this caller's texts, with their verdicts."),
+    click.option("--every", type=click.Choice(["waiting", "text"]), help="Or all that wait, or all texts."),
+)
 
 
 @reviews.command()
@@ -227,15 +209,6 @@ def _table(verdicts: list[dict[str, Any]], separator: str) -> str:
             [*texts, json.dumps(row["labels"]), row["must_pass"], row["name"], row["at"], row["id"]]
         )
     return table.getvalue()
-
-
-@reviews.command()
-@click.option("--caller", help="All of this caller's texts, with their verdicts.")
-@click.option("--every", type=click.Choice(["waiting", "text"]), help="Or all that wait, or all texts.")
-@remote_options
-def erase(*, remote: Connection, **params: str | None) -> None:
-    """Erase kept texts from the store."""
-    show(remote.call("DELETE", "reviews", params=params))
 
 
 def _upload(remote: Connection, file: Path, *path: str, **params: object) -> None:

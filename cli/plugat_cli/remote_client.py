@@ -9,7 +9,7 @@ import click
 
 from plugat.errors import InputError
 from plugat_attacks.victims.connection import Connection
-from plugat_cli.options import STORE, Command, option
+from plugat_cli.options import STORE, Command, Decorator, option, options
 
 
 def remote_options(command: Command) -> Command:
@@ -29,6 +29,22 @@ def remote_options(command: Command) -> Command:
             command(remote=remote, **rest)
 
     return run
+
+
+def add_route(group: click.Group, name: str, request: str, help: str, *query: Decorator) -> None:
+    """Add a command that makes one request, such as "GET plugins/{name}", and prints any answer.
+
+    Each part in braces is an argument of the command. `query` are options that become its parameters.
+    """
+    method, *parts = request.replace("/", " ").split()
+    arguments = [click.argument(part.strip("{}")) for part in parts if "{" in part]
+
+    @group.command(name, help=help)
+    @options(*arguments, *query, remote_options)
+    def command(*, remote: Connection, **given: Any) -> None:
+        path = [given.pop(part.strip("{}")) if "{" in part else part for part in parts]
+        if (answer := remote.call(method, *path, params=given)) is not None:
+            show(answer)
 
 
 def _stored_key(store: str) -> str:

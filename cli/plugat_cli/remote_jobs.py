@@ -14,7 +14,7 @@ from plugat.progress import Progress
 from plugat_attacks.victims.connection import Connection
 from plugat_cli.options import options
 from plugat_cli.progress import progress_bar
-from plugat_cli.remote_client import remote_options, show
+from plugat_cli.remote_client import add_route, remote_options, show
 
 _DATASET = "An id from `plugat datasets upload`."
 _WAITING = Progress("waiting for a worker", 0)
@@ -86,13 +86,16 @@ def evaluate(**given: Any) -> None:
     _submit("evaluate", **given)
 
 
-@jobs.command("list")
-@click.option("--status", help="queued, running, succeeded, failed or cancelled.")
-@click.option("--limit", type=int, help="[default: 100]")
-@remote_options
-def list_jobs(*, remote: Connection, **params: object) -> None:
-    """List the jobs, newest first."""
-    show(remote.call("GET", "jobs", params=params))
+add_route(
+    jobs,
+    "list",
+    "GET jobs",
+    "List the jobs, newest first.",
+    click.option("--status", help="queued, running, succeeded, failed or cancelled."),
+    click.option("--limit", type=int, help="[default: 100]"),
+)
+add_route(jobs, "cancel", "POST jobs/{job_id}/cancel", "Stop a queued or running job.")
+add_route(jobs, "delete", "DELETE jobs/{job_id}", "Delete a finished job and its report.")
 
 
 @jobs.command("show")
@@ -119,22 +122,6 @@ def report(*, remote: Connection, job_id: str, out: Path | None) -> None:
     else:
         params = {"format": out.suffix.lower().removeprefix(".")}
         write_atomically(out, remote.send("GET", "jobs", job_id, "report", params=params).content)
-
-
-@jobs.command()
-@click.argument("job_id")
-@remote_options
-def cancel(*, remote: Connection, job_id: str) -> None:
-    """Stop a queued or running job."""
-    show(remote.call("POST", "jobs", job_id, "cancel"))
-
-
-@jobs.command()
-@click.argument("job_id")
-@remote_options
-def delete(*, remote: Connection, job_id: str) -> None:
-    """Delete a finished job and its report."""
-    remote.send("DELETE", "jobs", job_id)
 
 
 def _submit(

@@ -67,7 +67,10 @@ class Connection:
         raise RefusedError(f"{self.name} answered {status}. Is it plugat?", response)
 
     def call(self, method: str, *path: str, **parts: Any) -> Any:
+        """The answer's JSON, or None if it has no content."""
         response = self.send(method, *path, **parts)
+        if response.status_code == 204:
+            return None
         if response.headers.get("content-type") != "application/json":
             raise PlugatError(f"{self.name} did not answer in JSON. Is it plugat?")
         return response.json()
