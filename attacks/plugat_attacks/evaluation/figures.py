@@ -32,7 +32,10 @@ def summarise(record: Record, baseline: Record, settings: Settings, *, guessed: 
             accuracy=Rate.of(passed),
             difference=None if record is baseline else Difference.of(by_baseline[test], passed),
             by_class={label: by_class[label] for label in task.labels if label in by_class},
-            by_column={column: _by_group(passed, _slices(examples, column)) for column in settings.slice_by},
+            by_column={
+                column: _by_group(passed, [[name] for name in slice_names(examples, column)])
+                for column in settings.slice_by
+            },
             effort=record.effort(test, settings.query_budget) if test in record.outcomes else None,
         )
     logits = None if record.victim.shows == "verdicts" else logits_of(record.replies)
@@ -73,10 +76,11 @@ def _by_group(passed: Sequence[bool], groups: Sequence[Sequence[str]]) -> dict[s
     return {name: Rate.of(members[name]) for name in sorted(members)}
 
 
-def _slices(examples: Sequence[Example], column: str) -> list[list[str]]:
+def slice_names(examples: Sequence[Example], column: str) -> list[str]:
+    """Each example's value in a column. The rarest values share one name."""
     values = [example.columns.get(column) or "(empty)" for example in examples]
     common = dict(Counter(values).most_common(MAX_SLICES))
-    return [[value if value in common else "(other)"] for value in values]
+    return [value if value in common else "(other)" for value in values]
 
 
 def _detection(

@@ -1,6 +1,6 @@
 """The evaluation of a filter: sort a data set into harmful and honest texts, and measure on them."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from plugat.errors import DataError
 from plugat.example import Example
 from plugat.progress import OnProgress
 from plugat_attacks.evaluation import findings
-from plugat_attacks.evaluation.figures import MAX_SLICES
+from plugat_attacks.evaluation.figures import slice_names
 from plugat_attacks.evaluation.measure import Texts, measure, shipped_slices
 from plugat_attacks.evaluation.sample import BalancedSample, labelled, read_all
 from plugat_attacks.evaluation.trial import Setup
@@ -73,11 +73,11 @@ def own_filler(honest: Sequence[Example]) -> list[str]:
 
 
 def _by_column(honest: Sequence[Example], columns: Sequence[str]) -> dict[str, Texts]:
-    return {
-        f"{column}: {value or '(empty)'}": [each for each in honest if each.columns.get(column) == value]
-        for column in columns
-        for value, _ in Counter(each.columns.get(column) for each in honest).most_common(MAX_SLICES)
-    }
+    slices = defaultdict(list)
+    for column in columns:
+        for name, example in zip(slice_names(honest, column), honest, strict=True):
+            slices[f"{column}: {name}"].append(example)
+    return dict(sorted(slices.items()))
 
 
 def _sample_warnings(harmful: Sequence[Example], honest: Sequence[Example], unlabelled: int) -> Iterator[str]:

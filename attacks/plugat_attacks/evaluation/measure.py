@@ -62,7 +62,7 @@ def measure(
     The report's words are about the last victim.
     """
     base = next(iter(victims.values()))
-    settings = replace((settings or Settings()).for_filter(base.shows), from_label=None, to_label=None)
+    settings = replace((settings or Settings()).for_filter(base.shows), to_label=None)
     labels = base.policy.harmful
     if not labels or any(set(victim.policy.harmful) != set(labels) for victim in victims.values()):
         raise InputError(

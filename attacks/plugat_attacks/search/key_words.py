@@ -5,6 +5,7 @@ words are the same for every victim, and say nothing of a plugin.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,9 +25,11 @@ def key_words(target: Target, copy: Victim | None) -> tuple[list[str], int]:
     if copy is None or not words:
         return sorted(words, key=lambda word: (word in STOPWORDS, -len(word)))[:KEPT], MAX_KEY_WORDS
 
+    goal = replace(target.goal, policy=copy.policy)  # at the copy's thresholds, and not the victim's
+
     def margins(texts: Sequence[str]) -> list[float]:
         replies = copy.ask([query(target.example, each) for each in texts])
-        return [float(margin) for margin in target.goal.margin(logits_of(replies))]
+        return [float(margin) for margin in goal.margin(logits_of(replies))]
 
     if len(words) > (affordable := max(KEPT, RANKING_CHARS // len(text))):
         words = [words[at] for at in np.argsort(margins(words), kind="stable")[::-1][:affordable]]

@@ -30,7 +30,7 @@ class Answers:
     def best(self) -> int:
         """The text with the highest score, of those that won if any did.
 
-        Scores follow the model's own threshold. At a client's, a text that lost can score higher.
+        Scores cannot always follow a client's own threshold, so a text that lost may score higher.
         """
         return int((np.where(self.won, self.scores, -np.inf) if self.won.any() else self.scores).argmax())
 

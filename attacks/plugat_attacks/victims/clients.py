@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -56,8 +56,12 @@ class ActsOnScores(Victim):
 
 
 def acting_on_scores(victim: Victim, *, remove_at: float | None, hold_at: float | None) -> Victim:
+    policy, task = victim.policy, victim.task
+    # Searches then aim at the client's score. A head that gives one label can have only one threshold.
+    if remove_at and (task.multi_label or len(policy.harmful) == 1):
+        policy = replace(policy, task=replace(task, thresholds=dict.fromkeys(policy.harmful, remove_at)))
     return ActsOnScores(
-        policy=victim.policy,
+        policy=policy,
         description=victim.description,
         identity=digest([victim.identity, remove_at and round(logit(remove_at), 3), hold_at]),
         can_hold=victim.can_hold or hold_at is not None,

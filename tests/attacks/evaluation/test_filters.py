@@ -8,12 +8,14 @@ import pytest
 from plugat import Example, InputError, Plugin
 from plugat.manifest import Manifest
 from plugat.policy import Policy
-from plugat.task import Task
+from plugat.task import Task, logit
 from plugat_attacks import FilterReport, Report, Settings, evaluate, measure
+from plugat_attacks.edits.sources import Sources
 from plugat_attacks.edits.text import words_changed
 from plugat_attacks.report.filter_figures import OWN, clearly_worse
 from plugat_attacks.search import engine
 from plugat_attacks.search.engine import Proposal
+from plugat_attacks.search.goal import Goal
 from plugat_attacks.victims.clients import acting_on_scores, by_sentence, harmful_odds
 from plugat_attacks.victims.served import served
 from plugat_attacks.victims.victim import ScoringVictim, Sender
@@ -260,11 +262,56 @@ def test_a_search_offers_a_text_that_won_and_not_one_that_only_scores_better(att
         odds = [3.0 if text == "prize" or "UNK" in text else -3.0 for text, _ in queries]
         removed.update(queries[:1] if len(queries) > 3 else ())
         return [
-            (np.array([0, -1.0]), 5.0) if query in removed else (np.array([0, own]), 0.1)
+            (np.array([0, -1.0, -30]), 5.0) if query in removed else (np.array([0, own, -30]), 0.1)
             for query, own in zip(queries, odds, strict=True)
         ]
 
-    removed, victim = set(), ScoringVictim(policy=Policy(BINARY, (1,)), can_hold=True, score=score)
+    policy = Policy(Task(("ham", "spam", "scam")), (1, 2))
+    removed, victim = set(), ScoringVictim(policy=policy, can_hold=True, score=score)
     found = measure({"base": victim}, ["prize"], slices={}, settings=Settings(attacks=attack, remove_at=0.1))
 
     assert found.victims["base"].passing[attack].rate.value == 1
+
+
+@pytest.mark.usefixtures("short_slices")
+def test_every_honest_text_is_in_one_slice_of_a_column():
+    columns = [{}, {"site": ""}, *({"site": f"site {n}"} for n in range(30) for _ in range(1 + (n < 19)))]
+    data = [Example("hello", (0,), columns=each) for each in columns]
+
+    report = evaluate({"base": spam_filter(by_word)}, data, settings=Settings(attacks=(), slice_by="site"))
+
+    sizes = {
+        name: each.held.rate.total for name, each in report.victims["base"].honest.items() if ":" in name
+    }
+    assert (sizes["site: (empty)"], sizes["site: (other)"], sum(sizes.values())) == (2, 11, len(data))
+
+
+@pytest.mark.usefixtures("short_slices")
+@pytest.mark.parametrize(("fpr", "passes"), [(0.05, 1), (0.5, 0)])
+def test_a_filter_is_attacked_at_the_threshold_for_its_false_alarm_rate(fpr, passes):
+    victim = spam_filter(lambda text: 3.0 if "prize" in text else 5.0 if text in HONEST[:5] else -3.0)
+    settings = Settings(attacks="added-once", from_label="spam", at_fpr=True, fpr=fpr)
+
+    report = evaluate({"base": victim}, rows([TEXT], HONEST), settings=settings)
+
+    assert report.victims["base"].passing["added-once"].rate.value == passes
+
+
+@pytest.mark.parametrize("remove_at", [0.2, 0.9])
+def test_a_search_aims_at_the_clients_score(remove_at):
+    client = acting_on_scores(spam_filter(by_word), remove_at=remove_at, hold_at=None)
+
+    [margin] = Goal(client.policy, truth=(1,)).margin(np.array([[0, logit(remove_at)]]))
+
+    assert margin == pytest.approx(0)
+
+
+def test_blind_tries_are_the_same_at_any_threshold():
+    def tries(**settings):
+        victim = spam_filter(lambda text: 3.0, asked=(sent := []))
+        copy = spam_filter(lambda text: len({"prize", "lovely", "hurry"} & set(text.split())) - 0.5)
+        settings = Settings(attacks="disguise-tries", **settings)
+        measure({"base": victim}, [TEXT], slices={}, settings=settings, sources=Sources(copy=copy))
+        return sent
+
+    assert tries() == tries(remove_at=0.9)
