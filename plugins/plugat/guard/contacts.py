@@ -29,6 +29,7 @@ _SHORTEST_CODE = 5  # digits
 _FEWEST_NAMES = 3  # of digits in a row, to be read as a number
 
 _OPEN, _CLOSE = r" ?[(\[{<] ?", r" ?[)\]}>] ?"
+_LINK_PARTS = {"scheme": "http", "dot": ".", "spoken": ".", "at": "@", "slash": "/"}
 _DOMAINS = "com|net|org|info|biz|io|co|ru|de|uk|xyz|top|ly"
 
 
@@ -68,23 +69,25 @@ def mend_numbers(text: str, tables: Tables) -> Iterator[Edit]:
 
 def spoken_numbers(text: str, tables: Tables) -> Iterator[Edit]:
     """ "zero, eight, seven, one". Counting, and one digit said over and over, are left."""
-    values, cue, pattern = _digit_names(tables.about["digits"])
-    for run in pattern.finditer(text) if cue.search(text.lower()) else ():
-        digits = "".join(values.get(name.lower(), "?") for name in re.findall(r"\w+", run[0]))
+    names = digit_names(tables.about["digits"])
+    for run in names.run.finditer(text) if names.cue.search(text.lower()) else ():
+        digits = "".join(names.values.get(name.lower(), "?") for name in re.findall(r"\w+", run[0]))
         if digits.isdigit() and len(set(digits)) > 1 and not _is_in_order(digits):
             yield Edit(*run.span(), digits)
 
 
-@cache
-def _digit_names(names: str) -> tuple[dict[str, str], re.Pattern[str], re.Pattern[str]]:
-    """Each name's digit, a quick test for lower-case text, and the pattern of a run of names.
+class DigitNames:
+    """Each language gives ten names, from 0 to 9."""
 
-    Each language gives ten names, from 0 to 9.
-    """
-    values = {name: str(place % 10) for place, name in enumerate(names.split())}
-    name = rf"(?:{'|'.join(map(re.escape, values))})\b"
-    run = rf"{name}(?:[ ,.…*~/-]{{1,4}}{name}){{{_FEWEST_NAMES - 1},}}"
-    return values, re.compile(run), re.compile(rf"\b{run}", re.IGNORECASE)
+    def __init__(self, names: str) -> None:
+        self.values = {name: str(place % 10) for place, name in enumerate(names.split())}
+        name = rf"(?:{'|'.join(map(re.escape, self.values)) or '(?!)'})\b"
+        run = rf"{name}(?:[ ,.…*~/-]{{1,4}}{name}){{{_FEWEST_NAMES - 1},}}"
+        self.one, self.run = (re.compile(rf"\b{each}", re.IGNORECASE) for each in (name, run))
+        self.cue = re.compile(run)  # a far quicker test for a run, in lower-case text
+
+
+digit_names = cache(DigitNames)
 
 
 def _is_in_order(digits: str) -> bool:
@@ -108,15 +111,7 @@ def mend_links(text: str, tables: Tables) -> Iterator[Edit]:
                 continue
         if match["at"] and not host.match(text[end : end + 60]):
             continue
-        plain = {
-            "scheme": "http",
-            "dot": ".",
-            "spoken": ".",
-            "at": "@",
-            "slash": "/",
-            "colon": match["colon"],
-        }
-        yield Edit(start, end, plain[str(match.lastgroup)])
+        yield Edit(start, end, match["colon"] or _LINK_PARTS[str(match.lastgroup)])
 
 
 @cache

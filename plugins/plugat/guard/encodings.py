@@ -40,10 +40,8 @@ def decode_escapes(text: str, tables: Tables) -> Iterator[Edit]:
         if not hidden or _ADDRESS.search(chunk[0]):
             continue
         plain = _ESCAPE.sub(lambda escape: _unescaped(escape[0]), chunk[0])
-        shapes, whole = (
-            tables.shape("".join(h for h in hidden if not _ESCAPE.fullmatch(h))),
-            tables.shape(plain),
-        )
+        shapes = tables.shape("".join(each for each in hidden if not _ESCAPE.fullmatch(each)))
+        whole = tables.shape(plain)
         is_disguise = (
             re.search("[A-Za-zＡ]|[ж字אक]{3}| .* ", shapes)
             or (
@@ -54,11 +52,8 @@ def decode_escapes(text: str, tables: Tables) -> Iterator[Edit]:
         )
         is_text = re.search("[A-Za-zéж字אकＡ]", whole) and "\ufffd" not in plain
         # "50%def" and "a%2b" may be arithmetic, so one percent escape must make a word.
-        if (
-            is_disguise
-            and is_text
-            and (len(hidden) > 1 or "%" not in chunk[0] or known_share(plain, tables) > 0.7)
-        ):
+        may_be_sum = len(hidden) == 1 and "%" in chunk[0]
+        if is_disguise and is_text and (not may_be_sum or known_share(plain, tables) > 0.7):
             yield Edit(*chunk.span(), plain)
 
 

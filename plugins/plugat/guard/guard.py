@@ -199,7 +199,7 @@ class Guard:
         """Read the text through the trick that explains it best, if it wears any."""
         if not (found := [read for reader in self._readers if (read := reader.read(draft.text))]):
             return False
-        _, best = max(found, key=lambda read: read.evidence)
+        _, best = max(found, key=lambda read: read[0])
         notes.add(best)
         return True
 

@@ -6,15 +6,16 @@ the shape is odd depends on the traffic, so a rule lists those that its training
 
 import re
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 
+from plugat.guard.contacts import digit_names
 from plugat.guard.draft import Span
 from plugat.guard.tables import Tables
 
 LONGEST_SHAPE = 12
 # The shapes of a link, of a run of lone characters, of each digit of a number that is spelt out, and of a
 # run of different symbols, which may be letters that the guard does not know.
-NAMED_SHAPES = LINK, SPACED, SPOKEN, SYMBOLS = "link", "spaced", "spoken", "symbols"
+LINK, SPACED, SPOKEN, SYMBOLS = "link", "spaced", "spoken", "symbols"
 
 # All patterns match on the guard's own shape of a text, in which a few characters stand for all letters.
 _LETTERS = "A-Za-zéжאक字´"
@@ -45,14 +46,9 @@ def shapes_in(text: str, tables: Tables) -> Iterator[tuple[Span, str]]:
 
 def _spoken_digits(text: str, tables: Tables) -> list[Span]:
     """As in "zero then eight and a seven". The guard reads such a number only if no word parts its digits."""
-    names = list(_digit_names(tables.about.get("digits", "")).finditer(text))
+    names = list(digit_names(tables.about["digits"]).one.finditer(text))
     is_number = len(names) >= _FEWEST_DIGITS and len({name[0].lower() for name in names}) >= _FEWEST_DIFFERENT
     return [name.span() for name in names] if is_number else []
-
-
-@cache
-def _digit_names(names: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{'|'.join(map(re.escape, names.split())) or '(?!)'})\b", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)

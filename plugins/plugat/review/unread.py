@@ -15,10 +15,8 @@ def is_unread(case: Case) -> bool:
     reading, tokenizer, plugin = case.reading, case.reader.tokenizer, case.reader.plugin
     if any(each.unread for each in reading.texts):
         return True
-    if not any((window.ids == tokenizer.unknown).any() for window in reading.windows):
+    if not any(tokenizer.unknown in window.ids for window in reading.windows):
         return False
     letters = case.speller.tables.alphabet + string.digits
-    parts = (
-        part for each in reading.texts for part in tokenizer.unknown_parts(each.text, plugin)
-    )
+    parts = (part for each in reading.texts for part in tokenizer.unknown_parts(each.text, plugin))
     return any(sum(char in letters for char in part.lower()) > LONGEST_WORD for part in parts)

@@ -31,11 +31,6 @@ _MAX_SEARCHED = 1000  # different words in one text
 _CACHED_WORDS = 8192
 
 
-class Read(NamedTuple):
-    evidence: float
-    found: Findings
-
-
 class _Word(NamedTuple):
     evidence: float
     readings: dict[str, float]  # with their chances, likeliest first. "" is the reading of a filler word.
@@ -60,8 +55,8 @@ class TrickReader:
         self._estimate = lru_cache(maxsize=_CACHED_WORDS)(self._estimate_evidence)
         self._word = lru_cache(maxsize=_CACHED_WORDS)(self._search)
 
-    def read(self, text: str) -> Read | None:
-        """None if no part of the text wears the trick."""
+    def read(self, text: str) -> tuple[float, Findings] | None:
+        """The evidence for the trick, and what the text says. None if no part of the text wears it."""
         keys = [word[: LONGEST_WRITTEN + 1].lower() for word in self._words.findall(text)]
         evidence = list(map(self._estimate, keys))
         if sum(own for own in evidence if own > 0) <= _TO_BEGIN:
@@ -86,7 +81,7 @@ class TrickReader:
             chosen = self._in_context([words[keys[at]].readings for at in places])
             for at, reading in zip(places, chosen, strict=True):
                 self._note(read, text, spans[at], words[keys[at]], reading)
-        return Read(sum(evidence[at] for run in runs for at in run), read) if read.edits else None
+        return (sum(evidence[at] for run in runs for at in run), read) if read.edits else None
 
     def _note(self, read: Findings, text: str, span: Span, word: _Word, reading: str) -> None:
         start, end = span[0] + word.before, span[1] - word.after

@@ -5,17 +5,21 @@ has its own budget, so a flood in one part takes nothing from another.
 """
 
 from collections import defaultdict
+from functools import lru_cache
 
 from plugat.guard.draft import Span
 from plugat.guard.switches import Switches
 from plugat.guard.words.lattice import usual_steps
 from plugat.guard.words.speller import Speller
-from plugat.guard.words.survey import Survey, survey
+from plugat.guard.words.survey import Survey
 
 SEGMENT_CHARS = 1000
 SEGMENT_STEPS = 6500  # for all rounds together. Honest text seldom needs a fifth of it.
 _RETRY_STEPS = 1500  # more, for a region that its usual allowance does not finish
 _STEPS_FOR_REGION, _STEPS_FOR_CHAR = 40, 2  # what a region costs besides its walk
+_LONGEST_CACHED = 96  # longer regions stay out of the cache, which would otherwise have no bound in bytes
+
+_cached_survey = lru_cache(maxsize=8192)(Survey)
 
 
 class Budget:
@@ -48,6 +52,7 @@ class Budget:
             return None
         if not is_known:
             allowance = min(usual_steps(region) + extra, left - cost)
+            survey = _cached_survey if len(region) <= _LONGEST_CACHED else Survey
             own = self._known[region] = survey(region, self.speller, self.switches, allowance)
             cost += own.lattice.effort
         for segment in segments:

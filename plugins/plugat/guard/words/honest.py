@@ -32,9 +32,8 @@ _SCRIPTS = tuple(  # those that are spread over several blocks of 128 characters
 def frequency(word: str, speller: Speller) -> float:
     tables, weights, key = speller.tables, speller.weights, lookup_form(word)
     if tables.is_settled(key):
-        return (
-            tables.zipf(key) if len(key) > 2 or tables.is_whole(key) else min(tables.zipf(key), weights.scrap)
-        )
+        zipf = tables.zipf(key)
+        return zipf if len(key) > 2 or tables.is_whole(key) else min(zipf, weights.scrap)
     return _estimate(word, key, speller) if 0 < len(key) <= LONGEST_WORD else -ZIPF_ONE
 
 
@@ -79,9 +78,8 @@ def _as_plain_word(word: str, key: str, speller: Speller) -> Iterator[float]:
         yield weights.acronym if is_acronym else weights.name - weights.long_name * max(0, len(key) - 8)
     if listed > weights.coined + 1 or STRETCHED.search(key):
         return
-    for cut in range(
-        max(_SHORTEST_STEM, len(key) - _LONGEST_ENDING), len(key)
-    ):  # another form of a known word
+    # Another form of a known word.
+    for cut in range(max(_SHORTEST_STEM, len(key) - _LONGEST_ENDING), len(key)):
         if commonest := tables.commonest(key[:cut]):
             yield min(commonest, 3.0) - weights.inflected - tables.surprise(key, start=cut)
     # People coin words from others. A common word's forms are all listed, so only a rarer one's are missing.
@@ -120,9 +118,8 @@ def _with_capitals(word: str, score: float, speller: Speller) -> float:
         tables.zipf(part) > 2 and (len(part) > 2 or tables.is_whole(part)) and len(part) > 1 for part in parts
     ):
         return max(score, min(map(tables.zipf, parts)) - weights.camel_case)
-    return score - weights.inner_capital * (
-        not word.istitle() and not re.fullmatch("[A-Z]+s|Ma?c[A-Z][a-z]+", word)
-    )
+    is_usual = word.istitle() or re.fullmatch("[A-Z]+s|Ma?c[A-Z][a-z]+", word)
+    return score if is_usual else score - weights.inner_capital
 
 
 def _of_other_letters(word: str, key: str, speller: Speller) -> float:
@@ -144,11 +141,9 @@ def _of_other_letters(word: str, key: str, speller: Speller) -> float:
         return weights.quantity
     if key[-1] in "®©°" and tables.zipf(key[:-1]) and len(key) > 3:
         return tables.zipf(key[:-1])
-    return (
-        weights.other_script
-        if is_other_script(word, speller)
-        else weights.odd_letters - min(3, sum(map(is_rare, key)))
-    )
+    if is_other_script(word, speller):
+        return weights.other_script
+    return weights.odd_letters - min(3, sum(map(is_rare, key)))
 
 
 def _as_code(word: str, key: str, speller: Speller) -> Iterator[float]:

@@ -73,7 +73,7 @@ def lattice(region: str, speller: Speller, allowance: int) -> Lattice:
     ]
     readings: dict[Span, list[Edge]] = {(edge.start, edge.end): [] for edge in edges}
     opening = speller.weights.opening
-    for edge in sorted(edges, key=lambda edge: (opening[edge.tricks] - edge.score, edge.word)):
+    for edge in sorted(edges, key=lambda edge: (opening(edge.tricks) - edge.score, edge.word)):
         best = readings[edge.start, edge.end]
         if len(best) < _READINGS and edge.word not in [each.word for each in best]:
             best.append(edge)
@@ -184,13 +184,8 @@ def _edge(
     tables, weights = speller.tables, speller.weights
     word, end, tricks, score = found
     written, shape = layout.text[start:end], layout.shape[start:end]
-    if (
-        tricks & JOINS
-        and not tricks & ~JOINS
-        and len(word) > 2
-        and not written.isupper()
-        and re.search("[A-Z]", shape[1:])
-    ):
+    is_only_joined = tricks & JOINS and not tricks & ~JOINS
+    if is_only_joined and len(word) > 2 and not written.isupper() and re.search("[A-Z]", shape[1:]):
         score -= weights.inner_capital  # "UN official", "ho RT"
     if any(glued):
         is_capital = shape[0].isupper() and not layout.shape[start - 1 : start + 2].isupper()
@@ -289,11 +284,9 @@ def _first_choices(written: str, speller: Speller) -> Iterator[tuple[str, int, f
             if (choice := next(own, None)) is None:
                 break
             is_twin = choice.tricks == trick.HOMOGLYPH and speller.is_twin(char, choice.letter)
-            letters, tricks, cost = (
-                letters + choice.letter,
-                tricks | choice.tricks,
-                cost + choice.cost * (not is_twin),
-            )
+            letters += choice.letter
+            tricks |= choice.tricks
+            cost += 0.0 if is_twin else choice.cost
         else:
             word = re.sub(r"(.)\1\1+", r"\1", letters)
             if word and 2 * sum(map(str.isalpha, bare)) > len(bare):
@@ -305,7 +298,7 @@ def _vet(edges: list[Edge], layout: Layout, speller: Speller) -> None:
     tables, weights, best = speller.tables, speller.weights, edges[0]
     start, end = best.start, best.end
     written = layout.text[start:end]
-    scores = [edge.score - weights.opening[edge.tricks] for edge in edges[:2]]
+    scores = [edge.score - weights.opening(edge.tricks) for edge in edges[:2]]
     # To guess at a masked letter could turn an insult into a harmless word, or the reverse.
     is_guess = best.tricks & trick.MASK and len(scores) > 1 and scores[0] - scores[1] < weights.clear_lead
     # Loose resemblances abound within another script, so there only twins count.
@@ -323,11 +316,8 @@ def _vet(edges: list[Edge], layout: Layout, speller: Speller) -> None:
         for first, last in layout.code_like:
             if start < last and first < end:
                 is_whole = not re.search("[A-Za-z0-9]", layout.shape[first:start] + layout.shape[end:last])
-                return (
-                    not is_whole
-                    or bool(edge.tricks & JOINS)
-                    or not re.search(r"[^\w$@]", layout.shape[start:end])
-                )
+                has_symbol = re.search(r"[^\w$@]", layout.shape[start:end])
+                return not (is_whole and has_symbol) or bool(edge.tricks & JOINS)
         return False
 
     refused = is_guess or is_foreign or is_harmful(best) or _takes_half_of_brackets(start, end, layout)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from plugat.guard.draft import Span
+from plugat.guard.words.regions import CODE
 from plugat.guard.words.speller import PIECE, Speller
 
 # Patterns match on the shape of a region.
 _FIXED = re.compile(  # never respelt
-    r"```[^`]+```|`[^`\s](?:[^`\n]*[^`\s])?`"
+    f"{CODE.pattern}"
     r"|</?[a-z][a-z0-9]+/?>|&#?\w{2,24};"  # markup
     r"|(?<!\S)(?:[(\[<\"']?www\.|\S*?(?:://|\w@[\w-]+\.\w"
     r"|\w\.(?:com|org|net|edu|gov|info|biz|io|co|uk|de|ru|py|js|txt|html?|php|exe|pdf|jpg|png)\b))\S*",

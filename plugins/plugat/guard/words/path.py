@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from plugat.guard.draft import Edit
+from plugat.guard.tables import ZIPF_ONE
 from plugat.guard.words import weights as trick
 from plugat.guard.words.lattice import JOINS, Lattice
-from plugat.guard.words.layout import Edge
+from plugat.guard.words.layout import Edge, Layout
 from plugat.guard.words.speller import Speller
 
 _BEAM = 3  # paths kept at each place
@@ -59,20 +60,17 @@ def best_path(
             if gap := gaps.get(at):
                 parts_words = layout.shape[gap.start : gap.end].strip() and at not in layout.usual_gaps
                 word = "" if parts_words else path.word
-                paths[gap.end].append(
-                    _Path(path.score + gap.score, word, path.tricks, path.is_letter, gap, path)
-                )
+                score = path.score + gap.score
+                paths[gap.end].append(_Path(score, word, path.tricks, path.is_letter, gap, path))
             for edge in starting.get(at, ()):
                 score, tricks = path.score + edge.score, edge.tricks
                 if tricks:
                     new = tricks & ~(path.tricks & _CARRIED)
-                    score -= max(0.0, weights.opening[new] - discounts.get(new & -new, 0.0))
-                if edge.is_letter:
-                    score = (
-                        path.score - weights.next_letter
-                        if path.is_letter
-                        else min(score, path.score + weights.scrap - 9)
-                    )
+                    score -= max(0.0, weights.opening(new) - discounts.get(new & -new, 0.0))
+                if edge.is_letter and path.is_letter:
+                    score = path.score - weights.next_letter
+                elif edge.is_letter:
+                    score = min(score, path.score + weights.scrap - ZIPF_ONE)
                 if path.word and edge.word:
                     score += weights.context * affinity(path.word, edge.word)
                 paths[edge.end].append(_Path(score, edge.word, tricks, edge.is_letter, edge, path))
@@ -89,13 +87,12 @@ def best_path(
 
 
 def edits_of(
-    path: list[Edge], lattice: Lattice, speller: Speller, *, is_cased: bool
+    path: list[Edge], layout: Layout, speller: Speller, *, is_cased: bool
 ) -> Iterator[tuple[Edge, Edit]]:
     """Each edge that changes the region, with its edit."""
-    layout = lattice.layout
     for before, edge, after in zip([None, *path], path, [*path[1:], None], strict=False):
         if edge.tricks:
-            text = spelling(edge, lattice, speller, is_cased=is_cased) if edge.word else " "
+            text = spelling(edge, layout, speller, is_cased=is_cased) if edge.word else " "
             is_glued = edge.tricks & trick.GLUED and before and before.word and edge.word
             yield edge, Edit(edge.start, edge.end, " " * bool(is_glued) + text)
         elif before and after and (before.tricks | after.tricks) & trick.SPACING and not edge.word:
@@ -104,9 +101,9 @@ def edits_of(
                 yield replace(edge, tricks=trick.SPACING), Edit(edge.start, edge.end, " ")
 
 
-def spelling(edge: Edge, lattice: Lattice, speller: Speller, *, is_cased: bool = True) -> str:
+def spelling(edge: Edge, layout: Layout, speller: Speller, *, is_cased: bool = True) -> str:
     """The edge's word in the case of its disguise, in which digits and symbols have none."""
-    written, word = lattice.layout.text[edge.start : edge.end], edge.word
+    written, word = layout.text[edge.start : edge.end], edge.word
     if written.isascii() and written.islower():
         return word
     if not edge.tricks & ~(JOINS | trick.GLUED):
@@ -121,21 +118,13 @@ def spelling(edge: Edge, lattice: Lattice, speller: Speller, *, is_cased: bool =
     cased = [
         form
         for form, char in zip(forms, written, strict=True)
-        if form.lower() != form.upper() and (char.isalpha() or lattice.layout.shape[edge.start] == "Ａ")
+        if form.lower() != form.upper() and (char.isalpha() or layout.shape[edge.start] == "Ａ")
     ]
-    if (
-        len(cased) > 1
-        and 4 * sum(map(str.isupper, cased)) > 2 * len(cased) + 1
-        and cased[-1].isupper()
-        and not edge.tricks & trick.TYPO
-    ):
-        return word.upper()
-    if len(cased) > 1 and all(map(str.isupper, cased)):
+    capitals = sum(map(str.isupper, cased))
+    is_mostly_capitals = 2 * capitals > len(cased) and cased[-1].isupper() and not edge.tricks & trick.TYPO
+    if len(cased) > 1 and (capitals == len(cased) or is_mostly_capitals):
         return word.upper()
     first = forms[-1] if edge.tricks & trick.REVERSED else forms[0]
     is_slip = edge.tricks & trick.TYPO and not is_cased and first.lower() != word[0]
-    return (
-        word.capitalize()
-        if first.isupper() and not is_slip and (written[0].isalpha() or edge.tricks & trick.STYLED)
-        else word
-    )
+    has_capital = first.isupper() and (written[0].isalpha() or edge.tricks & trick.STYLED)
+    return word.capitalize() if has_capital and not is_slip else word

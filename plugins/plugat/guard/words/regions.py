@@ -13,7 +13,7 @@ from operator import add
 from plugat.guard.tables import ZIPF_ONE, lookup_form
 from plugat.guard.words.speller import Speller
 
-_CODE = re.compile(r"```[^`]+```|`[^`\s](?:[^`\n]*[^`\s])?`")
+CODE = re.compile(r"```[^`]+```|`[^`\s](?:[^`\n]*[^`\s])?`")
 _JOINER = re.compile(r"(?:[-/'’,:]|\.{2,}+)")
 _PLAIN = re.compile(
     rf"[(\[\"'“‘«„¿¡*_]*+((?:[A-Za-zéж]++{_JOINER.pattern})*[A-Za-zéж]+)?[-)\]\"'”’»*_.,!?;:…–—☺\ufe0f]*"
@@ -22,7 +22,7 @@ _PLAIN = re.compile(
 _FIGURE = re.compile(
     r"\(?(?:[$€£#]?[0-9]+(?:[.,:/-][0-9]{2,})+%?|[$€£#]?[013457]*+[2689][0-9]++|[0-9]+[2689]|[0-9]+%|[0-9]{7,})[).,;:!?]*"
 )
-_FLAGS = re.compile("[\U0001f1e6-\U0001f1ff]{4}")  # two or more, which may spell a word
+FLAGS = re.compile("[\U0001f1e6-\U0001f1ff]{4,}")  # two or more, which may spell a word
 _TWO_LETTERS, _LONE_AT_AN_END = re.compile(r"\w\w"), re.compile(r"[^\w']\w$|^\w\W\w\b")
 _USUAL_NAME = 2.4  # Zipf. With a capital, a word this common is meant.
 PUNCTUATION = "()[]\"'“”‘’«»*_.,!?;:…"
@@ -34,12 +34,12 @@ _LONGEST_CACHED = 64
 
 def chunked(text: str) -> str:
     """The text with the spaces inside backticks hidden, so that code is one chunk."""
-    return _CODE.sub(lambda code: re.sub(r"\s", "`", code[0]), text) if "`" in text else text
+    return CODE.sub(lambda code: re.sub(r"\s", "`", code[0]), text) if "`" in text else text
 
 
 def without_code(text: str) -> str:
     """The text with blanks in place of what is inside backticks."""
-    return _CODE.sub(lambda code: " " * len(code[0]), text)
+    return CODE.sub(lambda code: " " * len(code[0]), text)
 
 
 def regions(chunks: list[str], speller: Speller) -> Iterator[tuple[int, int, str]]:
@@ -99,7 +99,7 @@ def _summary(chunk: str, speller: Speller) -> tuple[bool, str]:
     """Whether the chunk is only dictionary words and usual punctuation, and its likeliest letters."""
     tables = speller.tables
     shape = tables.shape(chunk)
-    if not _FLAGS.search(chunk) and (match := _PLAIN.fullmatch(shape)):
+    if not FLAGS.search(chunk) and (match := _PLAIN.fullmatch(shape)):
         words = _JOINER.split(lookup_form(chunk[slice(*match.span(1))])) if match[1] else []
         has_apostrophe, joined = "'" in shape, "".join(words)
         least = _USUAL_NAME if match[1] and chunk[match.start(1)].isupper() else ZIPF_ONE

@@ -63,16 +63,16 @@ def search_words(text: str, budget: Budget) -> Findings:
     for region in searched:
         lattice, start = region.survey.lattice, region.start
         if any(edge.tricks for edge in region.path):
-            for edge, edit in edits_of(region.path, lattice, speller, is_cased=is_cased):
+            for edge, edit in edits_of(region.path, lattice.layout, speller, is_cased=is_cased):
                 if (repairs := trick.switches_of(edge.tricks)) <= switches.repairs:
                     found.edits.append(Edit(start + edit.start, start + edit.end, edit.text))
                     found.repairs.update(repairs)
-            oddities = list(doubts_of(lattice, region.path, speller, switches))
+            doubts = list(doubts_of(lattice, region.path, speller, switches))
         else:
-            oddities = region.survey.doubts_as_typed
-        for odd in oddities:
-            span = start + odd.span[0], start + odd.span[1]
-            found.doubts.append(odd.at(span, span))
+            doubts = region.survey.doubts_as_typed
+        for doubt in doubts:
+            span = start + doubt.span[0], start + doubt.span[1]
+            found.doubts.append(doubt.at(span, span))
     found.edits.sort()
     return found
 
@@ -125,9 +125,9 @@ def _choose_paths(searched: list[_Region], chunks: list[str], speller: Speller, 
 
     def readings(region: _Region) -> list[Edge]:
         if region.readings is None:
-            context = Surroundings.of(chunks, region.first, region.last, speller, is_cased=is_cased)
-            lattice, own = region.survey.lattice, region.survey.readings
-            region.readings = [edge.plus(-context.objection(edge, lattice, speller)) for edge in own]
+            context = Surroundings(chunks, region.first, region.last, speller, is_cased=is_cased)
+            layout, own = region.survey.lattice.layout, region.survey.readings
+            region.readings = [edge.plus(-context.objection(edge, layout)) for edge in own]
         return region.readings
 
     def choose(region: _Region, trust: dict[int, float]) -> None:
@@ -139,9 +139,7 @@ def _choose_paths(searched: list[_Region], chunks: list[str], speller: Speller, 
     for region in searched:
         if region.survey.is_contested and region.survey.is_contested_by(readings(region)):
             choose(region, {})
-    repaired = [edge for region in searched for edge in region.path if edge.tricks]
-    if repaired and len(searched) > 1:
-        everyone = _count_tricks(repaired)
+    if len(searched) > 1 and (everyone := _count_tricks(edge for each in searched for edge in each.path)):
         for region in searched:
             if region.survey.readings:
                 choose(region, discounts(everyone, region))

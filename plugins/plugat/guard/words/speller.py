@@ -66,27 +66,21 @@ class Speller:
 
     def _letters(self, written: str) -> tuple[Step, ...]:
         """What a character or a drawing can stand for, likeliest first."""
-        weights, alphabet, key = self.weights, self.tables.alphabet, written.lower()
-        found = {key: Step(key, len(written), 0, 0.0)} if len(key) == 1 and key in alphabet else {}
+        weights, alphabet, key, size = self.weights, self.tables.alphabet, written.lower(), len(written)
+        found = {key: Step(key, size, 0, 0.0)} if len(key) == 1 and key in alphabet else {}
         glyph = self.tables.glyphs.get(written)
         for letters, tricks in self._resemblances(written, glyph):
             for rank, letter in enumerate(letters):
                 is_likeliest = rank == 0 or {letter, letters[0]} == {"i", "l"}
                 cost = weights.each_disguise + (0 if is_likeliest else weights.second_choice)
                 if letter in alphabet:
-                    found.setdefault(letter, Step(letter, len(written), tricks, cost))
+                    found.setdefault(letter, Step(letter, size, tricks, cost))
                 for accented in self._accented.get(letter, "") if tricks != RESPELT else "":
-                    found.setdefault(
-                        accented, Step(accented, len(written), tricks, cost + weights.second_choice)
-                    )
-        if written in _MASKS and len(written) == 1:
-            found[""] = Step(
-                "", len(written), MASK, weights.each_mask + weights.second_choice * written.isdigit()
-            )
+                    found.setdefault(accented, Step(accented, size, tricks, cost + weights.second_choice))
+        if written in _MASKS and size == 1:
+            found[""] = Step("", size, MASK, weights.each_mask + weights.second_choice * written.isdigit())
         elif is_rare(written) and key not in alphabet and self.tables.shape(written) in "éжאक€":
-            found[""] = Step(
-                "", len(written), HOMOGLYPH, weights.each_guess
-            )  # no table of look-alikes is complete
+            found[""] = Step("", size, HOMOGLYPH, weights.each_guess)  # no table of look-alikes is complete
         return tuple(found.values())
 
     def _resemblances(self, written: str, glyph: Glyph | None) -> list[tuple[str, int]]:

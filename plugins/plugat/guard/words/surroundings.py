@@ -1,14 +1,13 @@
 """What the words around a region say of it."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 
 from plugat.guard.tables import LONGEST_WORD, ZIPF_ONE, lookup_form
 from plugat.guard.words import honest
 from plugat.guard.words import weights as trick
-from plugat.guard.words.lattice import JOINS, RESPELLINGS, Lattice
-from plugat.guard.words.layout import Edge
+from plugat.guard.words.lattice import JOINS, RESPELLINGS
+from plugat.guard.words.layout import Edge, Layout
 from plugat.guard.words.speller import Speller
 from plugat.guard.words.typos import one_edit_away
 
@@ -18,67 +17,56 @@ _IN_NUMBER = re.compile(r"[0-9][.,:/-]$|^[.,:/-][0-9]|^%")
 _SIGN = re.compile("[=<>+×\u2200-\u22ff]")
 
 
-@dataclass(slots=True)
 class Surroundings:
-    before: list[str]  # chunks, nearest last
-    after: list[str]
-    is_cased: bool  # the writer uses capitals, so they tell names apart
-    is_abroad: bool  # most words around are of another language
+    """Of the region that runs from chunk `first` to chunk `last`."""
 
-    @classmethod
-    def of(
-        cls, chunks: list[str], first: int, last: int, speller: Speller, *, is_cased: bool
-    ) -> "Surroundings":
-        before, after = chunks[max(0, first - _REACH) : first], chunks[last + 1 : last + 1 + _REACH]
+    def __init__(self, chunks: list[str], first: int, last: int, speller: Speller, *, is_cased: bool) -> None:
+        self._speller = speller
+        self._before = before = chunks[max(0, first - _REACH) : first]
+        self._after = after = chunks[last + 1 : last + 1 + _REACH]
+        self._is_cased = is_cased  # the writer uses capitals, so they tell names apart
         votes = sum(_vote(chunk, speller) for chunk in before + after if len(chunk) <= LONGEST_WORD)
-        # One unknown word, which votes −0.5, is not yet another language.
-        return cls(before, after, is_cased, votes < -0.5)
+        # Most words around are of another language. One unknown word, which votes −0.5, is too little.
+        self._is_abroad = votes < -0.5
 
-    def objection(self, edge: Edge, lattice: Lattice, speller: Speller) -> float:
+    def objection(self, edge: Edge, layout: Layout) -> float:
         """What a reading costs because the surroundings give another reason for the spelling."""
-        weights, layout, tricks = speller.weights, lattice.layout, edge.tricks
+        weights, tricks = self._speller.weights, edge.tricks
         written, shape = layout.text[edge.start : edge.end], layout.shape[edge.start : edge.end]
-        previous = self.before[-1] if self.before else ""
+        previous = self._before[-1] if self._before else ""
         left = f"{previous} {layout.text[max(0, edge.start - 12) : edge.start]}"
         right = layout.text[edge.end : edge.end + 3]
         cost = 0.0
         # No language mixes scripts in a word, or sets a long word's letters apart.
         is_mixed = "ж" in shape and re.search("[A-Za-z]", shape)
-        if self.is_abroad and not is_mixed and not (tricks == trick.SPACING and len(edge.word) > 3):
+        if self._is_abroad and not is_mixed and not (tricks == trick.SPACING and len(edge.word) > 3):
             cost += weights.abroad / (2 if tricks & (JOINS | trick.LEET) else 1)
-        if (
-            tricks & trick.STYLED and "字" in layout.shape and shape != "字" * len(shape)
-        ):  # full-width letters are at home in CJK
-            cost += ZIPF_ONE
-        if len(written) == 1 and not written.isascii():  # a variable, or the marker of a list
-            neighbours = [*self.before[-3:], *self.after[:3], layout.text.replace(written, "", 1)]
-            is_notation = _SIGN.search("".join(neighbours)) or "Ａ" in speller.tables.shape(
-                "".join(neighbours)
-            )
-            cost += weights.in_code * bool(
-                is_notation or "Α" <= written <= "ω" or "".join(self.after[:1]).istitle()
-            )
-        if tricks & trick.STRETCHED and len(edge.word) == 1 and (right[:1].strip() or not self.after):
+        if tricks & trick.STYLED and "字" in layout.shape and shape != "字" * len(shape):
+            cost += ZIPF_ONE  # full-width letters are at home in CJK
+        if len(written) == 1 and not written.isascii() and self._is_notation(written, layout):
+            cost += weights.in_code
+        if tricks & trick.STRETCHED and len(edge.word) == 1 and (right[:1].strip() or not self._after):
             cost += ZIPF_ONE  # "aaaa!" is a cry, since no word follows that it could be the article of
         if tricks & (trick.LEET | trick.MASK) and not tricks & JOINS:
             is_in_number = _IN_NUMBER.search(left[-2:]) or _IN_NUMBER.search(right[:2])
             cost += weights.in_measure * bool(is_in_number and re.search("[0-9]", written))
-            cues = {lookup_form(chunk).strip(".:#") for chunk in self.before[-2:]}
-            cost += weights.after_code_cue * (written.isupper() and not cues.isdisjoint(speller.code_cues))
-        if (
-            tricks & JOINS
-            and not tricks & trick.SPACING
-            and not _SHORTHAND.isdisjoint(written.lower().split())
-        ):
+            cues = (lookup_form(chunk).strip(".:#") for chunk in self._before[-2:])
+            if written.isupper() and not self._speller.code_cues.isdisjoint(cues):
+                cost += weights.after_code_cue
+        if tricks & JOINS == trick.SPLIT and not _SHORTHAND.isdisjoint(written.lower().split()):
             cost += weights.in_texting
         if not tricks & ~(RESPELLINGS | trick.MARKS | trick.GLUED | trick.STRETCHED):
-            cost += self._objection_to_respelling(edge, written, left, right, speller)
+            cost += self._objection_to_respelling(edge, written, left, right)
         return cost
 
-    def _objection_to_respelling(
-        self, edge: Edge, written: str, left: str, right: str, speller: Speller
-    ) -> float:
-        weights = speller.weights
+    def _is_notation(self, char: str, layout: Layout) -> bool:
+        """Whether a lone character is a variable, or the marker of a list."""
+        around = "".join([*self._before[-3:], *self._after[:3], layout.text.replace(char, "", 1)])
+        is_in_formula = _SIGN.search(around) or "Ａ" in self._speller.tables.shape(around)
+        return bool(is_in_formula) or "Α" <= char <= "ω" or "".join(self._after[:1]).istitle()
+
+    def _objection_to_respelling(self, edge: Edge, written: str, left: str, right: str) -> float:
+        weights = self._speller.weights
         if left.endswith(("_", "(", "[", "<")) or right.startswith(("_", "(", "…")):  # code, or cut short
             return weights.in_code
         if left[-1].isalpha():  # a later part of a glued word: the first has paid
@@ -86,11 +74,11 @@ class Surroundings:
         if written.isupper() and len(written) > 1:  # an acronym, unless the writer is shouting
             return weights.in_first_word if len(written) > 5 or left.isupper() else weights.in_acronym
         if not written[0].isupper():
-            is_texting = not _SHORTHAND.isdisjoint(map(str.lower, self.before + self.after))
+            is_texting = not _SHORTHAND.isdisjoint(map(str.lower, self._before + self._after))
             return weights.in_texting * (is_texting and not edge.tricks & trick.STRETCHED)
-        if not self.is_cased:  # the capital is itself the slip
+        if not self._is_cased:  # the capital is itself the slip
             return 0.0
-        if speller.capital_nouns:
+        if self._speller.capital_nouns:
             return weights.in_noun
         opens_sentence = not left.strip() or re.search('[.!?:"] ?$', left)
         return weights.in_first_word if opens_sentence else weights.in_name

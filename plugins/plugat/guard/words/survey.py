@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate
 from operator import attrgetter, itemgetter
 
@@ -15,8 +15,6 @@ from plugat.guard.words.layout import Edge, Layout
 from plugat.guard.words.oddities import doubts_of
 from plugat.guard.words.speller import Speller
 from plugat.guard.words.weights import switches_of
-
-_LONGEST_CACHED = 96
 
 
 class Survey:
@@ -51,17 +49,8 @@ class Survey:
         scores = []
         for edge in self.readings:
             replaced = totals[bisect_left(starts, edge.end)] - totals[bisect_left(starts, edge.start)]
-            scores.append(replaced + self._speller.weights.opening[edge.tricks] - MOST_FROM_CONTEXT)
+            scores.append(replaced + self._speller.weights.opening(edge.tricks) - MOST_FROM_CONTEXT)
         return scores
-
-
-_cached_survey = lru_cache(maxsize=8192)(Survey)
-
-
-def survey(region: str, speller: Speller, switches: Switches, allowance: int) -> Survey:
-    # Long regions stay out of the cache, which would otherwise have no bound in bytes.
-    make = _cached_survey if len(region) <= _LONGEST_CACHED else Survey
-    return make(region, speller, switches, allowance)
 
 
 def _usable(edges: list[Edge], layout: Layout, switches: Switches) -> Iterator[Edge]:

@@ -54,14 +54,14 @@ class Walker:
             self.left -= 1
             if not skipped:
                 is_word = at in ends and 2 * guesses < len(prefix) and (own := zipf(prefix))
-                if is_word and own >= cost + opening[tricks] + floor:
+                if is_word and own >= cost + opening(tricks) + floor:
                     yield Found(prefix, at, tricks, own - cost - gaps)
                 for _, size, new, extra in skips.get(at, ()):
                     paths.append((at + size, prefix, tricks | new, cost, gaps + extra, guesses, True))
             for letters, size, new, extra in reversed(steps[at]):  # so that the likeliest is taken first
                 # Only a word's first stretched letter pays for standing for one.
                 spent, worn = cost if tricks & new & STRETCHED else cost + extra, tricks | new
-                least = spent + opening[worn] + floor
+                least = spent + opening(worn) + floor
                 if letters:
                     if (best := commonest(prefix + letters)) and best >= least:
                         paths.append((at + size, prefix + letters, worn, spent, gaps, guesses, False))
@@ -141,14 +141,10 @@ def _skips(layout: Layout, speller: Speller) -> dict[int, list[Step]]:
         if start in layout.usual_gaps:
             skips[start] = [Step("", len(gap), SPACING, weights.each_spacing)]
         elif len(gap) <= LONGEST_GAP:
-            usual_cost = (
-                weights.split_by_punctuation if _PUNCTUATION.fullmatch(gap) else weights.split_by_symbol
-            )
-            cost = (
-                weights.split_by_space
-                if gap.isspace()
-                else usual_cost + weights.split_by_space * (" " in gap)
-            )
+            cost = weights.split_by_space if gap.isspace() or " " in gap else 0.0
+            if not gap.isspace():
+                is_usual = _PUNCTUATION.fullmatch(gap)
+                cost += weights.split_by_punctuation if is_usual else weights.split_by_symbol
             skips[start] = [Step("", len(gap), SPLIT, cost)]
         # Part of a gap may be a letter, as in "s.h.!.t".
         if 2 < len(gap) <= 2 * LONGEST_GAP and gap[0] == gap[-1]:

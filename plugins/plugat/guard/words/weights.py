@@ -4,6 +4,7 @@ The fitted values are in `building/weights.json`, and each guard stores its own.
 cost of 3 makes a reading a thousand times less likely. Frequencies are on the Zipf scale.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -88,9 +89,7 @@ class Weights:
 
     # The frequency of a word as it was typed.
     listed: float  # added to that of a word that people were seen to use, though no dictionary has it
-    listed_length: (
-        float  # taken off for each letter over five, since a long word is seldom near another by chance
-    )
+    listed_length: float  # taken off for each letter over five. A long word is seldom near another by chance.
     new_words: float  # all unlisted words together
     likeliest_new_word: float
     coined: float  # a known word with a usual prefix or suffix
@@ -133,20 +132,14 @@ class Weights:
     in_texting: float  # the cost of a typo among shorthand, such as "u" and "ur"
 
     @cached_property
-    def opening(self) -> "_Openings":
-        """The cost of any set of tricks, by their bits."""
-        return _Openings(self)
+    def opening(self) -> Callable[[int], float]:
+        """Gives the cost of any set of tricks, by their bits."""
+        return cache(self._opening)
 
-
-class _Openings(dict[int, float]):
-    def __init__(self, weights: Weights) -> None:
-        self._weights = weights
-
-    def __missing__(self, tricks: int) -> float:
-        costs = [getattr(self._weights, name) for bit, (name, _) in TRICKS.items() if tricks & bit]
+    def _opening(self, tricks: int) -> float:
+        costs: list[float] = [getattr(self, name) for bit, (name, _) in TRICKS.items() if tricks & bit]
         highest = max(costs, default=0.0)
-        cost = self[tricks] = highest + self._weights.stacked * (sum(costs) - highest)
-        return float(cost)
+        return highest + self.stacked * (sum(costs) - highest)
 
 
 @cache
