@@ -15,6 +15,7 @@ def doubts(guard, text):
 def test_ordinary_text_has_no_doubts(guard):
     assert guard.repair("The director's new film isn't long, and it cost $5 in 2019.").doubts == ()
     assert guard.repair("Fish & chips — cheap / good • come early").doubts == ()
+    assert guard.repair("it is on www. example. org").doubts == ()
 
 
 def test_a_repair_keeps_where_it_was_typed_and_what_it_became(guard):

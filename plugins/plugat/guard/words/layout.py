@@ -23,7 +23,6 @@ _CODE_LIKE = re.compile(  # respelt only as a whole, since leetspeak also draws 
 _CLITIC = re.compile(
     r"(?:(?<=\w\w)|(?<![^\s(][\wé]))'([A-Za-z]{1,2})(?![\w'éж])|\bn'(t)\b|\b(?<!')([A-Za-z]+)'(?=\w\w)"
 )
-_BARE_WORD = re.compile(r"[\"(]?([A-Za-z0-9]+)[\")]?[.,:;!?]?")  # most regions are no more than this
 LONGEST_GAP = 4  # that can lie inside a word
 
 
@@ -55,8 +54,8 @@ class Layout:
 
 def lay_out(text: str, speller: Speller) -> Layout:
     shape = speller.tables.shape(text).replace("\0", "·")
-    if bare := _BARE_WORD.fullmatch(shape):
-        return Layout(text, shape, [bare.span(1)], [], [], {})
+    if shape.isalnum() and shape.isascii():
+        return Layout(text, shape, [(0, len(text))], [], [], {})
     fixed = [match.span() for match in _FIXED.finditer(shape)]
     shape = _FIXED.sub(lambda match: "\0" * len(match[0]), shape) if fixed else shape
     code_like = [match.span() for match in _CODE_LIKE.finditer(shape)]
