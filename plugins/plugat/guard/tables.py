@@ -12,7 +12,7 @@ import zlib
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence, Set
-from itertools import accumulate, compress, count, pairwise
+from itertools import accumulate, chain, compress, count, pairwise
 from typing import Any, NamedTuple
 
 # Frequencies are on the Zipf scale: log10 of uses in a billion words. So ZIPF_ONE is certainty.
@@ -23,6 +23,7 @@ EDGE = "`"  # of a word, in the table of letter trigrams
 
 SETTLED, FOREIGN, WHOLE, COMMON, OFFENSIVE = 1, 2, 4, 8, 16  # the bits of a word's status
 _COMMON_ZIPF = 3.0
+_LONGEST_KEY = 2 * LONGEST_WORD  # which bounds the cache of searches in bytes
 _UNLISTED = -1  # the place of a word that is not in the list
 _PAGE = 256  # words
 _LAST = "\U0010ffff"
@@ -123,15 +124,14 @@ class Tables:
         self._rarest_pair = min(set(pair_zipfs), default=255) / 10
 
         # A page at a time, since one long call would hold up other threads.
-        self._places: dict[str, int] = {}  # of each word in the list
-        for page in words.split(b"\n"):
-            self._places.update(zip(page.decode().split(" "), count(len(self._places))))
-        self._words = tuple(self._places)
+        self._words = tuple(chain.from_iterable(page.decode().split(" ") for page in words.split(b"\n")))
         if len(self._words) != len(zipfs):
             raise ValueError("words that do not fit the tables")
         is_common = statuses.translate(bytes(status & COMMON for status in range(256)))
-        self.common = {word: self.zipf(word) for word in compress(self._words, is_common)}  # whole words
+        # Whole words, and their places. Hashing the rarer words too would double the memory.
+        self.common = {self._words[at]: at for at in compress(count(), is_common)}
         self.commonest = functools.lru_cache(maxsize=65536)(self._commonest)
+        self._find = functools.lru_cache(maxsize=32768)(self._search)
 
     def shape(self, text: str) -> str:
         """The text with each character replaced by a stand-in for its class, for patterns to match on.
@@ -149,19 +149,19 @@ class Tables:
 
     def zipf(self, word: str) -> float:
         """How common a lower-case word is; 0 if it was never seen."""
-        return self._zipfs[self._places.get(word, _UNLISTED)] / 10
+        return self._zipfs[self._find(word[:_LONGEST_KEY])] / 10
 
     def is_settled(self, word: str) -> bool:
-        return self._statuses[self._places.get(word, _UNLISTED)] & SETTLED > 0
+        return self._statuses[self._find(word[:_LONGEST_KEY])] & SETTLED > 0
 
     def is_whole(self, word: str) -> bool:
-        return self._statuses[self._places.get(word, _UNLISTED)] & WHOLE > 0
+        return word in self.common or self._statuses[self._find(word[:_LONGEST_KEY])] & WHOLE > 0
 
     def is_foreign(self, word: str) -> bool:
-        return self._statuses[self._places.get(word, _UNLISTED)] & FOREIGN > 0
+        return self._statuses[self._find(word[:_LONGEST_KEY])] & FOREIGN > 0
 
     def is_offensive(self, word: str) -> bool:
-        return self._statuses[self._places.get(word, _UNLISTED)] & OFFENSIVE > 0
+        return self._statuses[self._find(word[:_LONGEST_KEY])] & OFFENSIVE > 0
 
     def branches(self, prefix: str) -> dict[str, float]:
         """Each character that follows the prefix in some word, with the frequency of the commonest such word.
@@ -192,7 +192,7 @@ class Tables:
 
     def affinity(self, first: str, second: str) -> float:
         """log10 of how much likelier than by chance it is that one word follows the other."""
-        a, b = self._places.get(first, _UNLISTED), self._places.get(second, _UNLISTED)
+        a, b = self._find(first[:_LONGEST_KEY]), self._find(second[:_LONGEST_KEY])
         if _UNLISTED in (a, b):
             return 0.0
         chance = (self._zipfs[a] + self._zipfs[b]) / 10 - ZIPF_ONE
@@ -212,6 +212,11 @@ class Tables:
             state = state % pairs * size + numbers.get(char, 0)
             total += self._trigrams[state]
         return total / 10
+
+    def _search(self, word: str) -> int:
+        """The word's place in the list."""
+        at = self.common.get(word) or bisect_left(self._words, word)
+        return at if at < len(self._words) and self._words[at] == word else _UNLISTED
 
 
 _loaded: weakref.WeakValueDictionary[bytes, Tables] = weakref.WeakValueDictionary()

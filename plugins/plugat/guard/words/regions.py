@@ -56,7 +56,7 @@ def regions(chunks: list[str], speller: Speller) -> Iterator[tuple[int, int, str
     pairs = list(map(add, keys, keys[1:]))
     for at in compress(count(), map(common.__contains__, pairs)):
         left, right = keys[at : at + 2]
-        if left and right and common[pairs[at]] + _LIKELIER_APART > zipf(left) + zipf(right):
+        if left and right and zipf(pairs[at]) + _LIKELIER_APART > zipf(left) + zipf(right):
             linked.add(at)
     for at in compress(count(), map(common.__contains__, map(add, pairs, keys[2:]))):
         if all(keys[at : at + 3]):
