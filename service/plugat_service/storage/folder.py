@@ -180,6 +180,7 @@ def _fill(draft: Path, content: bytes | Path) -> None:
     if isinstance(content, Path):
         _link_or_copy(content, draft)
         os.utime(draft)
+        draft.chmod(0o600)
     else:
         with open(draft, "wb", opener=_private) as file:
             file.write(content)

@@ -115,6 +115,15 @@ def test_replicas_agree_on_one_admin_key(location):
     assert len(key) >= 32
 
 
+def test_a_file_that_is_copied_into_a_folder_is_private(tmp_path):
+    (downloaded := tmp_path / "downloaded").write_text("secret")
+    downloaded.chmod(0o644)
+
+    Store(tmp_path).keys.put("admin-key", downloaded)
+
+    assert stat.S_IMODE((tmp_path / "admin-key").stat().st_mode) == 0o600
+
+
 def test_a_folder_is_private(tmp_path):
     Store(tmp_path / "new").admin_key()
 
