@@ -7,13 +7,14 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import boto3
 import botocore.config
 from botocore import exceptions
+from botocore.response import StreamingBody
 
 from plugat.errors import InputError
 from plugat_service.errors import StoreError
@@ -86,32 +87,20 @@ class S3Keys(Keys):
 
     def get(self, key: str, *, max_bytes: int | None = None) -> bytes | None:
         part: dict[str, Any] = {} if max_bytes is None else {"Range": f"bytes=0-{max_bytes - 1}"}
-
-        def read() -> bytes | None:
-            try:
-                return self._client.get_object(**self._object(key), **part)["Body"].read()
-            except exceptions.ClientError as error:
-                if _code(error) == "NoSuchKey":
-                    return None
-                if _status(error) == 416:  # an empty object has no range
-                    return b""
-                raise
-
-        return self._retrying(read)
+        try:
+            return self._read(key, lambda body: body.read(), **part)
+        except StoreError as error:
+            if _status(error.__cause__) == 416:  # an empty object has no range
+                return b""
+            raise
 
     def fetch_to(self, key: str, path: Path) -> bool:
-        def download() -> bool:
-            try:
-                body = self._client.get_object(**self._object(key))["Body"]
-            except exceptions.ClientError as error:
-                if _code(error) == "NoSuchKey":
-                    return False
-                raise
+        def download(body: StreamingBody) -> bool:
             with path.open("wb") as file:
                 shutil.copyfileobj(body, file, 2**20)
             return True
 
-        return self._retrying(download)
+        return bool(self._read(key, download))
 
     def put(self, key: str, content: bytes | Path, *, urgent: bool = False) -> None:
         size = content.stat().st_size if isinstance(content, Path) else len(content)
@@ -148,14 +137,14 @@ class S3Keys(Keys):
     def list(self, prefix: str) -> Sequence[Entry]:
         entries = (
             Entry(item["Key"].removeprefix(self._prefix), item["Size"], item["LastModified"])
-            for page in self._pages(Prefix=self._prefix + prefix)
+            for page in self._pages(prefix)
             for item in page.get("Contents", ())
             if not item["Key"].endswith("/")  # some tools make such objects to stand for folders
         )
         return sorted(entries, key=lambda entry: entry.key)
 
     def folders(self, prefix: str) -> Sequence[str]:
-        pages = self._pages(Prefix=self._prefix + prefix, Delimiter="/")
+        pages = self._pages(prefix, Delimiter="/")
         found = (item["Prefix"] for page in pages for item in page.get("CommonPrefixes", ()))
         return sorted({name.removeprefix(self._prefix + prefix).rstrip("/") for name in found})
 
@@ -165,31 +154,30 @@ class S3Keys(Keys):
     def _object(self, key: str) -> dict[str, Any]:
         return {"Bucket": self._bucket, "Key": self._prefix + check_key(key)}
 
-    def _pages(self, **query: Any) -> Iterator["ListObjectsV2OutputTypeDef"]:
-        while True:
-            page = self._retrying(
-                lambda: self._client.list_objects_v2(Bucket=self._bucket, MaxKeys=_PAGE_KEYS, **query)
-            )
-            if not (page.get("Contents") or page.get("CommonPrefixes")):
-                self._require_listings()
-            yield page
-            if not page.get("IsTruncated"):
-                return
-            query["ContinuationToken"] = page["NextContinuationToken"]
+    def _read(self, key: str, take: Callable[[StreamingBody], Result], **options: Any) -> Result | None:
+        """None if the key is absent."""
 
-    def _require_listings(self) -> None:
-        """A server that is shutting down can list no keys, with a 200. Then it lacks the known key too."""
-        if self.known_key is None:
-            return
-        query: dict[str, Any] = {
-            "Bucket": self._bucket,
-            "Prefix": self._prefix + self.known_key,
-            "MaxKeys": 1,
-        }
-        if not self._retrying(lambda: self._client.list_objects_v2(**query)).get("Contents"):
-            raise StoreError(
-                f"S3 is down, or {self.location} was deleted: it does not list {self.known_key}."
-            )
+        def read() -> Result | None:
+            with suppress(self._client.exceptions.NoSuchKey):
+                return take(self._client.get_object(**self._object(key), **options)["Body"])
+            return None
+
+        return self._retrying(read)
+
+    def _pages(self, prefix: str, **query: Any) -> Sequence["ListObjectsV2OutputTypeDef"]:
+        pages = self._client.get_paginator("list_objects_v2").paginate(
+            Bucket=self._bucket,
+            Prefix=self._prefix + prefix,
+            PaginationConfig={"PageSize": _PAGE_KEYS},
+            **query,
+        )
+        found = self._retrying(lambda: tuple(pages))
+        # A server that is shutting down can list no keys, with a 200. Then it lacks the known key too.
+        if self.known_key and not all(page.get("Contents") or page.get("CommonPrefixes") for page in found):
+            if prefix == self.known_key:
+                raise StoreError(f"S3 is down, or {self.location} was deleted: it does not list {prefix}.")
+            self._pages(self.known_key)
+        return found
 
     def _retrying(self, request: Callable[[], Result], *, writing: bool = False) -> Result:
         """boto3's own retries would miss a body that is cut short, and would hide a lost reply from us."""
