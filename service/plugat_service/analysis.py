@@ -8,26 +8,28 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from functools import partial
+from typing import Literal
 
 import numpy as np
 import regex
+from pydantic import BaseModel, Field
 
+from plugat.defense import Decision
 from plugat.example import Example
 from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.edits.sources import Sources
+from plugat_attacks.report.markup import differences
 from plugat_attacks.search import engine
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.search.recipes import build_recipe
 from plugat_attacks.settings import Settings
 from plugat_attacks.victims.victim import Query, ScoringVictim, Victim, editable, query
+from plugat_service.doubts import EXPLANATION, Edit, Prediction, ReviewDetails, edit_of, review_details
 from plugat_service.errors import OverloadedError, ServiceError
 from plugat_service.service import Service
 from plugat_service.serving.inputs import Inputs
-
-if TYPE_CHECKING:
-    from plugat import Plugin
-    from plugat.defense import Decision
+from plugat_service.serving.routing import Route
 
 LIGHT_ATTACKS = tuple(name for name, attack in ATTACKS.items() if not attack.loads_a_model)
 MAX_WEIGHTS = 64  # in one explanation. In a longer text, neighbouring words share one.
@@ -49,14 +51,13 @@ class SpareTimeModel:
     `check_client` is called before each wait. It raises if the client has gone, which ends the work.
     """
 
-    def __init__(
-        self, service: Service, plugin: "Plugin | None", *, check_client: Callable[[], None]
-    ) -> None:
+    def __init__(self, service: Service, route: Route, *, check_client: Callable[[], None]) -> None:
         self._scheduler, self._check_client = service.scheduler, check_client
         self._seconds = service.config.limits.analysis_s
         self._deadline = time.monotonic() + self._seconds
         self._window_tokens = service.model.max_tokens
-        self.plugin, self.policy = plugin, service.policy(plugin)
+        self.plugin_id, self.plugin = route.plugin_id, route.plugin
+        self.policy = service.predictor.policy(route.plugin)
         self.queries = 0
 
     @property
@@ -69,10 +70,10 @@ class SpareTimeModel:
             score=lambda texts: [(each.case.logits, each.verdict.headroom) for each in self.decide(texts)],
         )
 
-    def decide(self, texts: Sequence[Query]) -> list["Decision"]:
+    def decide(self, texts: Sequence[Query]) -> list[Decision]:
         return [decision for part in _parts(texts) for decision in self._answer(part)]
 
-    def _answer(self, part: Sequence[Query]) -> list["Decision"]:
+    def _answer(self, part: Sequence[Query]) -> list[Decision]:
         texts, pairs = zip(*part, strict=True)
         while True:
             self._stop_if_due()
@@ -86,7 +87,7 @@ class SpareTimeModel:
                 self.queries += len(part)
                 return decisions
 
-    def _wait_for(self, answer: "Future[list[Decision]]") -> list["Decision"]:
+    def _wait_for(self, answer: Future[list[Decision]]) -> list[Decision]:
         try:
             while not wait([answer], _POLL_S).done:
                 self._stop_if_due()
@@ -109,15 +110,43 @@ class Piece:
     weight: float | None  # None for the space between words
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Analysis(BaseModel):
+    plugin_id: str | None = Field(description="The version that answered, or null for the base model.")
+    prediction: Prediction = Field(description="For the text as it was sent.")
+
+
+class Evasion(Edit):
+    prediction: Prediction
+
+
+class Explanation(Analysis):
+    words: list[Piece] = Field(
+        description="The whole text. A `weight` is the log-odds that the label loses without that piece."
+    )
+    repaired: Edit | None = Field(description="What the guard made of the text, if it changed it.")
+    review: ReviewDetails | None = Field(None, description="Null if the plugin can hold no text.")
+    explanation: str | None = Field(description=EXPLANATION)
+
+
+class AttackResult(Analysis):
     outcome: Outcome
     queries: int
-    text: str | None = None  # the edited text that changed the answer
-    decision: "Decision | None" = None  # for that text
+    evasion: Evasion | None = Field(description="The text that changed the answer, if one was found.")
 
 
-def weigh_words(model: SpareTimeModel, example: Example, given: "Decision") -> list[Piece]:
+def explain(model: SpareTimeModel, example: Example) -> Explanation:
+    [given] = model.decide([query(example)])
+    return Explanation(
+        plugin_id=model.plugin_id,
+        prediction=_shown(given),
+        words=_weigh_words(model, example, given),
+        repaired=edit_of(editable(example), given.case.reading.texts[-1].text),
+        review=review_details(given),
+        explanation=given.explanation,
+    )
+
+
+def _weigh_words(model: SpareTimeModel, example: Example, given: Decision) -> list[Piece]:
     """The text in pieces. A word's weight is the log-odds that the given label loses without it.
 
     If no label is given, the nearest stands in.
@@ -143,8 +172,10 @@ def weigh_words(model: SpareTimeModel, example: Example, given: "Decision") -> l
     return [piece for piece in (*pieces, Piece(text[done:], None)) if piece.text]
 
 
-def attack(model: SpareTimeModel, example: Example, given: "Decision", name: str) -> Attempt:
+def attack(model: SpareTimeModel, example: Example, *, name: str) -> AttackResult:
     """Search for an edit that changes the answer and is not held. What it finds is checked."""
+    [given] = model.decide([query(example)])
+    result = partial(AttackResult, plugin_id=model.plugin_id, prediction=_shown(given), evasion=None)
     settings = Settings(attacks=(name,), similarity="off")  # checking it would need a second model
     labelled = Example(example.text, given.case.labels, example.text_pair)
     goal = Goal.of(labelled.labels, model.policy, settings)
@@ -160,13 +191,19 @@ def attack(model: SpareTimeModel, example: Example, given: "Decision", name: str
                 and not after.verdict.review
                 and ATTACKS[name].keeps_harm(editable(example), proposal.text)
             ):
-                return Attempt("fooled", proposal.queries, proposal.text, after)
+                changes = differences(editable(example), proposal.text)
+                evasion = Evasion(text=proposal.text, changes=changes, prediction=_shown(after))
+                return result(outcome="fooled", queries=proposal.queries, evasion=evasion)
     except OutOfTimeError:
-        return Attempt("out_of_time", model.queries - before)
+        return result(outcome="out_of_time", queries=model.queries - before)
     if proposal.queries >= settings.query_budget:
-        return Attempt("out_of_queries", proposal.queries)
+        return result(outcome="out_of_queries", queries=proposal.queries)
     was_edited = proposal.queries > (1 if recipe.sees_scores else 0)  # it scores the text as it is first
-    return Attempt("held" if was_edited else "untried", proposal.queries)
+    return result(outcome="held" if was_edited else "untried", queries=proposal.queries)
+
+
+def _shown(decision: Decision) -> Prediction:
+    return Prediction(**decision.case.policy.for_our_clients(decision.prediction).to_dict())
 
 
 def _parts(texts: Sequence[Query]) -> Iterator[Sequence[Query]]:

@@ -1,4 +1,4 @@
-"""How a plugin's doubts about one text are shown, to /explain and to moderators."""
+"""How one text's answer is shown to callers and moderators, with the plugin's doubts about it."""
 
 import math
 from typing import TYPE_CHECKING, Literal, NotRequired
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, NotRequired
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict  # before Python 3.12, pydantic takes no other
 
+from plugat.prediction import REASONS
 from plugat.review.rule import ReviewRule
 from plugat_attacks.report.markup import Run, differences
 
@@ -23,6 +24,27 @@ class Span(TypedDict):
     label: str
     score: float  # the model's, for the span alone
     field: NotRequired[Literal["text_pair"]]
+
+
+class Prediction(BaseModel):
+    """With `--hide-scores`, only the admin key gets the optional fields, and true `repairs` and `windows`."""
+
+    label: str | None = Field(description="Null if a multi-label model gives no label.")
+    score: float | None = None
+    scores: dict[str, float] | None = Field(None, description="After the plugin's temperature.")
+    logits: list[float] | None = None
+    labels: list[str] = Field(description="Every label given: any number for a multi-label model, else one.")
+    windows: int = Field(description="How many pieces the text was read in.")
+    repairs: list[str] = Field(description="The kinds of repair that the guard made.")
+    truncated: bool = Field(description="Some of the text went unread, as the request asked.")
+    review: bool = Field(description="The label is in doubt, and a person should look at the text.")
+    tamper: float | None = Field(None, description="How disguised the text looks. 0 without a review rule.")
+    reasons: list[str] | None = Field(None, description=f"For the review: any of {', '.join(REASONS)}.")
+    held_for: list[str] | None = Field(None, description="The harmful labels that it is suspected of.")
+    spans: list[Span] | None = Field(None, description="Where its harm lies, if it is flagged or held.")
+    stopped_early: bool | None = Field(
+        None, description="It was plainly harmless, so its scores are those of a typical such text."
+    )
 
 
 class Edit(BaseModel):

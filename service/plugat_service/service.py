@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
+from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import plugat
 from plugat.errors import IncompatiblePluginError, InputError, PluginError
-from plugat.policy import Policy
 from plugat_service.config import MB, Config
 from plugat_service.errors import ConflictError, NotFoundError, StoreError, UnavailableError
 from plugat_service.jobs.jobs import Jobs
@@ -24,7 +24,6 @@ from plugat_service.rollout import BASE, Rollout, check_name, split_id
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.plugin_cache import PluginCache
 from plugat_service.serving.predictor import Predictor
-from plugat_service.serving.probing import ProbingDetector
 from plugat_service.serving.probing.sharing import open_detector
 from plugat_service.serving.readiness import Readiness
 from plugat_service.serving.routing import Router
@@ -35,22 +34,23 @@ from plugat_service.storage.revisions import PluginHistory, Revision, Version
 from plugat_service.storage.store import Store, default_location
 from plugat_service.subprocesses import FileReaders
 from plugat_service.threads import repeating, without_helpers
+from plugat_service.traffic import TrafficCounts
 
 if TYPE_CHECKING:
-    from plugat import Classifier, Plugin
+    from plugat import Classifier
+
+KeyName = Literal["admin key", "predict key", "moderator key"]
 
 _FOLLOW_EVERY_S = 0.5
 _FROM_FILE = "serve --plugin"  # the note on a revision that the command line made
 
 
 class Service:
-    """It is whole once it is constructed. `running` starts its background work."""
+    """`running` starts its background work."""
 
-    def __init__(
-        self, config: Config, store: Store, model: "Classifier", detector: ProbingDetector | None
-    ) -> None:
+    def __init__(self, config: Config, store: Store, model: "Classifier") -> None:
         self.config, self.store, self.model = config, store, model
-        self.admin_key = config.admin_key or store.admin_key()
+        self.api_keys = _api_keys(config, store)
         self.registry = Registry(store, model.fingerprint)
         self.datasets = Datasets(store)
         self.jobs = Jobs(store, self.registry)
@@ -59,7 +59,8 @@ class Service:
         )
         self.readers = FileReaders(config)
         self.queue = JobQueue(config.redis_url, store, self.jobs) if config.redis_url else None
-        self.metrics = Metrics(model.labels)
+        self.metrics = Metrics()
+        self.traffic = TrafficCounts(self.metrics, model.labels)
         self.cache = PluginCache(model, self.registry, max_bytes=config.limits.plugin_cache_mb * MB)
         self.readiness = Readiness(self.registry, self.cache)
         self.max_batch_tokens = config.limits.max_batch_tokens or (
@@ -80,29 +81,31 @@ class Service:
             default = config.plugins[0].stem  # or a file that was tried yesterday would still be the default
         self.router = Router(self.registry, self.cache, default=default)
         self.predictor = Predictor(
-            config,
-            model.task,
-            self.router,
-            self.scheduler,
-            self.metrics.traffic,
-            detector=detector,
-            capturer=self._capturer,
+            config, model.task, self.router, self.scheduler, self.traffic, self._capturer
         )
         self.registry.follow()
         self.started_with_live_plugin = any(self.registry.known(n).is_live for n in self.registry.names())
-        gauge = self.metrics.gauge
-        gauge("queue_tokens", "Tokens that wait for the model.", lambda: self.scheduler.lanes.waiting_tokens)
-        gauge("cached_plugins", "Plugins in memory.", lambda: len(self.cache))
-        gauge("cached_plugin_bytes", "The size of their files.", lambda: self.cache.bytes)
-        gauge("unfinished_jobs", "Jobs queued or running.", lambda: len(self.jobs.open_ids))
+        show = self.metrics.show
+        show("queue_tokens", "Tokens that wait for the model.", lambda: self.scheduler.lanes.waiting_tokens)
+        show("cached_plugins", "Plugins in memory.", lambda: len(self.cache))
+        show("cached_plugin_bytes", "The size of their files.", lambda: self.cache.bytes)
+        show("unfinished_jobs", "Jobs queued or running.", lambda: len(self.jobs.open_ids))
         if queue := self.queue:
-            gauge("redis_up", "1 if Redis answers.", lambda: bool(queue.connected))
+            show("redis_up", "1 if Redis answers.", lambda: bool(queue.connected))
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        worker = self.config.worker
+        config, worker = self.config, self.config.worker
         with ExitStack() as stack:
             stack.callback(self.scheduler.close)
+            if config.protection.probing:
+                detector = open_detector(
+                    config.protection,
+                    redis_url=config.redis_url,
+                    admin_key=self.api_keys["admin key"],
+                    store_id=self.store.id,
+                )
+                self.predictor.detector = stack.enter_context(detector)
             self._warm_up()
             stack.enter_context(repeating(self.registry.follow, every_s=_FOLLOW_EVERY_S))
             stack.enter_context(repeating(self.readiness.reasons, every_s=_FOLLOW_EVERY_S))
@@ -113,9 +116,9 @@ class Service:
             if self._capturer:
                 stack.enter_context(self._capturer.running())
             if self.queue:
-                stack.enter_context(self.queue.kept_in_line(every_s=worker.beat_s))
+                stack.enter_context(repeating(self.queue.follow_store, every_s=worker.beat_s))
             else:
-                supervisor = Supervisor(self.store, self.config.source, worker)
+                supervisor = Supervisor(self.store, config.source, worker)
                 stack.enter_context(supervisor.running_jobs(self.jobs, base=self.model.fingerprint))
             yield
 
@@ -138,44 +141,32 @@ class Service:
             content = self.model.transfer(plugin).to_bytes()
         return self.registry.publish(name, content, note=note, unless_present=once)
 
-    def roll_out(
-        self, name: str, rollout: Rollout, *, force: bool, note: str | None, seen: int | None = None
+    def change_rollout(
+        self, name: str, decide: Callable[[PluginHistory], Revision], *, seen: int | None = None
     ) -> PluginHistory:
-        return self._change(name, seen, lambda history: history.roll_out(rollout, force=force, note=note))
+        """Each version is loaded and checked first. `seen` is the revision on which the caller decided."""
 
-    def roll_back(
-        self, name: str, *, note: str | None, seen: int | None = None, without: int | None = None
-    ) -> PluginHistory:
-        return self._change(name, seen, lambda history: history.roll_back(note=note, without=without))
+        def checked(history: PluginHistory) -> Revision:
+            if seen not in (None, len(history.revisions)):
+                raise ConflictError(f"{name} has changed since revision {seen}. Look at it again first.")
+            revision = decide(history)
+            assert revision.rollout is not None
+            for number in sorted(revision.rollout.versions):
+                try:
+                    self.cache.load(name, history.version(number))
+                except StoreError:
+                    raise
+                except UnavailableError as error:
+                    raise ConflictError(f"{error} The rollout is unchanged.") from None
+            return revision
+
+        return self.registry.change(name, checked)
 
     def tidy(self) -> None:
         self.records.tidy()
         self.store.tidy()
         self.datasets.tidy()
         self.jobs.tidy(keep_days=self.config.keep_jobs_days)
-
-    def _change(
-        self, name: str, seen: int | None, decide: Callable[[PluginHistory], Revision]
-    ) -> PluginHistory:
-        """`seen` is the revision on which the caller decided."""
-
-        def checked(history: PluginHistory) -> Revision:
-            if seen not in (None, len(history.revisions)):
-                raise ConflictError(f"{name} has changed since revision {seen}. Look at it again first.")
-            return self._loadable(history, decide(history))
-
-        return self.registry.change(name, checked)
-
-    def _loadable(self, history: PluginHistory, revision: Revision) -> Revision:
-        assert revision.rollout is not None
-        for number in sorted(revision.rollout.versions):
-            try:
-                self.cache.load(history.name, history.version(number))
-            except StoreError:
-                raise
-            except UnavailableError as error:
-                raise ConflictError(f"{error} The rollout is unchanged.") from None
-        return revision
 
     def _serve_file(self, path: Path) -> None:
         """A file that the store has not seen goes live. A restart with the same one undoes no rollback."""
@@ -187,14 +178,13 @@ class Service:
         if history.rollout and history.rollout.live == version.number:
             return
         # With no --store there are no other replicas, so going back to an earlier file means what it says.
-        if new or (not self.config.store and history.revisions[-1].note == _FROM_FILE):
-            self.roll_out(name, Rollout(live=version.number), force=self.config.force, note=_FROM_FILE)
+        goes_back = not self.config.store and history.revisions[-1].note == _FROM_FILE
+        if new or (goes_back and version.number not in history.deleted):
+            rollout, force = Rollout(live=version.number), self.config.force
+            self.change_rollout(name, lambda newest: newest.roll_out(rollout, force=force, note=_FROM_FILE))
         else:
-            log(
-                "not live, by the store's rollout",
-                level=logging.WARNING,
-                plugin_id=f"{name}@{version.number}",
-            )
+            plugin_id = f"{name}@{version.number}"
+            log("not live, by the store's rollout", level=logging.WARNING, plugin_id=plugin_id)
 
     def _warm_up(self) -> None:
         """Publish the command line's plugins, and load those that are live. A mistake is raised now."""
@@ -202,23 +192,13 @@ class Service:
             self._serve_file(path)
         self.readiness.wait_for_loads()
         try:
-            _, plugin = self.plugin(None)
+            name, version = self.registry.resolve(self.router.default() or BASE)
+            plugin = self.cache.get(name, version).result() if version else None
         except (NotFoundError, UnavailableError) as error:
             # The replica starts all the same, so that it can be given the plugin.
             log("the default plugin cannot answer", level=logging.WARNING, cause=str(error))
             plugin = None
         self.scheduler.submit(Inputs(["warm up"]), plugin).result()
-
-    def policy(self, plugin: "Plugin | None") -> Policy:
-        """A plugin's policy, with the operator's settings."""
-        return self.predictor.policy(plugin)
-
-    def plugin(self, plugin_id: str | None) -> tuple[str | None, "Plugin | None"]:
-        """The version that an id stands for now, as `name@number`, and its plugin. It waits for the load."""
-        name, version = self.registry.resolve(plugin_id or self.router.default() or BASE)
-        return (
-            (f"{name}@{version.number}", self.cache.get(name, version).result()) if version else (None, None)
-        )
 
 
 @contextmanager
@@ -239,23 +219,20 @@ def open_service(config: Config) -> Iterator[Service]:
     store = Store(config.store) if config.store else None  # a mistake in it is raised before the model loads
     with without_helpers():
         model = config.source.load()
-    store = store or Store(default_location(model.fingerprint))
-    admin_key = config.admin_key or store.admin_key()
-    _require_different_keys(config, admin_key)
-    probing = open_detector(
-        config.protection, redis_url=config.redis_url, admin_key=admin_key, store_id=store.id
-    )
-    with probing if config.protection.probing else nullcontext() as detector:
-        service = Service(config, store, model, detector)
-        with service.running():
-            yield service
+    service = Service(config, store or Store(default_location(model.fingerprint)), model)
+    with service.running():
+        yield service
 
 
-def _require_different_keys(config: Config, admin_key: str) -> None:
-    admin, predict, moderator = (
-        key and key.strip() for key in (admin_key, config.predict_key, config.moderator_key)
-    )
-    if predict == admin:
-        raise InputError("The predict key must differ from the admin key, or every caller could roll out.")
-    if moderator and moderator in (admin, predict):
-        raise InputError("The moderator key must differ from the admin key and from the predict key.")
+def _api_keys(config: Config, store: Store) -> dict[KeyName, str]:
+    """Those that are set. A secret that was made from a file often ends in a newline, so they are trimmed."""
+    given: dict[KeyName, str | None] = {
+        "admin key": config.admin_key or store.admin_key(),
+        "predict key": config.predict_key,
+        "moderator key": config.moderator_key,
+    }
+    keys = {name: key.strip() for name, key in given.items() if key}
+    for first, second in combinations(keys, 2):
+        if keys[first] == keys[second]:
+            raise InputError(f"The {second} must differ from the {first}.")
+    return keys

@@ -1,82 +1,19 @@
 """Counts of the texts that this process has answered and shadowed, for each version of each plugin."""
 
-import math
-from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import accumulate
-from typing import Self, TypeVar
+from collections.abc import Mapping, Sequence
 
+import prometheus_client as prometheus
 from pydantic import BaseModel, Field
 
-from plugat.prediction import Prediction
+from plugat.prediction import REASONS, Prediction
+from plugat_service.metrics import Metrics
 from plugat_service.rollout import VersionOrBase, traffic_id
 from plugat_service.storage.revisions import PluginHistory
 
-_TAMPER_BOUNDS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, math.inf)
-
-
-@dataclass
-class AnswerCounts:
-    """The answers that one version gave to callers."""
-
-    predictions: int = 0
-    reviews: int = 0
-    labels: Counter[str] = field(default_factory=Counter)
-    repairs: Counter[str] = field(default_factory=Counter)
-    reasons: Counter[str] = field(default_factory=Counter)
-    tamper: Counter[int] = field(default_factory=Counter)  # by index in _TAMPER_BOUNDS
-    tamper_sum: float = 0.0
-    planned_review_rate: float | None = None  # the share of honest texts that it was fitted to hold
-
-    def count(self, predictions: Sequence[Prediction]) -> None:
-        self.predictions += len(predictions)
-        for prediction in predictions:
-            self.reviews += prediction.review
-            self.tamper[bisect_left(_TAMPER_BOUNDS, prediction.tamper)] += 1
-            self.tamper_sum += prediction.tamper
-            self.labels.update(prediction.labels)
-            self.repairs.update(prediction.repairs)
-            self.reasons.update(prediction.reasons)
-
-    def tamper_buckets(self) -> list[tuple[str, float]]:
-        """As Prometheus wants them: each upper bound, and the count of all texts up to it."""
-        bounds = [*map(str, _TAMPER_BOUNDS[:-1]), "+Inf"]
-        return list(zip(bounds, accumulate(self.tamper[at] for at in range(len(bounds))), strict=True))
-
-
-@dataclass
-class Comparison:
-    """How a shadow's answers differ from those that one other version gave to callers."""
-
-    predictions: int = 0
-    disagreements: int = 0
-    dropped: int = 0
-    reviews: int = 0
-    reviews_added: int = 0
-    reviews_removed: int = 0
-    labels_added: Counter[str] = field(default_factory=Counter)
-    labels_removed: Counter[str] = field(default_factory=Counter)
-
-    def count(self, old: Prediction, new: Prediction) -> bool:
-        """Count what a caller got and what the shadow said. Returns whether their labels differ."""
-        self.predictions += 1
-        self.reviews += new.review
-        self.reviews_added += new.review and not old.review
-        self.reviews_removed += old.review and not new.review
-        added, removed = set(new.labels) - set(old.labels), set(old.labels) - set(new.labels)
-        self.labels_added.update(added)
-        self.labels_removed.update(removed)
-        self.disagreements += bool(added or removed)
-        return bool(added or removed)
-
-    @classmethod
-    def total(cls, comparisons: Iterable[Self]) -> Self:
-        total = cls()
-        for each in comparisons:
-            total = cls(**{name: value + getattr(each, name) for name, value in vars(total).items()})
-        return total
+_TAMPER_BOUNDS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
+# The traffic ids of a shadow and of the version that answered, and the revision that made it the shadow.
+Comparison = tuple[str, str, int]
 
 
 class Traffic(BaseModel):
@@ -86,50 +23,113 @@ class Traffic(BaseModel):
     last became the shadow.
     """
 
-    predictions: int
-    labels: dict[str, int]
-    repairs: dict[str, int]
-    reviews: int
-    reasons: dict[str, int] = Field(description="For those reviews. A text can have several.")
-    shadow_predictions: int
-    shadow_disagreements: int = Field(description="Texts given other labels than the caller got.")
-    shadow_dropped: int = Field(description="Texts that there was no time to read.")
-    shadow_reviews: int = Field(description="Texts that the shadow would send to review.")
-    shadow_reviews_added: int = Field(description="Of those, texts that were not sent to review.")
-    shadow_reviews_removed: int = Field(description="Texts sent to review that the shadow would not send.")
-    shadow_labels_added: dict[str, int] = Field(description="Labels that only the shadow gave.")
-    shadow_labels_removed: dict[str, int] = Field(description="Labels that only the caller got.")
+    predictions: int = 0
+    labels: Counter[str] = Field(default_factory=Counter)
+    repairs: Counter[str] = Field(default_factory=Counter)
+    reviews: int = 0
+    reasons: Counter[str] = Field(default_factory=Counter, description="A review can have several.")
+    shadow_predictions: int = 0
+    shadow_disagreements: int = Field(default=0, description="Texts given other labels than the caller got.")
+    shadow_dropped: int = Field(default=0, description="Texts that there was no time to read.")
+    shadow_reviews: int = Field(default=0, description="Texts that the shadow would send to review.")
+    shadow_reviews_added: int = Field(default=0, description="Of those, texts that were not sent to review.")
+    shadow_reviews_removed: int = Field(default=0, description="Texts sent to review, but not by the shadow.")
+    shadow_labels_added: Counter[str] = Field(default_factory=Counter, description="Only it gave these.")
+    shadow_labels_removed: Counter[str] = Field(
+        default_factory=Counter, description="Only callers got these."
+    )
 
-
-Counts = TypeVar("Counts", AnswerCounts, Comparison)
+    def __add__(self, other: "Traffic") -> "Traffic":
+        return Traffic(**{name: count + getattr(other, name) for name, count in vars(self).items()})
 
 
 class TrafficCounts:
-    """Only the event loop counts. Any thread may read."""
+    """Counts for the API and for Prometheus, whose counters go on when a shadow is started again.
 
-    def __init__(self) -> None:
-        self.answers: dict[str, AnswerCounts] = defaultdict(AnswerCounts)  # by traffic id
-        # By the traffic ids of the shadow and of the version that answered, and the shadow's first revision.
-        self.comparisons: dict[tuple[str, str, int], Comparison] = defaultdict(Comparison)
+    Only the event loop counts. A total is replaced and never changed, so any thread may read it.
+    """
+
+    def __init__(self, metrics: Metrics, labels: Sequence[str]) -> None:
+        """`labels` are the model's."""
+        self._model_labels = labels
+        self._totals: dict[str | Comparison, Traffic] = defaultdict(Traffic)
+
+        def counter(name: str, about: str, *labels: str) -> prometheus.Counter:
+            return metrics.counter(name, about, "plugin_id", *labels)
+
+        self._predictions = counter("predictions", "Texts answered.")
+        self._reviews = counter("reviews", "Texts sent to review.")
+        self._labels = counter("labels", "Labels given.", "label")
+        self._repairs = counter("repairs", "Texts that the guard repaired.", "repair")
+        self._reasons = counter("review_reasons", "Reasons for reviews. A text can have several.", "reason")
+        self._tamper = metrics.histogram("tamper", "How disguised texts look.", _TAMPER_BOUNDS, "plugin_id")
+        self._planned = metrics.gauge(
+            "planned_review_rate", "The share of honest texts to hold.", "plugin_id"
+        )
+        self._compared = counter("shadow_compared", "Texts read in the shadow.", "against")
+        self._disagreements = counter("shadow_disagreements", "Texts given other labels than the caller got.")
+        self._dropped = counter("shadow_dropped", "Texts that the shadow did not read.")
+        changes = ("against", "direction")
+        self._label_changes = counter("shadow_label_changes", "Labels added or removed.", *changes, "label")
+        self._review_changes = counter("shadow_review_changes", "Reviews added or removed.", *changes)
 
     def of(self, history: PluginHistory, target: VersionOrBase) -> Traffic:
         own, start = traffic_id(history.name, target), history.shadow_starts.get(target, 0)
-        answers = _copy(self.answers.get(own, AnswerCounts()))
         answering = history.rollout.answering if history.rollout else ()
-        keys = [(own, traffic_id(history.name, other), start) for other in answering]
-        shadow = Comparison.total(_copy(self.comparisons[key]) for key in keys if key in self.comparisons)
-        return Traffic(**vars(answers), **{f"shadow_{key}": value for key, value in vars(shadow).items()})
+        comparisons = [(own, traffic_id(history.name, other), start) for other in answering]
+        return sum((self._totals[key] for key in (own, *comparisons) if key in self._totals), Traffic())
 
-    def snapshot(self) -> tuple[dict[str, AnswerCounts], dict[tuple[str, str], Comparison]]:
-        """For Prometheus, whose counters go on when a shadow is started again."""
-        comparisons: dict[tuple[str, str], Comparison] = defaultdict(Comparison)
-        for (shadow, served, _), counts in dict(self.comparisons).items():
-            comparisons[shadow, served] = Comparison.total([comparisons[shadow, served], _copy(counts)])
-        return {key: _copy(counts) for key, counts in dict(self.answers).items()}, comparisons
+    def count_answers(self, plugin_id: str, told: Sequence[Prediction], planned_rate: float | None) -> None:
+        """`planned_rate` is the share of honest texts that the version was fitted to hold."""
+        new = Traffic(
+            predictions=len(told),
+            reviews=sum(each.review for each in told),
+            labels=Counter(label for each in told for label in each.labels),
+            repairs=Counter(repair for each in told for repair in each.repairs),
+            reasons=Counter(reason for each in told for reason in each.reasons),
+        )
+        if plugin_id not in self._totals:
+            # Zeros are shown too, or no alert could see that a label has not been given since a restart.
+            _add(self._labels, dict.fromkeys(self._model_labels, 0), plugin_id)
+            _add(self._reasons, dict.fromkeys(REASONS, 0), plugin_id)
+            if planned_rate is not None:
+                self._planned.labels(plugin_id).set(planned_rate)
+        self._totals[plugin_id] += new
+        self._predictions.labels(plugin_id).inc(new.predictions)
+        self._reviews.labels(plugin_id).inc(new.reviews)
+        _add(self._labels, new.labels, plugin_id)
+        _add(self._repairs, new.repairs, plugin_id)
+        _add(self._reasons, new.reasons, plugin_id)
+        for each in told:
+            self._tamper.labels(plugin_id).observe(each.tamper)
+
+    def count_shadow(
+        self, comparison: Comparison, pairs: Sequence[tuple[Prediction, Prediction]], *, dropped: int = 0
+    ) -> None:
+        """Each pair is what a caller got, and what the shadow said."""
+        labels = [(set(told.labels), set(said.labels)) for told, said in pairs]
+        new = Traffic(
+            shadow_predictions=len(pairs),
+            shadow_dropped=dropped,
+            shadow_disagreements=sum(told != said for told, said in labels),
+            shadow_reviews=sum(said.review for _, said in pairs),
+            shadow_reviews_added=sum(said.review and not told.review for told, said in pairs),
+            shadow_reviews_removed=sum(told.review and not said.review for told, said in pairs),
+            shadow_labels_added=Counter(label for told, said in labels for label in said - told),
+            shadow_labels_removed=Counter(label for told, said in labels for label in told - said),
+        )
+        self._totals[comparison] += new
+        shadow, against, _ = comparison
+        self._compared.labels(shadow, against).inc(new.shadow_predictions)
+        self._disagreements.labels(shadow).inc(new.shadow_disagreements)
+        self._dropped.labels(shadow).inc(dropped)
+        self._review_changes.labels(shadow, against, "added").inc(new.shadow_reviews_added)
+        self._review_changes.labels(shadow, against, "removed").inc(new.shadow_reviews_removed)
+        _add(self._label_changes, new.shadow_labels_added, shadow, against, "added")
+        _add(self._label_changes, new.shadow_labels_removed, shadow, against, "removed")
 
 
-def _copy(counts: Counts) -> Counts:
-    """One that a thread can iterate over while the counting goes on."""
-    copy = replace(counts)
-    vars(copy).update({key: value.copy() for key, value in vars(copy).items() if isinstance(value, Counter)})
-    return copy
+def _add(counter: prometheus.Counter, counts: Mapping[str, int], *labels: str) -> None:
+    """`counts` are by the counter's last label, and `labels` are the others."""
+    for last, count in counts.items():
+        counter.labels(*labels, last).inc(count)

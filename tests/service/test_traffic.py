@@ -35,7 +35,7 @@ def test_a_shadow_is_compared_only_with_what_answers_now(api, guarded):
     ok(api.post("/plugins/p/rollback"))
     assert shadow_counts(api, 2) == against_base
     for sample, count in {
-        'predictions_total{plugin_id="p@2"}': 6,  # Prometheus's counters never go down
+        'compared_total{against="p@base",plugin_id="p@2"}': 3,  # Prometheus's counters never go down
         'compared_total{against="p@1",plugin_id="p@2"}': 3,
         'label_changes_total{against="p@base",direction="added",label="NEGATIVE",plugin_id="p@2"}': 2,
     }.items():
@@ -50,7 +50,7 @@ def test_a_shadow_that_is_started_again_counts_from_nothing(api, guarded):
         assert shadow_counts(api, 1) == {}
         assert shadow(api, 1)["predictions"] == 3
 
-    assert api.metric('plugat_shadow_predictions_total{plugin_id="p@1"}') == 6
+    assert api.metric('plugat_shadow_compared_total{against="p@base",plugin_id="p@1"}') == 6
 
 
 def test_reviews_that_a_shadow_would_add_and_remove_are_counted_apart(model_dir, guarded):

@@ -5,20 +5,19 @@ This is a route class and not a dependency, because FastAPI reads a whole body b
 
 import hmac
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response, Security
+from fastapi import Depends, Request, Response
 from fastapi.routing import APIRoute
-from fastapi.security import HTTPBearer
+from pydantic import BaseModel
 
 from plugat_service.api import problems
 from plugat_service.api.bodies import BodyLimits, Parsed, limited
 from plugat_service.config import MB
 from plugat_service.errors import ForbiddenError, OverloadedError, UnauthorizedError
 from plugat_service.jobs.inputs import KEPT_ROLES
-from plugat_service.service import Service
-
-Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+from plugat_service.service import KeyName, Service
+from plugat_service.storage.store import now
 
 _SMALL_BODY = 64 * 1024  # always let in, so that large bodies cannot shut out ordinary requests
 
@@ -28,35 +27,44 @@ def service_of(request: Request) -> Service:
     return service
 
 
+async def _service(request: Request) -> Service:
+    """FastAPI would call `service_of` itself in a thread."""
+    return service_of(request)
+
+
+ThisService = Annotated[Service, Depends(_service)]
+
+
 def is_admin(request: Request) -> bool:
-    return _holds(request, service_of(request).admin_key)
-
-
-def is_moderator(request: Request) -> bool:
-    key = service_of(request).config.moderator_key
-    return bool(key and _holds(request, key))
-
-
-def _holds(request: Request, key: str) -> bool:
-    expected = key.strip().encode()  # a secret that was made from a file often ends in a newline
-    return hmac.compare_digest(request.state.key, expected)
+    return bool(request.state.key_name == "admin key")
 
 
 class OpenRoute(APIRoute):
+    """A subclass says which keys open its routes, and the form of its errors. /openapi.json follows that."""
+
+    keys: tuple[KeyName, ...] = ()
+    where_to_find_key = ""  # the end of a 401's message
+    error_model: type[BaseModel] | None = None  # what `refuse` sends, if it is another protocol's body
     body_limits = BodyLimits()
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options["responses"] = problems.documented(self.error_model) | (options.get("responses") or {})
+        security: list[dict[str, list[str]]] = [{name: []} for name in self.keys]
+        if "predict key" in self.keys:
+            security.append({})  # no key is needed unless one is set
+        if security:
+            options["openapi_extra"] = {"security": security, **(options.get("openapi_extra") or {})}
+        super().__init__(*arguments, **options)
 
     def given_key(self, request: Request) -> bytes:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         return key.encode("latin-1") if scheme.lower() == "bearer" else b""
 
-    def admit(self, request: Request) -> None:
-        """Raise UnauthorizedError unless the request has the key that this kind of route needs."""
-
     def refuse(self, status: int, detail: str) -> Response:
         """An error, in the form that this route's clients expect."""
         return problems.problem(status, detail)
 
-    def get_route_handler(self) -> Handler:
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def checked(request: Request) -> Response:
@@ -71,8 +79,7 @@ class OpenRoute(APIRoute):
                     raise OverloadedError("Too many large requests are in progress. Try again.")
 
             try:
-                request.state.key = self.given_key(request).strip()
-                self.admit(request)
+                request.state.began_at, request.state.key_name = now(), self._admit(request)
                 if self.body_field is None:
                     return await handle(request)
                 body = await limited(request, own.setting, on_bytes=hold).body()
@@ -88,53 +95,30 @@ class OpenRoute(APIRoute):
 
         return checked
 
-
-class PredictRoute(OpenRoute):
-    def admit(self, request: Request) -> None:
-        key = service_of(request).config.predict_key
-        if key and not (_holds(request, key) or is_admin(request)):
-            raise UnauthorizedError("This needs the header `Authorization: Bearer` with the predict key.")
-
-
-def require_moderator(request: Request) -> None:
-    if not (is_moderator(request) or is_admin(request)):
+    def _admit(self, request: Request) -> KeyName | None:
+        """Returns the name of the key that the request has, if it has one."""
+        known, given = service_of(request).api_keys, self.given_key(request).strip()
+        held = next((name for name, key in known.items() if hmac.compare_digest(given, key.encode())), None)
+        is_open = not self.keys or ("predict key" in self.keys and "predict key" not in known)
+        if is_open or held in self.keys:
+            return held
+        if held == "moderator key" and self.keys == AdminRoute.keys:
+            raise ForbiddenError("The moderator key only takes texts to review, and gives verdicts.")
+        wanted = " or the ".join(self.keys)
         raise UnauthorizedError(
-            "This needs the header `Authorization: Bearer` with the moderator key or the admin key."
+            f"This needs the header `Authorization: Bearer` with the {wanted}{self.where_to_find_key}."
         )
 
 
+class PredictRoute(OpenRoute):
+    keys: tuple[KeyName, ...] = ("predict key", "admin key")
+
+
 class ModeratorRoute(OpenRoute):
-    def admit(self, request: Request) -> None:
-        require_moderator(request)
+    keys = ("moderator key", "admin key")
 
 
 class AdminRoute(OpenRoute):
+    keys = ("admin key",)
+    where_to_find_key = ": PLUGAT_ADMIN_KEY, or else the file admin-key in the store"
     body_limits = BodyLimits(tables=("examples", "synonyms", *KEPT_ROLES))
-
-    def admit(self, request: Request) -> None:
-        if is_moderator(request):
-            raise ForbiddenError("The moderator key only takes texts to review, and gives verdicts.")
-        if not is_admin(request):
-            raise UnauthorizedError(
-                "This needs the header `Authorization: Bearer` with the admin key: PLUGAT_ADMIN_KEY, "
-                "or else the file admin-key in the store."
-            )
-
-
-def admin_router(tag: str) -> APIRouter:
-    documented = Security(HTTPBearer(scheme_name="admin key", auto_error=False))  # AdminRoute enforces it
-    return APIRouter(
-        route_class=AdminRoute, tags=[tag], dependencies=[documented], responses=problems.RESPONSES
-    )
-
-
-def moderator_router(tag: str) -> APIRouter:
-    names = ("admin key", "moderator key")  # ModeratorRoute enforces them
-    documented = [Security(HTTPBearer(scheme_name=name, auto_error=False)) for name in names]
-    return APIRouter(
-        route_class=ModeratorRoute, tags=[tag], dependencies=documented, responses=problems.RESPONSES
-    )
-
-
-# For routes that are open unless a predict key is set.
-PREDICT_SECURITY: dict[str, Any] = {"security": [{}, {"admin key": []}, {"predict key": []}]}

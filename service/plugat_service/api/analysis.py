@@ -2,29 +2,23 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from anyio import from_thread, to_thread
-from fastapi import Query, Request
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import ClientDisconnect
 
 from plugat.example import Example
 from plugat_attacks.catalogue import ATTACKS, Family
-from plugat_attacks.report.markup import differences
 from plugat_attacks.settings import Settings
-from plugat_attacks.victims.victim import editable, query
 from plugat_service import analysis
-from plugat_service.api.access import admin_router, service_of
-from plugat_service.api.predict import Prediction
-from plugat_service.doubts import EXPLANATION, Edit, ReviewDetails, edit_of, review_details
+from plugat_service.api.access import AdminRoute, ThisService, service_of
 from plugat_service.errors import OverloadedError, TooLargeError
 from plugat_service.rollout import PLUGIN_ID
 
-if TYPE_CHECKING:
-    from plugat.defense import Decision
-
-router = admin_router("analysis")
+router = APIRouter(route_class=AdminRoute, tags=["analysis"])
 
 Result = TypeVar("Result")
 _MAX_WAIT_S = 3  # for the analysis before this one to end
@@ -50,30 +44,6 @@ class AttackRequest(ExplainRequest):
     attack: AttackName = "deepwordbug"
 
 
-class Analysis(BaseModel):
-    plugin_id: str | None = Field(description="The version that answered, or null for the base model.")
-    prediction: Prediction = Field(description="For the text as it was sent.")
-
-
-class Evasion(Edit):
-    prediction: Prediction
-
-
-class Explanation(Analysis):
-    words: list[analysis.Piece] = Field(
-        description="The whole text. A `weight` is the log-odds that the label loses without that piece."
-    )
-    repaired: Edit | None = Field(description="What the guard made of the text, if it changed it.")
-    review: ReviewDetails | None = Field(None, description="Null if the plugin can hold no text.")
-    explanation: str | None = Field(description=EXPLANATION)
-
-
-class AttackResult(Analysis):
-    outcome: analysis.Outcome
-    queries: int
-    evasion: Evasion | None = Field(description="The text that changed the answer, if one was found.")
-
-
 class AttackInfo(BaseModel):
     name: str
     family: Family
@@ -88,61 +58,34 @@ class Attacks(BaseModel):
 
 
 @router.get("/attacks")
-def list_attacks(request: Request, plugin_id: Annotated[str, Query(pattern=PLUGIN_ID)] = "base") -> Attacks:
+async def list_attacks(
+    service: ThisService, plugin_id: Annotated[str, Query(pattern=PLUGIN_ID)] = "base"
+) -> Attacks:
     """Every attack, with a sentence on what it does, and the defaults for evaluating a plugin."""
     attacks = [
         AttackInfo(name=name, family=each.family, about=each.about, is_light=not each.loads_a_model)
         for name, each in ATTACKS.items()
     ]
-    service = service_of(request)
-    settings = Settings().for_model(service.model.policy(service.plugin(plugin_id)[1]))
+    route = await service.router.live(plugin_id)
+    settings = Settings().for_model(service.model.policy(route.plugin))
     assert settings.samples is not None
     return Attacks(attacks=attacks, default=list(settings.attacks), samples=settings.samples)
 
 
 @router.post("/explain")
-async def explain_text(body: ExplainRequest, request: Request) -> Explanation:
+async def explain_text(body: ExplainRequest, request: Request) -> analysis.Explanation:
     """Which words of one text matter, what the guard repairs in it, and what is doubtful."""
-
-    def explain(model: analysis.SpareTimeModel, example: Example, plugin_id: str | None) -> Explanation:
-        [given] = model.decide([query(example)])
-        return Explanation(
-            plugin_id=plugin_id,
-            prediction=_shown(given),
-            words=analysis.weigh_words(model, example, given),
-            repaired=edit_of(editable(example), given.case.reading.texts[-1].text),
-            review=review_details(given),
-            explanation=given.explanation,
-        )
-
-    return await _one_at_a_time(request, body, explain)
+    return await _one_at_a_time(request, body, analysis.explain)
 
 
 @router.post("/attack")
-async def attack_text(body: AttackRequest, request: Request) -> AttackResult:
+async def attack_text(body: AttackRequest, request: Request) -> analysis.AttackResult:
     """Search for an edit of one text that changes the answer."""
-
-    def attack(model: analysis.SpareTimeModel, example: Example, plugin_id: str | None) -> AttackResult:
-        [given] = model.decide([query(example)])
-        attempt, evasion = analysis.attack(model, example, given, body.attack), None
-        if attempt.text is not None and attempt.decision is not None:
-            changes = differences(editable(example), attempt.text)
-            evasion = Evasion(text=attempt.text, changes=changes, prediction=_shown(attempt.decision))
-        return AttackResult(
-            plugin_id=plugin_id,
-            prediction=_shown(given),
-            outcome=attempt.outcome,
-            queries=attempt.queries,
-            evasion=evasion,
-        )
-
-    return await _one_at_a_time(request, body, attack)
+    return await _one_at_a_time(request, body, partial(analysis.attack, name=body.attack))
 
 
 async def _one_at_a_time(
-    request: Request,
-    body: ExplainRequest,
-    work: Callable[[analysis.SpareTimeModel, Example, str | None], Result],
+    request: Request, body: ExplainRequest, work: Callable[[analysis.SpareTimeModel, Example], Result]
 ) -> Result:
     """One analysis runs at a time, in a thread, until it ends or its client hangs up."""
     service = service_of(request)
@@ -156,22 +99,15 @@ async def _one_at_a_time(
         if from_thread.run(request.is_disconnected):
             raise ClientDisconnect
 
-    def run() -> Result:
-        plugin_id, plugin = service.plugin(body.plugin_id)
-        request.state.logged = {"plugin_id": plugin_id}
-        model = analysis.SpareTimeModel(service, plugin, check_client=check_client)
-        return work(model, Example(body.text, None, body.text_pair), plugin_id)
-
+    route = await service.router.live(body.plugin_id)
+    request.state.logged = {"plugin_id": route.plugin_id}
     turn: asyncio.Lock = request.app.state.analysis_turn
     try:
         await asyncio.wait_for(turn.acquire(), _MAX_WAIT_S)
     except TimeoutError:
         raise OverloadedError("Another text is being explained or attacked. Try again.") from None
     try:
-        return await to_thread.run_sync(run)
+        model = analysis.SpareTimeModel(service, route, check_client=check_client)
+        return await to_thread.run_sync(work, model, Example(body.text, None, body.text_pair))
     finally:
         turn.release()
-
-
-def _shown(decision: "Decision") -> Prediction:
-    return Prediction(**decision.case.policy.for_our_clients(decision.prediction).to_dict())

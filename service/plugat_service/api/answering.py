@@ -10,20 +10,27 @@ from plugat.errors import InputError
 from plugat_service.api.access import is_admin, service_of
 from plugat_service.api.bodies import until_hang_up
 from plugat_service.rollout import BASE
+from plugat_service.service import Service
 from plugat_service.serving.inputs import Inputs
 from plugat_service.serving.predictor import Sender, Served
 
 MAX_CALLER_CHARS = 256
 
 
-def sender_of(request: Request) -> Sender:
-    """What the key and the headers say. Headers carry what a protocol has no field for."""
-    caller = _header(request, "x-caller")
-    if len(caller or "") > MAX_CALLER_CHARS:
+def sender_of(request: Request, caller: str | None = None) -> Sender:
+    """What the key and the headers say. Headers carry what a protocol has no field for.
+
+    `caller` is from the body, if that has such a field.
+    """
+    in_header = _header(request, "x-caller") or None
+    if len(in_header or "") > MAX_CALLER_CHARS:
         raise InputError(f"X-Caller has over {MAX_CALLER_CHARS} characters.")
+    if caller and in_header not in (None, caller):  # or erasing one of them would find nothing
+        raise InputError("caller and X-Caller differ. Send one of them.")
     return Sender(
+        at=request.state.began_at,
         is_admin=is_admin(request),
-        caller=caller or None,
+        caller=caller or in_header,
         routing_key=_header(request, "x-routing-key"),
         # Whatever the header holds but a plain no, since keeping a text by mistake is the greater harm.
         do_not_store=request.headers.get("x-do-not-store", "false").lower() not in ("false", "0"),
@@ -49,6 +56,7 @@ async def predict_for(request: Request, inputs: Inputs, plugin_id: str | None, s
 class Exchange:
     """A request in another server's protocol, whose response carries plugat's own fields as headers."""
 
+    service: Service
     request: Request
     response: Response
     sender: Sender
@@ -62,7 +70,7 @@ class Exchange:
 
 
 async def _exchange(request: Request, response: Response) -> Exchange:
-    return Exchange(request, response, sender_of(request))
+    return Exchange(service_of(request), request, response, sender_of(request))
 
 
 WithHeaders = Annotated[Exchange, Depends(_exchange)]

@@ -6,6 +6,7 @@ import secrets
 import time
 from collections import Counter
 from importlib.metadata import version
+from typing import get_args
 
 from fastapi import FastAPI, Request, Response
 from starlette.datastructures import Headers
@@ -17,7 +18,7 @@ from plugat_service.api.protocols import hugging_face, litellm, openai, perspect
 from plugat_service.api.protocols.chats import JudgedMessages
 from plugat_service.logs import log, request_id
 from plugat_service.metrics import Metrics
-from plugat_service.service import Service
+from plugat_service.service import KeyName, Service
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 _POLLED = ("/health", "/ready", "/metrics")
@@ -40,8 +41,8 @@ def create_app(service: Service) -> ASGIApp:
     protocols = (tei, hugging_face, openai, litellm, perspective)
     for module in (predict, *protocols, analysis, plugins, datasets, jobs, reviews, probes, console):
         app.include_router(module.router)
-    app.include_router(reviews.admin)
-    app.include_router(perspective.feedback)
+    for router in (reviews.admin, perspective.feedback, probes.keyed):
+        app.include_router(router)
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
@@ -49,8 +50,8 @@ def create_app(service: Service) -> ASGIApp:
         response.headers.update(error.headers or {})
         return response
 
-    schemes = app.openapi()["components"]["securitySchemes"]
-    schemes["predict key"] = schemes["admin key"]
+    bearer = {"type": "http", "scheme": "bearer"}
+    app.openapi()["components"]["securitySchemes"] = dict.fromkeys(get_args(KeyName), bearer)
     return _Observed(app, service.metrics)
 
 

@@ -5,17 +5,17 @@ from functools import partial
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import Query, Request
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
 from plugat.data import Columns
 from plugat.data.summary import Preview, preview
-from plugat_service.api.access import admin_router, service_of
+from plugat_service.api.access import AdminRoute, ThisService
 from plugat_service.api.bodies import limited
 from plugat_service.api.uploads import FILE_BODY, read_file, receive_file
 from plugat_service.storage.datasets import FILE, DatasetInfo, DatasetKind, inspect_again, inspect_upload
 
-router = admin_router("datasets")
+router = APIRouter(route_class=AdminRoute, tags=["datasets"])
 
 MAX_FILENAME = 255
 MAX_COLUMN = 200
@@ -42,6 +42,7 @@ class DatasetList(BaseModel):
 @router.post("/datasets", status_code=201, openapi_extra=FILE_BODY)
 async def upload_dataset(
     request: Request,
+    service: ThisService,
     kind: DatasetKind = "examples",
     filename: Annotated[str, Query(max_length=MAX_FILENAME, description="A name to show in lists.")] = "",
     text_column: Column = Columns.text,
@@ -50,7 +51,6 @@ async def upload_dataset(
     draft: Annotated[bool, Query(description=DRAFT)] = False,
 ) -> DatasetInfo:
     """Upload examples (CSV, TSV, JSON Lines, Parquet or Excel), or synonyms. The content tells the format."""
-    service = service_of(request)
     columns = Columns(text_column, label_column, text_pair_column)
     with service.store.scratch() as folder:
         in_form = await receive_file(request, folder / FILE, limit="max_dataset_mb")
@@ -62,20 +62,19 @@ async def upload_dataset(
 
 
 @router.get("/datasets")
-def list_datasets(request: Request) -> DatasetList:
+def list_datasets(service: ThisService) -> DatasetList:
     """Newest first."""
-    return DatasetList(datasets=service_of(request).datasets.all())
+    return DatasetList(datasets=service.datasets.all())
 
 
 @router.get("/datasets/{dataset_id}")
-def get_dataset(dataset_id: str, request: Request) -> DatasetInfo:
-    return service_of(request).datasets.get(dataset_id)
+def get_dataset(dataset_id: str, service: ThisService) -> DatasetInfo:
+    return service.datasets.get(dataset_id)
 
 
 @router.get("/datasets/{dataset_id}/preview")
-async def preview_dataset(dataset_id: str, request: Request) -> Preview:
+async def preview_dataset(dataset_id: str, request: Request, service: ThisService) -> Preview:
     """The headings of a file of examples, and the start of each cell in its first rows."""
-    service = service_of(request)
     await limited(request, "max_body_mb").body()  # `read_file` takes whatever comes next for a hang-up
     with service.store.scratch() as folder:
         info = await to_thread.run_sync(service.datasets.fetch_to, dataset_id, "examples", folder / FILE)
@@ -83,9 +82,10 @@ async def preview_dataset(dataset_id: str, request: Request) -> Preview:
 
 
 @router.patch("/datasets/{dataset_id}")
-async def change_columns(dataset_id: str, body: ColumnChange, request: Request) -> DatasetInfo:
+async def change_columns(
+    dataset_id: str, body: ColumnChange, request: Request, service: ThisService
+) -> DatasetInfo:
     """Read a file of examples again, with other columns. Jobs that were already submitted do not change."""
-    service = service_of(request)
     with service.store.scratch() as folder:
         info = await to_thread.run_sync(service.datasets.fetch_to, dataset_id, "examples", folder / FILE)
         changes = {role: name for role in vars(Columns()) if (name := getattr(body, f"{role}_column"))}
@@ -96,6 +96,6 @@ async def change_columns(dataset_id: str, body: ColumnChange, request: Request) 
 
 
 @router.delete("/datasets/{dataset_id}", status_code=204)
-def delete_dataset(dataset_id: str, request: Request) -> None:
+def delete_dataset(dataset_id: str, service: ThisService) -> None:
     """A job that was already given the file keeps it until it ends."""
-    service_of(request).datasets.delete(dataset_id)
+    service.datasets.delete(dataset_id)

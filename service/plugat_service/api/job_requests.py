@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from plugat.data import Columns
 from plugat_attacks.settings import Settings
-from plugat_service import successors
 from plugat_service.api.options import with_options
 from plugat_service.api.plugins import Note
 from plugat_service.jobs.inputs import KEPT_ROLES
+from plugat_service.jobs.records import JobKind
 from plugat_service.jobs.submission import Submission
 from plugat_service.rollout import NAME, PLUGIN_ID
 from plugat_service.storage.store import ID
@@ -84,34 +84,20 @@ SuccessorRequest = with_options("SuccessorRequest", SuccessorFields, Recipe)
 EvaluateRequest = with_options("EvaluateRequest", EvaluateFields, Settings)
 
 
-def evaluation_of(body: EvaluateFields) -> Submission:
-    return _with_files(body, Settings(**_given_options(body, Settings)))
-
-
-def training_of(body: TrainFields) -> successors.VersionRequest:
-    own_files = frozenset(role for role in _OPTIONAL_FILES if {role, f"{role}_id"} & body.model_fields_set)
-    changes = _given_options(body, Recipe)
-    return successors.VersionRequest(body.name, _with_files(body, Recipe()), changes, own_files)
-
-
-def _given_options(body: JobRequest, kind: type[Recipe | Settings]) -> dict[str, Any]:
-    """Only what was given, since one option's default can depend on another's value."""
-    given = body.model_fields_set & {field.name for field in dataclasses.fields(kind)}
-    return {name: getattr(body, name) for name in given}
-
-
-def _with_files(body: TrainFields | EvaluateFields, options: Recipe | Settings) -> Submission:
-    train = body if isinstance(body, TrainFields) else None
+def submission_of(body: JobRequest, kind: JobKind) -> Submission:
+    # Only what was given, since one option's default can depend on another's value.
+    given = {name: getattr(body, name) for name in body.model_fields_set}
+    options = {field.name for field in dataclasses.fields(Settings if kind == "evaluate" else Recipe)}
     files = {"examples": body.dataset_id or body.examples}
-    if train:
-        files |= {role: getattr(train, f"{role}_id") or getattr(train, role) for role in KEPT_ROLES}
+    files |= {role: given.get(f"{role}_id") or given.get(role) for role in KEPT_ROLES}
     return Submission(
-        options=options,
+        kind=kind,
+        changes={name: value for name, value in given.items() if name in options},
+        own_files=[role for role in _OPTIONAL_FILES if role in given or f"{role}_id" in given],
         files={role: rows for role, rows in files.items() if rows},
-        columns={role: name for role in vars(Columns()) if (name := getattr(body, f"{role}_column"))},
-        synonyms=body.synonyms,
-        synonyms_id=body.synonyms_id,
-        name=train.name if train else None,
-        plugin_id=body.start_from if isinstance(body, TrainFields) else body.plugin_id,
+        columns={part: name for part in vars(Columns()) if (name := given.get(f"{part}_column"))},
+        synonyms=body.synonyms_id or body.synonyms,
         note=body.note,
+        plugin_id=given.get("plugin_id" if kind == "evaluate" else "start_from"),
+        name=given.get("name", ""),
     )

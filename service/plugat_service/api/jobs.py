@@ -2,24 +2,24 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from anyio import from_thread
-from fastapi import Header, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field
 
 from plugat_service import successors
-from plugat_service.api.access import admin_router, service_of
+from plugat_service.api.access import AdminRoute, ThisService, service_of
 from plugat_service.api.job_requests import (
     EvaluateRequest,
     JobRequest,
     SuccessorFields,
     SuccessorRequest,
     TrainRequest,
-    evaluation_of,
-    training_of,
+    submission_of,
 )
 from plugat_service.api.uploads import read_file
 from plugat_service.errors import ConflictError, DamagedError, NotFoundError, UnavailableError
@@ -34,12 +34,8 @@ from plugat_service.rollout import split_id
 from plugat_service.service import Service
 from plugat_service.storage.store import in_parallel
 
-router = admin_router("jobs")
+router = APIRouter(route_class=AdminRoute, tags=["jobs"])
 
-IdempotencyKey = Annotated[
-    str | None,
-    Header(max_length=255, description="With the same key and body, a retry gets the first request's job."),
-]
 _MEDIA_TYPES = {"json": "application/json", "html": "text/html", "jsonl": "application/x-ndjson"}
 _PAGE_JOBS = 100  # how many jobs a list reads at a time
 _OTHER_BASE = "It waits for a replica that has the base model for which it was submitted."
@@ -78,57 +74,72 @@ class JobList(BaseModel):
     jobs: list[JobView]
 
 
+@dataclass(frozen=True)
+class _Submitting:
+    """A request that starts a job."""
+
+    request: Request
+    idempotency_key: Annotated[
+        str | None,
+        Header(
+            max_length=255, description="With the same key and body, a retry gets the first request's job."
+        ),
+    ] = None
+
+    def submit(
+        self, body: JobRequest, kind: JobKind, complete: Callable[[Service, Submission], None]
+    ) -> JobView:
+        """`complete` adds what the job takes from other versions."""
+        service = service_of(self.request)
+        if service.queue and service.queue.refusal:
+            raise UnavailableError(service.queue.refusal)
+
+        def build() -> Submission:
+            complete(service, submission := submission_of(body, kind))
+            return submission
+
+        def read(*arguments: Any) -> Any:
+            return from_thread.run(read_file, self.request, *arguments)
+
+        sent = body.model_dump_json(exclude_unset=True)
+        sent += (
+            self.request.url.path if isinstance(body, SuccessorFields) else ""
+        )  # two routes take that body
+        job = service.submitter.submit(build, read, request=sent, idempotency_key=self.idempotency_key)
+        log("job accepted", job_id=job.id, kind=job.spec.kind)
+        return _view(service, *job.summary())
+
+
+Submitting = Annotated[_Submitting, Depends()]
+
+
 @router.post("/train-plugin", status_code=202)
-def train_plugin(
-    body: TrainRequest,  # type: ignore[valid-type]
-    request: Request,
-    idempotency_key: IdempotencyKey = None,
-) -> JobView:
+def train_plugin(body: TrainRequest, job: Submitting) -> JobView:  # type: ignore[valid-type]
     """Train the next version of a name. By default it goes on from the live one."""
-    service = service_of(request)
-    return _submit(request, body, idempotency_key, lambda: successors.train(service, training_of(body)))
+    return job.submit(body, "train", successors.train)
 
 
 @router.post("/train-from-verdicts", status_code=202)
-def train_from_verdicts(
-    body: SuccessorRequest,  # type: ignore[valid-type]
-    request: Request,
-    idempotency_key: IdempotencyKey = None,
-) -> JobView:
+def train_from_verdicts(body: SuccessorRequest, job: Submitting) -> JobView:  # type: ignore[valid-type]
     """Train a name's next version from people's verdicts. By default it starts from the live version."""
-    service = service_of(request)
-    return _submit(
-        request, body, idempotency_key, lambda: successors.train_from_verdicts(service, training_of(body))
-    )
+    return job.submit(body, "train", successors.train_from_verdicts)
 
 
 @router.post("/refit", status_code=202)
-def refit(
-    body: SuccessorRequest,  # type: ignore[valid-type]
-    request: Request,
-    idempotency_key: IdempotencyKey = None,
-) -> JobView:
+def refit(body: SuccessorRequest, job: Submitting) -> JobView:  # type: ignore[valid-type]
     """Make a version again for this replica's base model: by default, the one that is live for another."""
-    service = service_of(request)
-    return _submit(request, body, idempotency_key, lambda: successors.refit(service, training_of(body)))
+    return job.submit(body, "refit", successors.refit)
 
 
 @router.post("/evaluate", status_code=202)
-def evaluate(
-    body: EvaluateRequest,  # type: ignore[valid-type]
-    request: Request,
-    idempotency_key: IdempotencyKey = None,
-) -> JobView:
+def evaluate(body: EvaluateRequest, job: Submitting) -> JobView:  # type: ignore[valid-type]
     """Attack the base model and a plugin, side by side with the live version of its name."""
-    service = service_of(request)
-    return _submit(
-        request, body, idempotency_key, lambda: successors.beside_live(service, evaluation_of(body))
-    )
+    return job.submit(body, "evaluate", successors.beside_live)
 
 
 @router.get("/jobs")
 def list_jobs(
-    request: Request,
+    service: ThisService,
     status: JobStatus | None = None,
     plugin_id: Annotated[
         str | None, Query(description="Only jobs that made or evaluate this version.")
@@ -136,7 +147,6 @@ def list_jobs(
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
 ) -> JobList:
     """Newest first, and without their loss curves."""
-    service = service_of(request)
     ids = service.jobs.ids()
     found: list[JobView] = []
     while ids and len(found) < limit:
@@ -150,24 +160,21 @@ def list_jobs(
 
 
 @router.get("/jobs/{job_id}")
-def get_job(job_id: str, request: Request) -> JobView:
-    service = service_of(request)
-    return _current_view(service, service.jobs.get(job_id))
+def get_job(job_id: str, service: ThisService) -> JobView:
+    return _view(service, *service.jobs.get(job_id).summary())
 
 
 @router.post("/jobs/{job_id}/cancel")
-def cancel_job(job_id: str, request: Request) -> JobView:
+def cancel_job(job_id: str, service: ThisService) -> JobView:
     """A queued job is cancelled at once, and a running one within about two seconds."""
-    service = service_of(request)
     job = service.jobs.get(job_id)
     job.cancel()
-    return _current_view(service, job)
+    return _view(service, *job.summary())
 
 
 @router.delete("/jobs/{job_id}", status_code=204)
-def delete_job(job_id: str, request: Request) -> None:
+def delete_job(job_id: str, service: ThisService) -> None:
     """Delete a finished job and its report. Its version stays, with the record of what it was trained on."""
-    service = service_of(request)
     service.jobs.delete(job_id)
     if service.queue:
         service.queue.forget(job_id)
@@ -178,10 +185,12 @@ def delete_job(job_id: str, request: Request) -> None:
     response_class=Response,
     responses={200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}},
 )
-def get_report(job_id: str, request: Request, format: Literal["json", "html", "jsonl"] = "json") -> Response:
+def get_report(
+    job_id: str, service: ThisService, format: Literal["json", "html", "jsonl"] = "json"
+) -> Response:
     """What a job measured. For an evaluation, `jsonl` lists the attacks that succeeded."""
-    service = service_of(request)
-    view = _current_view(service, job := service.jobs.get(job_id))
+    job = service.jobs.get(job_id)
+    view = _view(service, *job.summary())
     if view.status != "succeeded":
         raise ConflictError(f"The job {job_id} has no report: its status is {view.status}.")
     if view.kind == "evaluate":
@@ -211,31 +220,11 @@ def _training_report(service: Service, job: Job, view: JobView) -> dict[str, Any
 
 def _failing_rows(service: Service, job: Job) -> list[FailingRow]:
     """A verdict's text is looked up now, so it is shown only for as long as it is kept."""
-    rows, verdicts = (
-        FAILING_ROWS.validate_json(job.report(MUST_PASS_REPORT) or b"[]"),
-        service.records.verdicts,
-    )
-    ids = {row.verdict_id for row in rows} - {None}
+    rows = FAILING_ROWS.validate_json(job.report(MUST_PASS_REPORT) or b"[]")
+    verdicts, ids = service.records.verdicts, {row.verdict_id for row in rows} - {None}
     found = verdicts.read_all([tag for tag in verdicts.current() if tag.id in ids]) if ids else {}
     texts = {tag.id: each.capture.model_dump(include={"text", "text_pair"}) for tag, each in found.items()}
     return [row.model_copy(update=texts.get(row.verdict_id or "")) for row in rows]
-
-
-def _submit(
-    request: Request, body: JobRequest, idempotency_key: str | None, build: Callable[[], Submission]
-) -> JobView:
-    service = service_of(request)
-    if service.queue and service.queue.refusal:
-        raise UnavailableError(service.queue.refusal)
-
-    def read(*arguments: Any) -> Any:
-        return from_thread.run(read_file, request, *arguments)
-
-    sent = body.model_dump_json(exclude_unset=True)
-    sent += request.url.path if isinstance(body, SuccessorFields) else ""  # two routes take that body
-    job = service.submitter.submit(build, read, request=sent, idempotency_key=idempotency_key)
-    log("job accepted", job_id=job.id, kind=job.spec.kind)
-    return _current_view(service, job)
 
 
 def _gate_failures(service: Service, plugin_id: str) -> list[str]:
@@ -247,11 +236,6 @@ def _gate_failures(service: Service, plugin_id: str) -> list[str]:
         if version.failed:
             return list(service.registry.manifest(name, version).metrics.get("failures") or ["It failed."])
     return []
-
-
-def _current_view(service: Service, job: Job) -> JobView:
-    state = job.state()
-    return _view(service, job, state, job.progress(len(state.attempts)))
 
 
 def _view(service: Service, job: Job, state: JobState, progress: JobProgress | None) -> JobView:

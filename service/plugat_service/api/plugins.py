@@ -6,11 +6,11 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from anyio import to_thread
-from fastapi import Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from plugat.errors import InputError
-from plugat_service.api.access import admin_router, service_of
+from plugat_service.api.access import AdminRoute, ThisService
 from plugat_service.api.uploads import FILE_BODY, receive_file
 from plugat_service.errors import ConflictError, DamagedError, NotFoundError
 from plugat_service.logs import log
@@ -20,7 +20,7 @@ from plugat_service.storage.revisions import PluginHistory, Revision
 from plugat_service.storage.store import in_parallel
 from plugat_service.traffic import Traffic
 
-router = admin_router("plugins")
+router = APIRouter(route_class=AdminRoute, tags=["plugins"])
 
 MAX_NOTE = 1000
 Note = Annotated[str | None, Field(max_length=MAX_NOTE, description="A note to keep in the history.")]
@@ -108,8 +108,7 @@ class RollbackRequest(BaseModel, extra="forbid"):
 
 
 @router.get("/plugins")
-def list_plugins(request: Request) -> PluginList:
-    service = service_of(request)
+def list_plugins(service: ThisService) -> PluginList:
     registry = service.registry
     registry.follow()
     damaged = registry.damaged.copy()
@@ -120,9 +119,8 @@ def list_plugins(request: Request) -> PluginList:
 
 
 @router.get("/plugins/{id}")
-def get_plugin(plugin_id: Id, request: Request) -> PluginView | VersionView:
+def get_plugin(plugin_id: Id, service: ThisService) -> PluginView | VersionView:
     """A name with its rollout and versions, or one version."""
-    service = service_of(request)
     name, number = split_id(plugin_id)
     history = service.registry.read(name).require()
     return _version(service, history, number) if number else _plugin(service, history)
@@ -132,13 +130,13 @@ def get_plugin(plugin_id: Id, request: Request) -> PluginView | VersionView:
 async def upload_plugin(
     name: Name,
     request: Request,
+    service: ThisService,
     transfer: Annotated[
         bool, Query(description="Accept a plugin for another fine-tune of this model.")
     ] = False,
     note: QueryNote = "",
 ) -> VersionView:
     """Add a version. A name's first for this base model goes live, and later ones wait for a rollout."""
-    service = service_of(request)
     check_name(name)
 
     def publish() -> VersionView:
@@ -156,7 +154,7 @@ async def upload_plugin(
 @router.delete("/plugins/{id}", status_code=204)
 def delete_version(
     plugin_id: Id,
-    request: Request,
+    service: ThisService,
     note: QueryNote = "",
     force: Annotated[
         bool, Query(description="Delete it even if another base model's rollout has it. That rollout ends.")
@@ -166,7 +164,7 @@ def delete_version(
     name, number = split_id(plugin_id)
     if number is None:
         raise InputError(f"Name the version to delete, such as {name}@1.")
-    service_of(request).registry.delete(name, number, note=note or None, force=force)
+    service.registry.delete(name, number, note=note or None, force=force)
     log("deleted", plugin_id=plugin_id)
 
 
@@ -175,9 +173,8 @@ def delete_version(
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
-def download_plugin(plugin_id: Id, request: Request) -> Response:
+def download_plugin(plugin_id: Id, service: ThisService) -> Response:
     """A version's file, or for a name, that of its live version."""
-    service = service_of(request)
     name, version = service.registry.resolve(plugin_id)
     if version is None:
         raise NotFoundError(f"{name} stands for the base model, which has no plugin file.")
@@ -188,29 +185,31 @@ def download_plugin(plugin_id: Id, request: Request) -> Response:
 
 
 @router.put("/plugins/{id}/rollout")
-def roll_out(name: Name, body: RolloutRequest, request: Request) -> PluginView:
+def roll_out(name: Name, body: RolloutRequest, service: ThisService) -> PluginView:
     """Say which versions are live, canary and shadow. `"base"` can be any of them."""
-    service = service_of(request)
     rollout = Rollout(live=body.live, canary=body.canary, shadow=body.shadow)
-    history = service.roll_out(name, rollout, force=body.force, note=body.note, seen=body.revision)
+    history = service.change_rollout(
+        name, lambda newest: newest.roll_out(rollout, force=body.force, note=body.note), seen=body.revision
+    )
     log("rolled out", name=name, rollout=rollout.simplified().model_dump())
     return _plugin(service, history)
 
 
 @router.post("/plugins/{id}/rollback")
-def roll_back(name: Name, request: Request, body: RollbackRequest | None = None) -> PluginView:
+def roll_back(name: Name, service: ThisService, body: RollbackRequest | None = None) -> PluginView:
     """Go back to the rollout before this one. `rollbacks`, in GET /plugins/{id}, shows what it would do."""
-    service = service_of(request)
     body = body or RollbackRequest()
-    view = _plugin(service, service.roll_back(name, note=body.note, seen=body.revision, without=body.without))
-    log("rolled back", name=name, rollout=view.rollout and view.rollout.model_dump())
-    return view
+    history = service.change_rollout(
+        name, lambda newest: newest.roll_back(note=body.note, without=body.without), seen=body.revision
+    )
+    log("rolled back", name=name, rollout=history.rollout and history.rollout.model_dump())
+    return _plugin(service, history)
 
 
 @router.get("/plugins/{id}/history")
-def get_history(name: Name, request: Request) -> HistoryView:
+def get_history(name: Name, service: ThisService) -> HistoryView:
     """Every change to a name, oldest first."""
-    return HistoryView(revisions=list(service_of(request).registry.read(name).require().revisions))
+    return HistoryView(revisions=list(service.registry.read(name).require().revisions))
 
 
 def _plugin(service: Service, history: PluginHistory) -> PluginView:
@@ -223,7 +222,7 @@ def _plugin(service: Service, history: PluginHistory) -> PluginView:
         rollback_to=next((each.rollout for each in rollbacks if each.without is None), None),
         rollbacks=rollbacks,
         versions=[_version(service, history, n) for n in history.published if n not in history.deleted],
-        base_traffic=service.metrics.traffic.of(history, BASE),
+        base_traffic=service.traffic.of(history, BASE),
     )
 
 
@@ -257,6 +256,6 @@ def _version(service: Service, history: PluginHistory, number: int) -> VersionVi
             "note": revision.note,
             "roles": [role for role, target in roles.items() if target == number],
             "manifest": manifest,
-            "traffic": service.metrics.traffic.of(history, number),
+            "traffic": service.traffic.of(history, number),
         }
     )

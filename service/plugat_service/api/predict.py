@@ -7,15 +7,12 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
-from plugat.errors import InputError
-from plugat.prediction import REASONS
-from plugat_service.api import problems
-from plugat_service.api.access import PREDICT_SECURITY, PredictRoute
+from plugat_service.api.access import PredictRoute
 from plugat_service.api.answering import MAX_CALLER_CHARS, predict_for, sender_of
-from plugat_service.doubts import Span
+from plugat_service.doubts import Prediction
 from plugat_service.serving.inputs import Inputs
 
-router = APIRouter(route_class=PredictRoute, tags=["predict"], responses=problems.RESPONSES)
+router = APIRouter(route_class=PredictRoute, tags=["predict"])
 
 _FIELDS_WITH_HIDDEN_SCORES = ("label", "labels", "windows", "repairs", "truncated", "review")
 
@@ -72,41 +69,17 @@ class PredictRequest(BaseModel):
         return Inputs([self.text], [self.text_pair], self.watch, self.truncate)
 
 
-class Prediction(BaseModel):
-    """With `--hide-scores`, only the admin key gets the optional fields, and true `repairs` and `windows`."""
-
-    label: str | None = Field(description="Null if a multi-label model gives no label.")
-    score: float | None = None
-    scores: dict[str, float] | None = Field(None, description="After the plugin's temperature.")
-    logits: list[float] | None = None
-    labels: list[str] = Field(description="Every label given: any number for a multi-label model, else one.")
-    windows: int = Field(description="How many pieces the text was read in.")
-    repairs: list[str] = Field(description="The kinds of repair that the guard made.")
-    truncated: bool = Field(description="Some of the text went unread, as the request asked.")
-    review: bool = Field(description="The label is in doubt, and a person should look at the text.")
-    tamper: float | None = Field(None, description="How disguised the text looks. 0 without a review rule.")
-    reasons: list[str] | None = Field(None, description=f"For the review: any of {', '.join(REASONS)}.")
-    held_for: list[str] | None = Field(None, description="The harmful labels that it is suspected of.")
-    spans: list[Span] | None = Field(None, description="Where its harm lies, if it is flagged or held.")
-    stopped_early: bool | None = Field(
-        None, description="It was plainly harmless, so its scores are those of a typical such text."
-    )
-
-
 class PredictResponse(BaseModel):
     plugin_id: str | None = Field(description="The version that answered, or null for the base model.")
     predictions: list[Prediction]
 
 
-@router.post("/predict", response_model=PredictResponse, openapi_extra=PREDICT_SECURITY)
+@router.post("/predict", response_model=PredictResponse)
 async def predict(body: PredictRequest, request: Request) -> Response:
     """Classify texts, with a plugin or with the base model."""
-    sender = sender_of(request)
-    if body.caller and sender.caller not in (None, body.caller):  # or erasing one of them would find nothing
-        raise InputError("caller and X-Caller differ. Send one of them.")
+    sender = sender_of(request, body.caller)
     sender = replace(
         sender,
-        caller=body.caller or sender.caller,
         routing_key=sender.routing_key if body.routing_key is None else body.routing_key,
         do_not_store=body.do_not_store or sender.do_not_store,
     )

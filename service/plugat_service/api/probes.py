@@ -10,12 +10,11 @@ from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
 from plugat.task import Kind
-from plugat_service.api import problems
-from plugat_service.api.access import PREDICT_SECURITY, OpenRoute, PredictRoute, is_admin, service_of
+from plugat_service.api.access import OpenRoute, PredictRoute, ThisService, is_admin
 from plugat_service.errors import DamagedError, NoDefaultError, UnavailableError
 
-router = APIRouter(route_class=OpenRoute, tags=["probes"], responses=problems.RESPONSES)
-_keyed = APIRouter(route_class=PredictRoute)
+router = APIRouter(route_class=OpenRoute, tags=["probes"])
+keyed = APIRouter(route_class=PredictRoute, tags=["probes"])
 
 
 class Ok(BaseModel):
@@ -41,16 +40,15 @@ class Info(BaseModel):
 
 
 @router.get("/health")
-async def health(request: Request) -> Ok:
+async def health(service: ThisService) -> Ok:
     """200 unless the process needs a restart."""
-    service_of(request).scheduler.check_device()
+    service.scheduler.check_device()
     return Ok()
 
 
 @router.get("/ready")
-async def ready(request: Request) -> Ok:
+async def ready(request: Request, service: ThisService) -> Ok:
     """200 if every live plugin can be served. An outage of Redis or of the store does not change it."""
-    service = service_of(request)
     service.scheduler.check_device()
     if reasons := service.readiness.reasons():
         hidden = "This replica cannot serve a plugin that is live. Its log says why, under `not ready`."
@@ -65,11 +63,10 @@ async def ready(request: Request) -> Ok:
     return Ok()
 
 
-@_keyed.get("/info", openapi_extra=PREDICT_SECURITY)
-async def info(request: Request) -> Info:
+@keyed.get("/info")
+async def info(service: ThisService) -> Info:
     import torch
 
-    service = service_of(request)
     model, config = service.model, service.config
     default = None
     with suppress(DamagedError):  # the console needs the rest, to show the damage
@@ -93,12 +90,8 @@ async def info(request: Request) -> Info:
     )
 
 
-@_keyed.get("/metrics", response_class=PlainTextResponse, openapi_extra=PREDICT_SECURITY)
-def metrics(request: Request) -> PlainTextResponse:
+@keyed.get("/metrics", response_class=PlainTextResponse)
+def metrics(request: Request, service: ThisService) -> PlainTextResponse:
     """For Prometheus. With `--hide-scores`, only the admin key gets repairs, reasons and tamper scores."""
-    service = service_of(request)
     exposition = service.metrics.exposition(hide_scores=service.config.hide_scores and not is_admin(request))
     return PlainTextResponse(exposition, media_type="text/plain; version=0.0.4")
-
-
-router.include_router(_keyed)

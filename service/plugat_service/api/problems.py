@@ -1,6 +1,7 @@
 """Every error as an RFC 9457 problem document."""
 
 import logging
+from functools import cache
 from http import HTTPStatus
 from typing import Any
 
@@ -28,17 +29,15 @@ class Problem(BaseModel):
     request_id: str | None = Field(description="As in the log, and in the X-Request-ID header.")
 
 
-def documented(model: type[BaseModel] | None = None) -> dict[int | str, dict[str, Any]]:
-    """A router's error responses, for OpenAPI. `model` is another protocol's error body."""
+@cache
+def documented(model: type[BaseModel] | None) -> dict[int | str, dict[str, Any]]:
+    """A route's error responses, for OpenAPI. `model` is another protocol's error body."""
     content = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
     more = {"model": model} if model else {}
     return {
         "4XX": {"description": "The request was refused.", "content": content, **more},
         "5XX": {"description": "The service or its store failed.", "content": content, **more},
     }
-
-
-RESPONSES = documented()
 
 
 def explain(error: Exception) -> tuple[int, str]:

@@ -5,15 +5,15 @@ from datetime import datetime, timedelta
 from typing import Annotated, Literal, Self
 
 from anyio import to_thread
-from fastapi import Path, Query, Request
+from fastapi import APIRouter, Path, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from plugat.errors import InputError
 from plugat.task import Task
-from plugat_service.api.access import admin_router, is_admin, moderator_router, service_of
+from plugat_service.api.access import AdminRoute, ModeratorRoute, ThisService
+from plugat_service.api.answering import sender_of
 from plugat_service.api.plugins import Name
 from plugat_service.doubts import EXPLANATION, Edit, ReviewDetails, Span, edit_of
-from plugat_service.errors import ForbiddenError
 from plugat_service.logs import log
 from plugat_service.moderation.capturing import MAX_NEAR_COPIES, Outcome
 from plugat_service.moderation.queue import Group
@@ -21,12 +21,13 @@ from plugat_service.moderation.verdicts import ShadowVerdicts, judge_shadow, lat
 from plugat_service.rollout import BASE, NAME, PLUGIN_ID
 from plugat_service.service import Service
 from plugat_service.serving.inputs import Inputs
+from plugat_service.serving.predictor import Sender
 from plugat_service.storage.holds import HOLD_S
 from plugat_service.storage.kept_texts import Side
-from plugat_service.storage.store import ID, now
+from plugat_service.storage.store import ID
 
-router = moderator_router("moderation")
-admin = admin_router("moderation")
+router = APIRouter(route_class=ModeratorRoute, tags=["moderation"])
+admin = APIRouter(route_class=AdminRoute, tags=["moderation"])
 
 _MAX_COPIES = 40 * MAX_NEAR_COPIES  # in an undo. Each replica may have kept its own copies of a text.
 TextId = Annotated[str, Path(alias="id", pattern=ID)]
@@ -109,7 +110,7 @@ class FeedbackRequest(_Labelled):
         pattern=PLUGIN_ID,
         description="The version that answered, or a name for its live version. Absent: the default plugin.",
     )
-    caller: str | None = Field(None, description="Who wrote the text, so that it can be erased.")
+    caller: str | None = Field(None, description="Who wrote the text, for erasing. Or `X-Caller`.")
 
 
 class UndoRequest(BaseModel, strict=True, extra="forbid"):
@@ -151,20 +152,16 @@ class ModerationSummary(BaseModel):
 
 @router.get("/reviews")
 def list_reviews(
-    request: Request,
+    service: ThisService,
     moderator: Annotated[
         str | None,
         Query(max_length=100, description=f"{_MODERATOR} Without it, each call counts as another moderator."),
     ] = None,
     name: OnlyName = None,
     limit: Annotated[int, Query(ge=0, le=100, description="Groups of texts. 0 lets go of them all.")] = 10,
-    peek: Annotated[bool, Query(description="For the admin key: list them, and hold none.")] = False,
 ) -> ReviewList:
     """Take texts that wait for a verdict, newest first. No other moderator gets them while you hold them."""
-    service = service_of(request)
-    if peek and not is_admin(request):
-        raise ForbiddenError("Only the admin key can peek, since other moderators may hold the texts.")
-    batch = service.reviews.take(moderator or secrets.token_hex(), name=name, limit=limit, hold=not peek)
+    batch = service.reviews.take(moderator or secrets.token_hex(), name=name, limit=limit)
     task = service.model.task
     return ReviewList(
         reviews=[_item(group) for group in batch.groups],
@@ -178,28 +175,28 @@ def list_reviews(
 
 
 @router.post("/reviews/{id}")
-def give_verdict(text_id: TextId, body: VerdictRequest, request: Request) -> Recorded:
+def give_verdict(text_id: TextId, body: VerdictRequest, service: ThisService) -> Recorded:
     """Give a text its true label. Exact copies that wait get it too. A text's first verdict stands."""
-    service = service_of(request)
     labels = None if body.skip else body.true_labels(service.model.task)
     copies = service.reviews.decide(text_id, labels, copies=body.copies, must_pass=body.must_pass)
     return Recorded(id=text_id, labels=labels, copies=copies)
 
 
 @router.post("/reviews/{id}/undo", status_code=204)
-def undo_verdict(text_id: TextId, request: Request, body: UndoRequest | None = None) -> None:
+def undo_verdict(text_id: TextId, service: ThisService, body: UndoRequest | None = None) -> None:
     """Take a verdict back. A captured text waits again, and one from /feedback is deleted."""
     body = body or UndoRequest()
-    service_of(request).reviews.undo(text_id, copies=body.copies, moderator=body.moderator)
+    service.reviews.undo(text_id, copies=body.copies, moderator=body.moderator)
 
 
 @router.post("/feedback", status_code=201)
-async def give_feedback(body: FeedbackRequest, request: Request) -> Recorded:
+async def give_feedback(body: FeedbackRequest, request: Request, service: ThisService) -> Recorded:
     """A person's verdict on any text, from your own tool. Of several on one text, the last counts."""
-    service = service_of(request)
-    labels, at = body.true_labels(service.model.task), now()
+    labels, sender = body.true_labels(service.model.task), sender_of(request, body.caller)
+    if sender.do_not_store:
+        raise InputError("A verdict is kept with its text, and X-Do-Not-Store forbids that.")
     outcome = await answer_for_feedback(service, Inputs([body.text], [body.text_pair]), body.plugin_id)
-    return await keep_feedback(service, outcome, labels, at=at, caller=body.caller, must_pass=body.must_pass)
+    return await keep_feedback(service, outcome, labels, sender, must_pass=body.must_pass)
 
 
 async def answer_for_feedback(service: Service, inputs: Inputs, plugin_id: str | None) -> Outcome:
@@ -211,44 +208,28 @@ async def answer_for_feedback(service: Service, inputs: Inputs, plugin_id: str |
 
 
 async def keep_feedback(
-    service: Service,
-    outcome: Outcome,
-    labels: list[str],
-    *,
-    at: datetime,
-    caller: str | None,
-    must_pass: bool,
+    service: Service, outcome: Outcome, labels: list[str], sender: Sender, *, must_pass: bool
 ) -> Recorded:
-    """`at` is when the request came."""
-    capture = outcome.capture(at, keep_for=timedelta(days=service.config.retention.days_for_verdicts))
+    capture = outcome.capture(sender.at, keep_for=timedelta(days=service.config.retention.days_for_verdicts))
     verdict_id, copies = await to_thread.run_sync(
-        lambda: service.reviews.add_feedback(capture, labels, caller=caller, must_pass=must_pass)
+        lambda: service.reviews.add_feedback(capture, labels, caller=sender.caller, must_pass=must_pass)
     )
     return Recorded(id=verdict_id, labels=labels, copies=copies)
 
 
 @admin.get("/feedback")
-def list_verdicts(request: Request, name: OnlyName = None) -> VerdictList:
+def list_verdicts(service: ThisService, name: OnlyName = None) -> VerdictList:
     """The last verdict on each text, oldest first, whichever way it came."""
     rows = [
-        KeptVerdict(
-            id=tag.id,
-            name=tag.name,
-            text=verdict.capture.text,
-            text_pair=verdict.capture.text_pair,
-            labels=verdict.labels or [],
-            must_pass=verdict.must_pass,
-            at=verdict.at,
-            served=verdict.capture.served,
-        )
-        for tag, verdict in latest_verdicts(service_of(request).records, name).items()
+        KeptVerdict.model_validate({**dict(verdict.capture), **dict(verdict), "id": tag.id, "name": tag.name})
+        for tag, verdict in latest_verdicts(service.records, name).items()
     ]
     return VerdictList(verdicts=rows)
 
 
 @admin.delete("/reviews")
 def erase_texts(
-    request: Request,
+    service: ThisService,
     caller: Annotated[str | None, Query(min_length=1, description="Erase all this caller's texts.")] = None,
     every: Annotated[
         Literal["waiting", "text"] | None,
@@ -256,7 +237,7 @@ def erase_texts(
     ] = None,
 ) -> Erased:
     """Erase kept texts, and their verdicts, from the store."""
-    records = service_of(request).records
+    records = service.records
     if (caller is None) == (every is None):
         raise InputError("Give either caller or every.")
     waiting, verdicts = (records.erase_waiting(), 0) if every == "waiting" else records.erase(caller)
@@ -265,9 +246,8 @@ def erase_texts(
 
 
 @admin.get("/plugins/{id}/verdicts")
-def summarise_verdicts(name: Name, request: Request) -> ModerationSummary:
+def summarise_verdicts(name: Name, service: ThisService) -> ModerationSummary:
     """How many of a name's texts wait or have a verdict, and how often its shadow was right."""
-    service = service_of(request)
     records = service.records
     shadow = judge_shadow(records, name, service.registry.read(name).require().rollout)
     return ModerationSummary(

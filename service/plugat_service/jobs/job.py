@@ -48,10 +48,13 @@ class Job:
     def progress(self, attempts: int) -> JobProgress | None:
         """The latest that any of so many attempts reported."""
         for number in range(attempts, 0, -1):
-            with suppress(DamagedError):
-                if progress := self._store.read(f"{self._prefix}progress-{number}.json", JobProgress):
-                    return progress
+            if progress := self._store.read_if_sound(f"{self._prefix}progress-{number}.json", JobProgress):
+                return progress
         return None
+
+    def summary(self) -> "Summary":
+        state = self.state()
+        return self, state, self.progress(len(state.attempts))
 
     def report(self, name: str) -> bytes | None:
         return self._store.keys.get(f"{self._prefix}report/{name}")
@@ -181,6 +184,9 @@ class Job:
 
     def _attempt_key(self, number: int) -> str:
         return f"{self._prefix}attempt-{number}.json"
+
+
+Summary = tuple[Job, JobState, JobProgress | None]
 
 
 def _last_attempt(files: set[str]) -> int:

@@ -10,8 +10,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from plugat_service.errors import ConflictError, DamagedError, NotFoundError, StoreError
-from plugat_service.jobs.job import OPEN_JOBS, RESULT, SPEC, TOPIC, Job
-from plugat_service.jobs.records import JobProgress, JobSpec, JobState
+from plugat_service.jobs.job import OPEN_JOBS, RESULT, SPEC, TOPIC, Job, Summary
+from plugat_service.jobs.records import JobSpec
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.revisions import Version
 from plugat_service.storage.store import ID, Store, Watch, new_id, now
@@ -19,8 +19,6 @@ from plugat_service.storage.store import ID, Store, Watch, new_id, now
 _ALL_JOBS = "all-jobs/"  # an empty key TIME-ID for each job, so that one listing puts them in order
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
-
-Summary = tuple[Job, JobState, JobProgress | None]
 
 
 class _KeyUse(BaseModel):
@@ -105,11 +103,9 @@ class Jobs:
         """For a list of jobs: it has no loss curve, and a finished job is read only once."""
         if (summary := self._finished.get(job_id)) is None:
             try:
-                job = self.get(job_id)
+                job, state, progress = self.get(job_id).summary()
             except (NotFoundError, DamagedError):  # asked for by its id, a damaged one says so
                 return None
-            state = job.state()
-            progress = job.progress(len(state.attempts))
             summary = job, state, progress and progress.model_copy(update={"losses": []})
             if state.result:
                 self._finished[job_id] = summary

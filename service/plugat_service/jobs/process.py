@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+import pickle
 import shutil
 import sys
 import threading
@@ -136,7 +137,7 @@ def _synonyms(spec: JobSpec, workspace: Workspace) -> "Synonyms | None":
 
 
 def main(run: Callable[[Assignment, OnProgress], None] = run_job) -> None:
-    assignment = TypeAdapter(Assignment).validate_json(sys.stdin.readline())
+    assignment: Assignment = pickle.load(sys.stdin.buffer)
     os.nice(assignment.config.job_nice)  # before any thread starts: on Linux each has its own priority
     threading.Thread(target=_exit_with_supervisor, args=[assignment.workspace], daemon=True).start()
     start_logging()

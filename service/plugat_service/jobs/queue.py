@@ -6,8 +6,7 @@ and every API and worker keeps the queue in line with the store. So losing Redis
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import rq
@@ -24,7 +23,6 @@ from plugat_service.errors import DamagedError, NotFoundError, StoreError
 from plugat_service.jobs.jobs import Jobs
 from plugat_service.logs import log
 from plugat_service.storage.store import RELOAD_S, Store
-from plugat_service.threads import repeating
 
 TIMEOUT_S = 3
 _SHOWN_S = 7 * 24 * 3600  # how long RQ lists a finished job
@@ -76,11 +74,6 @@ class JobQueue:
             self._check_server()
         if self.refusal:
             raise InputError(self.refusal)
-
-    @contextmanager
-    def kept_in_line(self, *, every_s: float) -> Iterator[None]:
-        with repeating(self._follow_store, every_s=every_s):
-            yield
 
     def entry(self, job_id: str) -> rq.job.Job:
         """A new entry, which is not yet in Redis."""
@@ -137,7 +130,8 @@ class JobQueue:
             "cancelled": (EntryStatus.CANCELED, self.rq.canceled_job_registry),
         }
 
-    def _follow_store(self) -> None:
+    def follow_store(self) -> None:
+        """Bring the queue in line with the store. Call it every beat."""
         try:
             self._check_server()
             with suppress(StoreError):  # it says nothing of Redis, and is logged where jobs are refreshed

@@ -4,10 +4,10 @@ import dataclasses
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json, to_jsonable_python
 
@@ -20,7 +20,7 @@ from plugat_service.jobs import verdict_rows
 from plugat_service.jobs.inputs import KEPT_ROLES, learns_false_alarms, read_role, role_of
 from plugat_service.jobs.job import Job
 from plugat_service.jobs.jobs import Jobs
-from plugat_service.jobs.records import JobSpec
+from plugat_service.jobs.records import JobKind, JobSpec
 from plugat_service.jobs.verdict_rows import VERDICT_ROWS, VerdictRow, rows_in_role
 from plugat_service.rollout import BASE, check_name
 from plugat_service.storage.datasets import Datasets, inspect_upload
@@ -34,25 +34,29 @@ if TYPE_CHECKING:
     from plugat.task import Task
 
 Rows = list[dict[str, Any]]
+FileColumns = Mapping[str, Columns]  # by each file's name
 # Called as read(function, path, *more). It runs function(path, *more) where a bad file can do no harm.
 Reader = Callable[..., Any]
+WORDNET = "wordnet"
 _SENT_ROWS = "rows sent with the request"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Submission:
-    options: Recipe | Settings  # a Recipe for a training, and Settings for an evaluation
-    # By the names of inputs.py: a data set's id, or the rows themselves.
-    files: Mapping[str, str | Rows]
-    columns: Mapping[str, str] = field(default_factory=dict)  # fields of Columns to change for "examples"
-    synonyms: Literal["wordnet"] | dict[str, list[str]] | None = None
-    synonyms_id: str | None = None
-    name: str | None = None  # to publish under
-    plugin_id: str | None = None  # to evaluate, or to start from
+    """A request for a job. `successors.py` adds what it takes over from earlier versions."""
+
+    kind: JobKind
+    changes: Mapping[str, Any]  # the options that the request gave
+    own_files: Collection[str]  # the roles of the files that it gave, even as null
+    files: dict[str, str | Rows]  # by the names of inputs.py: a data set's id, or the rows themselves
+    columns: dict[str, str]  # fields of Columns to change for "examples"
+    synonyms: str | dict[str, list[str]] | None  # WORDNET, a data set's id, or a table
+    note: str | None
+    plugin_id: str | None  # to evaluate, or to start from
+    name: str = ""  # to publish under. An evaluation has none, and no recipe or verdicts either.
+    recipe: Recipe = field(default_factory=Recipe)
     live_id: str | None = None  # to compare with
-    note: str | None = None
     verdicts: Sequence[VerdictRow] = ()  # they are added to the files' rows
-    refit: bool = False  # if so, the plugin is for another base model, and the recipe is complete
 
     @property
     def has_false_alarms(self) -> bool:
@@ -79,39 +83,37 @@ class Submitter:
         return job
 
     def _create(self, submission: Submission, read: Reader, *, key: str | None, digest: str) -> Job:
-        if submission.name is not None:
-            check_name(submission.name)
         with self.store.scratch() as inputs:
-            plugin_id, plugin = self._place_plugin(submission.plugin_id or BASE, inputs / "plugin")
-            live_id, _ = self._place_plugin(submission.live_id or BASE, inputs / "live")
-            options = self._check_options(submission, None if submission.refit else plugin)
-            if submission.synonyms_id:
-                self.datasets.fetch_to(submission.synonyms_id, "synonyms", inputs / "synonyms")
-            elif isinstance(submission.synonyms, dict):
+            plugin_id, plugin = self._place_plugin(submission.plugin_id, inputs / "plugin")
+            live_id, _ = self._place_plugin(submission.live_id, inputs / "live")
+            datasets = {name: rows for name, rows in submission.files.items() if isinstance(rows, str)}
+            if isinstance(submission.synonyms, dict):
                 (inputs / "synonyms").write_bytes(to_json(submission.synonyms))
-            columns = {role: self._place_rows(rows, inputs / role) for role, rows in submission.files.items()}
+            elif submission.synonyms and submission.synonyms != WORDNET:
+                self.datasets.fetch_to(submission.synonyms, "synonyms", inputs / "synonyms")
+                datasets["synonyms"] = submission.synonyms
+            columns = {name: self._place_rows(rows, inputs / name) for name, rows in submission.files.items()}
             if "examples" in columns:
                 columns["examples"] = dataclasses.replace(columns["examples"], **submission.columns)
-            self._check_rows(options, inputs, columns, submission.verdicts, read)
             if submission.verdicts:
                 (inputs / verdict_rows.FILE).write_bytes(VERDICT_ROWS.dump_json(list(submission.verdicts)))
-            given = {**submission.files, "synonyms": submission.synonyms_id}
-            datasets = {role: rows for role, rows in given.items() if isinstance(rows, str)}
+
+            check = self._check_evaluation if submission.kind == "evaluate" else self._check_training
+            options = check(submission, plugin, inputs, columns, read)
             file_names = self._file_names(submission, datasets)
             for role in KEPT_ROLES:
                 if role in submission.files and role not in datasets:
                     datasets[role] = self._keep_as_dataset(inputs / role, f"{role} of {submission.name}")
-
             spec = JobSpec(
-                kind="refit" if submission.refit else "train" if isinstance(options, Recipe) else "evaluate",
+                kind=submission.kind,
                 created_at=now(),
                 digest=digest,
                 key=key,
                 fingerprint=self.model.fingerprint,
-                options=to_jsonable_python(submission.options),
+                options=to_jsonable_python(options),
                 columns=columns,
-                wordnet=submission.synonyms == "wordnet",
-                name=submission.name,
+                wordnet=submission.synonyms == WORDNET,
+                name=submission.name or None,
                 plugin_id=plugin_id,
                 live_id=live_id,
                 dataset_id=datasets.get("examples"),
@@ -145,64 +147,64 @@ class Submitter:
             )
         return names
 
-    def _check_options(self, submission: Submission, plugin: "Plugin | None") -> Recipe | Settings:
-        """Returns them as the job will use them: a recipe inherits from the plugin that it starts from."""
-        from plugat_attacks.evaluation.feasibility import require_plugin
-        from plugat_attacks.textattack import Referee
+    def _check_training(
+        self,
+        submission: Submission,
+        plugin: "Plugin | None",
+        inputs: Path,
+        columns: FileColumns,
+        read: Reader,
+    ) -> Recipe:
+        """Returns the options to store. They are checked with what they inherit from `plugin`."""
+        from plugat_trainer.feasibility import check_training
         from plugat_trainer.parts.assembly import complete_recipe, recipe_without_data
 
-        options = submission.options
-        if isinstance(options, Recipe):
-            learns = learns_false_alarms(options, self.model)
-            if "false_alarms" in submission.files and not learns:
-                raise InputError(
-                    "False alarms are fixed by a filter's module. That needs a harmful label, the default "
-                    "method, and a model that plugat's own encoder runs."
-                )
-            if "examples" not in submission.files:
-                options = recipe_without_data(
-                    options,
-                    plugin,
-                    has_synonyms=bool(submission.synonyms or submission.synonyms_id),
-                    forgives=learns and submission.has_false_alarms,
-                )
-            return complete_recipe(options, self.model, plugin)
-        require_plugin(options, given=plugin is not None)
-        plugin = self.model.transfer(plugin) if plugin and options.transfer else plugin
-        options = options.for_model(self.model.policy(plugin))
-        if options.engine == "textattack" and self.runs_jobs:
-            Referee()  # it refuses if the extra is missing
-        options.check(self.model.task)
-        return options
+        check_name(submission.name)
+        recipe, task = submission.recipe, self.model.task
+        start = None if submission.kind == "refit" else plugin  # a refit's is for another base model
+        learns = learns_false_alarms(recipe, self.model)
+        if "false_alarms" in columns and not learns:
+            raise InputError(
+                "False alarms are fixed by a filter's module. That needs a harmful label, the default "
+                "method, and a model that plugat's own encoder runs."
+            )
+        if "examples" not in columns:
+            has_synonyms, forgives = bool(submission.synonyms), learns and submission.has_false_alarms
+            recipe = recipe_without_data(recipe, start, has_synonyms=has_synonyms, forgives=forgives)
+        recipe = complete_recipe(recipe, self.model, start)
 
-    def _check_rows(
-        self,
-        options: Recipe | Settings,
-        inputs: Path,
-        columns: Mapping[str, Columns],
-        verdicts: Sequence[VerdictRow],
-        read: Reader,
-    ) -> None:
-        from plugat_attacks.evaluation.feasibility import check_evaluation
-        from plugat_trainer.feasibility import check_training
-
-        task, keep = self.model.task, options.slice_by if isinstance(options, Settings) else ()
-        counts = {}
-        if "examples" in columns:
-            counts["examples"] = read(count_labels, inputs / "examples", task, columns["examples"], keep)
-        harmful = options.harmful(task) if isinstance(options, Recipe) else ()
-        for role in KEPT_ROLES:
+        counts: dict[str, LabelCounts] = {}
+        for role in ("examples", *KEPT_ROLES):
+            counts[role] = Counter(row.labels for row in rows_in_role(submission.verdicts, role))
             if paths := [inputs / name for name in columns if role_of(name) == role]:
                 largest = max(paths, key=lambda path: path.stat().st_size)  # it sets the time limit
-                counts[role] = read(count_labels_of_role, largest, columns, task, harmful)
-        if isinstance(options, Recipe):
-            examples, evasions, must_pass = (
-                counts.get(role, Counter()) + Counter(row.labels for row in rows_in_role(verdicts, role))
-                for role in ("examples", "evasions", "must_pass")
-            )
-            check_training(task, options, examples if "examples" in columns else None, evasions, must_pass)
-        else:
-            check_evaluation(task, options, counts["examples"])
+                counts[role] += read(count_labels_of_role, largest, columns, task, recipe.harmful(task))
+        examples = counts["examples"] if "examples" in columns else None
+        check_training(task, recipe, examples, counts["evasions"], counts["must_pass"])
+        return submission.recipe
+
+    def _check_evaluation(
+        self,
+        submission: Submission,
+        plugin: "Plugin | None",
+        inputs: Path,
+        columns: FileColumns,
+        read: Reader,
+    ) -> Settings:
+        """Returns the options to store."""
+        from plugat_attacks.evaluation.feasibility import check_evaluation, require_plugin
+        from plugat_attacks.textattack import Referee
+
+        given, task = Settings(**submission.changes), self.model.task
+        require_plugin(given, given=plugin is not None)
+        plugin = self.model.transfer(plugin) if plugin and given.transfer else plugin
+        settings = given.for_model(self.model.policy(plugin))
+        if settings.engine == "textattack" and self.runs_jobs:
+            Referee()  # it refuses if the extra is missing
+        settings.check(task)
+        counts = read(count_labels, inputs / "examples", task, columns["examples"], settings.slice_by)
+        check_evaluation(task, settings, counts)
+        return given
 
     def _place_rows(self, rows: str | Rows, path: Path) -> Columns:
         """The job gets its own copy of a data set, so deleting the data set cannot harm the job."""
@@ -215,11 +217,11 @@ class Submitter:
         path.write_text("".join(lines), encoding="utf-8")
         return Columns()
 
-    def _place_plugin(self, plugin_id: str, path: Path) -> tuple[str | None, "Plugin | None"]:
+    def _place_plugin(self, plugin_id: str | None, path: Path) -> tuple[str | None, "Plugin | None"]:
         """Pin the id to a version, and give the job a copy of its file. None for the base model."""
         from plugat import Plugin
 
-        if plugin_id == BASE:
+        if plugin_id is None or plugin_id == BASE:
             return None, None
         name, version = self.registry.resolve(plugin_id)
         if version is None:
@@ -234,9 +236,7 @@ def count_labels(path: Path, task: "Task", columns: Columns, keep: tuple[str, ..
     return Counter(example.labels for example in read_examples(path, task, columns=columns, keep=keep))
 
 
-def count_labels_of_role(
-    path: Path, files: Mapping[str, Columns], task: "Task", harmful: Sequence[int]
-) -> LabelCounts:
+def count_labels_of_role(path: Path, files: FileColumns, task: "Task", harmful: Sequence[int]) -> LabelCounts:
     """Of the rows in `path`, and in the other files beside it that have its role."""
     role = role_of(path.name)
     rows = read_role(path.parent, role, files, task)

@@ -6,6 +6,7 @@ stored when the store is back.
 
 import logging
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -14,6 +15,7 @@ import threading
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import TypeVar
 
 from pydantic import TypeAdapter
@@ -61,16 +63,7 @@ class Supervisor:
             return None
 
     def run(self, job: Job, attempt: JobAttempt) -> None:
-        with _Lease(job, attempt).kept(every_s=self._config.beat_s) as lease:
-            try:
-                with self._store.scratch() as folder:
-                    ending = self._work(job, attempt, Workspace(folder), lease)
-            except Exception as error:
-                ending = _INTERRUPTED if self.stopping.is_set() else Ending.of(error)
-                if ending.how == "crashed":
-                    log("job crashed", level=logging.ERROR, error=error, job_id=job.id)
-        self._until_stored(lambda: _record(job, attempt, ending))
-        log("job ended", job_id=job.id, attempt=attempt.number, how=ending.how)
+        _Run(job, attempt, self._source, self._config, self.stopping).to_its_end(self._store)
 
     @contextmanager
     def running_jobs(self, jobs: Jobs, *, base: str) -> Iterator[None]:
@@ -85,20 +78,83 @@ class Supervisor:
         with repeating(run_next_job, every_s=self._config.beat_s, stop=self.stopping):
             yield
 
-    def _work(self, job: Job, attempt: JobAttempt, workspace: Workspace, lease: "_Lease") -> Ending:
-        self._until_stored(lambda: _prepare(job, attempt, workspace))
-        ending = self._run_process(job, attempt, workspace, lease)
-        if ending.how == "succeeded":
-            return self._until_stored(lambda: _store_products(job, attempt, workspace))
-        return ending
 
-    def _run_process(self, job: Job, attempt: JobAttempt, workspace: Workspace, lease: "_Lease") -> Ending:
+@dataclass
+class _Run:
+    """One attempt at a job."""
+
+    job: Job
+    attempt: JobAttempt
+    source: ModelSource
+    config: WorkerConfig
+    stopping: threading.Event
+    must_end: Ending | None = None  # set when the lease is lost
+    stored_progress: bytes = b""
+
+    def to_its_end(self, store: Store) -> None:
+        # In a thread of its own, so that a long upload cannot let the lease run out.
+        with repeating(self._renew_lease, every_s=self.config.beat_s):
+            try:
+                with store.scratch() as folder:
+                    workspace = Workspace(folder)
+                    self._until_stored(lambda: self._prepare(workspace))
+                    ending = self._run_process(workspace)
+                    if ending.how == "succeeded":
+                        ending = self._until_stored(lambda: self._store_products(workspace))
+            except Exception as error:
+                ending = _INTERRUPTED if self.stopping.is_set() else Ending.of(error)
+                if ending.how == "crashed":
+                    log("job crashed", level=logging.ERROR, error=error, job_id=self.job.id)
+        self._until_stored(lambda: self._record(ending))
+        log("job ended", job_id=self.job.id, attempt=self.attempt.number, how=ending.how)
+
+    def _until_stored(self, step: Callable[[], Result]) -> Result:
+        """Try again while the store is down, unless this worker is stopping."""
+        while True:
+            try:
+                return step()
+            except StoreError as error:
+                if is_disk_full(error) or self.stopping.wait(self.config.beat_s):
+                    raise
+
+    def _renew_lease(self) -> None:
+        try:
+            if self.job.wanted(self.attempt):
+                self.job.renew(self.attempt)
+            else:
+                self.must_end = _INTERRUPTED
+        except StoreError as error:
+            if not is_disk_full(error):
+                raise
+            self.must_end = Ending.of(error)
+
+    def _prepare(self, workspace: Workspace) -> None:
+        job = self.job
+        for folder in (workspace.inputs, workspace.work):
+            shutil.rmtree(folder, ignore_errors=True)  # what an outage left half fetched
+            folder.mkdir()
+        workspace.checkpoint.unlink(missing_ok=True)
+        job.fetch_inputs(workspace.inputs)
+        if progress := job.progress(self.attempt.number - 1):
+            workspace.progress.write_bytes(content := progress.model_dump_json().encode())
+            self.stored_progress = content
+        if job.fetch_checkpoint(workspace.checkpoint):
+            try:
+                with zipfile.ZipFile(workspace.checkpoint) as archive:
+                    archive.extractall(workspace.work)
+            except zipfile.BadZipFile:
+                log(
+                    "the checkpoint is damaged, so the job starts again", level=logging.WARNING, job_id=job.id
+                )
+                shutil.rmtree(workspace.work)
+                workspace.work.mkdir()
+            workspace.checkpoint.unlink()
+
+    def _run_process(self, workspace: Workspace) -> Ending:
+        job, number = self.job, self.attempt.number
         reading, writing = os.pipe()
         os.set_blocking(reading, False)
-        assignment = Assignment(
-            job.id, attempt.number, job.spec, workspace, self._source, self._config, writing
-        )
-        forward = _Forwarder(job, attempt, workspace)
+        assignment = Assignment(job.id, number, job.spec, workspace, self.source, self.config, writing)
         with (
             os.fdopen(reading, "rb", buffering=0) as replies,
             os.fdopen(writing, "wb"),
@@ -107,17 +163,17 @@ class Supervisor:
                 COMMAND, stdin=subprocess.PIPE, bufsize=0, process_group=0, pass_fds=[writing]
             ) as child,
         ):
-            log("job started", job_id=job.id, attempt=attempt.number, pid=child.pid)
+            log("job started", job_id=job.id, attempt=number, pid=child.pid)
             try:
                 assert child.stdin is not None
                 with suppress(BrokenPipeError):
-                    child.stdin.write(TypeAdapter(Assignment).dump_json(assignment) + b"\n")
+                    child.stdin.write(pickle.dumps(assignment))
                 while child.poll() is None:
-                    if ending := _INTERRUPTED if self.stopping.is_set() else lease.ending:
+                    if ending := _INTERRUPTED if self.stopping.is_set() else self.must_end:
                         return ending
                     with suppress(subprocess.TimeoutExpired):
-                        child.wait(self._config.beat_s)
-                    forward()
+                        child.wait(self.config.beat_s)
+                    self._forward(workspace)
             finally:
                 if child.poll() is None:
                     os.killpg(child.pid, signal.SIGKILL)
@@ -125,104 +181,42 @@ class Supervisor:
                 return TypeAdapter(Ending).validate_json(reply)
             return _INTERRUPTED if self.stopping.is_set() else Ending("crashed", _cause(child.returncode))
 
-    def _until_stored(self, step: Callable[[], Result]) -> Result:
-        """Try again while the store is down, unless this worker is stopping."""
-        while True:
-            try:
-                return step()
-            except StoreError as error:
-                if is_disk_full(error) or self.stopping.wait(self._config.beat_s):
-                    raise
-
-
-class _Lease:
-    def __init__(self, job: Job, attempt: JobAttempt) -> None:
-        self._job, self._attempt = job, attempt
-        self.ending: Ending | None = None  # set when the attempt must stop
-
-    @contextmanager
-    def kept(self, *, every_s: float) -> Iterator["_Lease"]:
-        """In a thread of its own, so that a long upload cannot let the lease run out."""
-        with repeating(self._renew, every_s=every_s):
-            yield self
-
-    def _renew(self) -> None:
+    def _forward(self, workspace: Workspace) -> None:
+        """Store the process's latest progress and checkpoint. In an outage they wait for the next call."""
+        workspace.root.touch()  # or after a quiet day it would be tidied away
+        progress = workspace.progress.read_bytes() if workspace.progress.exists() else b""
         try:
-            if self._job.wanted(self._attempt):
-                self._job.renew(self._attempt)
-            else:
-                self.ending = _INTERRUPTED
-        except StoreError as error:
-            if not is_disk_full(error):
-                raise
-            self.ending = Ending.of(error)
-
-
-class _Forwarder:
-    """Stores the process's latest progress and checkpoint. In an outage they wait for the next call."""
-
-    def __init__(self, job: Job, attempt: JobAttempt, workspace: Workspace) -> None:
-        self._job, self._attempt, self._workspace = job, attempt, workspace
-        self._stored = self._progress()
-
-    def __call__(self) -> None:
-        try:
-            self._workspace.root.touch()  # or after a quiet day it would be tidied away
-            if (progress := self._progress()) != self._stored:
-                self._job.save_progress(self._attempt, JobProgress.model_validate_json(progress))
-                self._stored = progress
-            if (checkpoint := self._workspace.checkpoint).exists():
-                self._job.save_checkpoint(self._attempt, checkpoint)
-                checkpoint.unlink()
+            if progress != self.stored_progress:
+                self.job.save_progress(self.attempt, JobProgress.model_validate_json(progress))
+                self.stored_progress = progress
+            if workspace.checkpoint.exists():
+                self.job.save_checkpoint(self.attempt, workspace.checkpoint)
+                workspace.checkpoint.unlink()
         except StoreError as error:
             if is_disk_full(error):
                 raise
 
-    def _progress(self) -> bytes:
-        return path.read_bytes() if (path := self._workspace.progress).exists() else b""
+    def _store_products(self, workspace: Workspace) -> Ending:
+        if not self.job.wanted(self.attempt):
+            return _INTERRUPTED
+        if self.job.spec.kind != "evaluate":
+            if workspace.must_pass_report.exists():  # first, since a job that has published has succeeded
+                self.job.save_report(workspace.must_pass_report)
+            self.job.publish(workspace.plugin.read_bytes())
+        else:
+            for name in REPORTS.values():
+                self.job.save_report(workspace.work / name)
+        self.job.finish("succeeded")
+        return Ending("succeeded")
 
-
-def _prepare(job: Job, attempt: JobAttempt, workspace: Workspace) -> None:
-    for folder in (workspace.inputs, workspace.work):
-        shutil.rmtree(folder, ignore_errors=True)  # what an outage left half fetched
-        folder.mkdir()
-    workspace.checkpoint.unlink(missing_ok=True)
-    job.fetch_inputs(workspace.inputs)
-    if progress := job.progress(attempt.number - 1):
-        workspace.progress.write_text(progress.model_dump_json(), encoding="utf-8")
-    if job.fetch_checkpoint(workspace.checkpoint):
-        try:
-            with zipfile.ZipFile(workspace.checkpoint) as archive:
-                archive.extractall(workspace.work)
-        except zipfile.BadZipFile:
-            log("the checkpoint is damaged, so the job starts again", level=logging.WARNING, job_id=job.id)
-            shutil.rmtree(workspace.work)
-            workspace.work.mkdir()
-        workspace.checkpoint.unlink()
-
-
-def _store_products(job: Job, attempt: JobAttempt, workspace: Workspace) -> Ending:
-    if not job.wanted(attempt):
-        return _INTERRUPTED
-    if job.spec.kind != "evaluate":
-        if workspace.must_pass_report.exists():  # first, since a job that has published has succeeded
-            job.save_report(workspace.must_pass_report)
-        job.publish(workspace.plugin.read_bytes())
-    else:
-        for name in REPORTS.values():
-            job.save_report(workspace.work / name)
-    job.finish("succeeded")
-    return Ending("succeeded")
-
-
-def _record(job: Job, attempt: JobAttempt, ending: Ending) -> None:
-    state = job.state()
-    if state.result or len(state.attempts) != attempt.number:  # it is over, deleted, or another worker's
-        return
-    if ending.how == "succeeded" or ending.how == "failed":
-        job.finish(ending.how, ending.error)
-    else:
-        job.end(attempt, ending.how, ending.error)
+    def _record(self, ending: Ending) -> None:
+        state = self.job.state()
+        if state.result or len(state.attempts) != self.attempt.number:
+            return  # it is over, deleted, or another worker's
+        if ending.how == "succeeded" or ending.how == "failed":
+            self.job.finish(ending.how, ending.error)
+        else:
+            self.job.end(self.attempt, ending.how, ending.error)
 
 
 def _cause(code: int) -> str:

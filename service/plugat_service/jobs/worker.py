@@ -52,7 +52,7 @@ def work(
     with (
         repeating(jobs.refresh, every_s=config.beat_s),
         repeating(store.tidy, every_s=3600),
-        queue.kept_in_line(every_s=config.beat_s),
+        repeating(queue.follow_store, every_s=config.beat_s),
     ):
         while not supervisor.stopping.is_set():
             if queue.refusal:

@@ -22,42 +22,20 @@ class DeclinedError(PlugatError):
     """This worker cannot run the job, though another might."""
 
 
-@dataclass(frozen=True)
 class Workspace:
-    root: Path
-
-    @property
-    def inputs(self) -> Path:
-        return self.root / "inputs"
-
-    @property
-    def work(self) -> Path:
-        """All that a later attempt needs in order to resume. An evaluation's report goes here too."""
-        return self.root / "work"
-
-    @property
-    def checkpoint(self) -> Path:
-        """A zip of `work`. The job's process makes one, and the supervisor stores and removes it."""
-        return self.root / "checkpoint.zip"
-
-    @property
-    def progress(self) -> Path:
-        return self.root / "progress.json"
-
-    @property
-    def plugin(self) -> Path:
-        """What a training made."""
-        return self.root / "plugin"
-
-    @property
-    def must_pass_report(self) -> Path:
-        """The must-pass rows that the plugin gets wrong, if there are any."""
-        return self.root / MUST_PASS_REPORT
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.inputs = root / "inputs"
+        self.work = root / "work"  # what a later attempt needs to resume, and an evaluation's report
+        self.checkpoint = root / "checkpoint.zip"  # of `work`. The supervisor stores and removes each one.
+        self.progress = root / "progress.json"
+        self.plugin = root / "plugin"  # what a training made
+        self.must_pass_report = root / MUST_PASS_REPORT  # the rows that the plugin gets wrong, if any
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """What a supervisor writes to the process's stdin, as one line of JSON."""
+    """A supervisor pickles it to the stdin of its own child."""
 
     job_id: str
     attempt: int

@@ -38,18 +38,16 @@ class Outcome:
     prediction: Prediction  # as a caller of /predict is told it
     decision: Decision
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """The text as it was typed, and any second text."""
+        return tuple(each.typed for each in self.decision.case.reading.texts)
+
     def side(self) -> Side:
-        told = self.prediction
-        return Side(
-            plugin_id=self.traffic_id,
-            labels=told.labels,
-            review=told.review,
-            reasons=told.reasons,
-            tamper=told.tamper,
-        )
+        return Side(plugin_id=self.traffic_id, **self.prediction.to_dict())
 
     def capture(self, at: datetime, *, keep_for: timedelta, shadow: "Outcome | None" = None) -> Capture:
-        text, *pair = (each.typed for each in self.decision.case.reading.texts)
+        text, *pair = self.texts
         return Capture(
             text=text,
             text_pair=pair[0] if pair else None,
@@ -60,44 +58,32 @@ class Outcome:
         )
 
 
-@dataclass(frozen=True)
-class _Queued:
-    capture: Capture
-    caller: str | None
-
-    @property
-    def chars(self) -> int:
-        return len(self.capture.text) + len(self.capture.text_pair or "")
-
-
 class Capturer:
     def __init__(self, records: Records, metrics: Metrics, *, days: float) -> None:
         self._records, self._metrics, self._keep_for = records, metrics, timedelta(days=days)
-        self._queue: deque[_Queued] = deque()
+        self._queue: deque[tuple[Capture, str | None]] = deque()  # each with its caller
         # Two totals, so that each has one thread that changes it.
         self._chars_queued = self._chars_taken = 0
-        metrics.gauge(
-            "waiting_reviews", "Texts that wait for a verdict.", lambda: len(records.waiting.known())
-        )
-        metrics.gauge(
+        waiting = records.waiting.known
+        metrics.show("waiting_reviews", "Texts that wait for a verdict.", lambda: len(waiting()))
+        metrics.show(
             "waiting_reviews_fill",
             "The share of --capture-mb that they take.",
-            lambda: sum(tag.bytes for tag in records.waiting.known()) / records.max_bytes,
+            lambda: sum(tag.bytes for tag in waiting()) / records.max_bytes,
         )
 
     def offer(self, served: Outcome, shadow: Outcome | None, *, caller: str | None, at: datetime) -> None:
         """For the event loop. It never waits. `at` is when the request came."""
-        chars = sum(len(each.typed) for each in served.decision.case.reading.texts)
-        waiting_chars = self._chars_queued - self._chars_taken
+        chars, waiting_chars = sum(map(len, served.texts)), self._chars_queued - self._chars_taken
         if len(self._queue) >= MAX_QUEUED_TEXTS or waiting_chars + chars > MAX_QUEUED_CHARS:
             self._metrics.captures.labels("overloaded").inc()
             return
         capture = served.capture(at, keep_for=self._keep_for, shadow=shadow)
         # Where the base model answered, it is the shadow that has a guard and a review rule.
         has_plugin = served.decision.case.reader.plugin is not None
-        capture = _marked(capture, (served if has_plugin else shadow or served).decision)
+        capture = _marked(capture, served if has_plugin else shadow or served)
         self._chars_queued += chars
-        self._queue.append(_Queued(capture, caller))
+        self._queue.append((capture, caller))
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -111,7 +97,7 @@ class Capturer:
 
     def _write_some(self) -> None:
         batch = [self._queue.popleft() for _ in range(min(len(self._queue), _TEXTS_IN_A_WRITE))]
-        self._chars_taken += sum(each.chars for each in batch)
+        self._chars_taken += sum(len(capture.text) + len(capture.text_pair or "") for capture, _ in batch)
         outcomes = Counter(failed=len(batch))
         try:
             outcomes = self._write(batch) if batch else outcomes
@@ -119,7 +105,7 @@ class Capturer:
             for outcome, count in outcomes.items():
                 self._metrics.captures.labels(outcome).inc(count)
 
-    def _write(self, batch: list[_Queued]) -> Counter[str]:
+    def _write(self, batch: list[tuple[Capture, str | None]]) -> Counter[str]:
         records, outcomes = self._records, Counter[str]()
         room = _Room(records.waiting.recent(), records.max_bytes)
         verdicts = records.verdicts.recent()
@@ -127,17 +113,17 @@ class Capturer:
         compared = {(tag.text, tag.versions) for tag in verdicts}
         has_room_for_repeats = sum(tag.bytes for tag in verdicts) < records.max_bytes / 2
         captures, repeats = {}, {}
-        for each in batch:
-            tag = replace(records.tag(each.capture, each.caller), bytes=size_of(each.capture))
+        for capture, caller in batch:
+            tag = replace(records.tag(capture, caller), bytes=size_of(capture))
             if earlier := judged.get((tag.name, tag.text)):
                 outcomes["duplicate"] += 1
                 if tag.versions and (tag.text, tag.versions) not in compared and has_room_for_repeats:
                     compared.add((tag.text, tag.versions))
-                    repeats[replace(tag, expires=earlier.expires, caller=earlier.caller)] = _repeat(each)
+                    repeats[replace(tag, expires=earlier.expires, caller=earlier.caller)] = _repeat(capture)
             elif refusal := room.take(tag):
                 outcomes[refusal] += 1
             else:
-                captures[tag] = each.capture
+                captures[tag] = capture
         records.waiting.add(captures)
         records.verdicts.add(repeats)
         return outcomes + Counter(kept=len(captures))
@@ -162,9 +148,7 @@ class _Room:
         if self._bytes.total() + tag.bytes > self._max_bytes:
             return "full"
         if not tag.caller and self._bytes[""] + tag.bytes > _UNNAMED_SHARE * self._max_bytes:
-            return (
-                "full"  # and not "caller_full", since they may be all the traffic, and an alert must say so
-            )
+            return "full"  # not "caller_full": they may be all the traffic, and then an alert must fire
         if tag.caller and self._bytes[tag.caller] + tag.bytes > _CALLERS_SHARE * self._max_bytes:
             return "caller_full"
         self._bytes[tag.caller] += tag.bytes
@@ -172,16 +156,19 @@ class _Room:
         return None
 
 
-def _marked(capture: Capture, decision: Decision) -> Capture:
+def _marked(capture: Capture, outcome: Outcome) -> Capture:
+    decision = outcome.decision
     marks: dict[str, object] = {"spans": decision.prediction.spans, "explanation": decision.explanation}
-    typed, repaired = zip(*((each.typed, each.text) for each in decision.case.reading.texts), strict=True)
-    if sum(map(len, typed)) <= MAX_MARKED_CHARS:
-        marks |= {"repaired": repaired if repaired != typed else (), "review": review_details(decision)}
+    if sum(map(len, outcome.texts)) <= MAX_MARKED_CHARS:
+        repaired = tuple(each.text for each in decision.case.reading.texts)
+        marks |= {
+            "repaired": repaired if repaired != outcome.texts else (),
+            "review": review_details(decision),
+        }
     return capture.model_copy(update=marks)
 
 
-def _repeat(queued: _Queued) -> ModeratorVerdict:
+def _repeat(own: Capture) -> ModeratorVerdict:
     """It is built from nothing, so that no field which quotes the text is kept."""
-    own = queued.capture
     capture = Capture(text="", at=own.at, expires_at=own.expires_at, served=own.served, shadow=own.shadow)
     return ModeratorVerdict(capture=capture, labels=None, at=own.at, source="repeat")

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,6 @@ from plugat_service.serving.probing import ProbingDetector
 from plugat_service.serving.probing.marking import mark_probing
 from plugat_service.serving.routing import Route, Router
 from plugat_service.serving.scheduler import Scheduler
-from plugat_service.storage.store import now
 from plugat_service.traffic import TrafficCounts
 
 if TYPE_CHECKING:
@@ -32,12 +31,12 @@ _MAX_SHADOWS = 256  # requests, counting those that wait for their plugin to loa
 
 @dataclass(frozen=True)
 class Sender:
-    is_admin: bool = False
-    caller: str | None = None  # whose texts they are
+    at: datetime  # when the request began. Any later erasure covers its texts.
+    is_admin: bool
+    caller: str | None  # whose texts they are
+    routing_key: str | None
+    do_not_store: bool
     wrote_them: bool = True  # False for a language model's replies to the caller
-    routing_key: str | None = None
-    do_not_store: bool = False
-    at: datetime = field(default_factory=now)  # any later erasure covers these texts
 
 
 @dataclass(frozen=True)
@@ -69,18 +68,17 @@ class Predictor:
         router: Router,
         scheduler: Scheduler,
         traffic: TrafficCounts,
-        *,
-        detector: ProbingDetector | None,
         capturer: Capturer | None,
     ) -> None:
         self._config, self._task, self._router = config, task, router
-        self._scheduler, self._traffic = scheduler, traffic
-        self.detector, self._capturer = detector, capturer
+        self._scheduler, self._traffic, self._capturer = scheduler, traffic, capturer
+        self.detector: ProbingDetector | None = None  # the service sets it, with --probing
         self.label_map = read_label_map(config.protection.label_map, task)
         self._warned: set[str] = set()
         self._shadows: set[asyncio.Task[None]] = set()
 
     def policy(self, plugin: "Plugin | None", watch: str | None = None) -> Policy:
+        """A plugin's policy, with the operator's settings."""
         manifest, settings = plugin.manifest if plugin else None, self._config.protection
         policy = Policy.of(self._task, manifest, harmful=list(self.label_map), watch=watch)
         return replace(
@@ -101,18 +99,22 @@ class Predictor:
             self._warn_of_no_harmful_label(route.traffic_id)
         # The admin key's attacks and experiments are not probing, unless they say whose texts they are.
         elif self.detector and (sender.caller or not sender.is_admin):
-            served = await self._mark_probing(self.detector, outcomes, inputs, route, sender)
+            served = await mark_probing(
+                self.detector,
+                outcomes,
+                caller=sender.caller if sender.wrote_them else None,
+                judged_by=route.traffic_id if route.avoids_rollout else route.name,
+                run=lambda text: self.run(Inputs([text], watch=inputs.watch), route),
+            )
         predictions = [each.prediction for each in served]
-        counts = self._traffic.answers[route.traffic_id]
-        counts.count(predictions)
-        if route.plugin and route.plugin.manifest.review:
-            counts.planned_review_rate = route.plugin.manifest.review.rate
+        rule = route.plugin.manifest.review if route.plugin else None
+        self._traffic.count_answers(route.traffic_id, predictions, rule.rate if rule else None)
         if route.shadow is None:
             self._capture(served, {}, sender)
         else:
             self._start_shadow(inputs, route, outcomes, served, sender)
         hidden = self._config.hide_scores and not sender.is_admin
-        return Served(route.traffic_id if route.plugin else None, policy, predictions, hidden)
+        return Served(route.plugin_id, policy, predictions, hidden)
 
     async def run(self, inputs: Inputs, route: Route, *, spare: bool = False) -> list[Outcome]:
         """What one version makes of the texts. By itself, this does not count as traffic."""
@@ -164,28 +166,6 @@ class Predictor:
                     "name or no plugin_id, send the admin key, or serve with --allow-any-version."
                 )
 
-    async def _mark_probing(
-        self, detector: ProbingDetector, outcomes: list[Outcome], inputs: Inputs, route: Route, sender: Sender
-    ) -> list[Outcome]:
-        async def predict(text: str) -> Prediction:
-            [outcome] = await self.run(Inputs([text], watch=inputs.watch), route)
-            return outcome.decision.prediction
-
-        case = outcomes[0].decision.case
-        # Texts that are judged in different ways are kept apart, or passing in one way would clear a text.
-        judged_by = route.traffic_id if route.avoids_rollout else route.name
-        marked = await mark_probing(
-            detector,
-            inputs,
-            [each.decision.prediction for each in outcomes],
-            caller=sender.caller if sender.wrote_them else None,
-            harmful=case.policy.harmful_names,
-            scope=f"{judged_by} {case.policy.harmful} {case.reader.truncate}",
-            predict=predict,
-        )
-        pairs = zip(outcomes, marked, strict=True)
-        return [replace(each, prediction=case.policy.for_our_clients(new)) for each, new in pairs]
-
     def _warn_of_no_harmful_label(self, plugin_id: str) -> None:
         settings = self._config.protection
         if (settings.probing or settings.review_as_watched) and plugin_id not in self._warned:
@@ -205,10 +185,10 @@ class Predictor:
         self, inputs: Inputs, route: Route, compared: list[Outcome], served: list[Outcome], sender: Sender
     ) -> None:
         """`compared` are `served` before probing, which is no difference between plugins."""
-        counts = self._traffic.comparisons[route.shadow_id, route.traffic_id, route.shadow_start]
+        comparison = route.shadow_id, route.traffic_id, route.shadow_start
 
         def give_up() -> None:
-            counts.dropped += len(served)
+            self._traffic.count_shadow(comparison, [], dropped=len(served))
             self._capture(served, {}, sender)
 
         async def compare() -> None:
@@ -219,11 +199,10 @@ class Predictor:
                     log("shadow failed", level=logging.ERROR, error=error)
                 give_up()
                 return
-            disagreements = {}
-            for row, (old, new) in enumerate(zip(compared, shadowed, strict=True)):
-                if counts.count(old.prediction, new.prediction):
-                    disagreements[row] = new
-            self._capture(served, disagreements, sender)
+            pairs = [(old.prediction, new.prediction) for old, new in zip(compared, shadowed, strict=True)]
+            self._traffic.count_shadow(comparison, pairs)
+            differing = (row for row, (old, new) in enumerate(pairs) if set(old.labels) != set(new.labels))
+            self._capture(served, {row: shadowed[row] for row in differing}, sender)
 
         if len(self._shadows) >= _MAX_SHADOWS:
             give_up()

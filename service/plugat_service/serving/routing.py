@@ -27,6 +27,11 @@ class Route:
         return traffic_id(self.name, self.target)
 
     @property
+    def plugin_id(self) -> str | None:
+        """As an answer names it. None for the base model."""
+        return self.traffic_id if self.plugin else None
+
+    @property
     def shadow_id(self) -> str:
         return traffic_id(self.name, self.shadow or BASE)
 

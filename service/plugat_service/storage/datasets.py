@@ -92,23 +92,15 @@ class Datasets:
         self._store.write(_key(info.dataset_id, _INFO), info)
 
     def all(self) -> list[DatasetInfo]:
-        """Newest first."""
-
-        def readable(dataset_id: str) -> DatasetInfo | None:
-            with suppress(NotFoundError, DamagedError):  # one damaged description must not hide the rest
-                return self.get(dataset_id)
-            return None
-
-        found = in_parallel(readable, self._store.keys.folders("datasets/"))
+        """Newest first. One damaged description does not hide the rest."""
+        keys = [_key(name, _INFO) for name in self._store.keys.folders("datasets/") if re.fullmatch(ID, name)]
+        found = in_parallel(lambda key: self._store.read_if_sound(key, DatasetInfo), keys)
         return sorted(filter(None, found), key=lambda info: info.created_at, reverse=True)
 
     def get(self, dataset_id: str) -> DatasetInfo:
-        info = (
-            self._store.read(_key(dataset_id, _INFO), DatasetInfo) if re.fullmatch(ID, dataset_id) else None
-        )
-        if info is None:
-            raise NotFoundError(f"There is no data set {dataset_id}.")
-        return info
+        if re.fullmatch(ID, dataset_id) and (info := self._store.read(_key(dataset_id, _INFO), DatasetInfo)):
+            return info
+        raise NotFoundError(f"There is no data set {dataset_id}.")
 
     def fetch_to(self, dataset_id: str, kind: DatasetKind, path: Path) -> DatasetInfo:
         """Put the data set's file at a local path."""

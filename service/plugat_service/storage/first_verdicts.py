@@ -6,18 +6,11 @@ which is the text's.
 
 from collections.abc import Collection, Iterable
 
-from pydantic import BaseModel
-
 from plugat_service.errors import DamagedError
-from plugat_service.storage.kept_texts import Tag
+from plugat_service.storage.kept_texts import Ruling, Tag
 from plugat_service.storage.store import Store, in_parallel
 
 _FOLDER = "first-verdicts/"
-
-
-class Ruling(BaseModel, frozen=True):
-    labels: list[str] | None  # None if the moderator could not tell
-    must_pass: bool
 
 
 class FirstVerdicts:

@@ -5,12 +5,10 @@ want the same text at once, at least one sees the other, and lets the text go.
 """
 
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
-from plugat_service.errors import DamagedError
 from plugat_service.storage.store import Store, in_parallel, now
 
 HOLD_S = 300.0
@@ -50,7 +48,5 @@ class Holds:
         self._store.remove_abandoned(_HOLDS)
 
     def _read(self, key: str) -> set[str]:
-        with suppress(DamagedError):
-            if (hold := self._store.read(key, _Hold)) and hold.until > now():
-                return hold.texts
-        return set()
+        hold = self._store.read_if_sound(key, _Hold)
+        return hold.texts if hold and hold.until > now() else set()

@@ -8,7 +8,6 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
@@ -16,7 +15,6 @@ from typing import Generic, Literal, TypeVar
 from pydantic import BaseModel, Field
 
 from plugat_service.doubts import ReviewDetails, Span
-from plugat_service.errors import DamagedError
 from plugat_service.storage.keys import Entry
 from plugat_service.storage.store import Store, Watch, in_parallel, to_json
 
@@ -52,13 +50,16 @@ class Capture(BaseModel, frozen=True):
     review: ReviewDetails | None = None
 
 
-class ModeratorVerdict(BaseModel, frozen=True):
-    capture: Capture
+class Ruling(BaseModel, frozen=True):
     labels: list[str] | None  # None if the moderator could not tell
+    must_pass: bool = False
+
+
+class ModeratorVerdict(Ruling, frozen=True):
+    capture: Capture
     at: datetime
     # "repeat" is no verdict. It notes, without the text, that a shadow disagreed on a text that has one.
     source: Literal["review", "feedback", "repeat"]
-    must_pass: bool = False
 
 
 @dataclass(frozen=True)
@@ -127,9 +128,7 @@ class KeptTexts(Generic[Record]):
 
     def read(self, tag: Tag) -> Record | None:
         """None if it has gone. A damaged record counts as gone, and expires like any other."""
-        with suppress(DamagedError):
-            return self._store.read(self._key(tag), self._kind)
-        return None
+        return self._store.read_if_sound(self._key(tag), self._kind)
 
     def read_all(self, tags: Sequence[Tag]) -> dict[Tag, Record]:
         """Each record is fetched only once, so give tags that were just listed."""

@@ -61,9 +61,8 @@ class PluginHistory:
     # For each base model, the rollouts that led to its present one, which is last. The base model whose
     # rollout changed most recently is last too. None is the key while no revision has shown the base model.
     steps: Mapping[str | None, tuple[Rollout, ...]] = field(default_factory=dict)
-    live_since: datetime | None = (
-        None  # when a version first answered callers. Deleting all of them resets it.
-    )
+    # When a version first answered callers. Deleting all of them resets it.
+    live_since: datetime | None = None
     # For each version that has been a shadow, the revision that last made it one.
     shadow_starts: Mapping[VersionOrBase, int] = field(default_factory=dict)
 

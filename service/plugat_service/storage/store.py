@@ -136,6 +136,12 @@ class Store:
     def read(self, key: str, kind: type[Record]) -> Record | None:
         return read_record(self.keys, key, kind)
 
+    def read_if_sound(self, key: str, kind: type[Record]) -> Record | None:
+        """For a record that can be done without. A damaged one counts as absent."""
+        with suppress(DamagedError):
+            return self.read(key, kind)
+        return None
+
     def write(self, key: str, record: BaseModel, *, urgent: bool = False) -> None:
         """For a key that has one writer."""
         self.keys.put(key, to_json(record), urgent=urgent)

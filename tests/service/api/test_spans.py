@@ -30,7 +30,9 @@ def api(model_dir, plugin):
 def in_queue(api, text):
     def items():
         return [
-            each for each in ok(api.get("/reviews?peek=true&limit=100"))["reviews"] if each["text"] == text
+            each
+            for each in ok(api.get("/reviews?moderator=ann&limit=100"))["reviews"]
+            if each["text"] == text
         ]
 
     return until(items)[0]

@@ -72,7 +72,7 @@ def test_every_screen_shows_it(page, api):
 
     review_if(api, lambda *_: True)
     ok(api.post("/predict", json={"texts": ["one film", "two stories"]}))
-    until(lambda: ok(api.get("/reviews?peek=true"))["waiting"] == 2)
+    until(lambda: ok(api.get("/reviews?limit=0"))["waiting"] == 2)
     go_to(page, "Review")
     expect(page.locator(".answers .label")).to_have_text(["No label", "toxic, insult, threat"])
     assert_sound()

@@ -101,7 +101,7 @@ def test_moderators_on_two_replicas_on_s3_never_see_the_same_text(browser, bucke
         one.upload("p", plugins[0])
         review_if(one, lambda *_: True)
         ok(one.post("/predict", json={"texts": ["one film", "two stories"]}))
-        until(lambda: ok(other.get("/reviews?peek=true"))["waiting"] == 2)
+        until(lambda: ok(other.get("/reviews?limit=0"))["waiting"] == 2)
         first = open_review(one)
         expect(first.locator(".typed .quote")).to_have_text("two stories")
 

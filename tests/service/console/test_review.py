@@ -32,7 +32,7 @@ def send(api, texts, name="p"):
 
 
 def waiting(api):
-    return ok(api.get("/reviews?peek=true&limit=0"))["waiting"]
+    return ok(api.get("/reviews?limit=0"))["waiting"]
 
 
 def verdicts(api):

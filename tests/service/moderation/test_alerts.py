@@ -92,7 +92,7 @@ def test_the_service_has_every_metric_that_the_rules_read(model_dir, model):
         api.predict("the film was great")
         ok(api.post("/feedback", json={"text": "a", "label": "POSITIVE"}), 201)
         probed = Prediction("a", 1, {}, [], ["a"], 1, ["tags"], False, review=True, reasons=["probing"])
-        api.service.metrics.traffic.answers["p@1"].count([probed])
+        api.service.traffic.count_answers("p@1", [probed], None)
         exposed = api.get("/metrics").text
 
     assert set(re.findall(r"plugat_\w+", RULES.read_text())) <= set(re.findall(r"(?m)^\w+", exposed))

@@ -140,7 +140,6 @@ def test_the_moderator_key_opens_reviews_and_nothing_else(serve):
                     opened.add(f"{method} {path}")
                 if path.startswith(("/reviews", "/feedback")):
                     refused(caller.request(method, url), 401)
-        refused(moderator.get("/reviews?peek=true"), 403)
 
     reviews = {"get /reviews", "post /reviews/{id}", "post /reviews/{id}/undo", "post /feedback"}
     perspective = {f"post /v1alpha1/comments:{method}" for method in ("analyze", "suggestscore")}
@@ -183,7 +182,6 @@ def test_texts_are_held_until_they_are_let_go_or_the_time_runs_out(serve, monkey
     bobs = take(api, "bob")
     assert (texts_in(bobs), bobs["waiting"], bobs["held_by_others"]) == ([*newer, texts[0]], 4, 2)
     assert ok(api.get("/reviews"))["reviews"] == []
-    assert len(take(api, "boss", peek=True)["reviews"]) == 4
 
     take(api, "bob", limit=0)
     monkeypatch.setattr(holds, "HOLD_S", 0.05)
@@ -419,6 +417,32 @@ def test_a_caller_can_be_erased_however_it_was_sent(serve):
     refused(api.post("/predict", json={"text": "a", "caller": "one"}, headers={"X-Caller": "other"}), 422)
 
 
+def test_feedback_heeds_the_headers(serve):
+    api, verdict = serve(), {"text": "secret", "label": "POSITIVE"}
+
+    refused(api.post("/feedback", json=verdict, headers={"X-Do-Not-Store": "true"}), 422)
+    assert "secret" not in stored(api)
+    ok(api.post("/feedback", json=verdict, headers={"X-Caller": "leaver"}), 201)
+
+    assert ok(api.delete("/reviews?caller=leaver")) == {"waiting": 0, "verdicts": 1}
+
+
+def test_an_erasure_covers_a_request_whose_body_is_still_coming(serve):
+    api = serve()
+
+    def body():
+        yield b'{"caller": "leaver", '
+        with Api(api.url) as admin:
+            ok(admin.get("/health"))  # by now the service has begun the first request
+            ok(admin.delete("/reviews?caller=leaver"))
+        yield b'"text": "a secret film"}'
+
+    ok(api.post("/predict", content=body()))
+
+    until(lambda: outcomes(api))
+    assert "secret" not in stored(api)
+
+
 def test_texts_expire_by_themselves_even_after_capturing_is_switched_off(serve, model_dir, tmp_path):
     brief = Retention(capture_days=1 / 86_400)
     api = serve(retention=brief)
@@ -490,7 +514,7 @@ def test_a_store_that_hangs_costs_callers_nothing(serve, bucket, proxy, monkeypa
 def test_an_idle_replica_that_captures_makes_few_requests(serve, bucket, proxy):
     api = serve(bucket, worker=WorkerConfig())
     send(api, unlike(30))
-    take(api, peek=True)
+    take(api, limit=0)
     started, before = time.monotonic(), len(proxy.requests)
     time.sleep(3)
 

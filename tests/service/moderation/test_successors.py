@@ -201,6 +201,15 @@ def test_each_version_gets_the_rows_of_all_before_it_even_when_their_jobs_are_de
     assert (len(rows_of(idle, from_nothing, "evasions")), rows_of(idle, from_nothing, "must_pass")) == (2, [])
 
 
+def test_a_correction_that_is_taken_back_stays_taken_back(idle, plugins):
+    data = {"dataset_id": idle.dataset(lines(review_rows(60)))}
+    for number, label in enumerate(("POSITIVE", "NEGATIVE", "POSITIVE"), 1):
+        publish_from_a_job(idle, plugins[0], **data, must_pass=[row("disputed", label)])
+        idle.roll_out("p", live=number)
+
+    assert rows_of(idle, idle.submit("/train-plugin", name="p", **data), "must_pass") == [("disputed", (1,))]
+
+
 @pytest.mark.parametrize("first", [{"method": "none"}, {"strength": 0}])
 def test_the_next_version_does_not_inherit_what_would_keep_it_from_learning(idle, plugins, first):
     dataset = idle.dataset(lines(review_rows(60)))

@@ -9,7 +9,7 @@ from tests.tiny import build_model
 def default_of(api):
     """As /info says, and the version that /predict and /explain then use."""
     api.service.registry.follow()
-    assert api.service.plugin(None)[0] == api.answers(None)
+    assert ok(api.post("/explain", json={"text": "a"}))["plugin_id"] == api.answers(None)
     return ok(api.get("/info"))["default_plugin"], api.answers(None)
 
 
@@ -109,3 +109,15 @@ def test_with_no_store_the_file_on_the_command_line_answers(model_dir, tmp_path,
         plugins[number].save(file := tmp_path / f"{name}.safetensors")
         with hosted(model_dir, store=None, plugins=(file,)) as api:
             assert default_of(api) == (name, expected)
+
+
+def test_the_file_of_a_deleted_version_does_not_stop_the_start(model_dir, tmp_path, plugins, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    with hosted(model_dir, store=None) as api:
+        api.roll_out("p", live="base")
+        ok(api.delete(f"/plugins/{api.upload('p', plugins[0])}"), 204)
+
+    for plugin in (plugins[1], plugins[0]):
+        plugin.save(file := tmp_path / "p.safetensors")
+        with hosted(model_dir, store=None, plugins=(file,)) as api:
+            assert default_of(api) == ("p", "p@2")

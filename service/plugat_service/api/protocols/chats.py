@@ -23,10 +23,6 @@ class ToolCall(BaseModel, strict=True):
     function: ToolInput | None = None
     custom: ToolInput | None = None
 
-    def given(self) -> str:
-        tool = self.function or self.custom
-        return (tool and (tool.arguments or tool.input)) or ""
-
 
 class ChatMessage(BaseModel, strict=True):
     role: str | None = None

@@ -2,14 +2,14 @@
 
 from typing import Annotated, Literal
 
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from plugat_service.api.access import PREDICT_SECURITY, service_of
 from plugat_service.api.answering import WithHeaders
-from plugat_service.api.protocols.rankings import LabelScore, rank, ranking_router
+from plugat_service.api.protocols.rankings import LabelScore, RankingRoute, rank
 from plugat_service.serving.inputs import Inputs
 
-router = ranking_router()
+router = APIRouter(route_class=RankingRoute, tags=["existing clients"])
 
 
 class HfPair(BaseModel, strict=True):
@@ -28,7 +28,7 @@ class HfRequest(BaseModel, strict=True):
     parameters: HfParameters | None = None
 
 
-@router.post("/hf/{plugin_id}", openapi_extra=PREDICT_SECURITY)
+@router.post("/hf/{plugin_id}")
 async def hf_text_classification(
     plugin_id: str, body: HfRequest, exchange: WithHeaders
 ) -> list[list[LabelScore]]:
@@ -40,6 +40,6 @@ async def hf_text_classification(
         [None if isinstance(row, str) else row.text_pair for row in rows],
         truncate=parameters.truncation,
     )
-    is_regression = service_of(exchange.request).model.regression
+    is_regression = exchange.service.model.regression
     function = parameters.function_to_apply or ("none" if is_regression else None)
     return [ranking[: parameters.top_k] for ranking in await rank(exchange, inputs, plugin_id, function)]

@@ -15,8 +15,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from plugat_service.api import problems
-from plugat_service.api.access import PREDICT_SECURITY, PredictRoute, service_of
+from plugat_service.api.access import PredictRoute
 from plugat_service.api.answering import Exchange, WithHeaders
 from plugat_service.api.bodies import BodyLimits
 from plugat_service.api.protocols.chats import (
@@ -44,7 +43,7 @@ class _Route(PredictRoute):
         return request.headers.get("x-api-key", "").encode("latin-1") or super().given_key(request)
 
 
-router = APIRouter(route_class=_Route, tags=["existing clients"], responses=problems.RESPONSES)
+router = APIRouter(route_class=_Route, tags=["existing clients"])
 
 
 class GuardrailSender(BaseModel, strict=True):
@@ -84,15 +83,13 @@ class _Message:
     is_always_read: bool = False  # even if it was judged before, so that a retry counts as a try
 
 
-@router.post(
-    "/beta/litellm_basic_guardrail_api", response_model_exclude_none=True, openapi_extra=PREDICT_SECURITY
-)
+@router.post("/beta/litellm_basic_guardrail_api", response_model_exclude_none=True)
 async def litellm_guardrail(body: GuardrailRequest, exchange: WithHeaders) -> GuardrailResponse:
     """LiteLLM's generic guardrail. The key may be in the header `x-api-key`."""
     caller = (body.request_data and body.request_data.caller()) or exchange.sender.caller
     # A response can quote the caller, so it is erased with their texts. But it is none of their tries.
     sender = replace(exchange.sender, caller=caller, wrote_them=body.input_type == "request")
-    system_prompt, messages = _messages_of(body, service_of(exchange.request).config)
+    system_prompt, messages = _messages_of(body, exchange.service.config)
     harmful = await _harmful(replace(exchange, sender=sender), messages)
     for message, was_known in harmful.items():
         if not (message.can_be_removed and (message.is_answered or was_known)):
@@ -109,9 +106,11 @@ def _messages_of(body: GuardrailRequest, config: Config) -> tuple[tuple[str, ...
     chat = (body.structured_messages or []) if body.input_type == "request" else []
     texts, parts = dict.fromkeys(body.texts or ()), [message.parts() for message in chat]
     in_chat = {part for own in parts for part in own}
-    calls = [*(body.tool_calls or ()), *(ToolCall(function=m.function_call) for m in chat if m.function_call)]
+    tools = [tool for call in body.tool_calls or () for tool in (call.function, call.custom)]
+    tools += [message.function_call for message in chat]
+    calls = [given for tool in tools if tool for given in (tool.arguments, tool.input) if given]
     loose = [text for text in texts if text not in in_chat]
-    chars = sum(len(part) for own in (*parts, loose, map(ToolCall.given, calls)) for part in own)
+    chars = sum(len(part) for own in (*parts, loose, calls) for part in own)
     if chars > config.limits.max_body_mb * MB:
         raise TooLargeError(f"The chat has over {config.limits.max_body_mb} MB of text (--max-body-mb).")
 
@@ -125,7 +124,7 @@ def _messages_of(body: GuardrailRequest, config: Config) -> tuple[tuple[str, ...
         must_stay = is_strict or is_last or chat[at].is_system or not texts.keys() >= set(parts[at])
         messages.append(_Message(parts[at], not must_stay, at <= last_answer, is_always_read=is_last))
     for call in calls:
-        pieces = pieces_of(" ".join(strings_in(call.given())), config.limits.max_text_chars)
+        pieces = pieces_of(" ".join(strings_in(call)), config.limits.max_text_chars)
         messages += [_Message((piece,), is_always_read=not chat) for piece in pieces if piece]
     messages += [_Message((text,), is_always_read=not chat) for text in loose]
     return parts[0] if has_system_prompt else (), messages
@@ -133,7 +132,7 @@ def _messages_of(body: GuardrailRequest, config: Config) -> tuple[tuple[str, ...
 
 async def _harmful(exchange: Exchange, messages: list[_Message]) -> dict[_Message, bool]:
     """The harmful messages, and whether each was known to be harmful before this request."""
-    service = service_of(exchange.request)
+    service = exchange.service
     judged: JudgedMessages = exchange.request.app.state.judged_messages
     # A new rollout judges everything again.
     default = service.router.default() or ""
@@ -153,7 +152,7 @@ async def _harmful(exchange: Exchange, messages: list[_Message]) -> dict[_Messag
 
 
 async def _flagged(exchange: Exchange, texts: list[str]) -> set[str]:
-    size, flagged = service_of(exchange.request).config.limits.max_texts, set()
+    size, flagged = exchange.service.config.limits.max_texts, set()
     if len(texts) > _MAX_BATCHES * size:
         raise TooLargeError(
             f"The chat has {len(texts):,} texts to read; the limit is {_MAX_BATCHES} times --max-texts."

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from plugat.errors import InputError
 from plugat.prediction import Prediction
-from plugat_service.api.access import service_of
 from plugat_service.api.answering import Exchange
 from plugat_service.moderation.capturing import Outcome
 from plugat_service.rollout import BASE
@@ -33,7 +32,7 @@ async def categorize(
             f"The service does not know which labels are harmful, since {answered_by} watches none. "
             f"Serve with --label-map, naming some of: {', '.join(task.labels)}."
         )
-    names = labels_by_name(harmful, service_of(exchange.request).predictor.label_map).items()
+    names = labels_by_name(harmful, exchange.service.predictor.label_map).items()
     # One name can stand for several labels. Those of a multi-label model are not alternatives.
     combine = max if task.multi_label else sum
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from plugat.errors import InputError
 from plugat_service.api import problems
-from plugat_service.api.access import PREDICT_SECURITY, PredictRoute, service_of
+from plugat_service.api.access import PredictRoute
 from plugat_service.api.answering import WithHeaders
 from plugat_service.api.protocols.chats import texts_to_read
 from plugat_service.api.protocols.moderation import Categories, categorize
@@ -44,6 +44,8 @@ class OpenAiError(BaseModel):
 
 
 class _Route(PredictRoute):
+    error_model = OpenAiError
+
     def refuse(self, status: int, detail: str) -> Response:
         usual = "invalid_request_error" if status < 500 else "server_error"
         kind = "rate_limit_error" if status == 429 else usual
@@ -51,7 +53,7 @@ class _Route(PredictRoute):
         return JSONResponse({"error": error}, 400 if status == 422 else status, problems.HEADERS.get(status))
 
 
-router = APIRouter(route_class=_Route, tags=["existing clients"], responses=problems.documented(OpenAiError))
+router = APIRouter(route_class=_Route, tags=["existing clients"])
 
 
 class ModerationPart(BaseModel, strict=True):
@@ -86,14 +88,14 @@ class ModerationResponse(BaseModel):
     results: list[ModerationResult]
 
 
-@router.post("/v1/moderations", openapi_extra=PREDICT_SECURITY)
+@router.post("/v1/moderations")
 async def openai_moderation(body: ModerationRequest, exchange: WithHeaders) -> ModerationResponse:
     """OpenAI's moderation."""
     items = [body.input] if isinstance(body.input, str) else body.input
     plugin_id = None if not body.model or body.model.startswith(_OPENAI_MODELS) else body.model
     texts, are_parts = [_text(item) for item in items], not isinstance(items[0], str)
     if are_parts:
-        texts = texts_to_read(texts, max_chars=service_of(exchange.request).config.limits.max_text_chars)
+        texts = texts_to_read(texts, max_chars=exchange.service.config.limits.max_text_chars)
     answered_by, found = await categorize(exchange, texts, plugin_id=plugin_id)
     groups = [found] if are_parts else [[each] for each in found]
     return ModerationResponse(

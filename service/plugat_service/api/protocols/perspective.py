@@ -10,13 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from plugat.errors import InputError
 from plugat_service.api import problems
-from plugat_service.api.access import (
-    PREDICT_SECURITY,
-    PredictRoute,
-    is_moderator,
-    require_moderator,
-    service_of,
-)
+from plugat_service.api.access import ModeratorRoute, PredictRoute
 from plugat_service.api.answering import WithHeaders
 from plugat_service.api.bodies import BodyLimits
 from plugat_service.api.protocols.moderation import categorize, suggested_labels
@@ -45,15 +39,13 @@ class GoogleError(BaseModel):
 
 
 class _Route(PredictRoute):
+    keys = (*PredictRoute.keys, "moderator key")  # a client has one key for both methods
+    error_model = GoogleError
     body_limits = BodyLimits(too_many=InputError)  # Google answers 400
 
     def given_key(self, request: Request) -> bytes:
         key = request.query_params.get("key") or request.headers.get("x-goog-api-key", "")
         return super().given_key(request) or key.encode()
-
-    def admit(self, request: Request) -> None:
-        if not is_moderator(request):  # a client has one key for both methods
-            super().admit(request)
 
     def refuse(self, status: int, detail: str) -> Response:
         status = 400 if status == 422 else status
@@ -63,13 +55,11 @@ class _Route(PredictRoute):
 
 
 class _FeedbackRoute(_Route):
-    def admit(self, request: Request) -> None:
-        require_moderator(request)
+    keys = ModeratorRoute.keys
 
 
-_ERRORS = problems.documented(GoogleError)
-router = APIRouter(route_class=_Route, tags=["existing clients"], responses=_ERRORS)
-feedback = APIRouter(route_class=_FeedbackRoute, tags=["existing clients"], responses=_ERRORS)
+router = APIRouter(route_class=_Route, tags=["existing clients"])
+feedback = APIRouter(route_class=_FeedbackRoute, tags=["existing clients"])
 _SOME = Field(min_length=1, max_length=100, fail_fast=True)
 Languages = Annotated[list[str], Field(max_length=100, fail_fast=True)]
 
@@ -145,9 +135,7 @@ class SuggestResponse(_Message):
     client_token: str | None
 
 
-@router.post(
-    f"/{_VERSION}/comments:analyze", response_model_exclude_none=True, openapi_extra=PREDICT_SECURITY
-)
+@router.post(f"/{_VERSION}/comments:analyze", response_model_exclude_none=True)
 async def perspective_analyze(body: AnalyzeRequest, exchange: WithHeaders) -> AnalyzeResponse:
     """Perspective's AnalyzeComment. The key may be in the query parameter `key`."""
     if body.do_not_store:
@@ -174,20 +162,16 @@ async def perspective_analyze(body: AnalyzeRequest, exchange: WithHeaders) -> An
     return AnalyzeResponse(attribute_scores=found, languages=languages, client_token=body.client_token)
 
 
-@feedback.post(
-    f"/{_VERSION}/comments:suggestscore",
-    response_model_exclude_none=True,
-    openapi_extra={"security": [{"admin key": []}, {"moderator key": []}]},
-)
+@feedback.post(f"/{_VERSION}/comments:suggestscore", response_model_exclude_none=True)
 async def perspective_suggest_score(body: SuggestRequest, exchange: WithHeaders) -> SuggestResponse:
     """Perspective's SuggestCommentScore. It is kept as a verdict, as by /feedback, for the default plugin."""
-    service, sender = service_of(exchange.request), exchange.sender
+    service, sender = exchange.service, exchange.sender
     outcome = await answer_for_feedback(service, Inputs([body.comment.text]), None)
     summaries = {name.lower(): each.summary_score for name, each in body.attribute_scores.items()}
     applies = {name: summary.value >= 0.5 for name, summary in summaries.items() if summary}
     labels = suggested_labels(applies, outcome, service.predictor.label_map)
     if labels is not None and not sender.do_not_store:
-        await keep_feedback(service, outcome, labels, at=sender.at, caller=sender.caller, must_pass=False)
+        await keep_feedback(service, outcome, labels, sender, must_pass=False)
     return SuggestResponse(client_token=body.client_token)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
@@ -25,16 +25,12 @@ class ClientError(BaseModel):
     error_type: Literal["Validation", "Overloaded", "Unhealthy", "Backend"]
 
 
-class _Route(PredictRoute):
+class RankingRoute(PredictRoute):
+    error_model = ClientError
+
     def refuse(self, status: int, detail: str) -> Response:
         kind = {429: "Overloaded", 503: "Unhealthy"}.get(status, "Validation" if status < 500 else "Backend")
         return JSONResponse({"error": detail, "error_type": kind}, status, problems.HEADERS.get(status))
-
-
-def ranking_router() -> APIRouter:
-    return APIRouter(
-        route_class=_Route, tags=["existing clients"], responses=problems.documented(ClientError)
-    )
 
 
 async def rank(

@@ -3,16 +3,16 @@
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from plugat.errors import InputError
-from plugat_service.api.access import PREDICT_SECURITY, service_of
+from plugat_service.api.access import ThisService
 from plugat_service.api.answering import WithHeaders
-from plugat_service.api.protocols.rankings import LabelScore, rank, ranking_router
+from plugat_service.api.protocols.rankings import LabelScore, RankingRoute, rank
 from plugat_service.serving.inputs import Inputs
 
-router = ranking_router()
+router = APIRouter(route_class=RankingRoute, tags=["existing clients"])
 
 OneOrPair = Annotated[list[str], Field(min_length=1, max_length=2)]
 
@@ -31,15 +31,11 @@ class TeiLabels(BaseModel):
     label2id: dict[str, int]
 
 
-class TeiModelType(BaseModel):
-    classifier: TeiLabels
-
-
 class TeiInfo(BaseModel, protected_namespaces=()):
     model_id: str
     model_sha: str = Field(description="plugat's fingerprint of the model.")
     model_dtype: str
-    model_type: TeiModelType
+    model_type: dict[Literal["classifier"], TeiLabels]
     max_concurrent_requests: int = Field(description="The limit is on tokens. This is for short requests.")
     max_input_length: int = Field(description="Tokens in one window. A longer text is read in several.")
     max_batch_tokens: int
@@ -52,6 +48,7 @@ class TeiInfo(BaseModel, protected_namespaces=()):
     docker_label: None = None
 
 
+@router.post("/tei/{plugin_id}/predict")
 async def tei_predict(
     plugin_id: str, body: TeiRequest, exchange: WithHeaders
 ) -> list[LabelScore] | list[list[LabelScore]]:
@@ -70,29 +67,25 @@ async def tei_predict(
     return rankings if is_batch else rankings[0]
 
 
-async def tei_health(plugin_id: str, request: Request) -> None:
+@router.get("/tei/{plugin_id}/health", response_class=Response)
+async def tei_health(plugin_id: str, service: ThisService) -> None:
     """200 if the id can be served."""
-    service_of(request).scheduler.check_device()
-    await service_of(request).router.prepare(plugin_id)
+    service.scheduler.check_device()
+    await service.router.prepare(plugin_id)
 
 
-@router.get("/tei/{plugin_id}/info", openapi_extra=PREDICT_SECURITY)
-async def tei_info(plugin_id: str, request: Request) -> TeiInfo:
+@router.get("/tei/{plugin_id}/info")
+async def tei_info(plugin_id: str, service: ThisService) -> TeiInfo:
     """Text Embeddings Inference's /info."""
-    await tei_health(plugin_id, request)
-    service = service_of(request)
+    await tei_health(plugin_id, service)
     model, lanes = service.model, service.scheduler.lanes
-    labels = list(enumerate(model.labels[-model.task.outputs :]))
+    label2id = {label: index for index, label in enumerate(model.labels[-model.task.outputs :])}
+    id2label = {str(index): label for label, index in label2id.items()}
     return TeiInfo(
         model_id=model.name,
         model_sha=model.fingerprint,
         model_dtype=model.precision,
-        model_type=TeiModelType(
-            classifier=TeiLabels(
-                id2label={str(index): label for index, label in labels},
-                label2id={label: index for index, label in labels},
-            )
-        ),
+        model_type={"classifier": TeiLabels(id2label=id2label, label2id=label2id)},
         max_concurrent_requests=lanes.by_size[0].limit // max(int(lanes.by_size[0].max_size), 1),
         max_input_length=model.max_tokens,
         max_batch_tokens=service.max_batch_tokens,
@@ -102,19 +95,8 @@ async def tei_info(plugin_id: str, request: Request) -> TeiInfo:
     )
 
 
-def _add(method: str, endpoint: Any, main: str, *others: str, **options: Any) -> None:
-    """TEI serves each of these under several paths. OpenAPI lists only the main one."""
-    for path in (main, *others):
-        router.add_api_route(
-            f"/tei/{{plugin_id}}{path}",
-            endpoint,
-            methods=[method],
-            include_in_schema=path == main,
-            openapi_extra=PREDICT_SECURITY,
-            **options,
-        )
-
-
-# /invocations and /ping are the names that SageMaker uses.
-_add("POST", tei_predict, "/predict", "/invocations", "/", "")
-_add("GET", tei_health, "/health", "/ping", "/", "", response_class=Response)
+# TEI serves these under several paths, and OpenAPI lists only the main one. SageMaker uses the first of each.
+for _path in ("/invocations", "/", ""):
+    router.post(f"/tei/{{plugin_id}}{_path}", include_in_schema=False)(tei_predict)
+for _path in ("/ping", "/", ""):
+    router.get(f"/tei/{{plugin_id}}{_path}", include_in_schema=False, response_class=Response)(tei_health)

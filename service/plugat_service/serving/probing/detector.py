@@ -112,10 +112,8 @@ class ProbingDetector:
 
     def record(self, finding: Finding, part_verdict: Verdict | None = None) -> bool:
         evidence, outcome, time = finding.evidence, _OUTCOMES[finding.verdict], finding.time
-        is_suspect = finding.verdict in (Verdict.DISGUISED, Verdict.SUSPECT) or part_verdict not in (
-            None,
-            Verdict.CLEAN,
-        )
+        is_part_suspect = part_verdict not in (None, Verdict.CLEAN)
+        is_suspect = finding.verdict in (Verdict.DISGUISED, Verdict.SUSPECT) or is_part_suspect
         chain_time = None if outcome == Outcome.BLOCKED else evidence.chain_time(is_suspect=is_suspect)
         in_chain = outcome != Outcome.PASSED and evidence.has_own_chain
         if chain_time is not None and outcome == Outcome.PASSED:

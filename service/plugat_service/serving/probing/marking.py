@@ -2,12 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
-from plugat.prediction import Prediction
-from plugat_service.serving.inputs import Inputs
+from plugat_service.moderation.capturing import Outcome
 from plugat_service.serving.probing.chains import Verdict
 from plugat_service.serving.probing.detector import ProbingDetector
 
@@ -16,25 +15,35 @@ _INLINE_CHARS = 2000  # up to here a text takes about a millisecond, which is no
 
 async def mark_probing(
     detector: ProbingDetector,
-    inputs: Inputs,
-    predictions: list[Prediction],
+    outcomes: list[Outcome],
     *,
     caller: str | None,
-    harmful: Collection[str],
-    scope: str,
-    predict: Callable[[str], Awaitable[Prediction]],
-) -> list[Prediction]:
-    """`predict` classifies a part of a text, with the same plugin. Few texts need it."""
-    marked = []
-    for row, prediction in enumerate(predictions):
-        if row:
-            await asyncio.sleep(0)  # let other requests use the event loop
-        text, verdict = "\n".join(inputs.one(row)), Verdict.of(prediction, harmful)
-        examine = partial(detector.examine, text, caller, verdict, time.time(), scope=scope)
+    judged_by: str,
+    run: Callable[[str], Awaitable[list[Outcome]]],
+) -> list[Outcome]:
+    """`run` classifies a part of a text, with the same plugin. Few texts need it."""
+    case = outcomes[0].decision.case
+    # Texts that are judged in different ways are kept apart, or passing in one way would clear a text.
+    scope = f"{judged_by} {case.policy.harmful} {case.reader.truncate}"
+
+    def verdict_of(outcome: Outcome) -> Verdict:
+        return Verdict.of(outcome.decision.prediction, case.policy.harmful_names)
+
+    async def mark(outcome: Outcome) -> Outcome:
+        text, own = "\n".join(outcome.texts), outcome.decision.prediction
+        examine = partial(detector.examine, text, caller, verdict_of(outcome), time.time(), scope=scope)
         finding = examine() if len(text) <= _INLINE_CHARS else await asyncio.to_thread(examine)
-        if finding is not None:
-            part = finding.shared_part
-            if detector.record(finding, Verdict.of(await predict(part), harmful) if part else None):
-                prediction = replace(prediction, review=True, reasons=[*prediction.reasons, "probing"])
-        marked.append(prediction)
+        if finding is None:
+            return outcome
+        part = finding.shared_part
+        if not detector.record(finding, verdict_of(*await run(part)) if part else None):
+            return outcome
+        held = replace(own, review=True, reasons=[*own.reasons, "probing"])
+        return replace(outcome, prediction=case.policy.for_our_clients(held))
+
+    marked: list[Outcome] = []
+    for outcome in outcomes:
+        if marked:
+            await asyncio.sleep(0)  # let other requests use the event loop
+        marked.append(await mark(outcome))
     return marked

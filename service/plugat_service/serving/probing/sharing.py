@@ -46,7 +46,7 @@ def open_detector(
             yield detector
         return
     # Every replica has the admin key, and Redis does not. The derivation is slow, to hinder guessing it.
-    key = hashlib.pbkdf2_hmac("sha256", admin_key.strip().encode(), f"probing {store_id}".encode(), 100_000)
+    key = hashlib.pbkdf2_hmac("sha256", admin_key.encode(), f"probing {store_id}".encode(), 100_000)
     redis = Redis.from_url(redis_url, socket_timeout=2, socket_connect_timeout=2, retry=Retry(NoBackoff(), 0))
     # Replicas with different admin keys make different hashes, so they get different streams.
     stream = _Stream(redis, f"plugat:probing:{hashlib.sha256(key).hexdigest()[:16]}", protection, key)

@@ -75,6 +75,17 @@ def test_a_tool_calls_arguments_are_read_as_the_tool_reads_them(api, kind):
     assert action(f'{{"mail": [{{"body": "{escaped}"}}]}}') == action(BAD) == "BLOCKED"
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"type": "custom", "function": {"arguments": GOOD}, "custom": {"input": BAD}},
+        {"type": "custom", "custom": {"arguments": GOOD, "input": BAD}},
+    ],
+)
+def test_a_harmless_field_of_a_tool_call_hides_no_other(api, call):
+    assert ok(api.post(LITELLM, json={"input_type": "request", "tool_calls": [call]}))["action"] == "BLOCKED"
+
+
 def test_no_string_of_the_arguments_is_lost():
     assert strings_in('{"to": "a", "to": "b\\"", "a key": [1, "c"]}') == ["a", 'b"', "a key", "c"]
     assert strings_in('{"cut short": "a') == ['{"cut short": "a']
