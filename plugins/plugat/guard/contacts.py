@@ -117,7 +117,7 @@ def mend_links(text: str, tables: Tables) -> Iterator[Edit]:
 @cache
 def _link_patterns(names_of_dot: str) -> tuple[re.Pattern[str], ...]:
     """A quick test for lower-case text, a disguised part of a link, and the host that follows an "at"."""
-    dots = "|".join(["dot", "d0t", *names_of_dot.split()])
+    dots = "|".join(["dot", "d0t", *map(re.escape, names_of_dot.split())])
     # A pattern that starts with one set of characters is searched for several times as fast.
     cue = rf"[(\[{{</ ](?:(?<= )(?:{dots}) |(?<=/)/|(?<![ /]) ?(?:[.@/:]|at|slash|{dots}))"
     link = (

@@ -74,7 +74,7 @@ def _edit_of(line: re.Match[str], new: str) -> Edit:
 
 
 def _backwards(line: str, tables: Tables) -> list[str]:
-    word = f"[{tables.alphabet}{tables.alphabet.upper()}]+"
+    word = f"[{re.escape(tables.alphabet + tables.alphabet.upper())}]+"
     return [line[::-1], re.sub(word, lambda found: found[0][::-1], line)]
 
 
