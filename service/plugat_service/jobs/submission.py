@@ -64,6 +64,21 @@ class Submission:
 
 
 @dataclass(frozen=True)
+class _Files:
+    """A job's files of rows, once they are in its folder."""
+
+    folder: Path
+    columns: FileColumns
+    read: Reader
+
+    def count(self, role: str, task: "Task", harmful: Sequence[int]) -> LabelCounts:
+        if not (paths := [self.folder / name for name in self.columns if role_of(name) == role]):
+            return Counter()
+        largest = max(paths, key=lambda path: path.stat().st_size)  # it sets the time limit
+        return Counter(self.read(count_labels_of_role, largest, self.columns, task, harmful))
+
+
+@dataclass(frozen=True)
 class Submitter:
     store: Store
     jobs: Jobs
@@ -99,7 +114,7 @@ class Submitter:
                 (inputs / verdict_rows.FILE).write_bytes(VERDICT_ROWS.dump_json(list(submission.verdicts)))
 
             check = self._check_evaluation if submission.kind == "evaluate" else self._check_training
-            options = check(submission, plugin, inputs, columns, read)
+            options = check(submission, plugin, _Files(inputs, columns, read))
             file_names = self._file_names(submission, datasets)
             for role in KEPT_ROLES:
                 if role in submission.files and role not in datasets:
@@ -147,14 +162,7 @@ class Submitter:
             )
         return names
 
-    def _check_training(
-        self,
-        submission: Submission,
-        plugin: "Plugin | None",
-        inputs: Path,
-        columns: FileColumns,
-        read: Reader,
-    ) -> Recipe:
+    def _check_training(self, submission: Submission, plugin: "Plugin | None", files: _Files) -> Recipe:
         """Returns the options to store. They are checked with what they inherit from `plugin`."""
         from plugat_trainer.feasibility import check_training
         from plugat_trainer.parts.assembly import complete_recipe, recipe_without_data
@@ -163,34 +171,24 @@ class Submitter:
         recipe, task = submission.recipe, self.model.task
         start = None if submission.kind == "refit" else plugin  # a refit's is for another base model
         learns = learns_false_alarms(recipe, self.model)
-        if "false_alarms" in columns and not learns:
+        if "false_alarms" in submission.files and not learns:
             raise InputError(
                 "False alarms are fixed by a filter's module. That needs a harmful label, the default "
                 "method, and a model that plugat's own encoder runs."
             )
-        if "examples" not in columns:
+        if "examples" not in submission.files:
             has_synonyms, forgives = bool(submission.synonyms), learns and submission.has_false_alarms
             recipe = recipe_without_data(recipe, start, has_synonyms=has_synonyms, forgives=forgives)
         recipe = complete_recipe(recipe, self.model, start)
 
-        counts: dict[str, LabelCounts] = {}
-        for role in ("examples", *KEPT_ROLES):
-            counts[role] = Counter(row.labels for row in rows_in_role(submission.verdicts, role))
-            if paths := [inputs / name for name in columns if role_of(name) == role]:
-                largest = max(paths, key=lambda path: path.stat().st_size)  # it sets the time limit
-                counts[role] += read(count_labels_of_role, largest, columns, task, recipe.harmful(task))
-        examples = counts["examples"] if "examples" in columns else None
+        counts = {role: files.count(role, task, recipe.harmful(task)) for role in ("examples", *KEPT_ROLES)}
+        for role, counted in counts.items():
+            counted.update(row.labels for row in rows_in_role(submission.verdicts, role))
+        examples = counts["examples"] if "examples" in submission.files else None
         check_training(task, recipe, examples, counts["evasions"], counts["must_pass"])
         return submission.recipe
 
-    def _check_evaluation(
-        self,
-        submission: Submission,
-        plugin: "Plugin | None",
-        inputs: Path,
-        columns: FileColumns,
-        read: Reader,
-    ) -> Settings:
+    def _check_evaluation(self, submission: Submission, plugin: "Plugin | None", files: _Files) -> Settings:
         """Returns the options to store."""
         from plugat_attacks.evaluation.feasibility import check_evaluation, require_plugin
         from plugat_attacks.textattack import Referee
@@ -202,8 +200,8 @@ class Submitter:
         if settings.engine == "textattack" and self.runs_jobs:
             Referee()  # it refuses if the extra is missing
         settings.check(task)
-        counts = read(count_labels, inputs / "examples", task, columns["examples"], settings.slice_by)
-        check_evaluation(task, settings, counts)
+        path, columns = files.folder / "examples", files.columns["examples"]
+        check_evaluation(task, settings, files.read(count_labels, path, task, columns, settings.slice_by))
         return given
 
     def _place_rows(self, rows: str | Rows, path: Path) -> Columns:
