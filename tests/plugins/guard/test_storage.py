@@ -6,13 +6,14 @@ import subprocess
 import sys
 import tracemalloc
 import zlib
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from plugat.errors import PluginError
-from plugat.guard import Guard
+from plugat.guard import Guard, contacts, direction
 from tests.plugins.guard.cases import DISGUISED
 
 
@@ -101,6 +102,13 @@ def test_damaged_bytes_are_refused(guard, data):
 
     with pytest.raises(PluginError):
         Guard.from_bytes(data.draw(st.sampled_from([blob[:at], flipped, blob + b"x"])))
+
+
+def test_a_files_letters_and_words_are_never_read_as_a_pattern():
+    tables = SimpleNamespace(alphabet="^ab", about={"dots": "( .+"})
+
+    assert not list(contacts.mend_links("example (anything) com", tables))
+    assert direction._backwards("ab cd", tables) == ["dc ba", "ba cd"]
 
 
 def test_a_newer_guard_asks_for_an_upgrade(guard):
