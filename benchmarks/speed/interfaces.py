@@ -50,7 +50,8 @@ ROUTES: dict[str, tuple[str, Body, int]] = {
     "TEI": (f"/tei/{NAME}/predict", lambda texts: {"inputs": [[text] for text in texts]}, 3),
     "Hugging Face": (f"/hf/{NAME}", lambda texts: {"inputs": texts}, 3),
     "Perspective": ("/v1alpha1/comments:analyze", comment, 2),
-    "`/explain`, for the console's word weights": ("/explain", lambda texts: {"text": texts[0]}, 1),
+    "The console's answer": ("/explain", lambda texts: {"text": texts[0], "weigh": False}, 1),
+    "The console's word weights": ("/explain", lambda texts: {"text": texts[0]}, 1),
 }
 
 

@@ -120,7 +120,7 @@ class Evasion(Edit):
 
 
 class Explanation(Analysis):
-    words: list[Piece] = Field(
+    words: list[Piece] | None = Field(
         description="The whole text. A `weight` is the log-odds that the label loses without that piece."
     )
     repaired: Edit | None = Field(description="What the guard made of the text, if it changed it.")
@@ -134,12 +134,12 @@ class AttackResult(Analysis):
     evasion: Evasion | None = Field(description="The text that changed the answer, if one was found.")
 
 
-def explain(model: SpareTimeModel, example: Example) -> Explanation:
+def explain(model: SpareTimeModel, example: Example, *, weigh: bool) -> Explanation:
     [given] = model.decide([query(example)])
     return Explanation(
         plugin_id=model.plugin_id,
         prediction=_shown(given),
-        words=_weigh_words(model, example, given),
+        words=_weigh_words(model, example, given) if weigh else None,
         repaired=edit_of(editable(example), given.case.reading.texts[-1].text),
         review=review_details(given),
         explanation=given.explanation,

@@ -28,7 +28,7 @@ else:
     AttackName = Literal[analysis.LIGHT_ATTACKS]
 
 
-class ExplainRequest(BaseModel):
+class AnalysisRequest(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
     text: str
@@ -40,7 +40,11 @@ class ExplainRequest(BaseModel):
     )
 
 
-class AttackRequest(ExplainRequest):
+class ExplainRequest(AnalysisRequest):
+    weigh: bool = Field(True, description="False leaves `words` null. Weighing takes nearly all the time.")
+
+
+class AttackRequest(AnalysisRequest):
     attack: AttackName = "deepwordbug"
 
 
@@ -75,7 +79,7 @@ async def list_attacks(
 @router.post("/explain")
 async def explain_text(body: ExplainRequest, request: Request) -> analysis.Explanation:
     """Which words of one text matter, what the guard repairs in it, and what is doubtful."""
-    return await _one_at_a_time(request, body, analysis.explain)
+    return await _one_at_a_time(request, body, partial(analysis.explain, weigh=body.weigh))
 
 
 @router.post("/attack")
@@ -85,7 +89,7 @@ async def attack_text(body: AttackRequest, request: Request) -> analysis.AttackR
 
 
 async def _one_at_a_time(
-    request: Request, body: ExplainRequest, work: Callable[[analysis.SpareTimeModel, Example], Result]
+    request: Request, body: AnalysisRequest, work: Callable[[analysis.SpareTimeModel, Example], Result]
 ) -> Result:
     """One analysis runs at a time, in a thread, until it ends or its client hangs up."""
     service = service_of(request)

@@ -58,7 +58,7 @@ function card(side, note, options) {
     scores(explanation.prediction),
     doubts(explanation, base, options.asked),
     attack ? attacked(attack, options) : attacking,
-    words(explanation),
+    words(explanation, waiting),
     repairs(explanation, base),
   ];
   return h(
@@ -118,9 +118,10 @@ function doubts(explained, base, asked) {
   );
 }
 
-function words({ words: pieces, prediction, unweighed }) {
+function words({ words: pieces, prediction, unweighed }, waiting) {
   const title = "Words that mattered";
-  if (!pieces) return part(title, null, h("p.hint", `Not weighed. ${unweighed}`));
+  if (!pieces && waiting && !unweighed) return part(title, null, loading("Weighing…"));
+  if (!pieces) return part(title, null, h("p.hint", `Not weighed. ${unweighed ?? ""}`));
   const scale = Math.max(LEAST_SCALE, ...pieces.map(({ weight }) => Math.abs(weight)));
   const matters = ({ weight }) => Math.abs(weight) >= FAINT * scale;
   const marked = ({ text, weight }) =>

@@ -73,14 +73,25 @@ function forget() {
   draw();
 }
 
-/** A text that is too long to weigh, or a service with no time to spare, still gets its answer. */
-async function explain(body, options) {
+/** A text that is too long to examine, or a service with no time to spare, still gets its answer. */
+async function answer(body, options) {
   try {
-    return await post("explain", body, options);
+    return await post("explain", { ...body, weigh: false }, options);
   } catch (error) {
     if (error.status !== 413 && error.status !== 429) throw error;
     const { predictions } = await post("predict", { ...body, do_not_store: true }, options);
     return { prediction: predictions[0], unweighed: error.message };
+  }
+}
+
+/** The same with its words' weights, for which the model reads the text up to 64 more times. */
+async function weighed(answered, body, options) {
+  if (answered.unweighed) return answered;
+  try {
+    return await post("explain", body, options);
+  } catch (error) {
+    if (error.status !== 429) throw error;
+    return { ...answered, unweighed: error.message };
   }
 }
 
@@ -98,7 +109,11 @@ async function ask(attack, signal) {
   try {
     draw();
     for (const side of mine) {
-      side.explanation = await explain({ ...texts, plugin_id: side.id }, options);
+      side.explanation = await answer({ ...texts, plugin_id: side.id }, options);
+      draw();
+    }
+    for (const side of mine) {
+      side.explanation = await weighed(side.explanation, { ...texts, plugin_id: side.id }, options);
       draw();
     }
     for (const side of attack ? mine : []) {

@@ -82,6 +82,29 @@ def test_try_it_copes_with_no_plugin_long_texts_a_stop_and_a_lost_service(page):
     expect(alert(page)).to_have_count(0)
 
 
+def test_both_answers_show_before_the_words_are_weighed(page, api, guarded):
+    def hold_weighing(route):
+        if route.request.post_data_json.get("weigh", True):
+            weighing.append(route)
+        else:
+            route.continue_()
+
+    weighing = []
+    api.upload("reviews", guarded)
+    sign_in(page, "try")
+    page.route("**/explain", hold_weighing)
+
+    base, plugin = compare(page, DISGUISED, "Attack this text")
+
+    expect(base.locator(".label")).to_have_text("POSITIVE")
+    expect(plugin.locator("ins")).to_have_text("now: terrible")
+    expect(plugin).to_contain_text("Weighing…")
+    press(page, "Stop")
+    expect(plugin).to_contain_text("Not weighed.")
+    for route in weighing:
+        route.abort()
+
+
 def test_a_text_is_laid_out_as_its_reader_sees_it(page):
     sign_in(page, "try")
     quote = page.locator(".side.base .quote")
@@ -103,7 +126,7 @@ def test_a_text_is_laid_out_as_its_reader_sees_it(page):
 
 def test_compare_always_asks_and_sends_only_what_is_shown(page):
     def sent():
-        with page.expect_request("**/explain") as request:
+        with page.expect_request(lambda each: '"weigh"' in (each.post_data or "")) as request:
             press(page, "Compare")
         expect(page.locator(".side.base .label")).to_be_visible()
         return request.value.post_data_json
