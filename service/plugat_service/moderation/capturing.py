@@ -4,6 +4,7 @@ A request only puts its texts in a queue in memory. A thread writes them to the 
 Whatever does not fit is dropped and counted, so a flood or an outage costs callers nothing.
 """
 
+import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ _UNNAMED_SHARE = 0.75  # and for all the texts that have no caller
 _WRITE_EVERY_S = 0.25
 _TEXTS_IN_A_WRITE = 25
 _FOLLOW_EVERY_S = 5.0
+_LAST_WRITES_S = 3.0  # at a shutdown, for what is still queued
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,10 @@ class Capturer:
             repeating(self._records.follow, every_s=_FOLLOW_EVERY_S),
         ):
             yield
+        deadline = time.monotonic() + _LAST_WRITES_S
         with suppress(StoreError):
-            self._write_some()
+            while self._queue and time.monotonic() < deadline:
+                self._write_some()
 
     def _write_some(self) -> None:
         batch = [self._queue.popleft() for _ in range(min(len(self._queue), _TEXTS_IN_A_WRITE))]
