@@ -68,6 +68,13 @@ def _checkpoint_option(weights: str) -> Decorator:
     help="Accept a --start-from that was made for another fine-tune of the model.",
     group="The base model",
 )
+@option(
+    "--weights",
+    type=click.Choice(["plugin", "all"], case_sensitive=False),
+    default="plugin",
+    help="With all, this command is plugat finetune.",
+    group="The base model",
+)
 @_checkpoint_option("plugin")
 @declared_options(Recipe, "given", build=False)
 @column_options
@@ -76,6 +83,7 @@ def train(
     data: Path | None,
     start_from: Path | None,
     transfer: bool,
+    weights: str,
     checkpoint_seconds: float | None,
     given: dict[str, Any],
     **shared: Any,
@@ -87,6 +95,17 @@ def train(
     If a run is stopped, the same command resumes it. The exit code is 1 if the plugin fails its gate;
     its file is still written, marked as failed, but never over a good one.
     """
+    if weights == "all":
+        needed = {name: shared.pop(name) for name in ("source", "out", "columns")}
+        if start_from or transfer or any(shared.values()):
+            raise click.UsageError(
+                "--synonyms, --evasions, --false-alarms, --must-pass, --start-from and --transfer "
+                "are for a plugin."
+            )
+        if data is None:
+            raise click.UsageError("Training all weights needs --data.")
+        _finetune(data=data, checkpoint_seconds=checkpoint_seconds, given=given, **needed)
+        return
     recipe = Recipe(**given)
     recipe.refuse_unread(given)
     earlier = plugat.Plugin.load(start_from) if start_from else None
@@ -190,7 +209,16 @@ def _make_plugin(
 @_checkpoint_option("all")
 @declared_options(WeightsRecipe, "given", build=False, only=WEIGHTS_OPTIONS)
 @column_options
-def finetune(
+def finetune(**arguments: Any) -> None:
+    """Train all of a model's weights, and write a new model. This makes no plugin.
+
+    The model is a classifier, or a bare encoder that gets a new head. If a run is stopped, the same command
+    resumes it. The exit code is 1 if the new model fails its gate; it is still written.
+    """
+    _finetune(**arguments)
+
+
+def _finetune(
     *,
     source: ModelSource,
     data: Path,
@@ -199,11 +227,6 @@ def finetune(
     columns: Columns,
     given: dict[str, Any],
 ) -> None:
-    """Train all of a model's weights, and write a new model. This makes no plugin.
-
-    The model is a classifier, or a bare encoder that gets a new head. If a run is stopped, the same command
-    resumes it. The exit code is 1 if the new model fails its gate; it is still written.
-    """
     recipe, checkpoints = WeightsRecipe(**given), checkpoints_of(out)
     recipe.refuse_unread(given)
     with resumable() as progress:

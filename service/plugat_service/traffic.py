@@ -66,7 +66,8 @@ class TrafficCounts:
         self._planned = metrics.gauge(
             "planned_review_rate", "The share of honest texts to hold.", "plugin_id"
         )
-        self._compared = counter("shadow_compared", "Texts read in the shadow.", "against")
+        self._shadowed = counter("shadow_predictions", "Texts read in the shadow.")
+        self._compared = counter("shadow_compared", "The same, by the version that answered.", "against")
         self._disagreements = counter("shadow_disagreements", "Texts given other labels than the caller got.")
         self._dropped = counter("shadow_dropped", "Texts that the shadow did not read.")
         changes = ("against", "direction")
@@ -120,6 +121,7 @@ class TrafficCounts:
         )
         self._totals[comparison] += new
         shadow, against, _ = comparison
+        self._shadowed.labels(shadow).inc(new.shadow_predictions)
         self._compared.labels(shadow, against).inc(new.shadow_predictions)
         self._disagreements.labels(shadow).inc(new.shadow_disagreements)
         self._dropped.labels(shadow).inc(dropped)

@@ -10,10 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from plugat.errors import InputError
 from plugat.task import Task
-from plugat_service.api.access import AdminRoute, ModeratorRoute, ThisService
+from plugat_service.api.access import AdminRoute, ModeratorRoute, ThisService, is_admin
 from plugat_service.api.answering import sender_of
 from plugat_service.api.plugins import Name
 from plugat_service.doubts import EXPLANATION, Edit, ReviewDetails, Span, edit_of
+from plugat_service.errors import ForbiddenError
 from plugat_service.logs import log
 from plugat_service.moderation.capturing import MAX_NEAR_COPIES, Outcome
 from plugat_service.moderation.queue import Group
@@ -152,6 +153,7 @@ class ModerationSummary(BaseModel):
 
 @router.get("/reviews")
 def list_reviews(
+    request: Request,
     service: ThisService,
     moderator: Annotated[
         str | None,
@@ -159,9 +161,12 @@ def list_reviews(
     ] = None,
     name: OnlyName = None,
     limit: Annotated[int, Query(ge=0, le=100, description="Groups of texts. 0 lets go of them all.")] = 10,
+    peek: Annotated[bool, Query(description="For the admin key: list them, and hold none.")] = False,
 ) -> ReviewList:
     """Take texts that wait for a verdict, newest first. No other moderator gets them while you hold them."""
-    batch = service.reviews.take(moderator or secrets.token_hex(), name=name, limit=limit)
+    if peek and not is_admin(request):
+        raise ForbiddenError("Only the admin key can peek, since other moderators may hold the texts.")
+    batch = service.reviews.take(moderator or secrets.token_hex(), name=name, limit=limit, hold=not peek)
     task = service.model.task
     return ReviewList(
         reviews=[_item(group) for group in batch.groups],

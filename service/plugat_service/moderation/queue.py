@@ -30,13 +30,13 @@ class ReviewQueue:
     def __init__(self, records: Records, metrics: Metrics) -> None:
         self._records, self._metrics = records, metrics
 
-    def take(self, moderator: str, *, name: str | None, limit: int) -> Batch:
+    def take(self, moderator: str, *, name: str | None, limit: int, hold: bool = True) -> Batch:
         """Up to `limit` groups: those that the moderator holds already, and then the newest free ones."""
         holds, me = self._records.holds, self._records.hash("moderator", moderator)
         waiting = [tag for tag in reversed(self._records.waiting.current()) if name in (None, tag.name)]
-        mine, theirs = holds.of(me), holds.of_others(me)
+        mine, theirs = (holds.of(me), holds.of_others(me)) if hold else (set(), set())
         groups = _choose(waiting, mine=mine, theirs=theirs, limit=limit)
-        for tries_left in reversed(range(_TRIES if groups or mine else 0)):
+        for tries_left in reversed(range(_TRIES if hold and (groups or mine) else 0)):
             holds.replace(me, wanted := _texts_of(groups))
             if wanted <= mine or not (wanted - mine) & (theirs := holds.of_others(me)):
                 break

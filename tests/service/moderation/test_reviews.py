@@ -140,6 +140,7 @@ def test_the_moderator_key_opens_reviews_and_nothing_else(serve):
                     opened.add(f"{method} {path}")
                 if path.startswith(("/reviews", "/feedback")):
                     refused(caller.request(method, url), 401)
+        refused(moderator.get("/reviews?peek=true"), 403)
 
     reviews = {"get /reviews", "post /reviews/{id}", "post /reviews/{id}/undo", "post /feedback"}
     perspective = {f"post /v1alpha1/comments:{method}" for method in ("analyze", "suggestscore")}
@@ -182,6 +183,7 @@ def test_texts_are_held_until_they_are_let_go_or_the_time_runs_out(serve, monkey
     bobs = take(api, "bob")
     assert (texts_in(bobs), bobs["waiting"], bobs["held_by_others"]) == ([*newer, texts[0]], 4, 2)
     assert ok(api.get("/reviews"))["reviews"] == []
+    assert len(take(api, "boss", peek=True)["reviews"]) == 4
 
     take(api, "bob", limit=0)
     monkeypatch.setattr(holds, "HOLD_S", 0.05)
@@ -189,6 +191,19 @@ def test_texts_are_held_until_they_are_let_go_or_the_time_runs_out(serve, monkey
     monkeypatch.undo()
     time.sleep(0.1)
     assert len(take(api, "cy")["reviews"]) == 4
+
+
+def test_a_shutdown_keeps_the_texts_that_were_not_written_yet(
+    model_dir, plugins, serve, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(capturing, "_WRITE_EVERY_S", 3600)
+    monkeypatch.setattr(capturing, "_TEXTS_IN_A_WRITE", 2)
+    with hosted(model_dir, store=tmp_path / "store", retention=Retention(capture_days=1)) as api:
+        api.upload("p", plugins[0])
+        review_if(api, lambda *_: True)
+        ok(api.post("/predict", json={"texts": unlike(7), "plugin_id": "p"}))
+
+    assert take(serve())["waiting"] == 7
 
 
 def test_near_copies_are_one_group_and_a_verdict_covers_only_what_was_seen(serve):
