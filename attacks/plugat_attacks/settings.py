@@ -93,8 +93,10 @@ class Settings:
         0.01, "The false-positive rate at which to report recall.", 0, 1, exclusive=True, group=LABELS
     )
     at_fpr: bool = option(False, "Attack each victim at the threshold that gives it that rate.", group=LABELS)
-    watch: str | None = option(
-        None, "A harmful label, if neither the plugin nor the label's name says so.", metavar="LABEL"
+    watch: tuple[str, ...] | str | None = option(
+        None,
+        "A harmful label, if neither the plugin nor the label's name says so. Repeatable.",
+        metavar="LABEL",
     )
     slice_by: tuple[str, ...] = option(
         (), "A column to break the figures down by.", metavar="COLUMN", group=REPORT
@@ -131,8 +133,8 @@ class Settings:
             raise InputError("hold_at must not be above remove_at.")
 
     def watching(self, policy: "Policy") -> "Policy":
-        """The policy with the watched label among its harmful ones."""
-        watched = () if self.watch is None else (policy.task.index(self.watch),)
+        """The policy with the watched labels among its harmful ones."""
+        watched = tuple(map(policy.task.index, self.watch or ()))
         return replace(policy, harmful=tuple(dict.fromkeys(policy.harmful + watched)))
 
     def measures_filter(self, policy: "Policy") -> bool:
@@ -167,9 +169,9 @@ class Settings:
 
     def check(self, task: "Task") -> None:
         """Refuse label names that the model does not have, and goals that it cannot meet."""
-        source, target, _ = (
+        source, target, *_ = (
             None if label is None else task.index(label)
-            for label in (self.from_label, self.to_label, self.watch)
+            for label in (self.from_label, self.to_label, *(self.watch or ()))
         )
         if source is not None and source == target:
             raise InputError(f"An attack cannot go from {task.labels[source]} to the same label.")

@@ -77,12 +77,21 @@ def refit(service: Service, submission: Submission) -> None:
     _add_verdicts(service, submission)
 
 
-def beside_live(service: Service, evaluation: Submission) -> None:
-    """Give an evaluation of a version the live one to compare it with, if that is another."""
+def evaluate(service: Service, evaluation: Submission) -> None:
+    """A version is set beside the live one, if that is another. The labels of --label-map are harmful."""
     name, version = service.registry.resolve(evaluation.plugin_id or BASE)
     rollout = service.registry.read(name).rollout if version else None
     if version and rollout and isinstance(rollout.live, int) and rollout.live != version.number:
         evaluation.live_id = f"{name}@{rollout.live}"
+    if evaluation.changes.get("watch") is None and service.predictor.label_map:
+        watch = mapped_labels(service, _harmful_labels(service, evaluation))
+        evaluation.changes = {**evaluation.changes, "watch": watch}
+
+
+def mapped_labels(service: Service, harmful: Sequence[str]) -> tuple[str, ...] | None:
+    """The labels of --label-map, which are among the `harmful`. None if it renames a harmless label too."""
+    task = service.model.task
+    return tuple(service.predictor.label_map) if task.multi_label or len(harmful) < len(task.labels) else None
 
 
 def _so_that_it_learns(earlier: Recipe) -> dict[str, None]:
@@ -126,8 +135,8 @@ def _harmful_labels(service: Service, submission: Submission) -> tuple[str, ...]
 def _add_mapped_labels(service: Service, submission: Submission) -> None:
     """The labels of --label-map are harmful in training too, unless the request names its own."""
     if submission.recipe.watch is None and service.predictor.label_map:
-        watch, task = _harmful_labels(service, submission), service.model.task
-        if len(watch) < len(task.labels) or task.multi_label:  # or the map renames a harmless label too
+        watch = _harmful_labels(service, submission)
+        if mapped_labels(service, watch):
             submission.recipe = dataclasses.replace(submission.recipe, watch=watch)
 
 

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from plugat.example import Example
 from plugat_attacks.catalogue import ATTACKS, Family
 from plugat_attacks.settings import Settings
-from plugat_service import analysis
+from plugat_service import analysis, successors
 from plugat_service.api.access import AdminRoute, ThisService, service_of
 from plugat_service.errors import OverloadedError, TooLargeError
 from plugat_service.rollout import PLUGIN_ID
@@ -71,7 +71,8 @@ async def list_attacks(
         for name, each in ATTACKS.items()
     ]
     route = await service.router.live(plugin_id)
-    settings = Settings().for_model(service.model.policy(route.plugin))
+    watch = successors.mapped_labels(service, service.predictor.policy(route.plugin).harmful_names)
+    settings = Settings(watch=watch).for_model(service.model.policy(route.plugin))
     assert settings.samples is not None
     return Attacks(attacks=attacks, default=list(settings.attacks), samples=settings.samples)
 

@@ -102,9 +102,8 @@ class _Submitting:
             return from_thread.run(read_file, self.request, *arguments)
 
         sent = body.model_dump_json(exclude_unset=True)
-        sent += (
-            self.request.url.path if isinstance(body, SuccessorFields) else ""
-        )  # two routes take that body
+        if isinstance(body, SuccessorFields):  # two routes take that body
+            sent += self.request.url.path
         job = service.submitter.submit(build, read, request=sent, idempotency_key=self.idempotency_key)
         log("job accepted", job_id=job.id, kind=job.spec.kind)
         return _view(service, *job.summary())
@@ -134,7 +133,7 @@ def refit(body: SuccessorRequest, job: Submitting) -> JobView:  # type: ignore[v
 @router.post("/evaluate", status_code=202)
 def evaluate(body: EvaluateRequest, job: Submitting) -> JobView:  # type: ignore[valid-type]
     """Attack the base model and a plugin, side by side with the live version of its name."""
-    return job.submit(body, "evaluate", successors.beside_live)
+    return job.submit(body, "evaluate", successors.evaluate)
 
 
 @router.get("/jobs")

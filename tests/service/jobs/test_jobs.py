@@ -9,7 +9,8 @@ import pytest
 
 from plugat import Classifier, Plugin
 from plugat_attacks.edits.synonyms import Synonyms
-from plugat_attacks.settings import Settings
+from plugat_attacks.settings import FILTER_ATTACKS, Settings
+from plugat_service.config import Protection
 from plugat_trainer.recipe import Recipe
 from tests.service.harness import BRIEF, free_port, hosted, is_dead, ok, refused, until
 from tests.tiny import SYNONYMS, build_model, review_rows
@@ -322,3 +323,28 @@ def test_a_running_job_shows_time_left_yields_the_cpu_and_can_be_cancelled(clust
     assert api.finished(job, "cancelled")["error"] is None
     assert is_dead(pid)
     refused(api.get("/plugins/p"), 404)
+
+
+def test_an_evaluation_takes_the_labels_of_the_label_map_as_harmful(tmp_path):
+    folder = build_model(tmp_path / "model", labels=("rude", "kind", "mean"))
+    rows = [{"text": row["text"], "label": ("rude", "kind", "mean")[at % 3]} for at, row in enumerate(ROWS)]
+
+    with hosted(folder, protection=Protection(label_map=("RUDE=toxicity", "mean"))) as api:
+        job = api.submit("/evaluate", examples=rows, attacks=["none"])
+        api.finished(job)
+
+        assert ok(api.get(f"/jobs/{job}/report"))["harmful_labels"] == ["rude", "mean"]
+        assert ok(api.get("/attacks"))["default"] == list(FILTER_ATTACKS)
+
+
+@pytest.mark.parametrize(
+    ("label_map", "body", "watch"),
+    [(["NEGATIVE"], {"watch": "POSITIVE"}, ["POSITIVE"]), (["NEGATIVE", "POSITIVE=approved"], {}, None)],
+    ids=["the request names its own", "it renames the harmless label too"],
+)
+def test_the_label_map_never_makes_every_evaluated_text_harmful(model_dir, label_map, body, watch):
+    no_worker = f"redis://127.0.0.1:{free_port()}"
+    with hosted(model_dir, protection=Protection(label_map=tuple(label_map)), redis_url=no_worker) as api:
+        job = api.submit("/evaluate", examples=ROWS, **body)
+
+        assert api.job(job)["options"]["watch"] == watch
