@@ -39,6 +39,7 @@ class Job:
         self._store, self._registry = store, registry
         self.id, self.spec = job_id, spec
         self._prefix = f"jobs/{job_id}/"
+        self.met_damage = False  # a file could not be read, so what was read may change when it is restored
 
     def state(self) -> JobState:
         files = self._files()
@@ -48,8 +49,11 @@ class Job:
     def progress(self, attempts: int) -> JobProgress | None:
         """The latest that any of so many attempts reported."""
         for number in range(attempts, 0, -1):
-            if progress := self._store.read_if_sound(f"{self._prefix}progress-{number}.json", JobProgress):
-                return progress
+            try:
+                if progress := self._store.read(f"{self._prefix}progress-{number}.json", JobProgress):
+                    return progress
+            except DamagedError:
+                self.met_damage = True
         return None
 
     def summary(self) -> "Summary":
@@ -163,6 +167,7 @@ class Job:
             attempt, error = self._store.read(key, JobAttempt), f"The store's file {key} is missing."
         except DamagedError as damage:
             attempt, error = None, str(damage)
+        self.met_damage |= attempt is None
         return attempt or JobAttempt(
             number=number, started_at=self.spec.created_at, host="", lease_s=0, ended="crashed", error=error
         )
@@ -172,7 +177,7 @@ class Job:
         try:
             return self._store.read(self._prefix + RESULT, JobResult)
         except DamagedError as damage:
-            plugin_id = self._published()
+            self.met_damage, plugin_id = True, self._published()
             status: FinalStatus = "succeeded" if plugin_id else "failed"
             return JobResult(status=status, at=self.spec.created_at, error=str(damage), plugin_id=plugin_id)
 

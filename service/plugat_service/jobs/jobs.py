@@ -100,14 +100,14 @@ class Jobs:
         return list(reversed(self._all_watch.poll().values()))
 
     def summary(self, job_id: str) -> Summary | None:
-        """For a list of jobs: it has no loss curve, and a finished job is read only once."""
+        """For a list of jobs: it has no loss curve, and a finished job that is sound is read only once."""
         if (summary := self._finished.get(job_id)) is None:
             try:
                 job, state, progress = self.get(job_id).summary()
             except (NotFoundError, DamagedError):  # asked for by its id, a damaged one says so
                 return None
             summary = job, state, progress and progress.model_copy(update={"losses": []})
-            if state.result:
+            if state.result and not job.met_damage:
                 self._finished[job_id] = summary
         return summary
 

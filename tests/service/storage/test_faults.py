@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from plugat import InputError
+from plugat_service.jobs.records import JobProgress
 from plugat_service.storage.store import Store
 from tests.service.harness import BRIEF, free_port, hosted, ok, refused, until
 from tests.tiny import review_rows
@@ -166,6 +167,20 @@ def test_a_job_with_any_file_damaged_can_be_seen_cancelled_and_deleted(api):
         api.post(f"/jobs/{job}/cancel")
         ok(api.delete(f"/jobs/{job}"), 204)
     assert api.keys.list("jobs/") == api.keys.list("open-jobs/") == api.keys.list("all-jobs/") == []
+
+
+@pytest.mark.parametrize("file", ["outcome.json", "attempt-1.json", "progress-1.json"])
+def test_a_finished_job_is_listed_whole_as_soon_as_its_damaged_file_is_restored(api, file):
+    job = api.service.jobs.get(api.submit("/evaluate", examples=ROWS))
+    job.save_progress(job.start(lease_s=60), JobProgress(stage="attacking", fraction=1))
+    job.finish("succeeded")
+    whole, content = api.job(job.id), api.keys.get(key := f"jobs/{job.id}/{file}")
+    api.keys.put(key, b"{")
+    assert ok(api.get("/jobs"))["jobs"] != [whole]
+
+    api.keys.put(key, content)
+
+    assert ok(api.get("/jobs"))["jobs"] == [whole]
 
 
 def test_the_stores_admin_key_cannot_be_the_predict_key(model_dir, tmp_path):
