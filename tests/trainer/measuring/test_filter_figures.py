@@ -154,3 +154,15 @@ def test_what_needs_data_is_refused_without_it(model):
         train(model, start_from=random_plugin(model, guard=False))
     with pytest.raises(DataError, match="the data has 0"):
         train(model, [])
+
+
+@pytest.mark.parametrize("keeps_a_module", [True, False])
+def test_a_module_that_is_only_kept_needs_harmful_texts_too(model, monkeypatch, keeps_a_module):
+    monkeypatch.setattr("plugat_trainer.measuring.filter_figures.harmful_examples", list)
+    earlier = random_plugin(model, guard=False) if keeps_a_module else None
+    honest = [row for row in ROWS if row.labels == (1,)]
+
+    plugin = train(model, honest, recipe=dataclasses.replace(RECIPE, review_rate=0), start_from=earlier)
+
+    failures = plugin.manifest.metrics["failures"]
+    assert any("only 0 harmful texts" in each for each in failures) == keeps_a_module

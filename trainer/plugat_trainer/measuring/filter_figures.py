@@ -75,15 +75,14 @@ def check_filter(run: TrainingRun, plugin: Plugin) -> None:
     if run.recipe.target_fpr:
         # A threshold trades one figure for another, as the user asked, so the gate judges without any.
         judged = figures_of({name: each.with_policy(task=run.model.task) for name, each in victims.items()})
-    has_module = bool(run.metrics.get("strength", {}).get("chosen"))
-    worse = list(_regressions(run, judged, has_module=has_module))
+    worse = list(_regressions(run, judged))
     run.metrics["filter"] = _stored(reported) | {
         "attacks": list(ATTACKS) if targets else [],
         "shipped_harmful": len(shipped),
         "worse": [where for where, _ in worse],
     }
     run.fail(*(reason for _, reason in worse))
-    if has_module and len(harmful) < MIN_TEXTS_OF_A_LABEL and run.recipe.max_clean_drop < 100:
+    if plugin.module and len(harmful) < MIN_TEXTS_OF_A_LABEL and run.recipe.max_clean_drop < 100:
         run.fail(
             f"It has a module, and only {len(harmful)} harmful texts to show that those are still stopped. "
             "Add harmful rows to the data."
@@ -134,17 +133,16 @@ def _stored(victims: Mapping[str, Figures]) -> dict[str, object]:
     }
 
 
-def _regressions(
-    run: TrainingRun, victims: Mapping[str, Figures], *, has_module: bool
-) -> Iterator[tuple[dict[str, str], str]]:
+def _regressions(run: TrainingRun, victims: Mapping[str, Figures]) -> Iterator[tuple[dict[str, str], str]]:
     """Where the plugin is clearly worse than a rival, each with a sentence for the user."""
     own, allowed = victims["plugin"], run.recipe.max_clean_drop / 100
     allowed_honest = max(allowed, HARD_TEXTS_FACTOR * (run.recipe.review_rate or 0))
+    has_new_module = bool(run.metrics.get("strength", {}).get("chosen"))
     for rival in filter(victims.__contains__, _RIVALS):
         other = victims[rival]
         for name in clearly_worse(own, other, allowance=allowed_honest):
             if name != OWN or AS_TRAFFIC not in own.honest:
-                how = _honest_cost(own.honest[name], other.honest[name], has_module=has_module)
+                how = _honest_cost(own.honest[name], other.honest[name], has_new_module=has_new_module)
                 reason = f"It stops more honest texts than {_RIVALS[rival]} ({name}): {how}"
                 yield {"than": rival, "texts": "honest", "name": name}, reason
         # A user who turns holding off has chosen to let more attacks through than the live plugin does.
@@ -158,10 +156,10 @@ def _regressions(
                 yield {"than": rival, "texts": "harmful", "name": name}, reason
 
 
-def _honest_cost(own: HonestFigures, other: HonestFigures, *, has_module: bool) -> str:
+def _honest_cost(own: HonestFigures, other: HonestFigures, *, has_new_module: bool) -> str:
     if own.held.against(other.held).value >= own.flagged.against(other.flagged).value:
         advice = "Lower --review-rate, or add more honest texts of that kind to the data."
-    elif has_module:
+    elif has_new_module:
         advice = "Add honest texts of that kind to the data, or give a lower --strength."
     else:
         advice = (
