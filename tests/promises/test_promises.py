@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from plugat import Classifier, Plugin
+from plugat_trainer.tables import tables
 from tests.promises.record import MODEL, STORED
 from tests.service.harness import hosted, ok
 from tests.tiny import review_rows
@@ -76,6 +77,15 @@ def test_a_migrated_review_rule_holds_the_same_disguises_and_no_more_honest_text
     assert sum(held) / len(held) <= HELD_BY_TEN_CLUES[name] + 0.01
     assert sum(held) / len(held) >= HELD_ONCE_MIGRATED[name] - 0.01
     assert model.predict(expected["texts"], plugin=Plugin.from_bytes(plugin.to_bytes())) == answers
+
+
+def test_the_tables_of_a_stored_filter_show_what_it_caught_and_flagged():
+    metrics = Plugin.load(STORED / "format-2" / "plugin.safetensors").manifest.metrics
+
+    rows = [row for table in tables(metrics) for row in table]
+
+    assert ["harmful caught", "14", "100.0", "100.0"] in rows
+    assert ["honest flagged", "15", "0.0", "0.0"] in rows
 
 
 @each_release_with("store")

@@ -96,9 +96,12 @@ def filter_rows(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
 
 def figure_rows(metrics: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     """Each stored figure that has `texts`, `before` and `after`, under the name that a table gives it."""
+    watched = metrics.get("watched", {})  # a stored plugin of a filter may have these in place of `filter`
     rows = {
         "clean": metrics.get("clean"),
         "clean, classes equal": metrics.get("balanced"),
+        "harmful caught": watched.get("caught"),
+        "honest flagged": watched.get("flagged"),
         **metrics.get("attacks", {}),
         "your evasions": metrics.get("evasions"),
         **{
