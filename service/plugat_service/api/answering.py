@@ -1,5 +1,6 @@
 """The step from an HTTP request to the predictor, which every protocol's route takes."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
@@ -65,8 +66,11 @@ class Exchange:
         served = await predict_for(self.request, inputs, plugin_id, self.sender)
         self.response.headers["X-Plugin-Id"] = served.plugin_id or BASE
         self.response.headers["X-Truncated"] = str(any(p.truncated for p in served.predictions)).lower()
-        self.response.headers["X-Review"] = ",".join(str(p.review).lower() for p in served.predictions)
+        self.show_reviews(each.review for each in served.predictions)
         return served
+
+    def show_reviews(self, are_held: Iterable[bool]) -> None:
+        self.response.headers["X-Review"] = ",".join(str(is_held).lower() for is_held in are_held)
 
 
 async def _exchange(request: Request, response: Response) -> Exchange:

@@ -93,10 +93,15 @@ async def openai_moderation(body: ModerationRequest, exchange: WithHeaders) -> M
     """OpenAI's moderation."""
     items = [body.input] if isinstance(body.input, str) else body.input
     plugin_id = None if not body.model or body.model.startswith(_OPENAI_MODELS) else body.model
-    texts, are_parts = [_text(item) for item in items], not isinstance(items[0], str)
-    if are_parts:
-        texts = texts_to_read(texts, max_chars=exchange.service.config.limits.max_text_chars)
+    given, are_parts = [_text(item) for item in items], not isinstance(items[0], str)
+    max_chars = exchange.service.config.limits.max_text_chars
+    texts = texts_to_read(given, max_chars=max_chars) if are_parts else given
     answered_by, found = await categorize(exchange, texts, plugin_id=plugin_id)
+    if are_parts:
+        # The header has a value for each part. If they are held only together, it is true for all of them.
+        held = {text for text, each in zip(texts, found, strict=True) if each.review}
+        are_held_together = bool(held) and held.isdisjoint(given)
+        exchange.show_reviews(are_held_together or part in held for part in given)
     groups = [found] if are_parts else [[each] for each in found]
     return ModerationResponse(
         id=f"modr-{request_id.get()}", model=answered_by, results=[_result(group) for group in groups]

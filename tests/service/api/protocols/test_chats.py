@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from plugat_service.api.protocols.chats import pieces_of, strings_in, texts_to_read
 from plugat_service.api.protocols.litellm import REMOVED
 from plugat_service.config import Limits, Protection
-from tests.service.harness import hosted, ok, refused
+from tests.service.harness import hosted, ok, refused, review_if
 
 GOOD, BAD, REPLY = "the film was great", "the film was awful", "what a story , so lovely"
 LITELLM = "/beta/litellm_basic_guardrail_api"
@@ -57,6 +57,19 @@ def test_the_parts_of_a_message_are_read_together(api):
 
     assert flagged([{"type": "text", "text": part} for part in parts]) == [True]
     assert chat(api, ("user", *parts)) is None
+
+
+def test_x_review_has_one_value_for_each_part_that_was_sent(model_dir):
+    def header(*parts):
+        body = {"input": [{"type": "text", "text": part} for part in parts]}
+        return api.post("/v1/moderations", json=body).headers["x-review"]
+
+    with serving(model_dir) as api:
+        review_if(api, lambda _, tokens: tokens > 8)
+
+        assert header("film ", "film ", "story") == "false,false,false"
+        assert header("film ", "film ", f"{GOOD} {GOOD}") == "false,false,true"
+        assert header(f"{GOOD} ", GOOD) == "true,true"  # only together are they long enough
 
 
 def test_parts_are_joined_twice_only_if_a_word_may_have_been_cut():
