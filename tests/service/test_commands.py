@@ -79,6 +79,7 @@ def test_a_job_goes_from_a_file_to_its_report(plugat, reviews, name, tmp_path):
     [
         ("plugins show absent", {}, "There is no plugin named absent"),
         ("plugins show ..", {}, "pattern"),
+        pytest.param(f"plugins delete p@1 --note {'n' * 70_000}", {}, "too long", id="long note"),
         ("plugins rollout p --canary 2", {}, "go together"),
         ("plugins rollout p --live two", {}, "a number or base"),
         ("plugins list", {"PLUGAT_ADMIN_KEY": "wrong"}, "admin key"),

@@ -57,6 +57,8 @@ class Connection:
             response = self._client.request(method, route, **parts)
         except httpx.LocalProtocolError:  # its message would quote the key
             raise InputError("A key holds a character that cannot go in an HTTP header.") from None
+        except httpx.InvalidURL:  # all else that could be wrong with it has been escaped
+            raise InputError("An argument is too long to go in a URL.") from None
         except httpx.HTTPError as error:
             raise PlugatError(f"Cannot reach the service at {self.name}: {error}. See --url.") from None
         if response.is_success:

@@ -274,7 +274,7 @@ class Guard:
             repairs, protected, *lists = map(bytes.decode, settings)
             repairs, _, tricks = repairs.partition("\n")
             switches = Switches(frozenset(repairs.split()), frozenset(protected.split()), *lists)
-            is_sound = re.fullmatch(r"(?: [^ =]+=[0-9]{2})* ?", switches.favoured)
+            is_sound = re.fullmatch(r"(?: [^\s=]+=[0-9]{2})* ?", switches.favoured)
             if not version or not is_sound or not switches.repairs <= set(REPAIRS):
                 raise ValueError("settings that make no sense")
             switches = replace(switches, repairs=migrated_repairs(switches.repairs, version))

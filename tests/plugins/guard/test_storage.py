@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from plugat.errors import PluginError
 from plugat.guard import Guard, contacts, direction
+from plugat.guard.switches import Switches
 from tests.plugins.guard.cases import DISGUISED
 
 
@@ -102,6 +103,13 @@ def test_damaged_bytes_are_refused(guard, data):
 
     with pytest.raises(PluginError):
         Guard.from_bytes(data.draw(st.sampled_from([blob[:at], flipped, blob + b"x"])))
+
+
+def test_a_favoured_word_with_white_space_is_refused_when_it_is_loaded_and_not_at_each_text(guard):
+    switches = Switches(frozenset(guard.repairs), frozenset(), known=" ", favoured=" two\twords=12 ")
+
+    with pytest.raises(PluginError, match="damaged"):
+        Guard.from_bytes(Guard(switches, guard.speller.tables).to_bytes())
 
 
 def test_a_files_letters_and_words_are_never_read_as_a_pattern():
