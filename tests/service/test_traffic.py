@@ -35,7 +35,10 @@ def test_a_shadow_is_compared_only_with_what_answers_now(api, guarded):
     ok(api.post("/plugins/p/rollback"))
     assert shadow_counts(api, 2) == against_base
     for sample, count in {
-        'compared_total{against="p@base",plugin_id="p@2"}': 3,  # Prometheus's counters never go down
+        'predictions_total{plugin_id="p@2"}': 6,  # Prometheus's counters never go down
+        'disagreements_total{plugin_id="p@2"}': 2,
+        'dropped_total{plugin_id="p@2"}': 0,
+        'compared_total{against="p@base",plugin_id="p@2"}': 3,
         'compared_total{against="p@1",plugin_id="p@2"}': 3,
         'label_changes_total{against="p@base",direction="added",label="NEGATIVE",plugin_id="p@2"}': 2,
     }.items():
@@ -50,6 +53,7 @@ def test_a_shadow_that_is_started_again_counts_from_nothing(api, guarded):
         assert shadow_counts(api, 1) == {}
         assert shadow(api, 1)["predictions"] == 3
 
+    assert api.metric('plugat_shadow_predictions_total{plugin_id="p@1"}') == 6
     assert api.metric('plugat_shadow_compared_total{against="p@base",plugin_id="p@1"}') == 6
 
 
