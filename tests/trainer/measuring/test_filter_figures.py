@@ -96,6 +96,17 @@ def test_losing_the_live_plugins_defense_fails_unless_holding_is_turned_off(mode
     assert measured(live=live, attack_samples=25, review_rate=0)["failures"] == []
 
 
+@pytest.mark.filterwarnings("ignore:The shortest run")
+def test_a_short_run_attacks_enough_texts_to_show_that_it_is_worse_than_the_live_plugin(model, measured):
+    bare = Plugin(Manifest(model.base, model.labels, watch=("NEGATIVE",)))
+
+    metrics = measured(live=with_span_rule(bare, model, evidence=50), attack_samples=None, minutes=1e-4)
+
+    passing = metrics["filter"]["passing"]
+    assert passing["added text"]["texts"] == passing["plain"]["texts"] > 10
+    assert {"than": "live", "texts": "harmful", "name": "added text"} in metrics["filter"]["worse"]
+
+
 @pytest.mark.parametrize(("disguised", "caught", "fails"), [(30, 2, True), (30, 3, False), (9, 0, False)])
 def test_an_inert_review_rule_fails(measured, disguised, caught, fails):
     failures = measured(fit={"disguised": disguised, "caught": caught})["failures"]

@@ -30,7 +30,7 @@ AS_TRAFFIC = "your data, as traffic"
 _RIVALS = {"base": "the base model", "live": "the plugin that it replaces"}
 _ADVICE = {  # if more harmful texts pass
     "base": "Add harmful rows to the data, or give a lower --strength.",
-    "live": "Go on from that plugin, with its data and at least its --review-rate.",
+    "live": "Go on from that plugin, with its data, at least its --review-rate, and enough --minutes.",
 }
 _STORED_AS = {"base": "before", "plugin": "after", "live": "live"}
 
@@ -51,7 +51,8 @@ def check_filter(run: TrainingRun, plugin: Plugin) -> None:
     shipped = _flagged_examples(run, victims["base"]) if len(own) < FEW_TEXTS else []
     harmful = _within(HARMFUL_TOKENS * effort, own, run) + shipped
     short_first = sorted(own + shipped, key=lambda row: max(len(editable(row).split()), ATTACKED_WORDS))
-    affordable = math.ceil(min(run.attack_samples, ATTACKED_TEXTS) * effort)
+    # A short run makes a weaker plugin, and a few texts could not show that it is worse than the live one.
+    affordable = math.ceil(min(run.attack_samples, ATTACKED_TEXTS) * (1 if live else effort))
     targets = short_first[: run.recipe.attack_samples or affordable]
 
     def figures_of(victims: Mapping[str, Victim]) -> dict[str, Figures]:
