@@ -34,7 +34,7 @@ class Prediction(BaseModel):
     scores: dict[str, float] | None = Field(None, description="After the plugin's temperature.")
     logits: list[float] | None = None
     labels: list[str] = Field(description="Every label given: any number for a multi-label model, else one.")
-    windows: int = Field(description="How many pieces the text was read in.")
+    windows: int = Field(description="How many were scored. A filter scores a repaired text as typed too.")
     repairs: list[str] = Field(description="The kinds of repair that the guard made.")
     truncated: bool = Field(description="Some of the text went unread, as the request asked.")
     review: bool = Field(description="The label is in doubt, and a person should look at the text.")

@@ -160,8 +160,8 @@ def _add_earlier_files(service: Service, submission: Submission) -> None:
     if "examples" not in submission.files and not needs_no_data:
         if job is None or not (dataset_id := _if_kept(service, job.dataset_id)):
             raise InputError(
-                "Give the examples to train on, as dataset_id. The service does not have a data set that the "
-                "earlier version was trained on."
+                "Give the examples to train on, as dataset_id (--dataset). They need no labels. The service "
+                "does not have a data set that the earlier version was trained on."
             )
         submission.files = {"examples": dataset_id, **submission.files}
         submission.columns = vars(job.columns["examples"]) | submission.columns

@@ -75,6 +75,8 @@ const part = (title, aside, ...content) =>
 function scores(prediction) {
   const ranked = Object.entries(prediction.scores).sort((a, b) => b[1] - a[1]);
   const hidden = ranked.length - MAX_SCORES;
+  // A filter scores a repaired text as typed too, so there a second window does not mean a long text.
+  const isLong = prediction.windows > 1 && !prediction.repairs.length;
   return h(
     "div.answer",
     h("p.label", spelled(labelsOf(prediction))),
@@ -93,7 +95,7 @@ function scores(prediction) {
     ),
     hidden > 0 && h("p.hint", `${plural(hidden, "lower score")} not shown.`),
     prediction.stopped_early && h("p.hint", "It stopped early, so these are a typical harmless text's scores."),
-    prediction.windows > 1 && h("p.hint", `Read in ${prediction.windows} windows.`),
+    isLong && h("p.hint", `Read in ${prediction.windows} windows.`),
   );
 }
 

@@ -50,7 +50,7 @@ function fromTraining({ plugin_id: pluginId, manifest, job_id: jobId, created_at
       key: JSON.stringify([job?.dataset_id, rows, attacks.toSorted(), settings, baseline]),
       pluginId,
       at,
-      attacks: attacks.length ? attacks : [filter ? "none" : "unnamed attacks"],
+      attacks: attacks.length ? attacks : [filter ? "no attack" : "unnamed attacks"],
       isFilter: Boolean(filter),
       texts: job ? `held-out rows of ${fileOf(job)}` : "rows held out in training",
       figures: async () => ({ clean, worst: tests?.worst, filter }),

@@ -96,7 +96,7 @@ function source({ name, comparisons, comparison, versions, isFilter }) {
       h("label", "Compare by", h("select", { onchange: choose }, comparisons.map(option))),
     h(
       "p.hint",
-      spelled(`Measured on ${comparison.texts}. Attacks: ${comparison.attacks.join(", ")}. `),
+      spelled(`Measured on ${comparison.texts}, under ${comparison.attacks.join(", ")}. `),
       isFilter
         ? "A text passes if it is neither flagged nor held. Changes are from the base model, in points."
         : "Under attack: the texts that stayed right under all of them.",

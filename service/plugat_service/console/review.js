@@ -205,6 +205,9 @@ function keyButton(shortcut, text, action, { enabled = items.length > 0, pressed
 function draw() {
   const given = standing();
   const last = given.at(-1);
+  const hint = last
+    ? spelled(`${plural(given.length, "verdict")} given. Last: ${told(last)}`)
+    : queue?.multi_label && "If a text is harmless, confirm with no label.";
   const labelButton = (label, at) =>
     keyButton(LABEL_KEYS[at], label, () => choose(label), {
       pressed: queue.multi_label ? String(chosen.has(label)) : null,
@@ -228,7 +231,7 @@ function draw() {
         keyButton("u", "Undo", undo, { enabled: Boolean(last) }),
       ),
       // On a line of its own, so that no button moves when it changes.
-      h("p.hint.last", last && spelled(`${plural(given.length, "verdict")} given. Last: ${told(last)}`)),
+      h("p.hint.last", hint),
     ],
   );
   render($("#captured"), items.length ? reviewCard(items[0], { alone, onAlone: toggleAlone }) : nothing());

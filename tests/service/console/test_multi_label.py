@@ -70,11 +70,20 @@ def test_every_screen_shows_it(page, api):
     assert answer["label"] is None
     assert_sound()
 
+    # A repaired text is scored twice, which must not be shown as if it were long.
+    assert api.predict(text="t3rrible", plugin_id="main@1")["predictions"][0]["windows"] == 2
+    page.locator("summary", has_text="Second text").click()
+    choice(page, "Plugin").select_option("main@1")
+    _, repaired = compare(page, "t3rrible")
+    expect(repaired.locator("ins")).to_have_text("now: terrible")
+    expect(repaired).not_to_contain_text("windows")
+
     review_if(api, lambda *_: True)
     ok(api.post("/predict", json={"texts": ["one film", "two stories"]}))
     until(lambda: ok(api.get("/reviews?limit=0"))["waiting"] == 2)
     go_to(page, "Review")
     expect(page.locator(".answers .label")).to_have_text(["No label", "toxic, insult, threat"])
+    expect(page.locator(".last")).to_have_text("If a text is harmless, confirm with no label.")
     assert_sound()
     for key in ("3", "2", "1", "2", "Enter", "u", "Enter", "Enter"):  # an undo keeps the labels chosen
         page.keyboard.press(key)

@@ -148,11 +148,11 @@ def test_only_figures_from_the_same_texts_and_attacks_stand_side_by_side(page, a
     attacked = page.locator("[data-column='Under attack']")
 
     expect(attacked).to_contain_text(["Not measured this way", "50.0%", "60.0%"])
-    expect(page.locator(".source .hint")).to_contain_text("Attacks: synonym, homoglyph.")
+    expect(page.locator(".source .hint")).to_contain_text("under synonym, homoglyph.")
     assert_accessible(page)
     choice(page, "Compare by").select_option(index=1)
     expect(attacked).to_contain_text(["70.0%", "Not measured this way", "Not measured this way"])
-    expect(page.locator(".source .hint")).to_contain_text("Attacks: homoglyph.")
+    expect(page.locator(".source .hint")).to_contain_text("under homoglyph.")
 
 
 def test_an_evaluation_gives_a_version_its_attacked_accuracy_and_can_be_repeated_on_another(
@@ -272,6 +272,14 @@ def test_the_evaluation_of_a_filter_has_its_own_defaults_and_figures(page, api, 
     passing = report["victims"]["plugin"]["passing"]["plain"]["rate"]["value"]
     expect(page.locator("[data-column='Harmful texts that pass'] b").first).to_have_text(f"{passing:.1%}")
     expect(page.locator("#plugin-list")).not_to_contain_text("accuracy")
+
+
+def test_figures_that_come_from_no_attack_say_so(page, api, plugins):
+    figures = {"passing": {"plain": {"texts": 40, "before": 0.1, "after": 0.05}}, "attacks": [], "honest": {}}
+    api.upload("abuse", plugins[0].replace(watch=("NEGATIVE",), metrics={"filter": figures}))
+    sign_in(page, "plugins")
+
+    expect(page.locator(".source .hint")).to_contain_text("rows held out in training, under no attack.")
 
 
 def test_a_filters_figures_stand_beside_an_older_versions_stored_accuracy(page, api, plugins):

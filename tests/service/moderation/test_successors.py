@@ -71,7 +71,7 @@ def test_verdicts_become_evasions_false_alarms_must_pass_rows_and_examples(idle,
 def test_a_harmless_text_that_was_held_or_flagged_is_a_false_alarm_and_needs_no_other_data(idle, guarded):
     publish_from_a_job(idle, Plugin(guarded.manifest, guard=guarded.guard).replace(watch="NEGATIVE"))
     feed(idle, "the film was great", "POSITIVE")
-    assert "dataset_id" in refused(idle.post("/train-from-verdicts", json={"name": "p"}), 422)
+    assert "dataset_id (--dataset)" in refused(idle.post("/train-from-verdicts", json={"name": "p"}), 422)
     approved = {"APPROVED": {"summaryScore": {"value": 1}}}
     body = {"comment": {"text": "the film was awful"}, "attributeScores": approved}
     ok(idle.post("/v1alpha1/comments:suggestscore", json=body))
