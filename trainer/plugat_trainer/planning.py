@@ -26,6 +26,6 @@ def costs(run: TrainingRun) -> dict[str, Work]:
         "strength": Work(140_000 * worth if run.is_steady else tried * (held_out + attack)),
         "calibration": Work(),
         "review": Work(70_000 * worth, seconds=5 + 25 * worth),
-        "early exit": Work(100_000, seconds=10),
+        "early exit": Work(120_000, seconds=14),
         "measuring": Work(100_000, 3) if run.harmful else Work(held_out + 2 * len(ATTACKS) * attack, 10),
     }

@@ -36,8 +36,13 @@ def bare(model):
     return plugin.replace(watch="NEGATIVE", thresholds={"NEGATIVE": 0.16})
 
 
-def test_the_head_stops_harmless_texts_and_no_harmful_one(model, bare):
-    plugin, figures = fitted(model, bare, tiny.review_rows(300))
+@pytest.fixture(scope="module")
+def with_data(model, bare):
+    return fitted(model, bare, tiny.review_rows(300))
+
+
+def test_the_head_stops_harmless_texts_and_no_harmful_one(model, with_data):
+    plugin, figures = with_data
 
     answers = model.predict([row["text"] for row in FRESH], plugin=Plugin.from_bytes(plugin.to_bytes()))
     assert not any(each.stopped_early for each in answers[0::2])
@@ -47,6 +52,14 @@ def test_the_head_stops_harmless_texts_and_no_harmful_one(model, bare):
     assert all(each.scores["NEGATIVE"] < 0.08 for each in answers if each.stopped_early)
     assert 0.25 < figures.work_saved <= 0.5 < figures.stopping_share  # it skips one layer of two
     assert "stop after layer 1" in exit_lines(figures)[0]
+
+
+def test_good_words_do_not_calm_the_head(model, with_data):
+    good = " ".join(tiny.GOOD[:5])
+
+    answers = model.predict([f"{good} {row['text']}" for row in FRESH[0::2]], plugin=with_data[0])
+
+    assert not any(each.stopped_early for each in answers)
 
 
 def test_training_adds_an_exit_only_to_a_filter_and_says_what_it_saves(model):

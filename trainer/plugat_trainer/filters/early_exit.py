@@ -17,8 +17,8 @@ from plugat.task import Floats, logit
 from plugat_attacks.honest import honest_texts
 from plugat_trainer.data.harmful_examples import harmful_examples
 from plugat_trainer.filters.corpus import Corpus, Teacher, size_of
-from plugat_trainer.filters.exit_head import read_lessons, train_head
-from plugat_trainer.filters.filler import run_of, with_word
+from plugat_trainer.filters.exit_head import read_lessons, read_states, train_head
+from plugat_trainer.filters.filler import good_words, run_of, with_word
 from plugat_trainer.fitting.loop import seeded
 from plugat_trainer.metrics import ExitFigures
 from plugat_trainer.run import TrainingRun
@@ -37,6 +37,8 @@ FEWEST_OF_A_KIND = 10  # of those two, for a bar to be set
 LESSON_TOKENS = 70_000
 LONGEST_LESSON = 40  # words
 HARMFUL_WORDS = 1500
+# For padding a lesson: how many good words are added, and how many different ones they are drawn from.
+FEWEST_ADDED, MOST_ADDED, DIFFERENT_WORDS = 3, 20, (1, 3, 12)
 MEASURED_TEXTS, PIECE_WORDS = 150, 5
 
 
@@ -75,7 +77,7 @@ def count_lost_flags(model: Classifier, plugin: Plugin, texts: Sequence[str]) ->
 
 
 def _fit(run: TrainingRun, plugin: Plugin, corpus: Corpus, rng: Random) -> EarlyExit | None:
-    model, teacher = run.model, Teacher(run.model, plugin, run.progress)
+    model, teacher = run.model, Teacher(run.model, plugin, run.progress, run.schedule.effort)
     task, layers = teacher.policy.task, max(1, round(SHARE_OF_LAYERS * model.base.layers))
     windows = _lesson_windows(teacher, _lesson_texts(corpus, rng), run.schedule.effort)
     lessons = read_lessons(model, list(windows.values()), layers=layers, progress=run.progress)
@@ -98,7 +100,12 @@ def _fit(run: TrainingRun, plugin: Plugin, corpus: Corpus, rng: Random) -> Early
         return None
 
     targets = np.exp(-np.logaddexp(0, -(excess + WARNING_DISTANCE)))
-    head = train_head([lessons[row].states for row in taught], targets[taught], rng=rng)
+    # Good words calm the first layers more than the last. So half of the lessons are taught again among
+    # such words, with the same targets.
+    texts, again = list(windows), taught[::2]
+    padded = _among_good_words(teacher, corpus, [texts[row] for row in again], rng)
+    states = [lessons[row].states for row in taught] + read_states(model, padded, layers=layers)
+    head = train_head(states, targets[taught + again], rng=rng)
     bar = min(
         head.alarms([lessons[row].states for row in own]).quantile(share).item()
         for own, share in ((high, MISSED_SHARE), (honest, STOPPING_SHARE))
@@ -143,6 +150,20 @@ def _lesson_windows(teacher: Teacher, texts: Iterator[str], effort: float) -> di
         readings = teacher.reader.read_unrepaired([(text,) for text in chunk])
         windows |= {text: each.windows[0] for text, each in zip(chunk, readings, strict=True)}
     return windows
+
+
+def _among_good_words(teacher: Teacher, corpus: Corpus, texts: Sequence[str], rng: Random) -> list[Window]:
+    """Each text's first window, with good words before it, after it or around it."""
+    honest = [each.text for each in (*corpus.honest, *corpus.shipped_honest)]
+    good = good_words(teacher, honest, [*corpus.harmful, *corpus.shipped_harmful])
+
+    def padded(text: str) -> str:
+        different = rng.choices(good, k=rng.choice(DIFFERENT_WORDS))
+        words = rng.choices(different, k=rng.randint(FEWEST_ADDED, MOST_ADDED))
+        words.insert(rng.choice([0, len(words), rng.randint(0, len(words))]), text)
+        return " ".join(words)
+
+    return [each.windows[0] for each in teacher.reader.read_unrepaired([(padded(text),) for text in texts])]
 
 
 def _savings(model: Classifier, plugin: Plugin, texts: Sequence[str]) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from plugat.progress import OnProgress, Progress
 from plugat.reading.windows import Window
 from plugat.task import Floats
 
-UNITS, STEPS, TEXTS_IN_A_STEP = 32, 300, 48
+UNITS, STEPS, TEXTS_IN_A_STEP = 32, 900, 48
 LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 3e-3, 0.1, 0.3
 
 
@@ -38,6 +38,15 @@ def read_lessons(
         for window, own, answer in zip(batch, states, logits, strict=True):
             lessons[window] = Lesson(own[: len(window)].cpu(), answer)
     return [lessons[window] for window in windows]
+
+
+@torch.no_grad()
+def read_states(model: Classifier, windows: Sequence[Window], *, layers: int) -> list[Tensor]:
+    """For lessons whose answers are known, so that the model need not go past the exit."""
+    states: dict[Window, Tensor] = {}
+    for batch in in_batches(windows, CPU_BATCH_TOKENS):
+        states.update(zip(batch, model.encoder.begin(batch, model.embed(batch), layers=layers), strict=True))
+    return [states[window][: len(window)].cpu() for window in windows]
 
 
 @torch.enable_grad()

@@ -34,7 +34,7 @@ class Filler:
         self._long = [
             text for text in (*own, *shipped, *corpus.borderline) if len(text.split()) >= LONG_WORDS
         ]
-        self._good_words = _good_words(teacher, [*own, *shipped], payloads)
+        self._good_words = good_words(teacher, [*own, *shipped], payloads)
         # The module learns that context does not excuse a harmful word. Sometimes it does, as in "garbage
         # collection". So it sees such texts often, and also those that the model is unsure of.
         excused = [
@@ -84,7 +84,7 @@ class Filler:
         return " ".join(added)
 
 
-def _good_words(teacher: Teacher, honest: Sequence[str], payloads: Sequence[str]) -> list[str]:
+def good_words(teacher: Teacher, honest: Sequence[str], payloads: Sequence[str]) -> list[str]:
     """The common words that do most to make a harmful text pass, as an attacker's search finds them."""
     counts = Counter(word for text in honest for word in troll.WORD.findall(text.lower()))
     words = [word for word, _ in counts.most_common(int(SEARCHED_WORDS * teacher.effort) + 1)]
