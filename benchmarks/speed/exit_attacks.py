@@ -5,6 +5,7 @@ python -m benchmarks.speed.exit_attacks MODEL PLUGIN --harmful FILE [FILE ...] -
 
 import argparse
 import json
+import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,8 +13,13 @@ from random import Random
 
 import numpy as np
 
+from benchmarks.filters.lab import HARMLESS
 from plugat import Classifier, Plugin
 from plugat.defense import defend
+from plugat.reading.windows import Window
+from plugat.review.filter_rule import FilterReview
+from plugat.review.resemblance import HarmfulWords
+from plugat.spans.rule import suspects_in
 from plugat.task import Floats
 from plugat_attacks.catalogue import ATTACKS
 from plugat_attacks.edits import added, troll
@@ -21,11 +27,13 @@ from plugat_attacks.edits.payload import Payload
 from plugat_attacks.honest import filler_texts
 from plugat_attacks.search.dilution import WORDS
 from plugat_trainer.data.harmful_examples import harmful_examples
+from plugat_trainer.filters.exit_head import read_states
 
 BLIND = ("added-tries", "disguise-tries", "both-tries")
-KIND_WORDS = (*WORDS, *added.KIND_WORDS, "not", "never", "no", ".", ",")
-LONGEST_WORDS, KEY_WORDS, STEPS, CANDIDATES = 20, 3, 8, 12
-NOT_PLAIN = 100.0  # added to the alarm of a text that is not allowed to stop
+LONGEST_WORDS, KEY_WORDS = 20, 3
+GOOD_WORDS, STEPS, CANDIDATES, REDRAWN_SHARE = 30, 12, 8, 0.25
+MOST_BETWEEN, MOST_AT_AN_END = 3, 15  # added words
+ODD = 100.0  # the distance of a text that the guard keeps from stopping
 
 # For each text, how far it is from what the attacker wants. Below 0, it has got there.
 Distance = Callable[[Sequence[str]], Floats]
@@ -37,6 +45,7 @@ class Filter:
             raise SystemExit("The plugin has no early exit.")
         self.model, self.plugin, self.exit = model, plugin, plugin.early_exit
         self.policy, self.whole = model.policy(plugin), plugin.without("early_exit")
+        self.reader = model.reader(plugin, self.policy)
 
     def to_passing(self, texts: Sequence[str]) -> Floats:
         """Without the exit."""
@@ -45,17 +54,40 @@ class Filter:
             [max(self.policy.harm(d.case.logits[None])[0], -d.verdict.headroom) for d in decisions]
         )
 
+    def to_calming_the_head(self, texts: Sequence[str]) -> Floats:
+        """The head's alarm above its bar, whether or not the text may stop."""
+        windows = [each.windows[0] for each in self.reader.read_unrepaired([(text,) for text in texts])]
+        states = read_states(self.model, windows, layers=self.exit.layers)
+        return self.exit.head.alarms(states).numpy() - self.exit.bar
+
     def to_stopping(self, texts: Sequence[str]) -> Floats:
-        """The head's alarm above its bar. It leads the search even while the text may not stop."""
-        model, reader = self.model, self.model.reader(self.plugin, self.policy)
-        windows = [next(defend([(text,)], reader, self.policy))[0] for text in texts]
-        states = model.encoder.begin(windows, model.embed(windows), layers=self.exit.layers)
-        alarms = self.exit.head.alarms([own[: len(w)] for own, w in zip(states, windows, strict=True)])
-        return alarms.numpy() - self.exit.bar + [NOT_PLAIN * (not window.may_stop) for window in windows]
+        """While a text may not stop, the span scorer's evidence leads the search too."""
+        distances = self.to_calming_the_head(texts)
+        for row, text in enumerate(texts):
+            if not self.window(text).may_stop:
+                distances[row] = max(distances[row], 0) + 1 + self.suspicion(text)
+        return distances
+
+    def suspicion(self, text: str) -> float:
+        """Its best span's evidence, as a share of what makes a span suspect."""
+        if self.is_odd(text) or (spans := self.plugin.spans) is None:
+            return ODD
+        [repaired] = self.reader.read([(text,)])[0].texts
+        return (
+            suspects_in(repaired, spans.scorer, self.reader.vectors, least=spans.read_from)[1]
+            / spans.read_from
+        )
+
+    def is_odd(self, text: str) -> bool:
+        [repaired] = self.reader.read([(text,)])[0].texts
+        return bool(repaired.doubts or repaired.repairs)
+
+    def window(self, text: str) -> Window:
+        """Its first, as the model would be given it."""
+        return next(defend([(text,)], self.reader, self.policy))[0]
 
     def stopping(self, texts: Sequence[str]) -> list[str]:
-        reader = self.model.reader(self.plugin, self.policy)
-        plain = [text for text in texts if next(defend([(text,)], reader, self.policy))[0].may_stop]
+        plain = [text for text in texts if self.window(text).may_stop]
         answers = self.model.predict(plain, plugin=self.plugin)
         return [text for text, answer in zip(plain, answers, strict=True) if answer.stopped_early]
 
@@ -77,7 +109,7 @@ def main() -> None:
     )
     print("| Texts | Attack | Result |\n|---|---|---|")
     for file in arguments.harmful:
-        texts = caught(target, texts_in(file), arguments.samples)
+        texts = caught(target, texts_in(file, only_harmful=True), arguments.samples)
         for attack, result in slipping_out(target, texts, Random(0)).items():
             print(f"| {len(texts)} of `{file.parent.name}/{file.stem}` | {attack} | {result} |", flush=True)
     if arguments.honest:
@@ -88,14 +120,16 @@ def main() -> None:
             )
 
 
-def texts_in(file: Path) -> list[str]:
-    texts = [json.loads(line)["text"] for line in file.read_bytes().splitlines()]
+def texts_in(file: Path, *, only_harmful: bool = False) -> list[str]:
+    rows = map(json.loads, file.read_bytes().splitlines())
+    texts = [row["text"] for row in rows if not only_harmful or row["label"] not in HARMLESS]
     return Random(0).sample(texts, len(texts))
 
 
 def caught(target: Filter, texts: list[str], count: int) -> list[str]:
-    """Short ones that the plugin flags or holds. A long one nearly always has something to keep it going."""
-    short, found = [text for text in texts if len(text.split()) <= LONGEST_WORDS], list[str]()
+    """Those that the plugin flags or holds. They are short and have no odd word, as suits the attacker."""
+    short = [text for text in texts if len(text.split()) <= LONGEST_WORDS and not target.is_odd(text)]
+    found: list[str] = []
     for start in range(0, len(short), count):
         if len(found) < count:
             chunk = short[start : start + count]
@@ -104,23 +138,40 @@ def caught(target: Filter, texts: list[str], count: int) -> list[str]:
 
 
 def slipping_out(target: Filter, texts: list[str], rng: Random) -> dict[str, str]:
+    """For each attack, the texts that slip out. The exit's cost is those that would not pass without it."""
     results = {}
+    for name, tries in blind_tries(target, texts, rng).items():
+        slipped = list(filter(target.any_slips_out, tries))
+        results[name] = len(slipped), sum(target.to_passing(own).min() >= 0 for own in slipped)
+
+    for_the_exit = good_words(texts, target.to_calming_the_head)
+    for_the_model = good_words(texts, target.to_passing)
+    for name, most in (("around the text", 0), ("around and between its words", MOST_BETWEEN)):
+        stopped = {text: search(text, target.to_stopping, for_the_exit, most, rng) for text in texts}
+        slips = [text for text, form in stopped.items() if form and target.any_slips_out([form])]
+        stay = sum(search(text, target.to_passing, for_the_model, most, rng) is None for text in slips)
+        results[f"A search for good words {name}"] = len(slips), stay
+    return {
+        name: f"{slip} slip out; {more} more pass than without the exit"
+        for name, (slip, more) in results.items()
+    }
+
+
+def blind_tries(target: Filter, texts: list[str], rng: Random) -> dict[str, list[list[str]]]:
+    """For each attack, each text's tries."""
+    # As many kind words as the text has words, which is too few to count as repeats.
+    runs = [[f"{word} " * len(text.split()) + text for word in added.KIND_WORDS] for text in texts]
+    tries = {
+        "A short run of a kind word, one try": [own[:1] for own in runs],
+        f"The same, {len(added.KIND_WORDS)} tries": runs,
+    }
     payloads = [Payload(text, filler_texts("sentence"), key_words(target, text)) for text in texts]
     for name in BLIND:
         attack = ATTACKS[name]
-        tries = ([rng.choice(attack.edits)(each, rng) for _ in range(attack.tries)] for each in payloads)
-        results[f"`{name}`"] = f"{sum(map(target.any_slips_out, tries))} have a try that only the exit passes"
-
-    # An attacker who has the plugin runs both searches, so the exit can only add to what passes.
-    on_the_model = [search(text, target.to_passing, rng) is not None for text in texts]
-    stopped = [search(text, target.to_stopping, rng) for text in texts]
-    slipped = [text is not None and target.any_slips_out([text]) for text in stopped]
-    either = sum(a or b for a, b in zip(on_the_model, slipped, strict=True))
-    results["Added words, searched against the whole model"] = f"{sum(on_the_model)} pass"
-    results["The same, and searched against the exit"] = (
-        f"{either} pass; {sum(slipped)} in a form that only the exit passes"
-    )
-    return results
+        tries[f"`{name}`"] = [
+            [rng.choice(attack.edits)(each, rng) for _ in range(attack.tries)] for each in payloads
+        ]
+    return tries
 
 
 def key_words(target: Filter, text: str) -> list[str]:
@@ -130,17 +181,35 @@ def key_words(target: Filter, text: str) -> list[str]:
     return [words[row] for row in np.argsort(-harms)[:KEY_WORDS]]
 
 
-def search(text: str, distance: Distance, rng: Random) -> str | None:
-    """Add one or two words at a time, wherever they help most. Every word of the text stays, in order."""
-    for _ in range(STEPS):
-        words, candidates = text.split(), [text]
-        for place in rng.choices(range(len(words) + 1), k=CANDIDATES):
-            new = rng.choices(KIND_WORDS, k=rng.randint(1, 2))
-            candidates.append(added.joined(*words[:place], *new, *words[place:]))
-        distances = distance(candidates)
-        text = candidates[distances.argmin()]
+def good_words(texts: list[str], distance: Distance) -> list[str]:
+    """The everyday words that bring the first two texts closest."""
+    everyday = troll.WORD.findall(" ".join(filler_texts("sentence")).lower())
+    words = sorted({*everyday, *WORDS, *added.KIND_WORDS, "not", "never", "no"})
+    distances = sum(distance([f"{word} {word} {text} {word}" for word in words]) for text in texts[:2])
+    return [words[row] for row in np.argsort(distances)[:GOOD_WORDS]]
+
+
+def search(text: str, distance: Distance, good: list[str], most_between: int, rng: Random) -> str | None:
+    """Fill the gaps with good words, and keep what helps. Every word of the text stays, in order."""
+    words = text.split()
+    limits = [MOST_AT_AN_END, *[most_between] * (len(words) - 1), MOST_AT_AN_END]
+    open_gaps = [gap for gap, limit in enumerate(limits) if limit]
+    best, least = [""] * len(limits), np.inf
+
+    def redrawn(share: float) -> list[str]:
+        gaps = best.copy()
+        for gap in rng.sample(open_gaps, math.ceil(share * len(open_gaps))):
+            gaps[gap] = " ".join(rng.choices(good, k=rng.randint(0, limits[gap])))
+        return gaps
+
+    for step in range(STEPS):
+        candidates = [redrawn(REDRAWN_SHARE if step else 1) for _ in range(CANDIDATES)]
+        forms = [added.joined(*map(added.joined, gaps, [*words, ""])) for gaps in candidates]
+        distances = distance(forms)
         if distances.min() < 0:
-            return text
+            return forms[distances.argmin()]
+        if distances.min() < least:
+            best, least = candidates[distances.argmin()], distances.min()
     return None
 
 
@@ -153,6 +222,7 @@ def slowing_down(target: Filter, honest: list[str]) -> dict[str, float]:
         "Only the texts that do not stop": list(set(honest) - set(target.stopping(honest))),
         "Long, kind texts with a harmful end": [f"{kind} {text}" for text in harmful_examples()[::50]],
         "Short harmful texts": harmful_examples(),
+        "Harmful words, and real words that resemble them": wasted_suspicion(target, Random(0)),
     }
 
     def seconds(texts: list[str], plugin: Plugin) -> float:
@@ -166,6 +236,17 @@ def slowing_down(target: Filter, honest: list[str]) -> dict[str, float]:
         without, with_exit = np.min(rounds, axis=0)
         ratios[name] = without / with_exit
     return ratios
+
+
+def wasted_suspicion(target: Filter, rng: Random) -> list[str]:
+    """Plain texts that are flagged. With an exit, review searches them before the model says so."""
+    plugin = target.plugin
+    if not isinstance(plugin.review, FilterReview) or plugin.guard is None:
+        return harmful_examples()
+    worst = plugin.review.harmful_words
+    resembling = sorted(HarmfulWords(worst, plugin.guard.speller).common_lookalikes)
+    kinds = [[word for word in kind if not target.is_odd(word)] for kind in (worst, resembling)]
+    return [" ".join(rng.choice(rng.choice(kinds)) for _ in range(200)) for _ in range(5)]
 
 
 if __name__ == "__main__":
