@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from plugat.case import CLEAR, Case, HarmfulSpan, Suspicion, Verdict
+from plugat.case import CLEAR, Case, HarmfulSpan, Suspecting, Suspicion, Verdict
 from plugat.policy import Policy
 from plugat.prediction import Prediction
 from plugat.reading.texts import Input, Reader, Reading
@@ -66,12 +66,11 @@ def defend(
     """
     readings = _read(inputs, reader, policy)
     early = _suspect_before_the_model(readings, reader, policy)
-    may_stop = {reading for reading, own in early.items() if all(map(_finds_nothing, own))}
+    may_stop = {reading for reading, own in early.items() if all(map(_finds_nothing, own.values()))}
     cases = yield from _cases(readings, reader, policy, may_stop=may_stop)
     judged = [assume(row, case) for row, case in enumerate(cases)] if assume else cases
     suspicions = [
-        early[case.reading] if case.reading in early and not policy.flags(case.labels) else _suspect(case)
-        for case in judged
+        _suspect(case, {} if policy.flags(case.labels) else early.get(case.reading, {})) for case in judged
     ]
 
     others = [reading for own in suspicions for suspicion in own for reading in suspicion.readings]
@@ -144,21 +143,36 @@ def _read(inputs: Sequence[Input], reader: Reader, policy: Policy) -> list[Readi
     return reader.read(inputs, also_as_typed=bool(policy.harmful))
 
 
-def _suspect(case: Case) -> list[Suspicion]:
-    plugin = case.reader.plugin
-    return [part.suspect(case) for part in plugin.suspecting.values()] if plugin else []
+def _suspecting_parts(reader: Reader) -> list[Suspecting]:
+    return list(reader.plugin.suspecting.values()) if reader.plugin else []
+
+
+def _suspect(case: Case, known: dict[Suspecting, Suspicion]) -> list[Suspicion]:
+    return [known.get(part) or part.suspect(case) for part in _suspecting_parts(case.reader)]
 
 
 def _suspect_before_the_model(
     readings: Sequence[Reading], reader: Reader, policy: Policy
-) -> dict[Reading, list[Suspicion]]:
-    """What the parts make of each text that could stop early, supposing that it is not flagged."""
+) -> dict[Reading, dict[Suspecting, Suspicion]]:
+    """What the parts make of each text that could stop early, supposing that it is not flagged.
+
+    That work is lost if it is flagged. So once one part suspects a text, the others wait for the model.
+    """
     early_exit = reader.plugin.early_exit if reader.plugin else None
     if early_exit is None or not early_exit.suits(policy):
         return {}
     [labels] = policy.task.decide(early_exit.logits[None])
-    plain = filter(_is_plain, readings)
-    return {each: _suspect(Case(each, (), early_exit.logits, labels, policy, reader)) for each in plain}
+    found: dict[Reading, dict[Suspecting, Suspicion]] = {}
+    for reading in filter(_is_plain, readings):
+        case, own = (
+            Case(reading, (), early_exit.logits, labels, policy, reader),
+            found.setdefault(reading, {}),
+        )
+        for part in reversed(_suspecting_parts(reader)):  # the span rule is last, and the cheapest
+            own[part] = part.suspect(case)
+            if not _finds_nothing(own[part]):
+                break
+    return found
 
 
 def _is_plain(reading: Reading) -> bool:

@@ -68,6 +68,13 @@ def test_an_odd_or_suspect_text_gets_the_whole_models_answer_whatever_the_head_s
     assert_same(answers(model, [text], eager), answers(model, [text], eager.without("early_exit")))
 
 
+def test_review_is_not_asked_in_advance_about_a_text_with_a_suspect_span(model, eager, monkeypatch):
+    """Its search is the dearer one, and a flagged text needs none."""
+    monkeypatch.setattr(type(eager.review), "questions", lambda *_: pytest.fail("Review searched the text."))
+
+    assert model.predict(["the film was awful"], plugin=eager)[0].label == "NEGATIVE"
+
+
 def test_no_text_stops_if_the_policy_acts_on_a_score_that_the_exit_may_hide(model, eager):
     def stops(plugin, **options):
         return model.predict([PLAIN], plugin=plugin, **options)[0].stopped_early
