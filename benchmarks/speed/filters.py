@@ -90,7 +90,7 @@ def main() -> int:
 
 
 def measure(bench: Bench, kind: str, wanted: list[str]) -> Iterator[Row]:
-    traffic = _samples(_texts(bench, TRAFFIC), bench.size(160, 24), count=bench.rounds + 1)
+    traffic = _samples(_texts(bench, TRAFFIC), bench.size(400, 24), count=bench.rounds + 1)
     race, batch = Race(), 4
     if "library" in wanted:
         with ExitStack() as stack:
@@ -131,7 +131,7 @@ def _long_texts(bench: Bench, race: Race, peers: Mapping[str, Peer]) -> Row:
     honest = [row["text"] for row in bench.rows("jigsaw/train.jsonl") if not row["label"]]
     long = [text for text in honest if len(text.split()) >= LONG_WORDS]
     texts = [text for text, each in zip(long, model.first_windows(long), strict=True) if not each.truncated]
-    samples = _samples(texts, bench.size(8, 2), count=bench.rounds + 1)
+    samples = _samples(texts, bench.size(16, 2), count=bench.rounds + 1)
     _run(bench, race, {NO_EXIT: _predicting(bench, NO_EXIT)}, peers, samples, batches=(1, 2))
     return race.versus("Library without the exit, against that peer: long", [NO_EXIT], PEERS)
 
