@@ -40,7 +40,7 @@ class SpanScorer:
         projected[:count] = self._project(words, vectors)
         runs = np.concatenate([projected[shift : shift + count] for shift in range(GRAMS)], axis=1)
         layer = self.hidden.reshape(len(self.hidden), -1)
-        units = np.maximum(runs @ layer[:-1] + layer[-1], 0).reshape(count, GRAMS, -1)
+        units = np.maximum(_linear(runs, layer), 0).reshape(count, GRAMS, -1)
         evidence: Floats = np.logaddexp(0, (units * self.output[:-1].T).sum(axis=2) + self.output[-1])
         for size in range(1, GRAMS):
             evidence[-size:, size] = 0  # those runs would reach past the end
@@ -84,10 +84,19 @@ class SpanScorer:
         # Another thread may clear the cache at any time, so this text's rows are gathered apart from it.
         rows = {word: row for word in words if (row := self._projected.get(word)) is not None}
         if new := list({*words} - rows.keys()):
-            projected = np.tanh(vectors.of(new) @ self.projection[:-1] + self.projection[-1])
+            projected = np.tanh(_linear(vectors.of(new), self.projection))
             rows.update(zip(new, projected, strict=True))
             self._projected.update(rows)
         return [rows[word] for word in words]
+
+
+def _linear(rows: Floats, layer: Floats) -> Floats:
+    """rows · weights + bias, where the bias is the layer's last row.
+
+    `@` would wake the threads of numpy's BLAS. They then spin, on cores that the model needs.
+    """
+    result: Floats = np.einsum("ij,jk->ik", rows, layer[:-1]) + layer[-1]
+    return result
 
 
 def span_scores(evidence: Floats) -> Floats:

@@ -160,3 +160,13 @@ def test_the_file_keeps_the_rule_and_refuses_a_scorer_that_would_read_past_a_spa
     assert model.predict([HELD], plugin=loaded)[0].spans == model.predict([HELD], plugin=plugin)[0].spans
     with pytest.raises(PluginError, match="malformed"):
         dataclasses.replace(plugin, spans=dataclasses.replace(plugin.spans, scorer=leaky)).to_bytes()
+
+
+def test_a_words_evidence_is_the_same_to_the_last_bit_in_any_text(model):
+    """BLAS would not give that. Its threads would also spin on the model's cores."""
+    words, vectors = (HELD * 5).split(), model.backend.reader(None).vectors
+
+    among_others = random_scorer(model, 0).evidence(words, vectors)[:, 0]
+
+    alone = [random_scorer(model, 0).evidence([word], vectors)[0, 0] for word in words]
+    np.testing.assert_array_equal(among_others, alone)
