@@ -166,7 +166,7 @@ def test_a_words_evidence_is_the_same_to_the_last_bit_in_any_text(model):
     """BLAS would not give that. Its threads would also spin on the model's cores."""
     words, vectors = (HELD * 5).split(), model.backend.reader(None).vectors
 
-    among_others = random_scorer(model, 0).evidence(words, vectors)[:, 0]
+    among_others = random_scorer(model).evidence(words, vectors)[:, 0]
 
-    alone = [random_scorer(model, 0).evidence([word], vectors)[0, 0] for word in words]
+    alone = [random_scorer(model).evidence([word], vectors)[0, 0] for word in words]
     np.testing.assert_array_equal(among_others, alone)
