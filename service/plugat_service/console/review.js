@@ -42,14 +42,17 @@ export function showReview() {
   refresh();
 }
 
-/** Let other moderators have the texts. The call outlasts the page. */
-export function stopReviewing() {
+/**
+ * Let other moderators have the texts. The call outlasts the page.
+ * It waits for its turn if it can, since an earlier call that it overtook would hold the texts again.
+ */
+export function stopReviewing({ canWait = true } = {}) {
   if (!mayHold) return;
   mayHold = false;
   show([]);
   const options = { keepalive: true, key: key.get() };
   const release = () => get(`reviews?moderator=${moderator}&limit=0`, options).catch(() => {});
-  if (unsent) calls.then(release, release);
+  if (canWait || unsent) inTurn(release);
   else release();
 }
 
@@ -77,16 +80,15 @@ async function fetchTexts() {
   if (view.hidden) return;
   const limit = Math.min(MAX_BATCH, Math.max(BATCH, items.length + unsent));
   mayHold = true;
-  const answer = await get(`reviews?moderator=${moderator}&limit=${limit}`);
-  mayHold = true; // again, since a release may have overtaken the call
-  if (unsent) return; // it is out of date already
+  // Signing out must not cut it off, or nothing would say when the service has finished with it.
+  const answer = await get(`reviews?moderator=${moderator}&limit=${limit}`, { keepalive: true });
+  if (unsent || !mayHold) return; // it is out of date already
   const [current] = items;
   const hasCurrent = (item) => [item, ...item.copies].some(({ id }) => id === current?.id);
   const stays = answer.reviews.some(hasCurrent);
   if (!current) activeAt = Date.now();
   queue = answer;
   replace(stays ? [current, ...answer.reviews.filter((item) => !hasCurrent(item))] : answer.reviews);
-  if (view.hidden) stopReviewing();
 }
 
 /** `verdict` is the one that the first text had, if it comes back by an undo. */
@@ -278,7 +280,7 @@ addEventListener("keydown", (event) => {
 view.addEventListener("pointerdown", () => (activeAt = Date.now()));
 addEventListener("pagehide", () => {
   if (key.get()) sessionStorage.setItem(STORED_MODERATOR, moderator);
-  stopReviewing();
+  stopReviewing({ canWait: false });
 });
 addEventListener("beforeunload", (event) => unsent > 0 && event.preventDefault());
 session.addEventListener("ended", () => ([queue, items, verdicts] = [null, [], []]));

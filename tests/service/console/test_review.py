@@ -82,6 +82,29 @@ def test_a_moderator_works_the_queue_by_keyboard(page, api, model):
 
 
 @capturing
+def test_signing_out_lets_go_of_the_texts_of_a_call_that_is_still_under_way(page, api, plugins):
+    api.upload("p", plugins[0])
+    review_if(api, lambda *_: True)
+    send(api, ["one film"])
+    until(lambda: waiting(api) == 1)
+    asked = hold(page, "**/reviews?moderator=*")
+    sign_in(page, "review")
+    until(lambda: page.evaluate("1") and asked)
+
+    press(page, "Sign out")
+    expect(page.locator("#saving")).to_be_visible()
+    page.wait_for_timeout(200)
+
+    assert len(asked) == 1  # a release that overtook the first call would be undone by it
+    asked[0].continue_()
+    until(lambda: page.evaluate("1") and len(asked) == 2)
+    assert "one film" not in page.content()
+    with page.expect_event("load"):
+        asked[1].continue_()
+    assert len(ok(api.get("/reviews"))["reviews"]) == 1
+
+
+@capturing
 def test_the_next_text_does_not_wait_for_the_service(page, api, plugins):
     api.upload("p", plugins[0])
     review_if(api, lambda *_: True)
