@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.speed.bench import PeerError, child
+from benchmarks.speed.bench import PeerError, child, from_any_folder
 from benchmarks.speed.servers import PLUGAT, Connection, Server, free_port
 
 HONEST_CLIENTS = 4
@@ -41,7 +41,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=4, help="for one load in one round")
     arguments = parser.parse_args()
     texts = [json.loads(line)["text"] for line in arguments.texts.read_bytes().splitlines()]
-    model = Path(arguments.model).resolve() if Path(arguments.model).exists() else arguments.model
+    model = from_any_folder(arguments.model)
     port = free_port()
     command = (
         *(*PLUGAT, "--model", model, "--port", port, "--threads", arguments.threads, "--drain-s", DRAIN_S),

@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.speed import agreement, library, serving, steps, tenants
-from benchmarks.speed.bench import Bench, describe, say
+from benchmarks.speed.bench import Bench, describe, from_any_folder, say
 from benchmarks.speed.results import Results, line
 from plugat.cpus import available_cpus
 
@@ -47,9 +47,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(
             data=arguments.data,
-            model_name=str(Path(arguments.model).resolve())
-            if Path(arguments.model).exists()
-            else arguments.model,
+            model_name=from_any_folder(arguments.model),
             plugin_file=arguments.plugin,
             peers=arguments.peers and arguments.peers.absolute(),
             infinity=arguments.infinity and arguments.infinity.absolute(),

@@ -134,6 +134,11 @@ def child(
         process.wait()
 
 
+def from_any_folder(model: str) -> str:
+    """A model's hub name, or its folder's whole path, since a child runs in another folder."""
+    return str(Path(model).resolve()) if Path(model).exists() else model
+
+
 def variant(plugin: Plugin, seed: int) -> Plugin:
     """Another tenant's plugin: the same parts, sizes and word lists, with tensors of its own."""
     generator = torch.Generator().manual_seed(seed)

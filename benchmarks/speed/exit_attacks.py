@@ -16,6 +16,7 @@ import numpy as np
 from benchmarks.filters.lab import HARMLESS
 from plugat import Classifier, Plugin
 from plugat.defense import defend
+from plugat.guard import Repaired
 from plugat.reading.windows import Window
 from plugat.review.filter_rule import FilterReview
 from plugat.review.resemblance import HarmfulWords
@@ -70,9 +71,9 @@ class Filter:
 
     def suspicion(self, text: str) -> float:
         """Its best span's evidence, as a share of what makes a span suspect."""
-        if self.is_odd(text) or (spans := self.plugin.spans) is None:
-            return ODD
         [repaired] = self.reader.read([(text,)])[0].texts
+        if _is_odd(repaired) or (spans := self.plugin.spans) is None:
+            return ODD
         return (
             suspects_in(repaired, spans.scorer, self.reader.vectors, least=spans.read_from)[1]
             / spans.read_from
@@ -80,7 +81,7 @@ class Filter:
 
     def is_odd(self, text: str) -> bool:
         [repaired] = self.reader.read([(text,)])[0].texts
-        return bool(repaired.doubts or repaired.repairs)
+        return _is_odd(repaired)
 
     def window(self, text: str) -> Window:
         """Its first, as the model would be given it."""
@@ -94,6 +95,10 @@ class Filter:
     def any_slips_out(self, texts: Sequence[str]) -> bool:
         """Whether one of them passes only because of the exit."""
         return bool((self.to_passing(self.stopping(texts)) >= 0).any())
+
+
+def _is_odd(repaired: Repaired) -> bool:
+    return bool(repaired.doubts or repaired.repairs)
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from random import Random
 
 import torch
 
-from benchmarks.speed.bench import ONNX_INT8, OPENVINO, Bench, PeerError, Row, describe, say
+from benchmarks.speed.bench import ONNX_INT8, OPENVINO, Bench, PeerError, Row, describe, from_any_folder, say
 from benchmarks.speed.library import Peer, with_own_caches
 from benchmarks.speed.race import Contender, Race, check_labels, timed
 from benchmarks.speed.results import HEADER, line
@@ -69,7 +69,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             bench = Bench(
                 data=arguments.data,
-                model_name=str(Path(model).resolve()) if Path(model).exists() else model,
+                model_name=from_any_folder(model),
                 plugin_file=Path(plugin),
                 peers=arguments.peers.absolute(),
                 infinity=None,

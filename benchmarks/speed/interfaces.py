@@ -19,7 +19,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from benchmarks.speed.bench import Bench, describe
+from benchmarks.speed.bench import Bench, describe, from_any_folder
 from benchmarks.speed.race import Contender, timed
 from benchmarks.speed.servers import Connection, Server
 from benchmarks.speed.serving import serve
@@ -64,9 +64,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         bench = Bench(
             data=arguments.traffic.parent,
-            model_name=str(Path(arguments.model).resolve())
-            if Path(arguments.model).exists()
-            else arguments.model,
+            model_name=from_any_folder(arguments.model),
             plugin_file=arguments.plugin,
             peers=None,
             infinity=None,

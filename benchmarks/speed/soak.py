@@ -19,7 +19,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from benchmarks.speed.bench import FILES, child, variant
+from benchmarks.speed.bench import FILES, child, from_any_folder, variant
 from benchmarks.speed.servers import PLUGAT, Server, free_port
 from plugat import Plugin
 
@@ -43,7 +43,7 @@ def main() -> int:
         for name in FILES.values()
     )
     plugin, key, port = Plugin.load(arguments.plugin), secrets.token_hex(), free_port()
-    model = Path(arguments.model).resolve() if Path(arguments.model).exists() else arguments.model
+    model = from_any_folder(arguments.model)
     harmful = (plugin.manifest.watch or plugin.manifest.labels)[0]
     policy = ("--probing", "--capture-days", 1, "--label-map", harmful)
     command = (*PLUGAT, "--model", model, "--precision", "auto", "--port", port, "--store", "store", *policy)
