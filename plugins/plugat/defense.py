@@ -164,10 +164,8 @@ def _suspect_before_the_model(
     [labels] = policy.task.decide(early_exit.logits[None])
     found: dict[Reading, dict[Suspecting, Suspicion]] = {}
     for reading in filter(_is_plain, readings):
-        case, own = (
-            Case(reading, (), early_exit.logits, labels, policy, reader),
-            found.setdefault(reading, {}),
-        )
+        case = Case(reading, (), early_exit.logits, labels, policy, reader)
+        found[reading] = own = {}
         for part in reversed(_suspecting_parts(reader)):  # the span rule is last, and the cheapest
             own[part] = part.suspect(case)
             if not _finds_nothing(own[part]):
