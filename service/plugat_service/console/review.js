@@ -6,7 +6,7 @@
 import { get, key, post, randomId, session } from "./api.js";
 import { $, h, render } from "./dom.js";
 import { labelsOf, scrollToMarks } from "./doubts.js";
-import { announce, attempt, empty, loading, poller } from "./feedback.js";
+import { announce, attempt, empty, loading, poller, showFailure } from "./feedback.js";
 import { count, plural, sentence } from "./format.js";
 import { nearCopiesOf, reviewCard } from "./review-card.js";
 import { spelled } from "./text.js";
@@ -132,7 +132,10 @@ const startOf = ({ text }) => `“${[...text].slice(0, 40).join("")}”`;
 /** `labels` is null to skip the text. */
 function decide(labels) {
   const [item, ...rest] = items;
-  if (!item || Date.now() - replacedAt < NOTICE_MS) return;
+  if (!item) return;
+  if (Date.now() - replacedAt < NOTICE_MS) {
+    return showFailure("The text had just changed, so your verdict was not taken. Read this one, and go on.");
+  }
   const copies = alone ? [] : item.copies.map(({ id }) => id);
   const verdict = { item, labels, copies, alone, stands: true };
   verdicts.push(verdict);
@@ -153,6 +156,7 @@ function undo() {
   const { item } = verdict;
   verdict.stands = false;
   queue.waiting += 1 + verdict.copies.length;
+  replacedAt = 0; // they asked for this text
   announce("Undoing…");
   async function takeBack(options) {
     const body = { copies: verdict.copies, moderator };

@@ -133,6 +133,7 @@ def test_nothing_that_a_moderator_does_is_lost_or_hidden(page, api, plugins):
     send(api, ["one film", "two stories", "three endings", f"{scam} {added}", scam])
     until(lambda: waiting(api) == 5)
     page.set_viewport_size({"width": 360, "height": 740})
+    page.clock.set_fixed_time("2027-01-01")  # so that every key comes at once, however slow the machine is
     typed, skip = page.locator(".typed .quote"), page.get_by_role("button", name="Skip")
 
     # The service holds the texts, but its answer never arrives. A reload gets them all the same.
@@ -154,6 +155,10 @@ def test_nothing_that_a_moderator_does_is_lost_or_hidden(page, api, plugins):
     expect(alert(page)).to_contain_text("was not undone")
     expect(page.get_by_role("status")).not_to_contain_text("Undone")
     expect(typed).not_to_have_text(scam)
+    page.keyboard.press("2")  # meant for the text that has just gone
+    expect(alert(page)).to_contain_text("so your verdict was not taken")
+    expect(page.locator(".last")).to_have_text("1 verdict given. Last: Skipped")
+    page.get_by_role("button", name="Dismiss").first.click()
     page.keyboard.press("u")
     expect(page.get_by_role("status")).to_contain_text("Undone")
     expect(page.get_by_role("button", name="Judge them together")).to_be_visible()
