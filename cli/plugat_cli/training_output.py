@@ -87,7 +87,8 @@ def _failing_rows(metrics: Mapping[str, Any], must_pass: Sequence[Example]) -> I
         expected, given = (", ".join(row[key]) or "no label" for key in ("expected", "given"))
         # As Python writes a string, so that control codes in a text cannot reach the terminal.
         texts = (repr(text[:SHOWN_CHARS]) for text in (example.text, example.text_pair) if text is not None)
-        yield f"Must-pass row {row['row']} is {expected}, but gets {given}: {' '.join(texts)}"
+        outcome = "is held" if row["held"] else f"gets {given}"
+        yield f"Must-pass row {row['row']} is {expected}, but {outcome}: {' '.join(texts)}"
     if len(failing) > SHOWN_ROWS:
         yield f"{len(failing) - SHOWN_ROWS:,} more fail. `plugat inspect` lists their row numbers."
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import traceback
+import warnings
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
@@ -21,6 +22,7 @@ def start_logging() -> None:
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    warnings.formatwarning = lambda message, *_, **__: str(message)  # without the line of code that gave it
     _logger.setLevel(logging.INFO)
 
 

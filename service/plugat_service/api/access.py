@@ -20,6 +20,11 @@ from plugat_service.service import KeyName, Service
 from plugat_service.storage.store import now
 
 _SMALL_BODY = 64 * 1024  # always let in, so that large bodies cannot shut out ordinary requests
+_SENDERS_HEADERS = {
+    "X-Caller": "Who wrote the text, for probing and erasing.",
+    "X-Routing-Key": "The same key stays on the same side of a canary.",
+    "X-Do-Not-Store": "Unless it is `false` or `0`, the text is not kept.",
+}
 
 
 def service_of(request: Request) -> Service:
@@ -112,6 +117,15 @@ class OpenRoute(APIRoute):
 
 class PredictRoute(OpenRoute):
     keys: tuple[KeyName, ...] = ("predict key", "admin key")
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        if "POST" in options["methods"]:
+            headers = [
+                {"name": name, "in": "header", "description": meaning, "schema": {"type": "string"}}
+                for name, meaning in _SENDERS_HEADERS.items()
+            ]
+            options["openapi_extra"] = {"parameters": headers}
+        super().__init__(*arguments, **options)
 
 
 class ModeratorRoute(OpenRoute):

@@ -24,7 +24,7 @@ export function failedGate(metrics) {
 export function failingRows(rows, metrics, onForget) {
   const total = listed(metrics.must_pass?.failing).length;
   if (!total) return null;
-  const row = ({ row: number, verdict_id: id, text, text_pair: pair, expected, given }) =>
+  const row = ({ row: number, verdict_id: id, text, text_pair: pair, expected, given, held }) =>
     h(
       "li",
       { "data-key": id ?? number },
@@ -35,7 +35,7 @@ export function failingRows(rows, metrics, onForget) {
           "span.hint",
           id ? (text === null ? "A verdict that is no longer kept" : "A verdict") : `Row ${number}`,
           [": it is ", h("b", spelled(labelsOf({ labels: expected })))],
-          [", but gets ", h("b", spelled(labelsOf({ labels: given }))), "."],
+          held ? ", but is held." : [", but gets ", h("b", spelled(labelsOf({ labels: given }))), "."],
         ),
         id && text !== null && h("button.small", { onclick: () => onForget(id) }, "Take the verdict back"),
       ),

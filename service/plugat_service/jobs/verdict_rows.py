@@ -31,6 +31,7 @@ class FailingRow(BaseModel, frozen=True):
     text_pair: str | None = None
     expected: list[str]
     given: list[str]
+    held: bool = Field(False, description="It is harmless, and the filter holds it for review.")
 
 
 VERDICT_ROWS, FAILING_ROWS = TypeAdapter(list[VerdictRow]), TypeAdapter(list[FailingRow])
@@ -57,7 +58,7 @@ def failing_rows(
     """A verdict is named and not quoted, so that no copy of its text outlives it."""
     rows = []
     for failure in metrics.get("must_pass", {}).get("failing", ())[:MAX_FAILING_ROWS]:
-        labels, at = {"expected": failure["expected"], "given": failure["given"]}, failure["index"]
+        labels, at = {name: failure[name] for name in ("expected", "given", "held")}, failure["index"]
         if at < len(from_file):
             example = from_file[at]
             rows.append(FailingRow(row=example.row, text=example.text, text_pair=example.text_pair, **labels))

@@ -1,6 +1,6 @@
 import sys
 
-from tests.service.harness import KEY, Process, free_port, hosted
+from tests.service.harness import KEY, Process, free_port, hosted, ok
 from tests.tiny import review_rows
 
 # Not `positive_data_acceptance`: no schema can say which labels a model has, or which versions exist.
@@ -33,3 +33,11 @@ def test_schemathesis_finds_no_fault(model_dir, plugins, tmp_path, monkeypatch):
 
         assert run.ended() == 0, "".join(run.lines)
         assert api.metric('plugat_request_seconds_count{method="POST",route="/predict",status="200"}') > 0
+
+
+def test_each_route_that_predicts_shows_the_senders_headers(api):
+    paths = ok(api.get("/openapi.json"))["paths"]
+
+    for path in ("/predict", "/v1/moderations", "/v1alpha1/comments:analyze", "/hf/{plugin_id}"):
+        names = [each["name"] for each in paths[path]["post"]["parameters"]]
+        assert names == ["plugin_id"] * ("{" in path) + ["X-Caller", "X-Routing-Key", "X-Do-Not-Store"]

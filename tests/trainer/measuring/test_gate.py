@@ -3,12 +3,16 @@
 import dataclasses
 import random
 import string
+from contextlib import ExitStack
 
 import pytest
 
 from plugat import DataError, Example
 from plugat_trainer import Recipe, train
-from tests.tiny import review_rows
+from plugat_trainer.measuring.fixes import check_must_pass
+from plugat_trainer.parts.assembly import complete_recipe
+from plugat_trainer.run import TrainingRun
+from tests.tiny import filter_plugin, review_rows, with_early_exit
 
 BARE = Recipe(method="none", attack_samples=0, repairs=())
 ROWS = [Example(row["text"], (int(row["label"] == "POSITIVE"),)) for row in review_rows(300)]
@@ -73,9 +77,27 @@ def test_a_must_pass_row_that_is_wrong_is_named_but_its_text_is_not_stored(model
 
     assert (passed.manifest.failed, failed.manifest.failed) == (False, True)
     assert failed.manifest.metrics["must_pass"]["failing"] == [
-        {"index": 1, "row": 17, "expected": ["POSITIVE"], "given": ["NEGATIVE"]}
+        {"index": 1, "row": 17, "expected": ["POSITIVE"], "given": ["NEGATIVE"], "held": False}
     ]
     assert b"ebedee" not in failed.to_bytes()
+
+
+def test_must_pass_rows_are_judged_as_they_are_served(model):
+    def failing(plugin, example):
+        recipe = complete_recipe(dataclasses.replace(BARE, watch="NEGATIVE"), model, None)
+        with ExitStack() as files:
+            run = TrainingRun(files, model, ROWS, recipe=recipe, must_pass=[example])
+            check_must_pass(run, plugin)
+        return [(row["given"], row["held"]) for row in run.metrics["must_pass"]["failing"]]
+
+    holding = filter_plugin(model)
+    buried = "the film was great . what a story , so lovely . " * 4 + "so awful ."
+    assert failing(holding, Example(buried, (1,))) == [(["POSITIVE"], True)]
+    assert failing(holding.only("guard"), Example(buried, (1,))) == []
+
+    careless = with_early_exit(holding.only("guard"), model, bar=1e9)
+    assert failing(careless, Example("the film was awful", (0,))) == [(["POSITIVE"], False)]
+    assert failing(careless.without("early_exit"), Example("the film was awful", (0,))) == []
 
 
 def test_a_must_pass_row_needs_a_label(model):

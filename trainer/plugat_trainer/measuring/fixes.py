@@ -45,24 +45,34 @@ def check_evasions(run: TrainingRun, plugin: Plugin) -> None:
 def check_must_pass(run: TrainingRun, plugin: Plugin) -> None:
     """The text of a row that fails is never stored, only its index and its row in the user's file."""
     examples, names = run.must_pass, run.model.labels
-    base, answers = (run.held_out.answers(each, examples, "must-pass rows") for each in (None, plugin))
-    right = are_right(answers, examples)
+    base, replies = (
+        ask_with_progress(run.held_out.victim(each), examples, "must-pass rows", run.progress)
+        for each in (None, plugin)
+    )
+    # A client that has no third answer is told that a held text is flagged.
+    held = [
+        bool(run.harmful) and reply.is_held and not run.is_harmful(example.labels)
+        for reply, example in zip(replies, examples, strict=True)
+    ]
+    before, labelled = (are_right([each.labels for each in own], examples) for own in (base, replies))
+    right = [is_right and not is_held for is_right, is_held in zip(labelled, held, strict=True)]
     failing = [
         {
             "index": index,
             "row": example.row or index + 1,
             "expected": [names[label] for label in example.labels or ()],
-            "given": [names[label] for label in answers[index]],
+            "given": [names[label] for label in replies[index].labels],
+            "held": held[index],
         }
         for index, example in enumerate(examples)
         if not right[index]
     ]
-    run.metrics["must_pass"] = vars(Share.of(are_right(base, examples), right)) | {"failing": failing}
+    run.metrics["must_pass"] = vars(Share.of(before, right)) | {"failing": failing}
     if failing:
-        run.fail(
-            f"It gets {len(failing):,} of the {len(examples):,} must-pass rows wrong. "
-            "Add rows like them, with their labels, to the data."
-        )
+        advice = "Add rows like them, with their labels, to the data."
+        if any(held):
+            advice += " Give those that are held as false alarms too."
+        run.fail(f"It gets {len(failing):,} of the {len(examples):,} must-pass rows wrong. {advice}")
 
 
 def check_against_live(run: TrainingRun, plugin: Plugin, live: Plugin) -> None:
