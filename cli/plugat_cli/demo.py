@@ -73,7 +73,7 @@ def demo(*, out: Path, samples: int, minutes: float, device: str, precision: str
     with progress_bar() as progress, warnings.catch_warnings(record=True):  # the manifest has them too
         plugin = train(model, recipe=recipe, progress=progress)
     plugin.save(file := out / "toxicity.safetensors")
-    _say(f"Wrote {file} ({file.stat().st_size / 1e6:.1f} MB: {', '.join(plugin.parts)}).")
+    _say(f"Wrote {file} ({file.stat().st_size / 2**20:.1f} MB: {', '.join(plugin.parts)}).")
     for line in (*plugin.manifest.metrics["warnings"], *plugin.manifest.metrics["failures"]):
         _say(line)
     _show(model, plugin, evasions)

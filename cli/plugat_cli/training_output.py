@@ -51,7 +51,7 @@ def finish(plugin: "Plugin", out: Path, must_pass: Sequence[Example]) -> None:
         click.echo(f"The guard reads: {', '.join(plugin.guard.languages)}.")
     for line in _failing_rows(manifest.metrics, must_pass):
         click.echo(line)
-    click.echo(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB: {', '.join(plugin.parts) or 'no parts'}).")
+    click.echo(f"Wrote {out} ({out.stat().st_size / 2**20:.1f} MB: {', '.join(plugin.parts) or 'no parts'}).")
     if manifest.failed:
         fail(manifest.metrics["failures"])
 
