@@ -17,9 +17,12 @@ const DEFAULTS = byPart((part) => USUAL[part][0]);
 
 const pickers = [];
 let datasets = [];
+let listing = Promise.resolve(); // the latest call for `datasets`
 
 export async function refreshPickers() {
-  datasets = await listDatasets();
+  // One after another, or a slow answer could take away a file that has been uploaded since.
+  const list = async () => (datasets = await listDatasets());
+  await (listing = listing.then(list, list));
   await Promise.all(pickers.map((picker) => picker.draw()));
 }
 
@@ -87,9 +90,9 @@ export class Picker {
     return datasets.find((dataset) => dataset.dataset_id === this.#id);
   }
 
-  /** The data set, or undefined, once any upload or change of columns has ended. */
+  /** The data set, or undefined, once the files are listed and any upload or change of columns has ended. */
   async chosen() {
-    await this.#work.catch(() => {}); // it has been reported
+    await Promise.allSettled([listing, this.#work]); // a failure has been reported
     if (this.#missing) throw new Problem(`${this.#missing} Choose a file again, or go without it.`);
     return this.#dataset;
   }

@@ -14,6 +14,7 @@ from tests.service.console.visitor import (
     choice,
     downloaded,
     go_to,
+    hold,
     picker,
     press,
     reviews_csv,
@@ -21,7 +22,7 @@ from tests.service.console.visitor import (
     upload,
     values,
 )
-from tests.service.harness import BRIEF, free_port, ok
+from tests.service.harness import BRIEF, free_port, ok, until
 from tests.service.jobs.stand_in import add_job
 from tests.tiny import FRAMES, THINGS, review_rows
 
@@ -137,6 +138,22 @@ def test_each_role_has_its_own_file_and_the_job_names_both(page, api):
     expect(facts).to_have_text(["reviews.csv", "caught.csv", "Method none"])
     [job] = ok(api.get("/jobs"))["jobs"]
     assert Recipe.read(job["options"]) == Recipe(method="none")  # the rest are the command line's defaults
+
+
+@without_workers
+def test_a_training_waits_for_a_slow_list_of_files(page):
+    sign_in(page, "train")
+    upload(page, reviews_csv())
+    expect(page.get_by_role("status")).to_have_text("Read 60 rows.")
+    page.get_by_label("Name", exact=True).fill("reviews")
+    held = hold(page, "**/datasets")
+    page.reload()
+
+    press(page, "Start training")
+    until(lambda: page.evaluate("1") and held)
+    held[0].continue_()
+
+    expect(page.locator(".inputs")).to_contain_text("reviews.csv")
 
 
 @without_workers
