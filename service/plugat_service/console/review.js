@@ -131,12 +131,13 @@ const startOf = ({ text }) => `“${[...text].slice(0, 40).join("")}”`;
 
 /** `labels` is null to skip the text. */
 function decide(labels) {
-  const [item, ...rest] = items;
+  const [item, ...others] = items;
   if (!item) return;
   if (Date.now() - replacedAt < NOTICE_MS) {
     return showFailure("The text had just changed, so your verdict was not taken. Read this one, and go on.");
   }
   const copies = alone ? [] : item.copies.map(({ id }) => id);
+  const rest = others.filter(({ id }) => !copies.includes(id)); // after an undo, a copy may be among them
   const verdict = { item, labels, copies, alone, stands: true };
   verdicts.push(verdict);
   queue.waiting = Math.max(0, queue.waiting - 1 - copies.length);

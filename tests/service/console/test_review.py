@@ -125,6 +125,27 @@ def test_the_next_text_does_not_wait_for_the_service(page, api, plugins):
 
 
 @capturing
+def test_a_copy_that_is_judged_with_its_text_after_an_undo_is_not_shown_again(page, api, plugins):
+    api.upload("p", plugins[0])
+    review_if(api, lambda *_: True)
+    send(api, [SCAM.format("gate"), SCAM.format("office")])
+    until(lambda: waiting(api) == 2)
+    sign_in(page, "review")
+    typed = page.locator(".typed .quote")
+    expect(typed).to_have_text(SCAM.format("office"))
+    for key in "cs":
+        page.keyboard.press(key)
+    expect(typed).to_have_text(SCAM.format("gate"))
+    hold(page, "**/undo")  # so that no refresh can put the queue right
+
+    for key in "uc1":
+        page.keyboard.press(key)
+
+    expect(page.locator(".last")).to_contain_text("Marked NEGATIVE, with 1 copy")
+    expect(typed).to_have_count(0)
+
+
+@capturing
 def test_nothing_that_a_moderator_does_is_lost_or_hidden(page, api, plugins):
     api.upload("p", plugins[0])
     review_if(api, lambda *_: True)
