@@ -28,9 +28,11 @@ const mustPass = new Picker($("#must-pass-form"), { onChange, ifBlank: "Each row
 const harmfulBoxes = $("#harmful-labels");
 let selected = null; // a job's id, as the address has it; null until there is one
 let told = null; // the job and stage that were last seen
+let wantsFocus = false; // whether the selected job gets the focus when it is next drawn
 
 export async function showTrain(jobId, { arriving }) {
   selected = jobId;
+  wantsFocus = Boolean(jobId) || !arriving; // on a phone it is far below the forms
   if (arriving) {
     offerLabels();
     restoreForm();
@@ -38,7 +40,7 @@ export async function showTrain(jobId, { arriving }) {
     reporting($("#files-error"), refreshPickers);
   }
   await refresh();
-  if (jobId || !arriving) $("#job-title")?.focus(); // on a phone it is far below the forms
+  if (selected === jobId) wantsFocus = false; // after a failure, a later poll must not move the focus
 }
 
 // What was filled in outlasts a reload, as the files do.
@@ -77,7 +79,9 @@ session.addEventListener("model", offerLabels);
 const refresh = poller($("#train-view"), $("#train-error"), async () => {
   const [running, latest] = await Promise.all([get("jobs?status=running"), get(`jobs?limit=${LISTED_JOBS}`)]);
   const jobs = [...new Map([...running.jobs, ...latest.jobs].map((job) => [job.job_id, job])).values()];
-  if (!selected && jobs.length && location.hash === "#train") {
+  // The form goes to its new job by changing the address, so the address must not name that job already.
+  const isStarting = Boolean($("[aria-disabled]", form));
+  if (!selected && jobs.length && location.hash === "#train" && !isStarting) {
     selected = jobs[0].job_id;
     history.replaceState(null, "", `#train/${selected}`); // so that Reload and Back show the same job
   }
@@ -94,6 +98,10 @@ const refresh = poller($("#train-view"), $("#train-error"), async () => {
     !id && empty("No jobs yet", "Start one, and its progress and loss curve appear here."),
     jobs.some((each) => each.job_id !== id) && jobList(jobs, id),
   );
+  if (wantsFocus && id === selected) {
+    wantsFocus = false;
+    $("#job-title")?.focus();
+  }
   if (job) tell(job);
   return [job, ...jobs].some((each) => each && isOpen(each)) ? 1 : 5;
 });
