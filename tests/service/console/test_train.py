@@ -1,12 +1,14 @@
 """The view "Train"."""
 
 import re
+import threading
 
 import pytest
 from playwright.sync_api import expect
 
 from plugat import Plugin
 from plugat.manifest import Manifest
+from plugat_service.jobs.job import Job
 from plugat_trainer.recipe import Recipe
 from tests.service.console.visitor import (
     alert,
@@ -30,6 +32,21 @@ from tests.tiny import FRAMES, THINGS, review_rows
 without_workers = pytest.mark.parametrize(
     "api", [{"redis_url": f"redis://127.0.0.1:{free_port()}"}], indirect=True, ids=["idle"]
 )
+
+
+@pytest.fixture
+def go_on(api, monkeypatch):
+    """A job stays at its first estimate of the time left until this is called, so that no poll misses it."""
+    save, seen = Job.save_progress, threading.Event()
+
+    def save_and_wait(job, attempt, progress):
+        save(job, attempt, progress)
+        if progress.seconds_left:
+            seen.wait(120)
+
+    monkeypatch.setattr(Job, "save_progress", save_and_wait)
+    yield seen.set
+    seen.set()
 
 
 def test_a_file_becomes_a_plugin(page, api):
@@ -224,7 +241,7 @@ def test_a_training_goes_on_from_the_live_version_with_the_harmful_labels_that_a
     assert (options["watch"], options["early_exit"]) == (["NEGATIVE"], True)
 
 
-def test_false_alarms_from_a_file_and_from_a_verdict_are_taught_with_no_other_data(page, api, model):
+def test_false_alarms_from_a_file_and_from_a_verdict_are_taught_with_no_other_data(page, api, model, go_on):
     *alarms, overturned = (frame.format(thing, "dull") for frame in FRAMES for thing in THINGS)
     # The live version was made from a verdict, so the next one gets the verdicts too.
     live = add_job(api.service.jobs, name="reviews", files={"verdicts": "1"})
@@ -241,6 +258,7 @@ def test_false_alarms_from_a_file_and_from_a_verdict_are_taught_with_no_other_da
     press(page, "Start training")
 
     expect(page.locator(".progress .hint")).to_have_text(re.compile(r"^\d+%, \d+ (s|min) left$"))
+    go_on()
     expect(page.locator(".role")).to_have_text("reviews@2 is not in the rollout. It answers nobody.")
     expect(page.locator(".inputs")).to_contain_text(re.compile("flagged.csv.*false alarms: 1,"))
     metrics = ok(api.get("/plugins/reviews@2"))["manifest"]["metrics"]
