@@ -44,7 +44,7 @@ def test_only_the_admin_key_opens_it_and_only_while_the_service_takes_it(page, a
     expect(page.get_by_text("No plugins yet")).to_be_visible()
 
     api.service.api_keys["admin key"] = "another"
-    go_to(page, "Train")
+    page.goto("/#train")  # not by its link, which goes as soon as a poll is refused
     expect(alert(page)).to_contain_text("no longer accepts your key")
     page.keyboard.type("another\n")
     expect(page.get_by_text("No jobs yet")).to_be_visible()

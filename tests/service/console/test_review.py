@@ -72,6 +72,7 @@ def test_a_moderator_works_the_queue_by_keyboard(page, api, model):
     expect(typed).to_have_text(SCAM.format("gate"))  # it was left out of that verdict, and comes back
     assert verdicts(api) == {disguised: ["NEGATIVE"], SCAM.format("office"): ["POSITIVE"]}
 
+    until(lambda: waiting(api) == 1)  # or the call that fails could be the skip
     page.route("**/reviews/*", lambda route: route.abort(), times=1)
     page.keyboard.press("1")
     expect(alert(page)).to_contain_text("was not saved")
@@ -243,7 +244,9 @@ def test_a_filters_spans_and_its_sentence_are_shown_at_their_place(page, api, mo
     assert_accessible(page)
 
     go_to(page, "Try it")
-    shows_the_span(compare(page, buried)[1].locator("[data-key=Review]"))
+    _, plugin = compare(page, buried)
+    expect(page.get_by_role("status")).to_contain_text("p@1 says")  # until then, the side above it grows
+    shows_the_span(plugin.locator("[data-key=Review]"))
 
 
 def test_try_it_shows_why_a_text_is_sent_to_review(page, api, model):
@@ -295,6 +298,7 @@ def test_a_wave_is_reviewed_trained_on_shadowed_and_fixed(page, api, model):
         judged += 1 + card.locator(".copies li").count()
         page.keyboard.press("1" if word in text else "2")
     expect(page.get_by_text("Nothing waits for a verdict")).to_be_visible()
+    until(lambda: waiting(api) == 0)  # the page says so before the verdicts are saved
 
     page.get_by_role("navigation").get_by_role("link", name="Plugins").click()
     press(page, "Train the next version of p")
