@@ -50,12 +50,15 @@ export function openReports(version) {
   render($("#report-list"), loading("Loading reports…"));
   openDialog(dialog, `Reports of ${version.plugin_id}`);
   refresh();
+  form.hidden = true; // until it is this version's, or what is filled in meanwhile would be lost
   reporting(alertOf(form), async () => {
-    offerAttacks(await listAttacks(version.plugin_id));
-    const datasets = (await listDatasets()).filter(isUsable);
+    const [attacks, all] = await Promise.all([listAttacks(version.plugin_id), listDatasets()]);
+    if (shown !== version) return;
+    const datasets = all.filter(isUsable);
     const first = datasets.length ? "Choose a file" : "Upload a file under Train first";
+    offerAttacks(attacks);
     offer(form.elements.dataset, [["", first], ...datasetChoices(datasets)]);
-  });
+  }).finally(() => shown === version && (form.hidden = false));
 }
 
 export const evaluate = (version, options) =>

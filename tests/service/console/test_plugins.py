@@ -165,9 +165,13 @@ def test_an_evaluation_gives_a_version_its_attacked_accuracy_and_can_be_repeated
     two, one = (page.locator("[data-column='Under attack']").nth(at) for at in (0, 1))
     expect(one).to_have_text("Not measured")
 
+    asked = hold(page, re.compile(r"/attacks\?plugin_id=reviews%401$"))
     press(page, "Reports of reviews@1")
     dialog = page.get_by_role("dialog")
     expect(dialog).to_contain_text("Its file holds no figures")
+    expect(page.get_by_label("Texts to attack")).to_be_hidden()  # the answer would overwrite it
+    until(lambda: page.evaluate("1") and asked)
+    asked[0].continue_()
     expect(dialog.get_by_role("checkbox")).to_have_count(len(ATTACKS))
     offered = dialog.get_by_role("checkbox").evaluate_all("boxes => boxes.map(box => box.value)")
     assert sorted(offered) == sorted(ATTACKS)
