@@ -102,6 +102,7 @@ class Predictor:
             served = await mark_probing(
                 self.detector,
                 outcomes,
+                message_of=inputs.message_of,
                 caller=sender.caller if sender.wrote_them else None,
                 judged_by=route.traffic_id if route.avoids_rollout else route.name,
                 run=lambda text: self.run(Inputs([text], watch=inputs.watch), route),
@@ -129,9 +130,9 @@ class Predictor:
 
     def _check_limits(self, inputs: Inputs) -> None:
         limits = self._config.limits
-        if len(inputs.texts) > limits.max_texts:
+        if (count := inputs.sent or len(inputs.texts)) > limits.max_texts:
             raise TooLargeError(
-                f"There are {len(inputs.texts):,} texts; the limit is {limits.max_texts:,} (--max-texts)."
+                f"There are {count:,} texts; the limit is {limits.max_texts:,} (--max-texts)."
             )
         if (longest := max(map(len, inputs.strings()), default=0)) > limits.max_text_chars:
             raise TooLargeError(

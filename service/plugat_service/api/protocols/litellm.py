@@ -29,6 +29,7 @@ from plugat_service.api.protocols.chats import (
 from plugat_service.api.protocols.moderation import categorize
 from plugat_service.config import MB, Config
 from plugat_service.errors import TooLargeError
+from plugat_service.serving.inputs import Inputs
 
 # The end user reads it, so it holds no label or score, and is the same for a review.
 _BLOCKED_REASON = "The content was blocked by the moderation policy."
@@ -145,19 +146,21 @@ async def _harmful(exchange: Exchange, messages: list[_Message]) -> dict[_Messag
         for message in messages
         if message.is_always_read or message not in known
     }
-    flagged = await _flagged(exchange, list(dict.fromkeys(text for own in to_read.values() for text in own)))
+    flagged = await _flagged(exchange, {text: at for at, own in enumerate(to_read.values()) for text in own})
     found = {message: not flagged.isdisjoint(own) for message, own in to_read.items()}
     judged.is_harmful.update({hashes[message]: is_harmful for message, is_harmful in found.items()})
     return {m: known.get(m, False) for m, is_harmful in (known | found).items() if is_harmful}
 
 
-async def _flagged(exchange: Exchange, texts: list[str]) -> set[str]:
-    size, flagged = exchange.service.config.limits.max_texts, set()
+async def _flagged(exchange: Exchange, message_of: dict[str, int]) -> set[str]:
+    """Which of these texts are flagged. Each is given with the number of its message."""
+    texts, size, flagged = list(message_of), exchange.service.config.limits.max_texts, set()
     if len(texts) > _MAX_BATCHES * size:
         raise TooLargeError(
             f"The chat has {len(texts):,} texts to read; the limit is {_MAX_BATCHES} times --max-texts."
         )
     for start in range(0, len(texts), size):
-        _, found = await categorize(exchange, batch := texts[start : start + size])
+        batch = texts[start : start + size]
+        _, found = await categorize(exchange, Inputs(batch, message_of=message_of))
         flagged |= {text for text, each in zip(batch, found, strict=True) if each.flagged}
     return flagged

@@ -22,10 +22,10 @@ class Categories:
 
 
 async def categorize(
-    exchange: Exchange, texts: list[str], *, plugin_id: str | None = None
+    exchange: Exchange, inputs: Inputs, *, plugin_id: str | None = None
 ) -> tuple[str, list[Categories]]:
     """The version that answered, and each text's categories."""
-    served = await exchange.predict(Inputs(texts), plugin_id)
+    served = await exchange.predict(inputs, plugin_id)
     task, harmful, answered_by = served.policy.task, served.policy.harmful_names, served.plugin_id or BASE
     if not harmful:  # or every text would pass
         raise InputError(

@@ -13,6 +13,7 @@ from plugat_service.api.answering import WithHeaders
 from plugat_service.api.protocols.chats import texts_to_read
 from plugat_service.api.protocols.moderation import Categories, categorize
 from plugat_service.logs import request_id
+from plugat_service.serving.inputs import Inputs
 
 CATEGORIES = (
     "harassment",
@@ -96,7 +97,8 @@ async def openai_moderation(body: ModerationRequest, exchange: WithHeaders) -> M
     given, are_parts = [_text(item) for item in items], not isinstance(items[0], str)
     max_chars = exchange.service.config.limits.max_text_chars
     texts = texts_to_read(given, max_chars=max_chars) if are_parts else given
-    answered_by, found = await categorize(exchange, texts, plugin_id=plugin_id)
+    inputs = Inputs(texts, sent=len(given), message_of=dict.fromkeys(texts, 0) if are_parts else {})
+    answered_by, found = await categorize(exchange, inputs, plugin_id=plugin_id)
     if are_parts:
         # The header has a value for each part. If they are held only together, it is true for all of them.
         held = {text for text, each in zip(texts, found, strict=True) if each.review}

@@ -141,7 +141,7 @@ async def perspective_analyze(body: AnalyzeRequest, exchange: WithHeaders) -> An
     if body.do_not_store:
         exchange = replace(exchange, sender=replace(exchange.sender, do_not_store=True))
     text = body.comment.text
-    _, [categories] = await categorize(exchange, [text])
+    _, [categories] = await categorize(exchange, Inputs([text]))
     found = {}
     for name, parameters in body.requested_attributes.items():
         if (value := categories.scores.get(name.lower())) is None:

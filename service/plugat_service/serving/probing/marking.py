@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +17,7 @@ async def mark_probing(
     detector: ProbingDetector,
     outcomes: list[Outcome],
     *,
+    message_of: Mapping[str, int],
     caller: str | None,
     judged_by: str,
     run: Callable[[str], Awaitable[list[Outcome]]],
@@ -42,8 +43,13 @@ async def mark_probing(
         return replace(outcome, prediction=case.policy.for_our_clients(held))
 
     marked: list[Outcome] = []
+    stopped: set[int] = set()  # a message is one try, so once one of its texts is stopped, no other counts
     for outcome in outcomes:
         if marked:
             await asyncio.sleep(0)  # let other requests use the event loop
-        marked.append(await mark(outcome))
+        message = message_of.get(outcome.texts[0])
+        marked.append(outcome if message in stopped else await mark(outcome))
+        is_stopped = verdict_of(outcome) is Verdict.BLOCKED or marked[-1].prediction.held_on_evidence
+        if message is not None and is_stopped:
+            stopped.add(message)
     return marked

@@ -72,6 +72,15 @@ def test_x_review_has_one_value_for_each_part_that_was_sent(model_dir):
         assert header(f"{GOOD} ", GOOD) == "true,true"  # only together are they long enough
 
 
+def test_only_the_parts_that_were_sent_count_against_max_texts(api):
+    def send(count):
+        parts = [{"type": "text", "text": f"film{number}"} for number in range(count)]
+        return api.post("/v1/moderations", json={"input": parts})
+
+    ok(send(8))
+    assert "There are 9 texts; the limit is 8" in ok(send(9), 413)["error"]["message"]
+
+
 def test_parts_are_joined_twice_only_if_a_word_may_have_been_cut():
     assert texts_to_read(["a\n", "b"], max_chars=9) == ["a\n", "b", "a\n b"]
     assert texts_to_read(["a\n", "b.", "c"], max_chars=9)[3:] == ["a\n b. c", "a\nb.c"]

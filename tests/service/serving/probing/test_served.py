@@ -96,6 +96,22 @@ def test_a_litellm_user_who_probes_is_blocked_like_any_other(model_dir):
         assert first == second == probing != ask(PASSING, "alice's key") == {"action": "NONE"}
 
 
+@pytest.mark.parametrize("route", ["/v1/moderations", "/beta/litellm_basic_guardrail_api"])
+def test_a_message_in_parts_is_one_try(caller, route):
+    def send(who, text):
+        """It is read as two parts, and joined in two ways."""
+        parts = [{"type": "text", "text": part} for part in (text, "so dull")]
+        chat = {"input_type": "request", "structured_messages": [{"role": "user", "content": parts}]}
+        ok(caller.post(route, json={"input": parts, **chat}, headers={"X-Caller": who}))
+
+    send("alice", TRIES[0])
+    for text in TRIES:
+        send("mallory", text)
+
+    assert reasons(caller, [PASSING], caller="mallory") == [["probing"]]
+    assert reasons(caller, [PASSING], caller="alice") == [[]]
+
+
 def test_the_log_says_once_if_there_is_no_label_to_protect(model_dir, caplog):
     with hosted(model_dir, protection=Protection(probing=True, probing_mb=1)) as api:
         api.predict(), api.predict()
