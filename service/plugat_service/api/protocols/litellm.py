@@ -8,7 +8,10 @@ only once. A harmful message blocks the request if it is new. If it is old, it i
 on. The language model sees it in neither case.
 """
 
+from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Literal
 from urllib.parse import quote
 
@@ -95,11 +98,33 @@ async def litellm_guardrail(body: GuardrailRequest, exchange: WithHeaders) -> Gu
     for message, was_known in harmful.items():
         if not (message.can_be_removed and (message.is_answered or was_known)):
             return GuardrailResponse(action="BLOCKED", blocked_reason=_BLOCKED_REASON)
-    # A sender who repeats the system prompt must not get that removed.
-    if removed := {part for message in harmful for part in message.parts} - set(system_prompt):
-        texts = [REMOVED if text in removed else text for text in body.texts or ()]
+    sent = body.texts or []
+    if (texts := _without(harmful, sent, messages, system_prompt)) != sent:
         return GuardrailResponse(action="GUARDRAIL_INTERVENED", texts=texts)
     return GuardrailResponse(action="NONE")
+
+
+def _without(
+    harmful: Container[_Message], texts: list[str], messages: list[_Message], system_prompt: tuple[str, ...]
+) -> list[str]:
+    """`texts`, with the parts of the harmful messages removed. A harmless message may have the same part.
+
+    LiteLLM lists a text's copies in the chat's order. If it lists more or fewer, all of them are removed.
+    """
+    is_harmful: dict[str, list[bool]] = defaultdict(list)  # for each copy of a part
+    for message in messages:
+        for part in message.parts:
+            is_harmful[part].append(message in harmful)
+    places: dict[str, list[int]] = defaultdict(list)
+    for place, text in enumerate(texts):
+        places[text].append(place)
+    removed: set[int] = set()
+    for text in places.keys() - system_prompt:  # a sender who repeats that must not get it removed
+        if len(places[text]) == len(is_harmful[text]):
+            removed.update(compress(places[text], is_harmful[text]))
+        elif any(is_harmful[text]):
+            removed.update(places[text])
+    return [REMOVED if place in removed else text for place, text in enumerate(texts)]
 
 
 def _messages_of(body: GuardrailRequest, config: Config) -> tuple[tuple[str, ...], list[_Message]]:

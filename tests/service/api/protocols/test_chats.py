@@ -137,6 +137,14 @@ def test_a_blocked_message_that_stays_in_the_chat_is_removed_and_never_passes(ap
     assert chat(api, ("user", BAD), ("user", GOOD), user="bob") is None
 
 
+def test_a_part_of_a_removed_message_stays_where_a_harmless_message_has_it(api):
+    turns = ("user", GOOD, BAD), ("assistant", REPLY), ("user", GOOD, REPLY)
+
+    assert chat(api, *turns) == [REMOVED, REMOVED, REPLY, GOOD, REPLY]
+    # With a copy left out of `texts`, it is not known whose the other is.
+    assert chat(api, *turns, texts=[BAD, REPLY, GOOD, REPLY]) == [REMOVED, REPLY, REMOVED, REPLY]
+
+
 def test_a_harmful_text_that_cannot_be_removed_blocks(api):
     turns = ("user", BAD), ("assistant", REPLY), ("user", GOOD)
 
