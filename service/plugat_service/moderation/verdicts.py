@@ -10,7 +10,7 @@ from plugat.task import Task
 from plugat_service.jobs.verdict_rows import Role, VerdictRow
 from plugat_service.moderation.records import Records
 from plugat_service.rollout import Rollout, traffic_id
-from plugat_service.storage.kept_texts import Capture, ModeratorVerdict, Tag
+from plugat_service.storage.kept_texts import Capture, ModeratorVerdict, Side, Tag
 
 Change = Literal["added", "removed"]
 
@@ -73,20 +73,21 @@ def training_rows(
 
 
 def _is_false_alarm(verdict: ModeratorVerdict, harmful: Collection[str]) -> bool:
-    """A harmless text was flagged or held. Probing holds a text for its sender's doings, so is left out."""
+    """A harmless text was flagged or held."""
     capture = verdict.capture
     if not harmful or set(harmful).intersection(verdict.labels or ()) or capture.text_pair is not None:
         return False
-    sides = filter(None, (capture.served, capture.shadow))
-    return any(
-        set(harmful).intersection(side.labels) or (side.review and side.reasons != ["probing"])
-        for side in sides
-    )
+    return any(set(harmful).intersection(side.labels) or side.review for side in _sides_to_blame(capture))
+
+
+def _sides_to_blame(capture: Capture) -> list[Side]:
+    """Probing holds a text for its sender's doings, and with --review-as-watched flags it too."""
+    return [side for side in (capture.served, capture.shadow) if side and side.reasons != ["probing"]]
 
 
 def _role_of(verdict: ModeratorVerdict, harmful: Collection[str]) -> Role:
-    true, served, shadow = set(verdict.labels or ()), verdict.capture.served, verdict.capture.shadow
-    given = {*served.labels, *(shadow.labels if shadow else ())}
+    true, served = set(verdict.labels or ()), verdict.capture.served
+    given = {label for side in _sides_to_blame(verdict.capture) for label in side.labels}
     is_harmful = bool(true.intersection(harmful))
     if verdict.must_pass or (given.intersection(harmful) and not is_harmful):
         return "must_pass"

@@ -6,6 +6,7 @@ import pytest
 
 from plugat import Plugin
 from plugat.manifest import Manifest
+from plugat_service.config import Protection
 from plugat_service.jobs.inputs import read_role
 from plugat_service.jobs.verdict_rows import FILE, VERDICT_ROWS, rows_in_role
 from tests.service.harness import free_port, hosted, ok, refused, review_if, until
@@ -90,6 +91,18 @@ def test_a_harmless_text_that_was_held_or_flagged_is_a_false_alarm_and_needs_no_
         "false_alarms": ["the film was awful", "the story was dull", "the film was great span"],
         "must_pass": ["the story was dull", "the music was awful"],
     }
+
+
+def test_a_text_that_was_flagged_only_for_probing_is_an_example(model_dir, guarded):
+    protection = Protection(review_as_watched=True)
+    with hosted(model_dir, protection=protection, redis_url=f"redis://127.0.0.1:{free_port()}") as api:
+        api.upload("p", guarded.replace(watch="NEGATIVE"))
+        review_if(api, lambda *_: True, reasons=["probing"])
+        feed(api, "the film was great", "POSITIVE")
+
+        job = api.submit("/train-from-verdicts", name="p", examples=review_rows(60))
+
+        assert roles(api, job) == {"the film was great": ("examples", [1])}
 
 
 def test_the_recipe_and_files_are_inherited_and_must_pass_rows_are_never_dropped_unasked(idle, plugins):
