@@ -74,6 +74,7 @@ def refit(service: Service, submission: Submission) -> None:
     submission.recipe, _ = plan_refit(
         service.model, plugin, changes=submission.changes, has_synonyms=bool(submission.synonyms)
     )
+    _add_mapped_labels(service, submission)
     _add_verdicts(service, submission)
 
 
@@ -134,7 +135,7 @@ def _harmful_labels(service: Service, submission: Submission) -> tuple[str, ...]
 
 def _add_mapped_labels(service: Service, submission: Submission) -> None:
     """The labels of --label-map are harmful in training too, unless the request names its own."""
-    if submission.recipe.watch is None and service.predictor.label_map:
+    if submission.changes.get("watch") is None and service.predictor.label_map:
         watch = _harmful_labels(service, submission)
         if mapped_labels(service, watch):
             submission.recipe = dataclasses.replace(submission.recipe, watch=watch)

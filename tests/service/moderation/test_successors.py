@@ -105,6 +105,20 @@ def test_a_text_that_was_flagged_only_for_probing_is_an_example(model_dir, guard
         assert roles(api, job) == {"the film was great": ("examples", [1])}
 
 
+def test_every_kind_of_training_takes_the_labels_of_the_label_map_as_harmful(model_dir, guarded):
+    protection = Protection(label_map=("NEGATIVE",))
+    with hosted(model_dir, protection=protection, redis_url=f"redis://127.0.0.1:{free_port()}") as api:
+        api.upload("p", guarded)
+        feed(api, "the film was great", "POSITIVE")
+
+        def watch(route, **more):
+            job = api.submit(route, name="p", start_from="p@1", examples=review_rows(60), **more)
+            return api.job(job)["options"]["watch"]
+
+        for route in ("/train-plugin", "/train-from-verdicts", "/refit"):
+            assert (route, watch(route), watch(route, watch=[])) == (route, ["NEGATIVE"], [])
+
+
 def test_the_recipe_and_files_are_inherited_and_must_pass_rows_are_never_dropped_unasked(idle, plugins):
     renamed = ({"review": row["text"], "label": row["label"]} for row in review_rows(60))
     dataset = idle.dataset(lines({"text": "other", **row} for row in renamed))
