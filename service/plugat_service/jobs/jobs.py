@@ -53,7 +53,7 @@ class Jobs:
         """What a version was trained on. The version keeps this record when its job is deleted."""
         if version.job_id is None:
             return None
-        with suppress(NotFoundError, DamagedError):
+        with suppress(NotFoundError):
             return self.get(version.job_id).spec
         return self._store.read(_kept_spec_key(name, version.job_id), JobSpec)
 

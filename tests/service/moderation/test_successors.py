@@ -119,6 +119,17 @@ def test_every_kind_of_training_takes_the_labels_of_the_label_map_as_harmful(mod
             assert (route, watch(route), watch(route, watch=[])) == (route, ["NEGATIVE"], [])
 
 
+def test_a_damaged_job_does_not_quietly_drop_its_versions_must_pass_rows(idle, plugins):
+    data = {"dataset_id": idle.dataset(lines(review_rows(60)))}
+    job = publish_from_a_job(idle, plugins[0], **data, must_pass=[WRONG])
+    idle.service.store.keys.put(f"jobs/{job.id}/order.json", b"{")
+
+    assert "order.json is damaged" in refused(idle.post("/train-plugin", json={"name": "p", **data}), 503)
+
+    ok(idle.delete(f"/jobs/{job.id}"), 204)
+    assert "must_pass" not in idle.job(idle.submit("/train-plugin", name="p", **data))["files"]
+
+
 def test_the_recipe_and_files_are_inherited_and_must_pass_rows_are_never_dropped_unasked(idle, plugins):
     renamed = ({"review": row["text"], "label": row["label"]} for row in review_rows(60))
     dataset = idle.dataset(lines({"text": "other", **row} for row in renamed))
