@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
@@ -465,11 +466,14 @@ def test_texts_expire_by_themselves_even_after_capturing_is_switched_off(serve, 
     ok(api.post("/feedback", json={"text": "secret two", "label": "POSITIVE"}), 201)
     until(lambda: "secret" not in stored(api))
 
-    with hosted(model_dir, store=tmp_path / "other", retention=Retention(verdict_days=2 / 86_400)) as earlier:
+    with hosted(model_dir, store=tmp_path / "other", retention=Retention(verdict_days=1)) as earlier:
         earlier.upload("p", random_plugin(earlier.service.model, guard=False))
         ok(earlier.post("/feedback", json={"text": "secret three", "label": "POSITIVE"}), 201)
         assert "secret" in stored(earlier)
-    time.sleep(3)
+    # The verdict's day is made to pass while no replica runs.
+    keys, [tag] = earlier.service.store.keys, earlier.service.records.verdicts.current()
+    keys.put(f"verdicts/{replace(tag, expires=tag.expires - 86_400)}", keys.get(f"verdicts/{tag}"))
+    keys.delete(f"verdicts/{tag}")
     later = serve(tmp_path / "other", retention=Retention())
     until(lambda: "secret" not in stored(later))
 
