@@ -117,7 +117,11 @@ class ReviewQueue:
             records.holds.replace(me, records.holds.of(me) | {tag.text for tag in as_waiting})
         records.waiting.remove(as_waiting)  # they are still there if their verdict failed halfway
         records.waiting.add({replace(tag, undos=tag.undos + 1): each for tag, each in as_waiting.items()})
-        records.verdicts.remove(named | reviewed.keys())
+        undone = named | reviewed.keys()
+        # A repeat goes with its text's last verdict, or the text would still count as having one.
+        repeats = {tag for tag, each in verdicts.items() if each and each.source == "repeat"}
+        judged = {(tag.name, tag.text) for tag in verdicts.keys() - undone - repeats}
+        records.verdicts.remove(undone | {tag for tag in repeats if (tag.name, tag.text) not in judged})
 
     def _move_to_verdicts(self, tags: list[Tag], wanted: Ruling, *, is_feedback: bool = False) -> list[str]:
         """Returns the ids of those that had no verdict yet. If an exact copy has one, they get that."""

@@ -579,3 +579,17 @@ def test_a_shadow_is_judged_by_direction(serve, guarded):
     ok(api.post("/predict", json={"texts": texts, "plugin_id": "s"}))
     assert until(lambda: (now := shadow())["judged"] == 3 and now)["judged_before"] == 3
     assert take(api)["waiting"] == 0  # nobody is asked twice
+
+
+def test_a_text_that_a_shadow_disputed_is_captured_again_once_its_verdict_is_undone(serve, guarded):
+    api, text = serve(reviewing=False), "the film was great"
+    api.upload("p", guarded.replace(thresholds={"NEGATIVE": 1e-9}))  # always NEGATIVE
+    api.roll_out("p", live="base", shadow=2)
+    verdict = ok(api.post("/feedback", json={"text": text, "label": "POSITIVE"}), 201)
+    send(api, [text])
+
+    ok(api.post(f"/reviews/{verdict['id']}/undo"), 204)
+
+    assert ok(api.get("/plugins/p/verdicts"))["verdicts"] == 0
+    send(api, [text])
+    assert texts_in(take(api)) == [text]
