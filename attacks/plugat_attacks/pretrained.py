@@ -8,15 +8,13 @@ MASKED_LM = "google-bert/bert-base-uncased"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def load_pretrained(
-    auto_class: str, name: str, *, device: str = "auto", revision: str | None = None
-) -> tuple[Any, Any]:
+def load_pretrained(auto_class: str, name: str, *, device: str) -> tuple[Any, Any]:
     """A tokenizer and a frozen float32 model. A repository's own code is never run."""
     from plugat.device import choose_device
     from plugat.pretrained import load_network, load_tokenizer
 
-    model, lacking = load_network(name, revision, auto_class=auto_class)
-    tokenizer = load_tokenizer(name, revision)
+    model, lacking = load_network(name, None, auto_class=auto_class)
+    tokenizer = load_tokenizer(name, None)
     missing = [key for key in lacking if auto_class != "AutoModel" or "pooler" not in key]
     if missing:
         raise ModelError(f"{name} was not trained for this: it has no weights for {missing[0]}.")
