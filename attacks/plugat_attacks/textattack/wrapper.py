@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from textattack.models.wrappers import ModelWrapper
 
 from plugat.classifier import Classifier
@@ -26,7 +27,8 @@ class PlugatModelWrapper(ModelWrapper):  # type: ignore[misc]
         """Each label's probability, [texts, labels], for texts or pairs."""
         queries = [(text, None) if isinstance(text, str) else (text[0], text[1]) for text in text_input_list]
         texts, pairs = zip(*queries, strict=True)
-        task, logits = self._task, self.model.logits(texts, plugin=self._plugin, text_pairs=pairs)
+        predictions = self.model.predict(texts, plugin=self._plugin, text_pairs=pairs)
+        task, logits = self._task, np.array([each.logits for each in predictions])
         if not task.thresholds:
             return task.scores(logits)
         # TextAttack takes the argmax for the answer, so the scores are shifted to cross at the threshold.

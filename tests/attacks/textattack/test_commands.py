@@ -14,7 +14,7 @@ from plugat import InputError, Plugin
 from plugat.manifest import Manifest
 from plugat_attacks.textattack import Referee
 from tests.service.harness import hosted
-from tests.tiny import GOOD, random_plugin, review_rows
+from tests.tiny import GOOD, random_plugin, review_rows, with_early_exit
 
 ROOT = Path(__file__).parents[3]
 needs_textattack = pytest.mark.skipif(not find_spec("textattack"), reason="needs plugat[textattack]")
@@ -110,6 +110,26 @@ print(json.dumps([scores, int(strict([{text!r}]).argmax()), result.num_queries])
     assert scores == [pytest.approx(list(prediction.scores.values()), abs=1e-5) for prediction in served]
     assert (served[0].label, strict_answer) == ("POSITIVE", 0)
     assert queries > 1
+
+
+@needs_textattack
+def test_the_wrapper_takes_the_early_exit_as_the_service_does(model, model_dir, tmp_path):
+    bare = Plugin(Manifest(model.base, model.labels, watch=("NEGATIVE",)))
+    (plugin := with_early_exit(bare, model, bar=1e9)).save(tmp_path / "eager.safetensors")
+    script = f"""
+from plugat_attacks.textattack.offline import import_textattack
+import_textattack(nltk_stopwords=False)
+from plugat import Classifier, Plugin
+from plugat_attacks.textattack import PlugatModelWrapper
+victim = PlugatModelWrapper(Classifier.load({str(model_dir)!r}), Plugin.load("eager.safetensors"))
+print(victim(["the film was awful"]).tolist())
+"""
+
+    [scores] = json.loads(python("-c", script, cwd=tmp_path).splitlines()[-1])
+
+    [served] = model.predict(["the film was awful"], plugin=plugin)
+    assert served.stopped_early
+    assert scores == pytest.approx(list(served.scores.values()), abs=1e-5)
 
 
 @needs_textattack
