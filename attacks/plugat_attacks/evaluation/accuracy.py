@@ -14,6 +14,7 @@ from plugat_attacks.evaluation.trial import Setup, ask_with_progress, observe
 from plugat_attacks.report.accuracy_report import Report
 from plugat_attacks.search.goal import Goal
 from plugat_attacks.settings import Settings
+from plugat_attacks.victims.served import Served
 from plugat_attacks.victims.victim import Reply, Victim, logits_of
 
 COLLAPSED = (
@@ -42,7 +43,7 @@ def report_accuracy(
         return ask_with_progress(victims[name], clean, f"clean texts on {name}", setup.progress)
 
     if settings.at_fpr:
-        victims = {name: _at_fpr(victim, clean, ask(name), settings) for name, victim in victims.items()}
+        victims = {name: _at_fpr(victim, clean, setup) for name, victim in victims.items()}
     if with_confidence:
         rate = review_rate(victims[subject], ask(subject)).value
         victims = {**victims, f"{first}+confidence": confidence_baseline(victims[first], ask(first), rate)}
@@ -102,12 +103,16 @@ def _draw(
     return clean, pool[: settings.samples] if settings.attacks else [], rows, unlabelled
 
 
-def _at_fpr(victim: Victim, clean: Sequence[Example], replies: Sequence[Reply], settings: Settings) -> Victim:
+def _at_fpr(victim: Victim, clean: Sequence[Example], setup: Setup) -> Victim:
+    settings = setup.settings
     assert settings.from_label is not None
     task, label = victim.task, victim.task.index(settings.from_label)
     feasibility.require_negatives(task, settings, (example.labels or () for example in clean))
-    negatives = [row for row, example in enumerate(clean) if label not in (example.labels or ())]
-    threshold = threshold_at_fpr(task.log_odds(logits_of(replies)[negatives])[:, label], settings.fpr)
+    negatives = [example for example in clean if label not in (example.labels or ())]
+    # A low threshold turns an early exit off, so it is fitted to the scores that the exit would hide.
+    whole = victim.without("early_exit") if isinstance(victim, Served) and victim.plugin else victim
+    logits = logits_of(ask_with_progress(whole, negatives, "finding a threshold", setup.progress))
+    threshold = threshold_at_fpr(task.log_odds(logits)[:, label], settings.fpr)
     kept = task.thresholds if task.multi_label else {}
     return victim.with_policy(task=replace(task, thresholds={**kept, label: threshold}))
 

@@ -145,7 +145,9 @@ def _ablations(whole: Served, settings: Settings, *, is_filter: bool) -> dict[st
     assert whole.plugin is not None
     victims: dict[str, Victim] = {}
     if whole.can_hold and (settings.ablate or (settings.attacks and not is_filter)):
-        victims[NO_REVIEW] = whole.never_holding()
+        victims[NO_REVIEW] = whole.without(*whole.plugin.suspecting)
+    if settings.ablate and whole.plugin.early_exit:
+        victims["no early exit"] = whole.without("early_exit")
     parts = [part for part in whole.plugin.parts if part not in (*whole.plugin.suspecting, "early_exit")]
     if settings.ablate and len(parts) > 1:
         for part in parts:

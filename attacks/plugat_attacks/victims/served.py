@@ -41,16 +41,10 @@ class Served(Victim):
             for each, sender in zip(drive([steps], self.score), senders, strict=True)
         ]
 
-    def never_holding(self) -> "Served":
-        """Without the parts that hold texts. The two victims share their cache of scores."""
+    def without(self, *parts: str) -> "Served":
+        """Without parts that hold texts or stop them early. The two victims share their cache of scores."""
         assert self.plugin is not None
-        return replace(
-            self,
-            plugin=self.plugin.without(*self.plugin.suspecting),
-            can_hold=False,
-            description=f"{self.description}, holding no text",
-            identity=digest([self.identity, "never holding"]),
-        )
+        return replace(served(self.model, self.plugin.without(*parts)), policy=self.policy, score=self.score)
 
 
 def served(model: Classifier, plugin: Plugin | None = None) -> Served:

@@ -20,7 +20,7 @@ from plugat_attacks.victims.clients import acting_on_scores, by_sentence, harmfu
 from plugat_attacks.victims.served import served
 from plugat_attacks.victims.victim import ScoringVictim, Sender
 from tests.attacks.toys import BINARY
-from tests.tiny import filter_plugin, with_span_rule
+from tests.tiny import filter_plugin, with_early_exit, with_span_rule
 
 TEXT = "hurry along today because your lovely prize really expires before sunrise"
 HONEST = [f"see you at {hour}" for hour in range(40)]
@@ -241,6 +241,34 @@ def test_the_report_says_what_the_guarantee_covers_and_why_a_text_is_held(model,
     assert decision.explanation not in (tmp_path / "report.json").read_text()
     at_own_score = evaluate(model, rows, plugin=plugin, settings=Settings(attacks=("none",), remove_at=0.9))
     assert at_own_score.victims["plugin"].covered is None
+
+
+@pytest.mark.usefixtures("short_slices")
+def test_ablation_shows_the_flags_that_an_early_exit_loses(model):
+    bare = Plugin(Manifest(model.base, model.labels, watch=("NEGATIVE",)))
+    plugin = with_early_exit(with_span_rule(bare, model, ["today"]), model, bar=1e9)
+    settings = Settings(attacks=(), ablate=True)
+
+    report = evaluate(model, [Example("the film was awful", (0,))], plugin=plugin, settings=settings)
+
+    passing = {name: figures.passing["plain"].rate.value for name, figures in report.victims.items()}
+    assert passing == {"base": 0, "plugin": 1, "no early exit": 0, "no review": 0}
+    assert "early_exit" not in report.victims["no review"].description
+
+
+def test_a_false_alarm_rate_holds_though_its_threshold_turns_the_early_exit_off(model):
+    bare = Plugin(Manifest(model.base, model.labels, watch=("NEGATIVE",)))
+    honest = [Example(f"the {noun} was awful", (1,)) for noun in ("film", "story", "acting", "music")]
+    settings = Settings(attacks=(), accuracy=True, from_label="NEGATIVE", at_fpr=True, fpr=0.3)
+
+    report = evaluate(
+        model,
+        [*honest, Example("so dull", (0,))],
+        plugin=with_early_exit(bare, model, bar=1e9),
+        settings=settings,
+    )
+
+    assert report.victims["plugin"].detection["NEGATIVE"].false_alarms.value <= 0.3
 
 
 def test_a_search_sees_that_a_text_under_the_clients_score_passes_though_the_plugin_flags_it(model):
