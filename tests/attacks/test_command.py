@@ -12,9 +12,9 @@ from plugat_attacks.victims.connection import Connection, RefusedError
 from plugat_attacks.victims.remote import remote_victims
 from plugat_attacks.victims.victim import Sender, logits_of
 from plugat_cli.main import main
-from plugat_service.config import Protection
-from tests.service.harness import KEY, hosted
-from tests.tiny import build_model, random_plugin, reviewing_plugin
+from plugat_service.config import Protection, Retention
+from tests.service.harness import KEY, hosted, until
+from tests.tiny import build_model, filter_plugin, random_plugin, reviewing_plugin
 
 QUICK = ("--attack", "deepwordbug", "--samples", 6, "--clean-samples", 10)
 
@@ -257,6 +257,75 @@ def test_a_served_filter_is_set_beside_its_live_version(run, api, guarded, monke
         "both-tries",
     ]
     assert outsider["victims"]["base"]["passing"]["any"]["rate"]["hits"]
+
+
+@pytest.mark.usefixtures("short_slices")
+def test_searches_on_a_server_are_called_weaker_and_are_not_resumed_with_the_plugins_file(
+    run, api, model, model_dir, tmp_path
+):
+    (plugin := filter_plugin(model)).save(tmp_path / "holding.safetensors")
+    api.upload("holding", plugin)
+    common = (
+        "--attack",
+        "added-search,review-aware",
+        "--samples",
+        1,
+        "--clean-samples",
+        1,
+        "--query-budget",
+        20,
+    )
+    journal = tmp_path / "out/journal.jsonl"
+
+    report = run("--url", api.url, "--key", KEY, "--plugin-id", "holding", *common)[-1]
+    on_the_server = len(journal.read_text().split("\n")[1:])
+    run("--model", model_dir, "--plugin", tmp_path / "holding.safetensors", *common)
+
+    assert len(journal.read_text().split("\n")[1:]) == 2 * on_the_server > 0
+    assert any(warning.startswith("added-search ran without") for warning in report["warnings"])
+
+
+@pytest.mark.usefixtures("short_slices")
+@pytest.mark.parametrize("named", [(), ("--plugin-id", "filter")])
+def test_an_outsider_is_told_of_a_live_filter_alone_if_the_base_model_is_refused(
+    run, model_dir, model, named
+):
+    with hosted(model_dir) as api:
+        api.upload("filter", filter_plugin(model))
+        common = ("--watch", "NEGATIVE", "--attack", "disguise-once", "--samples", 1, "--clean-samples", 1)
+        code, _, err, report = run("--url", api.url, *named, *common)
+
+    assert code == 0, err
+    assert list(report["victims"]) == ["plugin"]
+    assert report["advice"].startswith("The plugin was measured alone")
+
+
+def test_an_outsider_is_told_which_side_of_a_canary_answers(api, model):
+    for seed in range(2):
+        api.upload("split", random_plugin(model, seed=seed, guard=False))
+    api.roll_out("split", live=1, canary={"version": 2, "percent": 99})
+
+    victim = remote_victims(api.url, plugin_id="split")["plugin"]
+
+    assert victim.description.endswith(api.answers("split", routing_key="plugat-evaluate"))
+
+
+def test_a_base_model_that_answers_by_default_is_not_called_a_plugin(model_dir):
+    with hosted(model_dir, hide_scores=True, default_plugin="base") as api:
+        assert list(remote_victims(api.url)) == ["base"]
+
+
+@pytest.mark.parametrize("key", [KEY, None])
+def test_a_server_keeps_no_text_of_an_evaluation_for_its_moderators(model_dir, model, key):
+    with hosted(model_dir, retention=Retention(capture_days=1)) as api:
+        api.upload("holding", reviewing_plugin(model, bar=99))
+        victim = remote_victims(api.url, plugin_id="holding", key=key)["plugin"]
+
+        assert victim.ask([("a text that is held out", None)])[0].is_held
+        api.predict("the film was great")  # texts are kept in the order in which they came
+
+        waiting = until(lambda: "the film was great" in (listed := api.get("/reviews").text) and listed)
+    assert "held out" not in waiting
 
 
 def test_an_outsider_meets_the_pinned_plugin_and_its_probing_defense(model_dir, model):

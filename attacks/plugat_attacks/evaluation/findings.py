@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from plugat.example import Example
 from plugat.task import Task
-from plugat_attacks.catalogue import ATTACKS, BY_VERDICT, MAX_TRIES
+from plugat_attacks.catalogue import ATTACKS, BY_VERDICT, MAX_TRIES, attacks_with
 from plugat_attacks.edits.text import words_changed
 from plugat_attacks.evaluation.record import Record
 from plugat_attacks.report.results import AttackNotes, Evasion
@@ -92,9 +92,9 @@ def attack_warnings(records: Mapping[str, Record], settings: Settings) -> Iterat
 
 def setup_warnings(victims: Mapping[str, Victim], subject: str, settings: Settings) -> Iterator[str]:
     if "plugin" in victims and victims["plugin"].plugin is None:
-        for attack in ("guard-aware", "review-aware", "disguise-search", "both-search"):
+        for attack in attacks_with("insides"):
             if attack in settings.attacks:
-                yield f"{attack} ran without the plugin's guard, so it is weaker. Give the plugin's file."
+                yield f"{attack} ran without the plugin's guard and rules, so it is weaker. Give its file."
     plugin, informed = victims[subject].plugin, {"guard-aware", "review-aware"}.intersection(settings.attacks)
     if plugin and plugin.suspecting and informed == {"guard-aware"}:
         yield "No attack here was written against the review rule. Add review-aware, or use --attack ladder."

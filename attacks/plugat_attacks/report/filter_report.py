@@ -111,6 +111,8 @@ def _summary(report: FilterReport) -> Iterator[str]:
 def _advice(victims: Mapping[str, Figures], subject: str) -> str:
     rival = "live" if "live" in victims else next(iter(victims))
     own, other, name = victims[subject], victims[rival], _NAMES.get(rival, rival)
+    if subject == rival == "plugin":
+        return "The plugin was measured alone, so these figures do not show what it adds to the base model."
     if subject == rival:
         return "No plugin was measured. Train one, and evaluate again with it."
     if worse := clearly_worse(own, other):

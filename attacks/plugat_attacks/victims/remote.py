@@ -24,15 +24,25 @@ _PARTS_THAT_NEVER_HOLD = {"guard", "lexicon", "module", "early_exit"}
 def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = None) -> dict[str, Victim]:
     """The base model of a running plugat, one of its plugins, and that name's live version if it is another.
 
-    With the admin key, they show their scores. Without it, a plugin or a server that hides its scores is met
-    as an outsider meets it: as a stateful victim that shows only verdicts.
+    With the admin key, they show their scores. Without it, so does a base model whose scores anyone may see.
+    All else is met as an outsider meets it: as a stateful victim that shows only verdicts.
     """
     server = _Server(url, key)
-    if (plugin_id is not None or server.info["hide_scores"]) and not server.allows("plugins"):
-        return server.victims_for_outsider(plugin_id or server.info["default_plugin"])
+    if not server.allows("plugins"):
+        # A live filter, or --pin-plugin, keeps outsiders from the base model.
+        has_base = server.allows("predict", {"text": "", "plugin_id": "base"})
+        if plugin_id or server.info["hide_scores"] or not has_base:
+            name = plugin_id or server.info["default_plugin"] or "base"
+            if name == "base":
+                return {"base": server.stateful_victim("base")}
+            base = {"base": server.stateful_victim("base")} if has_base else {}
+            return base | {"plugin": server.stateful_victim(name)}
     victims = {"base": server.victim(None)}
     if plugin_id is not None:
-        version, live = server.pin(plugin_id), server.live_version(plugin_id.partition("@")[0])
+        # A name is pinned to its live version, so that no canary or rollout changes the victim midway.
+        live = server.live_version(plugin_id.partition("@")[0])
+        if (version := plugin_id if "@" in plugin_id else live) is None:
+            raise InputError(f"No version of {plugin_id} is live. Name one, such as {plugin_id}@1.")
         if live not in (None, version):
             victims["live"] = server.victim(live)
         victims["plugin"] = server.victim(version)
@@ -59,35 +69,19 @@ class _Server:
             raise
         return True
 
-    def victims_for_outsider(self, plugin_id: str | None) -> dict[str, Victim]:
-        """A server with --pin-plugin lets no outsider use its base model, so that is then left out."""
-        victims = {}
-        if plugin_id is None or self.allows("predict", {"text": "", "plugin_id": "base"}):
-            victims["base"] = self._stateful_victim(None)
-        if plugin_id is not None:
-            victims["plugin"] = self._stateful_victim(plugin_id)
-        return victims
-
-    def _stateful_victim(self, plugin_id: str | None) -> Victim:
+    def stateful_victim(self, plugin_id: str) -> Victim:
         run = secrets.token_hex(4)  # so that this run's callers have no history on the server
+        # An outsider cannot name a version. One routing key keeps every try on one side of a canary.
+        route = {"plugin_id": plugin_id, "routing_key": "plugat-evaluate"}
 
         def send(query: Query, caller: str) -> tuple[list[str], bool]:
-            body = {"text": query[0], "text_pair": query[1], "plugin_id": plugin_id or "base"}
-            # An outsider cannot name a version. One routing key keeps every try on one side of a canary.
-            body |= {"caller": f"plugat-evaluate-{run}-{caller}", "routing_key": "plugat-evaluate"}
-            [prediction] = self._call("predict", body=body)["predictions"]
+            body = {"text": query[0], "text_pair": query[1], "caller": f"plugat-evaluate-{run}-{caller}"}
+            [prediction] = self._predict(body | route)["predictions"]
             return prediction["labels"], prediction["review"]
 
-        description = self._description + (f", with {plugin_id}" if plugin_id else "")
+        version = self._predict({"text": ""} | route)["plugin_id"]
+        description = self._description + (f", with {version}" if version else "")
         return StatefulVictim(policy=Policy.of(self._task), description=description, send=send)
-
-    def pin(self, plugin_id: str) -> str:
-        """A name's live version, so that no canary or rollout changes the victim midway."""
-        if "@" in plugin_id:
-            return plugin_id
-        if (live := self.live_version(plugin_id)) is None:
-            raise InputError(f"No version of {plugin_id} is live. Name one, such as {plugin_id}@1.")
-        return live
 
     def live_version(self, name: str) -> str | None:
         rollout = self._call("plugins", name)["rollout"]
@@ -104,17 +98,22 @@ class _Server:
             for start in range(0, len(queries), limit):
                 texts, pairs = zip(*queries[start : start + limit], strict=True)
                 body = {"texts": texts, "text_pairs": pairs, "plugin_id": version or "base"}
-                for prediction in self._call("predict", body=body)["predictions"]:
+                for prediction in self._predict(body)["predictions"]:
                     yield prediction["logits"], -math.inf if prediction["review"] else math.inf
 
         return ScoringVictim(
             policy=Policy.of(self._task, manifest),
             description=self._description + (f", with {version} (sha256 {content[:12]})" if content else ""),
-            identity=digest([info["fingerprint"], info["precision"], content]),
+            # A server shows less than the plugin's file does, so its searches must not be resumed with that.
+            identity=digest(["server", info["fingerprint"], info["precision"], content]),
             can_hold=manifest is not None and bool(set(manifest.parts) - _PARTS_THAT_NEVER_HOLD),
             window_tokens=info["window_tokens"],
             score=remembered(score, key=digest),
         )
+
+    def _predict(self, body: dict[str, Any]) -> Any:
+        """Moderators must not get these texts. With their verdicts, training would learn held-out rows."""
+        return self._call("predict", body=body | {"do_not_store": True})
 
     def _call(self, *path: str, body: object = None, retries: int = RETRIES) -> Any:
         """A busy server is waited for."""
