@@ -106,7 +106,8 @@ class TrainingRun:
             holdout=recipe.holdout,
             seed=recipe.seed,
             evasions=self.trained_evasions,
-            banned=[*self.held_out_evasions, *alarms],  # the model would call an unlabelled copy harmful
+            banned=[*self.held_out_evasions, *alarms],
+            misjudged=[*self.studied_evasions, *self.held_out_evasions, *alarms],
             held_per_class=negatives_wanted(recipe),
             has_data=data is not None,
             # A review rate that the user gave is fitted on these rows, so a short run keeps them all for it.

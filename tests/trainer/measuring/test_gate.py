@@ -17,6 +17,7 @@ from tests.tiny import filter_plugin, review_rows, with_early_exit
 BARE = Recipe(method="none", attack_samples=0, repairs=())
 ROWS = [Example(row["text"], (int(row["label"] == "POSITIVE"),)) for row in review_rows(300)]
 BAD_ROWS, GOOD_ROWS = ROWS[::2], ROWS[1::2]
+BURIED = "the film was great . what a story , so lovely . " * 4 + "so awful ."  # a span rule holds it
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*evasions")
 
@@ -27,6 +28,15 @@ def unlike_texts(word, label, count):
         Example(f"the film was {word} {''.join(rng.choices(string.ascii_lowercase, k=3))}", (label,))
         for _ in range(count)
     ]
+
+
+def checked(check, model, plugin, rows=ROWS, **inputs):
+    """A filter's metrics after one check."""
+    recipe = complete_recipe(dataclasses.replace(BARE, watch="NEGATIVE"), model, None)
+    with ExitStack() as files:
+        run = TrainingRun(files, model, rows, recipe=recipe, **inputs)
+        check(run, plugin)
+    return run.metrics
 
 
 @pytest.mark.parametrize(
@@ -84,20 +94,41 @@ def test_a_must_pass_row_that_is_wrong_is_named_but_its_text_is_not_stored(model
 
 def test_must_pass_rows_are_judged_as_they_are_served(model):
     def failing(plugin, example):
-        recipe = complete_recipe(dataclasses.replace(BARE, watch="NEGATIVE"), model, None)
-        with ExitStack() as files:
-            run = TrainingRun(files, model, ROWS, recipe=recipe, must_pass=[example])
-            check_must_pass(run, plugin)
-        return [(row["given"], row["held"]) for row in run.metrics["must_pass"]["failing"]]
+        metrics = checked(check_must_pass, model, plugin, must_pass=[example])
+        return [(row["given"], row["held"]) for row in metrics["must_pass"]["failing"]]
 
     holding = filter_plugin(model)
-    buried = "the film was great . what a story , so lovely . " * 4 + "so awful ."
-    assert failing(holding, Example(buried, (1,))) == [(["POSITIVE"], True)]
-    assert failing(holding.only("guard"), Example(buried, (1,))) == []
+    assert failing(holding, Example(BURIED, (1,))) == [(["POSITIVE"], True)]
+    assert failing(holding.only("guard"), Example(BURIED, (1,))) == []
 
     careless = with_early_exit(holding.only("guard"), model, bar=1e9)
     assert failing(careless, Example("the film was awful", (0,))) == [(["POSITIVE"], False)]
     assert failing(careless.without("early_exit"), Example("the film was awful", (0,))) == []
+
+
+def test_an_export_that_has_the_false_alarms_does_not_make_them_harmful(model):
+    export = [Example(row.text) for row in ROWS]
+    alarms = [row for row in export if "dull" in row.text]
+
+    def check(run, plugin):
+        assert run.held_out_harmful
+        assert not [text for text in run.held_out_harmful if "dull" in text]
+
+    with pytest.warns(UserWarning, match="no label"):
+        checked(check, model, None, export, false_alarms=alarms)
+
+
+def test_an_export_that_has_the_evasions_does_not_make_them_honest(model):
+    export = [Example(row.text) for row in ROWS]
+    evasions = [row for row in export if "great" in row.text]
+    evasions += [Example(f"{row.text} " * 99) for row in evasions[:8]]  # longer than the window
+
+    def check(run, plugin):
+        rows = [*run.held_out.examples, *(run.split[row] for row in run.split.rows)]
+        assert not [row for row in rows if "great" in row.text]
+
+    with pytest.warns(UserWarning, match="no label"):
+        checked(check, model, None, export + evasions, evasions=evasions)
 
 
 def test_a_must_pass_row_needs_a_label(model):

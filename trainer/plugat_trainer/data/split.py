@@ -37,6 +37,9 @@ class DataSplit:
     Copies of a held-out text, or of one in `banned`, are never trained on. `evasions` are trained on
     as a class of their own, and follow the examples in the numbering of rows. If there is time to read only
     `measured` of the held-out rows, the others are still not trained on.
+
+    The model is wrong about the texts in `misjudged`. A copy that has no label would get that wrong answer as
+    its label, so it is neither held out nor trained on.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class DataSplit:
         seed: int,
         evasions: Sequence[Example] = (),
         banned: Sequence[Example] = (),
+        misjudged: Sequence[Example] = (),
         held_per_class: int = 0,
         has_data: bool = True,
         measured: int | None = None,
@@ -56,13 +60,14 @@ class DataSplit:
         for row, example in enumerate(examples):
             keys[row], classes[row] = text_key(example), class_of(example)
         self.unlabelled = int((classes == UNLABELLED).sum())
+        usable = (classes != UNLABELLED) | ~np.isin(keys, _keys(misjudged))
 
         distinct = np.unique(keys, return_index=True)[1]
         if has_data:
             require_enough_texts(len(distinct))
         # The rows are in the order of their keys, which depends on no seed. So when a file grows, it holds
         # out no row that an earlier plugin was trained on.
-        shuffled = distinct[~np.isin(keys[distinct], _keys(evasions))]
+        shuffled = distinct[usable[distinct] & ~np.isin(keys[distinct], _keys(evasions))]
         names, sizes = np.unique(classes, return_counts=True)
         members = [shuffled[classes[shuffled] == name] for name in names]
 
@@ -78,7 +83,7 @@ class DataSplit:
         # Rare classes are over-represented: each held-out row stands for this many rows of the data.
         self.weights = np.array([n / len(c) for c, n in zip(chosen, sizes, strict=True) for _ in c])
 
-        kept = ~np.isin(keys, np.concatenate([keys[held], _keys(banned)]))
+        kept = usable & ~np.isin(keys, np.concatenate([keys[held], _keys(banned)]))
         self.rows: Rows = np.flatnonzero(kept)  # of the examples that are trained on
         groups = [
             *(np.flatnonzero(kept & (classes == name)) for name in names),
