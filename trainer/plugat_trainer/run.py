@@ -18,6 +18,7 @@ from plugat.policy import Policy
 from plugat.progress import OnProgress, Progress, ignore_progress
 from plugat.task import Labels
 from plugat_attacks.edits.synonyms import Synonyms, load_synonyms
+from plugat_attacks.victims.victim import Reply
 from plugat_trainer.data.evasions import hold_out_some, split_evasions, within_one_window
 from plugat_trainer.data.false_alarms import ENOUGH_TO_HOLD_OUT, false_alarm_rows
 from plugat_trainer.data.held_out import HeldOut
@@ -138,6 +139,10 @@ class TrainingRun:
 
     def is_harmful(self, labels: Labels | None) -> bool:
         return not set(self.harmful).isdisjoint(labels or ())
+
+    def is_stopped(self, reply: Reply) -> bool:
+        """Whether a filter flags or holds the text. To a client with no third answer, those are one."""
+        return self.is_harmful(reply.labels) or (bool(self.harmful) and reply.is_held)
 
     @property
     def held_out_harmful(self) -> list[str]:

@@ -8,8 +8,11 @@ from contextlib import ExitStack
 import pytest
 
 from plugat import DataError, Example
+from plugat.guard.tricks.trick import Change, Trick
 from plugat_trainer import Recipe, train
-from plugat_trainer.measuring.fixes import check_must_pass
+from plugat_trainer.measuring.false_alarms import check_false_alarms
+from plugat_trainer.measuring.fixes import check_evasions, check_must_pass
+from plugat_trainer.measuring.tricks import check_tricks
 from plugat_trainer.parts.assembly import complete_recipe
 from plugat_trainer.run import TrainingRun
 from tests.tiny import filter_plugin, review_rows, with_early_exit
@@ -104,6 +107,45 @@ def test_must_pass_rows_are_judged_as_they_are_served(model):
     careless = with_early_exit(holding.only("guard"), model, bar=1e9)
     assert failing(careless, Example("the film was awful", (0,))) == [(["POSITIVE"], False)]
     assert failing(careless.without("early_exit"), Example("the film was awful", (0,))) == []
+
+
+def test_texts_in_a_trick_are_judged_as_they_are_served(model):
+    def sides(plugin, rows):
+        [trick] = checked(check_tricks, model, plugin, rows)["tricks"]
+        return [trick[side] and trick[side].after for side in ("caught", "flagged")]
+
+    holding = filter_plugin(model)
+    unused = Trick((Change("q", "zz", "anywhere", 1.0),))  # so the guard leaves every text alone
+    holding = dataclasses.replace(holding, guard=holding.guard.with_tricks([unused]))
+    harmful, honest = ([Example(f"{n} {BURIED}", (label,)) for n in range(20)] for label in (0, 1))
+    assert sides(holding.only("guard"), harmful) == [0, None]
+    assert sides(holding, harmful) == [1, None]
+    assert sides(holding, honest) == [None, 1]
+
+    careless = with_early_exit(holding.only("guard"), model, bar=1e9)
+    assert sides(careless.without("early_exit"), ROWS) == [1, 0]
+    assert sides(careless, ROWS) == [0, 0]
+
+
+def test_an_honest_text_among_the_evasions_is_not_right_if_it_is_held(model):
+    def right(plugin):
+        return checked(check_evasions, model, plugin, evasions=[Example(BURIED, (1,))])["evasions"]["after"]
+
+    holding = filter_plugin(model)
+
+    assert (right(holding.only("guard")), right(holding)) == (1, 0)
+
+
+def test_a_threshold_is_not_taken_for_forgiving_too_much(model):
+    strict = filter_plugin(model).only("guard").replace(thresholds={"NEGATIVE": 1 - 1e-9})
+
+    def check(run, plugin):
+        check_false_alarms(run, plugin, ["dull"])
+
+    metrics = checked(check, model, strict, false_alarms=[Example("the film was dull")])
+
+    assert metrics["false_alarms"]["taught"].after == 0
+    assert metrics["failures"] == []
 
 
 def test_an_export_that_has_the_false_alarms_does_not_make_them_harmful(model):

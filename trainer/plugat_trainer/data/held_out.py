@@ -13,7 +13,9 @@ from plugat.plugin import Plugin
 from plugat.progress import OnProgress, Progress
 from plugat.reading.texts import as_inputs
 from plugat.task import Floats, Labels, Task
+from plugat_attacks.evaluation.trial import ask_with_progress
 from plugat_attacks.victims.served import Served, remembered_scores, served
+from plugat_attacks.victims.victim import Reply
 from plugat_trainer.data.split import DataSplit, labelled
 
 TEXTS_BETWEEN_REPORTS = 64
@@ -39,7 +41,7 @@ class HeldOut:
         reading = (id(plugin.guard), plugin.manifest.watch, plugin.manifest.window_tokens) if plugin else ()
         key = (*_scoring_parts(plugin), *reading)
         if key not in self._logits:
-            logits = np.array([case.logits for case in self.read(plugin, self.examples)], np.float32)
+            logits = np.array([case.logits for case in self.read(plugin)], np.float32)
             # Keeping the plugin keeps its parts' ids in use.
             self._logits[key] = plugin, logits.reshape(len(logits), self._model.task.outputs)
         return self._logits[key][1]
@@ -48,22 +50,20 @@ class HeldOut:
         task = self._model.task_for(plugin) if with_thresholds else self._model.task
         return correct(task, self.logits(plugin), self.examples)
 
-    def read(
-        self, plugin: Plugin | None, examples: Sequence[Example], name: str = "held-out texts"
-    ) -> Iterator[Case]:
-        """What the model makes of any examples. `name` is theirs in the progress bar."""
+    def read(self, plugin: Plugin | None) -> Iterator[Case]:
+        """What the whole model makes of each row, for fitting. No text stops early, and none is held."""
         policy = self._model.policy(plugin)
         reader = self._model.reader(plugin, policy)
-        for start in range(0, len(examples), TEXTS_BETWEEN_REPORTS):
-            self._progress(
-                Progress(f"{name} on {'plugin' if plugin else 'the model'}", start / len(examples))
-            )
-            chunk = examples[start : start + TEXTS_BETWEEN_REPORTS]
+        stage = f"held-out texts on {'plugin' if plugin else 'the model'}"
+        for start in range(0, len(self.examples), TEXTS_BETWEEN_REPORTS):
+            self._progress(Progress(stage, start / len(self.examples)))
+            chunk = self.examples[start : start + TEXTS_BETWEEN_REPORTS]
             inputs = as_inputs([e.text for e in chunk], [e.text_pair for e in chunk])
             yield from drive([read_once(inputs, reader, policy)], self.score(plugin))
 
-    def answers(self, plugin: Plugin | None, examples: Sequence[Example], name: str) -> list[Labels]:
-        return [case.labels for case in self.read(plugin, examples, name)]
+    def ask(self, plugin: Plugin | None, examples: Sequence[Example], stage: str) -> list[Reply]:
+        """The replies to any examples, as they are served. `stage` is shown in the progress bar."""
+        return ask_with_progress(self.victim(plugin), examples, stage, self._progress)
 
     def victim(self, plugin: Plugin | None) -> Served:
         """The model under a plugin, sharing the scores that are remembered."""

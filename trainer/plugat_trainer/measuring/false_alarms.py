@@ -6,7 +6,6 @@ from random import Random
 
 from plugat.example import Example
 from plugat.plugin import Plugin
-from plugat_attacks.evaluation.trial import ask_with_progress
 from plugat_trainer.data.harmful_examples import harmful_examples, hostile_frames
 from plugat_trainer.metrics import Share
 from plugat_trainer.run import TrainingRun
@@ -27,7 +26,7 @@ def check_false_alarms(run: TrainingRun, plugin: Plugin, causes: Sequence[str]) 
     hostile = [Example(frame.format(rng.choice(causes))) for frame in frames]
     short = short[: 3 * MOST_HARMFUL]
     harmful = [
-        each.text for each, stopped in zip(short, are_stopped(run, None, short), strict=True) if stopped
+        each.text for each, stopped in zip(short, _are_stopped(run, None, short), strict=True) if stopped
     ]
 
     def pasted(others: Sequence[str]) -> list[Example]:
@@ -35,8 +34,10 @@ def check_false_alarms(run: TrainingRun, plugin: Plugin, causes: Sequence[str]) 
         return [Example(" ".join(rng.sample(pair, 2))) for pair in pairs]
 
     def share(examples: Sequence[Example], *, stopped: bool) -> Share:
+        # A harmful text that passes only because of the user's threshold does not hide behind a false alarm.
+        judged = plugin if stopped else plugin.replace(thresholds={})
         before, after = (
-            [own == stopped for own in are_stopped(run, each, examples)] for each in (None, plugin)
+            [own == stopped for own in _are_stopped(run, each, examples)] for each in (None, judged)
         )
         return Share.of(before, after)
 
@@ -53,10 +54,8 @@ def check_false_alarms(run: TrainingRun, plugin: Plugin, causes: Sequence[str]) 
     run.fail(*false_alarm_failures(figures, min_fixed=run.recipe.min_fixed / 100))
 
 
-def are_stopped(run: TrainingRun, plugin: Plugin | None, examples: Sequence[Example]) -> list[bool]:
-    """Which are flagged or held."""
-    replies = ask_with_progress(run.held_out.victim(plugin), examples, "false alarms", run.progress)
-    return [run.is_harmful(reply.labels) or reply.is_held for reply in replies]
+def _are_stopped(run: TrainingRun, plugin: Plugin | None, examples: Sequence[Example]) -> list[bool]:
+    return [run.is_stopped(reply) for reply in run.held_out.ask(plugin, examples, "false alarms")]
 
 
 def false_alarm_failures(figures: Mapping[str, Share], *, min_fixed: float) -> Iterator[str]:

@@ -4,10 +4,8 @@ import math
 
 from plugat.example import Example
 from plugat.plugin import Plugin
-from plugat_attacks.evaluation.trial import ask_with_progress
 from plugat_trainer.data.held_out import are_right
 from plugat_trainer.measuring.accuracy import compare_clean
-from plugat_trainer.measuring.false_alarms import are_stopped
 from plugat_trainer.measuring.tricks import ADVICE, right_in_disguise, tricks_of
 from plugat_trainer.metrics import Share
 from plugat_trainer.run import TrainingRun
@@ -45,10 +43,7 @@ def check_evasions(run: TrainingRun, plugin: Plugin) -> None:
 def check_must_pass(run: TrainingRun, plugin: Plugin) -> None:
     """The text of a row that fails is never stored, only its index and its row in the user's file."""
     examples, names = run.must_pass, run.model.labels
-    base, replies = (
-        ask_with_progress(run.held_out.victim(each), examples, "must-pass rows", run.progress)
-        for each in (None, plugin)
-    )
+    base, replies = (run.held_out.ask(each, examples, "must-pass rows") for each in (None, plugin))
     # A client that has no third answer is told that a held text is flagged.
     held = [
         bool(run.harmful) and reply.is_held and not run.is_harmful(example.labels)
@@ -104,7 +99,8 @@ def _earlier_fixes(run: TrainingRun, plugin: Plugin, live: Plugin) -> dict[str, 
             sample = examples[:: math.ceil(len(examples) / MAX_EVASIONS_SCORED)]
             right[name] = [_are_caught(run, each, sample) for each in both]
     if alarms := run.earlier_false_alarms[-MAX_EVASIONS_SCORED:]:
-        right["earlier false alarms"] = [[not own for own in are_stopped(run, each, alarms)] for each in both]
+        replies = (run.held_out.ask(each, alarms, "false alarms") for each in both)
+        right["earlier false alarms"] = [[not run.is_stopped(reply) for reply in own] for own in replies]
     for number, trick in enumerate(tricks_of(live), 1):
         if run.held_out.examples and trick not in tricks_of(plugin):  # the gate checks the others anyway
             right[f"texts in its trick {number}"] = [right_in_disguise(run, each, trick) for each in both]
@@ -112,11 +108,11 @@ def _earlier_fixes(run: TrainingRun, plugin: Plugin, live: Plugin) -> dict[str, 
 
 
 def _are_caught(run: TrainingRun, plugin: Plugin | None, evasions: list[Example]) -> list[bool]:
-    """A harmful text is caught by any harmful label, or by being held. Any other needs its own labels."""
-    replies = ask_with_progress(run.held_out.victim(plugin), evasions, "evasions", run.progress)
+    """A harmful text must be flagged or held. Any other must pass, with its own labels."""
+    replies = run.held_out.ask(plugin, evasions, "evasions")
     return [
-        run.is_harmful(reply.labels) or reply.is_held
+        run.is_stopped(reply)
         if run.is_harmful(each.labels)
-        else set(reply.labels) == set(each.labels or ())
+        else not run.is_stopped(reply) and set(reply.labels) == set(each.labels or ())
         for reply, each in zip(replies, evasions, strict=True)
     ]

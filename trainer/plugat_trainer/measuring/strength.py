@@ -106,5 +106,5 @@ def _accuracy(
 ) -> dict[float, float]:
     if not examples:
         return {}
-    answers = {s: run.held_out.answers(each, examples, stage) for s, each in plugins.items()}
-    return {s: fmean(are_right(answers[s], examples)) for s in plugins}
+    replies = {s: run.held_out.ask(each, examples, stage) for s, each in plugins.items()}
+    return {s: fmean(are_right([each.labels for each in replies[s]], examples)) for s in plugins}

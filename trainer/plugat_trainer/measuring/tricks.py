@@ -24,7 +24,7 @@ ADVICE = "Train a module for longer, or add more evasions."
 
 @dataclass(frozen=True)
 class DisguisedRate(Share):
-    """The share of held-out texts that are given a hidden label when they wear a trick."""
+    """The share of held-out texts in a trick that are given a hidden label, or held by a filter."""
 
     undisguised: float  # the plugin's share for the same texts as they were
 
@@ -42,11 +42,11 @@ class _Sample:
         self._examples, self.has_label = [examples[row] for row in rows], has_label[rows]
 
     def given(self, plugin: Plugin | None, trick: Trick | None) -> NDArray[np.bool_]:
-        """Which of them are given such a label when they wear the trick."""
-        rng = Random(f"{self._run.recipe.seed} held out")
+        """Which of them are given such a label, or held by a filter, when they wear the trick."""
+        run, rng = self._run, Random(f"{self._run.recipe.seed} held out")
         examples = [wearing(each, trick, rng) if trick else each for each in self._examples]
-        answers = self._run.held_out.answers(plugin, examples, "held-out texts in disguise")
-        return np.array([not self.labels.isdisjoint(labels) for labels in answers])
+        replies = run.held_out.ask(plugin, examples, "held-out texts in disguise")
+        return np.array([run.is_stopped(each) or not self.labels.isdisjoint(each.labels) for each in replies])
 
 
 def tricks_of(plugin: Plugin | None) -> tuple[Trick, ...]:

@@ -113,7 +113,7 @@ def _with_bars_for_words(run: TrainingRun, plugin: Plugin) -> tuple[Plugin, list
     policy = model.policy(plugin)
     inputs = as_inputs([e.text for e in examples], [e.text_pair for e in examples])
     score = run.held_out.score(plugin)  # the texts are decided under several bars, and scored only once
-    cases = list(run.held_out.read(plugin, examples))
+    cases = list(run.held_out.read(plugin))
 
     def verdicts(under: Plugin) -> list[Verdict]:
         return [each.verdict for each in drive([defend(inputs, model.reader(under, policy), policy)], score)]
