@@ -82,7 +82,7 @@ def _harmful_words(teacher: Teacher, corpus: Corpus, spans: SpanRule) -> tuple[s
     in_context = {
         word: totals[word] for word in public if totals[word] >= LEAST_EVIDENCE * max(uses[word], 1)
     }
-    alone = sorted(corpus.words, key=corpus.words.__getitem__, reverse=True)[:WORDS_HARMFUL_ALONE]
+    alone = corpus.worst_words(WORDS_HARMFUL_ALONE)
     weights = Counter(
         {word: 1 + corpus.words[word] / 10 for word in alone if corpus.words[word] > LEAST_HARM_ALONE}
     )

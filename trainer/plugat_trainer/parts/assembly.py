@@ -113,19 +113,13 @@ def _inherited_watch(manifest: Manifest, model: Classifier) -> tuple[str, ...] |
 
 def assemble(run: TrainingRun) -> Plugin:
     run.progress(Progress("building the guard and lexicon", 0))
-    model, dataset, recipe, earlier, synonyms = (
-        run.model,
-        run.split,
-        run.recipe,
-        run.earlier,
-        run.own_synonyms,
-    )
+    model, dataset, recipe, earlier = run.model, run.split, run.recipe, run.earlier
     counts = common_words(dataset[row] for row in dataset.rows)
     seen = set(earlier.manifest.attacks_seen if earlier else ())
 
     lexicon = earlier.lexicon if earlier and recipe.lexicon else None
-    if synonyms and recipe.lexicon and (lexicon := build_lexicon(model, synonyms, counts)):
-        seen.add(f"synonyms:{synonyms.digest}")
+    if run.own_synonyms and recipe.lexicon and (lexicon := build_lexicon(model, run.own_synonyms, counts)):
+        seen.add(f"synonyms:{run.own_synonyms.digest}")
 
     guard = None
     if earlier and _keeps_guard(earlier, recipe, lexicon):
