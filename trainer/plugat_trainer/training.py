@@ -120,7 +120,7 @@ class Stages:
         if run.trained_false_alarms and not (run.is_steady and run.recipe.method == "steady"):
             raise InputError(
                 "False alarms are fixed by a module that learns from steady examples. That needs plugat's "
-                "own encoder, single texts, and the default method."
+                "own encoder, single texts, and the method steady."
             )
         self.run = run
 

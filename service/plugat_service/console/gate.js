@@ -57,7 +57,7 @@ function trick({ changes, is_new: isNew, label, caught, flagged }, at) {
     rate && [title, count(rate.texts), ...[rate.before, rate.after, rate.undisguised].map(percent)];
   const rows = [
     row([h("b", spelled(label)), " that is caught"], caught),
-    row("Other texts that are flagged", flagged),
+    row("Other texts that are flagged or held", flagged),
   ].filter(Boolean);
   return h(
     "section.trick",

@@ -223,7 +223,7 @@ def test_a_learned_trick_is_shown_with_both_of_its_sides(page, api, plugins):
     expect(new.get_by_role("row", name="NEGATIVE that is caught").get_by_role("cell")).to_have_text(
         ["120", "5.0%", "92.5%", "97.5%"]
     )
-    expect(new.get_by_role("row", name="Other texts that are flagged")).to_contain_text("2.0%")
+    expect(new.get_by_role("row", name="Other texts that are flagged or held")).to_contain_text("2.0%")
     expect(kept.get_by_role("heading")).to_have_text("Trick 2, kept from before")
     assert_accessible(page)
 

@@ -160,7 +160,7 @@ def test_a_trick_that_the_plugin_cannot_read_fails_the_gate(model, fixed):
     [
         ((0.72, 0.8), (0.05, 0.0), None),
         ((0.71, 0.8), (0.0, 0.0), "The fix did not work: it catches 71% of the spam texts"),
-        ((1.0, 0.8), (0.06, 0.01), "Honest users would pay for the fix: it flags 6.0%"),
+        ((1.0, 0.8), (0.06, 0.01), "Honest users would pay for the fix: it stops 6.0%"),
         ((0.8, 0.8), (0.12, 0.1), None),
         ((0.8, 0.8), (0.14, 0.1), "Honest users would pay"),
     ],

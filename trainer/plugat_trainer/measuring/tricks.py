@@ -82,7 +82,7 @@ def trick_failures(
         )
     if flagged and flagged.after > max(recipe.max_flagged / 100, flagged.undisguised + MORE_FLAGGED) + 1e-9:
         yield (
-            f"Honest users would pay for the fix: it flags {flagged.after:.1%} of the other "
+            f"Honest users would pay for the fix: it stops {flagged.after:.1%} of the other "
             f"texts that wear trick {number}, and {flagged.undisguised:.1%} of them undisguised. {ADVICE}"
         )
 
