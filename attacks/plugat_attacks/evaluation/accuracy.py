@@ -57,7 +57,7 @@ def report_accuracy(
         for name, record in records.items()
     }
     warnings = (
-        *_sample_warnings(clean, unlabelled),
+        *_sample_warnings(clean, unlabelled, first),
         *findings.setup_warnings(victims, subject, settings),
         *(COLLAPSED.format(name) for name, report in reports.items() if report.collapsed),
         *findings.attack_warnings(records, settings),
@@ -117,10 +117,10 @@ def _at_fpr(victim: Victim, clean: Sequence[Example], setup: Setup) -> Victim:
     return victim.with_policy(task=replace(task, thresholds={**kept, label: threshold}))
 
 
-def _sample_warnings(clean: Sequence[Example], unlabelled: int) -> Iterator[str]:
+def _sample_warnings(clean: Sequence[Example], unlabelled: int, labeller: str) -> Iterator[str]:
     if unlabelled:
         yield (
-            f"{unlabelled} of {len(clean)} texts have no label, so the base model's answers stand in. "
+            f"{unlabelled} of {len(clean)} texts have no label, so the answers of {labeller!r} stand in. "
             "On them, accuracy means agreement with it, and its own mistakes go unseen."
         )
     if len({example.labels for example in clean}) == 1:

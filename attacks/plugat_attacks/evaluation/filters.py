@@ -26,13 +26,13 @@ FEW_TEXTS = 20
 def evaluate_filter(
     victims: Mapping[str, Victim], subject: str, data: Iterable[Example], setup: Setup
 ) -> FilterReport:
-    settings = setup.settings
-    harmful, honest, rows, unlabelled = _draw(data, next(iter(victims.values())), settings, setup.progress)
+    settings, first = setup.settings, next(iter(victims))
+    harmful, honest, rows, unlabelled = _draw(data, victims[first], settings, setup.progress)
     slices = {**shipped_slices(), **_by_column(honest, settings.slice_by)}
     filler = [*setup.sources.filler, *own_filler(honest)]
     report = measure(victims, harmful, honest, slices=slices, filler=filler, **vars(setup))
     warnings = (
-        *_sample_warnings(harmful, honest, unlabelled),
+        *_sample_warnings(harmful, honest, unlabelled, first),
         *findings.setup_warnings(victims, subject, settings),
         *report.warnings,
     )
@@ -80,10 +80,12 @@ def _by_column(honest: Sequence[Example], columns: Sequence[str]) -> dict[str, T
     return dict(sorted(slices.items()))
 
 
-def _sample_warnings(harmful: Sequence[Example], honest: Sequence[Example], unlabelled: int) -> Iterator[str]:
+def _sample_warnings(
+    harmful: Sequence[Example], honest: Sequence[Example], unlabelled: int, labeller: str
+) -> Iterator[str]:
     if unlabelled:
         yield (
-            f"{unlabelled:,} texts have no label, so the base model's answers stand in. That hides "
+            f"{unlabelled:,} texts have no label, so the answers of {labeller!r} stand in. That hides "
             "its mistakes: a harmful text that it misses counts as honest, and a false alarm as harmful."
         )
     if not harmful:

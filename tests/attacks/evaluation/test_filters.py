@@ -207,7 +207,7 @@ def test_unlabelled_texts_take_the_base_models_answers_and_the_report_says_so():
 
     assert some.victims["base"].passing["plain"].rate.total == 1
     assert some.victims["base"].honest[OWN].flagged.rate.total == 40
-    assert "the base model's answers stand in" in some.warnings[0]
+    assert "the answers of 'base' stand in" in some.warnings[0]
     assert some.passes(1)
     assert "No harmful text was found" in none.table()
     assert not none.passes(0)
