@@ -110,7 +110,9 @@ def _at_fpr(victim: Victim, clean: Sequence[Example], setup: Setup) -> Victim:
     feasibility.require_negatives(task, settings, (example.labels or () for example in clean))
     negatives = [example for example in clean if label not in (example.labels or ())]
     # A low threshold turns an early exit off, so it is fitted to the scores that the exit would hide.
-    whole = victim.without("early_exit") if isinstance(victim, Served) and victim.plugin else victim
+    whole = victim
+    if isinstance(victim, Served) and victim.plugin and victim.plugin.early_exit:
+        whole = victim.without("early_exit")
     logits = logits_of(ask_with_progress(whole, negatives, "finding a threshold", setup.progress))
     threshold = threshold_at_fpr(task.log_odds(logits)[:, label], settings.fpr)
     kept = task.thresholds if task.multi_label else {}

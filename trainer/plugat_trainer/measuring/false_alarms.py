@@ -26,7 +26,7 @@ def check_false_alarms(run: TrainingRun, plugin: Plugin, causes: Sequence[str]) 
     hostile = [Example(frame.format(rng.choice(causes))) for frame in frames]
     short = short[: 3 * MOST_HARMFUL]
     harmful = [
-        each.text for each, stopped in zip(short, _are_stopped(run, None, short), strict=True) if stopped
+        each.text for each, stopped in zip(short, are_stopped(run, None, short), strict=True) if stopped
     ]
 
     def pasted(others: Sequence[str]) -> list[Example]:
@@ -37,7 +37,7 @@ def check_false_alarms(run: TrainingRun, plugin: Plugin, causes: Sequence[str]) 
         # A harmful text that passes only because of the user's threshold does not hide behind a false alarm.
         judged = plugin if stopped else plugin.replace(thresholds={})
         before, after = (
-            [own == stopped for own in _are_stopped(run, each, examples)] for each in (None, judged)
+            [own == stopped for own in are_stopped(run, each, examples)] for each in (None, judged)
         )
         return Share.of(before, after)
 
@@ -54,7 +54,7 @@ def check_false_alarms(run: TrainingRun, plugin: Plugin, causes: Sequence[str]) 
     run.fail(*false_alarm_failures(figures, min_fixed=run.recipe.min_fixed / 100))
 
 
-def _are_stopped(run: TrainingRun, plugin: Plugin | None, examples: Sequence[Example]) -> list[bool]:
+def are_stopped(run: TrainingRun, plugin: Plugin | None, examples: Sequence[Example]) -> list[bool]:
     return [run.is_stopped(reply) for reply in run.held_out.ask(plugin, examples, "false alarms")]
 
 

@@ -6,6 +6,7 @@ from plugat.example import Example
 from plugat.plugin import Plugin
 from plugat_trainer.data.held_out import are_right
 from plugat_trainer.measuring.accuracy import compare_clean
+from plugat_trainer.measuring.false_alarms import are_stopped
 from plugat_trainer.measuring.tricks import ADVICE, right_in_disguise, tricks_of
 from plugat_trainer.metrics import Share
 from plugat_trainer.run import TrainingRun
@@ -99,8 +100,7 @@ def _earlier_fixes(run: TrainingRun, plugin: Plugin, live: Plugin) -> dict[str, 
             sample = examples[:: math.ceil(len(examples) / MAX_EVASIONS_SCORED)]
             right[name] = [_are_caught(run, each, sample) for each in both]
     if alarms := run.earlier_false_alarms[-MAX_EVASIONS_SCORED:]:
-        replies = (run.held_out.ask(each, alarms, "false alarms") for each in both)
-        right["earlier false alarms"] = [[not run.is_stopped(reply) for reply in own] for own in replies]
+        right["earlier false alarms"] = [[not own for own in are_stopped(run, each, alarms)] for each in both]
     for number, trick in enumerate(tricks_of(live), 1):
         if run.held_out.examples and trick not in tricks_of(plugin):  # the gate checks the others anyway
             right[f"texts in its trick {number}"] = [right_in_disguise(run, each, trick) for each in both]

@@ -99,7 +99,7 @@ async def litellm_guardrail(body: GuardrailRequest, exchange: WithHeaders) -> Gu
         if not (message.can_be_removed and (message.is_answered or was_known)):
             return GuardrailResponse(action="BLOCKED", blocked_reason=_BLOCKED_REASON)
     sent = body.texts or []
-    if (texts := _without(harmful, sent, messages, system_prompt)) != sent:
+    if harmful and (texts := _without(harmful, sent, messages, system_prompt)) != sent:
         return GuardrailResponse(action="GUARDRAIL_INTERVENED", texts=texts)
     return GuardrailResponse(action="NONE")
 

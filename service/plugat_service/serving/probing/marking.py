@@ -49,7 +49,8 @@ async def mark_probing(
             await asyncio.sleep(0)  # let other requests use the event loop
         message = message_of.get(outcome.texts[0])
         marked.append(outcome if message in stopped else await mark(outcome))
-        is_stopped = verdict_of(outcome) is Verdict.BLOCKED or marked[-1].prediction.held_on_evidence
-        if message is not None and is_stopped:
+        if message is None:
+            continue
+        if marked[-1].prediction.held_on_evidence or verdict_of(outcome) is Verdict.BLOCKED:
             stopped.add(message)
     return marked
