@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import httpx
 import pytest
 
-from plugat import Classifier, PlugatError, Plugin
+from plugat import Classifier, InputError, PlugatError, Plugin
 from plugat.manifest import Manifest
 from plugat_attacks.victims.connection import Connection, RefusedError
 from plugat_attacks.victims.remote import remote_victims
@@ -353,6 +353,16 @@ def test_a_server_that_cannot_be_attacked_says_why(api):
         with pytest.raises(PlugatError, match="Cannot reach") as error:
             remote_victims(f"http://user:secret@127.0.0.1:{ours.getsockname()[1]}")
     assert "secret" not in str(error.value)
+
+
+def test_a_mistyped_admin_key_does_not_give_an_outsiders_weaker_attack(api, model_dir):
+    with pytest.raises(InputError, match="not this server's admin key"):
+        remote_victims(api.url, key=KEY[:-1])
+
+    with hosted(model_dir, predict_key="a key for the callers") as closed:
+        assert list(remote_victims(closed.url, key="a key for the callers")) == ["base"]
+        with pytest.raises(PlugatError, match="predict key"):
+            remote_victims(closed.url, key=KEY[:-1])
 
 
 def test_a_local_server_is_never_reached_through_the_environments_proxy(api, monkeypatch):

@@ -28,15 +28,40 @@ def remote_victims(url: str, *, plugin_id: str | None = None, key: str | None = 
     All else is met as an outsider meets it: as a stateful victim that shows only verdicts.
     """
     server = _Server(url, key)
-    if not server.allows("plugins"):
-        # A live filter, or --pin-plugin, keeps outsiders from the base model.
-        has_base = server.allows("predict", {"text": "", "plugin_id": "base"})
-        if plugin_id or server.info["hide_scores"] or not has_base:
-            name = plugin_id or server.info["default_plugin"] or "base"
-            if name == "base":
-                return {"base": server.stateful_victim("base")}
-            base = {"base": server.stateful_victim("base")} if has_base else {}
-            return base | {"plugin": server.stateful_victim(name)}
+    if server.allows("plugins"):
+        return _for_an_admin(server, plugin_id)
+    # An outsider's attacks are weaker, so a mistyped admin key would make the plugin look stronger.
+    if key and _needs_no_key(url):
+        raise InputError(
+            "The key is not this server's admin key, and the server needs no other. "
+            "Correct it, or give no key to attack as an outsider."
+        )
+    return _for_an_outsider(server, plugin_id)
+
+
+def _needs_no_key(url: str) -> bool:
+    try:
+        _Server(url, None)
+    except RefusedError as error:
+        if error.response.status_code == 401:
+            return False
+        raise
+    return True
+
+
+def _for_an_outsider(server: "_Server", plugin_id: str | None) -> dict[str, Victim]:
+    # A live filter, or --pin-plugin, keeps outsiders from the base model.
+    has_base = server.allows("predict", {"text": "", "plugin_id": "base"})
+    if has_base and not plugin_id and not server.info["hide_scores"]:
+        return {"base": server.victim(None)}
+    name = plugin_id or server.info["default_plugin"] or "base"
+    if name == "base":
+        return {"base": server.stateful_victim("base")}
+    base = {"base": server.stateful_victim("base")} if has_base else {}
+    return base | {"plugin": server.stateful_victim(name)}
+
+
+def _for_an_admin(server: "_Server", plugin_id: str | None) -> dict[str, Victim]:
     victims = {"base": server.victim(None)}
     if plugin_id is not None:
         # A name is pinned to its live version, so that no canary or rollout changes the victim midway.
