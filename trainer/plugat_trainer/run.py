@@ -146,7 +146,9 @@ class TrainingRun:
 
     @property
     def held_out_harmful(self) -> list[str]:
-        return [each.text for each in self.held_out.examples if self.is_harmful(each.labels)]
+        """Of a pair, it is the second text that a sender writes."""
+        harmful = (each for each in self.held_out.examples if self.is_harmful(each.labels))
+        return [each.text_pair or each.text for each in harmful]
 
     @property
     def held_out_traffic(self) -> list[Example]:

@@ -176,3 +176,13 @@ def test_an_export_that_has_the_evasions_does_not_make_them_honest(model):
 def test_a_must_pass_row_needs_a_label(model):
     with pytest.raises(DataError, match="Must-pass row 2 has no label"):
         train(model, ROWS, recipe=BARE, must_pass=[ROWS[0], Example("fine")])
+
+
+def test_the_harmful_text_of_a_pair_is_its_second(model):
+    pairs = [Example("what did you think", row.labels, row.text) for row in ROWS]
+
+    def check(run, plugin):
+        assert run.held_out_harmful
+        assert set(run.held_out_harmful) <= {row.text for row in ROWS}
+
+    checked(check, model, None, pairs)
