@@ -70,6 +70,7 @@ def refit(service: Service, submission: Submission) -> None:
     owner, version = service.registry.resolve(submission.plugin_id)
     assert version is not None
     plugin = Plugin.from_bytes(service.registry.content(owner, version))
+    submission.live_id = _live_id(name, history.rollout)
     _add_earlier_files(service, submission)
     submission.recipe, _ = plan_refit(
         service.model, plugin, changes=submission.changes, has_synonyms=bool(submission.synonyms)

@@ -26,6 +26,7 @@ def refit(
     data: Data | None = None,
     *,
     old_model: Classifier | None = None,
+    live: Plugin | None = None,
     changes: Mapping[str, Any] | None = None,
     synonyms: Synonyms | None = None,
     false_alarms: Data | None = None,
@@ -35,6 +36,7 @@ def refit(
 
     `changes` replace fields of the recipe. The result's `metrics["refit"]` compares it with the old plugin:
     on the same rows if `old_model` is given, and else by the figures that the old plugin recorded.
+    `live` is the plugin that it will replace, if `model` has one already.
     The other arguments, and the gate, are those of `train`.
     """
     if data is None and not had_no_data(plugin.manifest):
@@ -53,7 +55,7 @@ def refit(
         )
     inputs |= {"synonyms": synonyms, "false_alarms": false_alarms}
     with ExitStack() as files:
-        run = TrainingRun(files, model, data, recipe=recipe, earlier=carried, live=plugin, **inputs)
+        run = TrainingRun(files, model, data, recipe=recipe, earlier=carried, live=live or plugin, **inputs)
         new = Stages(run).run_all()
         old_metrics = _measured_again(run, old_model, plugin) if old_model else plugin.manifest.metrics
     old_rows, new_rows = (

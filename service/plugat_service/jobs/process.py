@@ -82,12 +82,17 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
         return read_role(inputs, role, files, model.task)
 
     learned_alarms = list(rows("false_alarms")) if learns_false_alarms(options, model) else []
+    # Any of the verdicts may be one that the live version was taught.
+    overturned = as_examples(rows_in_role(verdicts, "false_alarms"))
     data = rows("examples") if "examples" in spec.columns else None
     shared: dict[str, Any] = {
         "synonyms": _synonyms(spec, workspace),
         "evasions": rows("evasions"),
         "false_alarms": learned_alarms[-MAX_FALSE_ALARMS:],  # verdicts can add up to more
         "must_pass": rows("must_pass"),
+        "live": live,
+        "earlier_evasions": earlier("evasions"),
+        "earlier_false_alarms": [*earlier("false_alarms"), *overturned],
         "checkpoints": workspace.work,
         "checkpoint_every_s": assignment.config.job_checkpoint_s / _SAVES_FOR_EACH_CHECKPOINT,
         "progress": progress,
@@ -96,18 +101,7 @@ def run_job(assignment: Assignment, progress: OnProgress) -> None:
         assert plugin is not None
         trained = refit(model, plugin, data, changes=options.to_dict(), **shared)
     else:
-        # Any of the verdicts may be one that the live version was taught.
-        overturned = as_examples(rows_in_role(verdicts, "false_alarms"))
-        trained = train(
-            model,
-            data,
-            recipe=options,
-            start_from=plugin,
-            live=live,
-            earlier_evasions=earlier("evasions"),
-            earlier_false_alarms=[*earlier("false_alarms"), *overturned],
-            **shared,
-        )
+        trained = train(model, data, recipe=options, start_from=plugin, **shared)
     progress(Progress("publishing", 1))
     required = list(from_file("must_pass")), rows_in_role(verdicts, "must_pass")
     if failing := failing_rows(trained.manifest.metrics, *required):

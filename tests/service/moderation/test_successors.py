@@ -158,6 +158,25 @@ def test_the_recipe_and_files_are_inherited_and_must_pass_rows_are_never_dropped
     refused(train(name="absent"), 404)
 
 
+def test_a_refit_must_keep_the_fixes_of_a_version_that_is_live_for_its_base(model_dir, tmp_path):
+    store, new_dir = tmp_path / "store", build_model(tmp_path / "new", fit=True, seed=1)
+    recipe = {"method": "none", "watch": "NEGATIVE", "review_rate": 0, "attack_samples": 0}
+    cyrillic = str.maketrans("aeo", "аео")
+    disguised = [{"text": row["text"].translate(cyrillic)} for row in review_rows(60)[::2]]
+    with hosted(model_dir, store=store) as old, hosted(new_dir, store=store) as new:
+        data = {"name": "p", "dataset_id": old.dataset(lines(review_rows(100)))}
+        old.finished(old.submit("/train-plugin", **data, **recipe, repairs=[]))
+        until(lambda: new.get("/ready").status_code == 503)
+        new.finished(new.submit("/train-plugin", **data, **recipe, start_from="base", evasions=disguised))
+        until(lambda: new.get("/ready").status_code == 200)
+
+        job = new.finished(new.submit("/refit", name="p"))
+
+        assert (job["start_from"], new.answers("p")) == ("p@1", "p@2")
+        metrics = ok(new.get("/plugins/p@3"))["manifest"]["metrics"]
+        assert "worse than the plugin that it replaces (earlier evasions)" in " ".join(metrics["failures"])
+
+
 def test_a_refit_makes_a_new_base_ready_and_failing_rows_are_shown_while_they_are_kept(model_dir, tmp_path):
     store, new_dir = tmp_path / "store", build_model(tmp_path / "new", fit=True, seed=1)
     recipe = {"method": "none", "watch": "NEGATIVE", "review_rate": 0, "repairs": []}
