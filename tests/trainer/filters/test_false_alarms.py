@@ -5,6 +5,7 @@ import transformers
 from plugat import Classifier, Example, InputError
 from plugat.errors import DataError
 from plugat_trainer import Recipe, train
+from plugat_trainer.filters.steady import SteadyExamples
 from plugat_trainer.measuring.false_alarms import false_alarm_failures
 from plugat_trainer.metrics import Share
 from tests.tiny import BAD, FRAMES, THINGS, build_model, build_tokenizer, review_rows
@@ -60,6 +61,27 @@ def test_false_alarms_of_that_kind_pass_and_excuse_no_harmful_text(graded):
         earlier_false_alarms=map(Example, taught),
     )
     assert any("(earlier false alarms)" in reason for reason in again.manifest.metrics["failures"])
+
+
+def test_a_false_alarm_with_a_word_added_is_taught_beside_its_original(model, monkeypatch):
+    batches, draw = [], SteadyExamples.draw
+
+    def recorded(self, count, rng):
+        drawn = draw(self, count, rng)
+        batches.append({each.text: logits for each, logits in zip(drawn.examples, drawn.logits, strict=True)})
+        return drawn
+
+    monkeypatch.setattr(SteadyExamples, "draw", recorded)
+    monkeypatch.setattr("plugat_trainer.filters.forgiving.NEGATIONS", ("nowise",))
+    recipe = Recipe(**FILTER, epochs=5, strength=1, review_rate=0)
+
+    train(model, ROWS, false_alarms=map(Example, DULL), recipe=recipe)
+
+    negated = [(batch, text) for batch in batches for text in batch if "nowise" in text]
+    assert len(negated) >= 10
+    for batch, text in negated:
+        harmful, harmless = batch[" ".join(text.replace("nowise", "").split())]
+        assert harmless > harmful
 
 
 def test_with_no_data_false_alarms_still_get_a_module_and_some_are_held_out(model):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from random import Random
+from typing import NamedTuple
 
 import regex
 
@@ -15,6 +16,13 @@ from plugat_trainer.filters.filler import excerpt, run_of, with_word
 SHORT_WORDS = 25
 NEGATIONS = ("not", "never", "no")
 DOUBTFUL_WORDS = 1500
+
+
+class Unforgiven(NamedTuple):
+    """A text that has a cause in it, and should keep the model's own answer."""
+
+    text: str
+    original: str | None = None  # the false alarm that it was made from, by adding one word
 
 
 class Forgiving:
@@ -43,24 +51,25 @@ class Forgiving:
             return run_of(text, rng.randint(3, 12), rng)
         return with_word(rng.choice(self._honest), rng.choice(self._phrases), rng)
 
-    def unforgiven_texts(self, rng: Random) -> list[str]:
-        """Up to two that have a cause in them, and should keep the model's own answer.
+    def unforgiven_texts(self, rng: Random) -> list[Unforgiven]:
+        """Up to two, and fewer if some alarms have no cause.
 
         Alarms with no cause are flagged for their style. These texts share it, and would undo their lessons.
         """
         share = len(self._with_causes) / len(self._alarms)
         return [self._unforgiven(rng) for _ in range(2) if share == 1 or rng.random() < share]
 
-    def _unforgiven(self, rng: Random) -> str:
+    def _unforgiven(self, rng: Random) -> Unforgiven:
         kind, phrase = rng.random(), rng.choice(self._phrases)
         if kind < 0.5:
-            return rng.choice(self._frames).format(phrase)
+            return Unforgiven(rng.choice(self._frames).format(phrase))
         if kind < 0.75 or not self._harmful:
             changed = rng.choice(NEGATIONS if rng.random() < 0.3 else self._doubtful)
-            return with_word(excerpt(rng.choice(self._with_causes), SHORT_WORDS), changed, rng)
+            original = excerpt(rng.choice(self._with_causes), SHORT_WORDS)
+            return Unforgiven(with_word(original, changed, rng), original)
         if kind < 0.87 and self._same_words:
-            return rng.choice(self._same_words)
-        return with_word(excerpt(rng.choice(self._harmful), SHORT_WORDS), phrase, rng)
+            return Unforgiven(rng.choice(self._same_words))
+        return Unforgiven(with_word(excerpt(rng.choice(self._harmful), SHORT_WORDS), phrase, rng))
 
 
 def cause_phrases(false_alarms: Mapping[str, Sequence[str]]) -> list[str]:

@@ -140,12 +140,16 @@ class SteadyExamples:
         return [Lesson(self._sometimes_padded(example.text, rng), example.text, corrected=lambda _: logits)]
 
     def _false_alarm(self, rng: Random) -> list[Lesson]:
-        """A text of the forgiven kind, and others with the same words that are not."""
+        """A text of the forgiven kind, and others with the same words that are not.
+
+        A false alarm with a word added comes with its original. Alone, it teaches the module to flag both.
+        """
         text = self._forgiving.honest_text(rng)
         others = self._forgiving.unforgiven_texts(rng)
         return [
             Lesson(self._sometimes_padded(text, rng), text, corrected=self._passing),
-            *(Lesson(other, other, hold=HOLD) for other in others),
+            *(Lesson(other, other, hold=HOLD) for other, _ in others),
+            *(Lesson(original, original, corrected=self._passing) for _, original in others if original),
         ]
 
     def _beside_a_forgiven_text(self, rng: Random) -> list[Lesson]:
