@@ -109,7 +109,7 @@ class Service:
             self._warm_up()
             stack.enter_context(repeating(self.registry.follow, every_s=_FOLLOW_EVERY_S))
             stack.enter_context(repeating(self.readiness.reasons, every_s=_FOLLOW_EVERY_S))
-            stack.enter_context(repeating(self.cache.drop_deleted, every_s=1))
+            stack.enter_context(repeating(self._drop_deleted, every_s=1))
             stack.enter_context(repeating(self.jobs.refresh, every_s=worker.beat_s))
             stack.enter_context(repeating(self.tidy, every_s=3600))
             stack.enter_context(repeating(self.records.expire, every_s=1))
@@ -185,6 +185,10 @@ class Service:
         else:
             plugin_id = f"{name}@{version.number}"
             log("not live, by the store's rollout", level=logging.WARNING, plugin_id=plugin_id)
+
+    def _drop_deleted(self) -> None:
+        self.cache.drop_deleted()
+        self.traffic.drop_deleted(self.registry.known)
 
     def _warm_up(self) -> None:
         """Publish the command line's plugins, and load those that are live. A mistake is raised now."""

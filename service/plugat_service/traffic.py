@@ -1,7 +1,8 @@
 """Counts of the texts that this process has answered and shadowed, for each version of each plugin."""
 
+import threading
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import prometheus_client as prometheus
 from pydantic import BaseModel, Field
@@ -46,16 +47,19 @@ class Traffic(BaseModel):
 class TrafficCounts:
     """Counts for the API and for Prometheus, whose counters go on when a shadow is started again.
 
-    Only the event loop counts. A total is replaced and never changed, so any thread may read it.
+    Any thread may call it.
     """
 
     def __init__(self, metrics: Metrics, labels: Sequence[str]) -> None:
         """`labels` are the model's."""
         self._model_labels = labels
         self._totals: dict[str | Comparison, Traffic] = defaultdict(Traffic)
+        self._lock = threading.Lock()
+        self._counters: list[prometheus.Counter] = []
 
         def counter(name: str, about: str, *labels: str) -> prometheus.Counter:
-            return metrics.counter(name, about, "plugin_id", *labels)
+            self._counters.append(metrics.counter(name, about, "plugin_id", *labels))
+            return self._counters[-1]
 
         self._predictions = counter("predictions", "Texts answered.")
         self._reviews = counter("reviews", "Texts sent to review.")
@@ -78,7 +82,8 @@ class TrafficCounts:
         own, start = traffic_id(history.name, target), history.shadow_starts.get(target, 0)
         answering = history.rollout.answering if history.rollout else ()
         comparisons = [(own, traffic_id(history.name, other), start) for other in answering]
-        return sum((self._totals[key] for key in (own, *comparisons) if key in self._totals), Traffic())
+        with self._lock:
+            return sum((self._totals[key] for key in (own, *comparisons) if key in self._totals), Traffic())
 
     def count_answers(self, plugin_id: str, told: Sequence[Prediction], planned_rate: float | None) -> None:
         """`planned_rate` is the share of honest texts that the version was fitted to hold."""
@@ -89,20 +94,21 @@ class TrafficCounts:
             repairs=Counter(repair for each in told for repair in each.repairs),
             reasons=Counter(reason for each in told for reason in each.reasons),
         )
-        if plugin_id not in self._totals:
-            # Zeros are shown too, or no alert could see that a label has not been given since a restart.
-            _add(self._labels, dict.fromkeys(self._model_labels, 0), plugin_id)
-            _add(self._reasons, dict.fromkeys(REASONS, 0), plugin_id)
-            if planned_rate is not None:
-                self._planned.labels(plugin_id).set(planned_rate)
-        self._totals[plugin_id] += new
-        self._predictions.labels(plugin_id).inc(new.predictions)
-        self._reviews.labels(plugin_id).inc(new.reviews)
-        _add(self._labels, new.labels, plugin_id)
-        _add(self._repairs, new.repairs, plugin_id)
-        _add(self._reasons, new.reasons, plugin_id)
-        for each in told:
-            self._tamper.labels(plugin_id).observe(each.tamper)
+        with self._lock:
+            if plugin_id not in self._totals:
+                # Zeros are shown too, or no alert could see a label that was not given since a restart.
+                _add(self._labels, dict.fromkeys(self._model_labels, 0), plugin_id)
+                _add(self._reasons, dict.fromkeys(REASONS, 0), plugin_id)
+                if planned_rate is not None:
+                    self._planned.labels(plugin_id).set(planned_rate)
+            self._totals[plugin_id] += new
+            self._predictions.labels(plugin_id).inc(new.predictions)
+            self._reviews.labels(plugin_id).inc(new.reviews)
+            _add(self._labels, new.labels, plugin_id)
+            _add(self._repairs, new.repairs, plugin_id)
+            _add(self._reasons, new.reasons, plugin_id)
+            for each in told:
+                self._tamper.labels(plugin_id).observe(each.tamper)
 
     def count_shadow(
         self, comparison: Comparison, pairs: Sequence[tuple[Prediction, Prediction]], *, dropped: int = 0
@@ -119,16 +125,37 @@ class TrafficCounts:
             shadow_labels_added=Counter(label for told, said in labels for label in said - told),
             shadow_labels_removed=Counter(label for told, said in labels for label in told - said),
         )
-        self._totals[comparison] += new
         shadow, against, _ = comparison
-        self._shadowed.labels(shadow).inc(new.shadow_predictions)
-        self._compared.labels(shadow, against).inc(new.shadow_predictions)
-        self._disagreements.labels(shadow).inc(new.shadow_disagreements)
-        self._dropped.labels(shadow).inc(dropped)
-        self._review_changes.labels(shadow, against, "added").inc(new.shadow_reviews_added)
-        self._review_changes.labels(shadow, against, "removed").inc(new.shadow_reviews_removed)
-        _add(self._label_changes, new.shadow_labels_added, shadow, against, "added")
-        _add(self._label_changes, new.shadow_labels_removed, shadow, against, "removed")
+        with self._lock:
+            self._totals[comparison] += new
+            self._shadowed.labels(shadow).inc(new.shadow_predictions)
+            self._compared.labels(shadow, against).inc(new.shadow_predictions)
+            self._disagreements.labels(shadow).inc(new.shadow_disagreements)
+            self._dropped.labels(shadow).inc(dropped)
+            self._review_changes.labels(shadow, against, "added").inc(new.shadow_reviews_added)
+            self._review_changes.labels(shadow, against, "removed").inc(new.shadow_reviews_removed)
+            _add(self._label_changes, new.shadow_labels_added, shadow, against, "added")
+            _add(self._label_changes, new.shadow_labels_removed, shadow, against, "removed")
+
+    def drop_deleted(self, history_of: Callable[[str], PluginHistory]) -> None:
+        """Forget deleted versions, or memory and /metrics would grow with every version that has answered."""
+
+        def ids_in(key: str | Comparison) -> tuple[str, ...]:
+            return (key,) if isinstance(key, str) else key[:2]
+
+        def is_deleted(plugin_id: str) -> bool:
+            name, _, target = plugin_id.partition("@")
+            return target.isdecimal() and int(target) in history_of(name).deleted
+
+        with self._lock:
+            deleted = {each for key in self._totals for each in ids_in(key) if is_deleted(each)}
+            for key in [key for key in self._totals if deleted.intersection(ids_in(key))]:
+                del self._totals[key]
+            for plugin_id in deleted:
+                for metric in (*self._counters, self._tamper, self._planned):
+                    metric.remove_by_labels({"plugin_id": plugin_id})
+                for metric in (self._compared, self._label_changes, self._review_changes):
+                    metric.remove_by_labels({"against": plugin_id})
 
 
 def _add(counter: prometheus.Counter, counts: Mapping[str, int], *labels: str) -> None:

@@ -57,6 +57,23 @@ def test_a_shadow_that_is_started_again_counts_from_nothing(api, guarded):
     assert api.metric('plugat_shadow_compared_total{against="p@base",plugin_id="p@1"}') == 6
 
 
+def test_a_deleted_version_leaves_nothing_in_the_metrics(api, guarded):
+    for _ in range(3):
+        api.upload("p", guarded)
+    for live, shadowing in ((2, 1), (1, 2), (3, 2)):
+        api.roll_out("p", live=live, shadow=shadowing)
+        shadow(api, shadowing)
+    before = [line for line in api.get("/metrics").text.splitlines() if '"p@' in line]
+    assert all(any(f'{label}="p@1"' in line for line in before) for label in ("plugin_id", "against"))
+
+    ok(api.delete("/plugins/p@1"), 204)
+
+    until(lambda: '"p@1"' not in api.get("/metrics").text)
+    after = [line for line in api.get("/metrics").text.splitlines() if '"p@' in line]
+    assert after == [line for line in before if '"p@1"' not in line]
+    assert shadow_counts(api, 2)["predictions"] == 3
+
+
 def test_reviews_that_a_shadow_would_add_and_remove_are_counted_apart(model_dir, guarded):
     with hosted(model_dir) as api:
         review_if(api, lambda plugin, tokens: tokens == (6 if plugin else 8))
