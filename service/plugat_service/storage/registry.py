@@ -182,7 +182,6 @@ class Registry:
         version = history.revisions[-1].version
         assert version is not None
         self._store.keys.delete(_file_key(name, version))
-        self._manifests.pop(version.file, None)
 
     def content(self, name: str, version: Version) -> bytes:
         """A version's file. Raises DamagedError unless it is exactly what was published."""
@@ -226,8 +225,11 @@ class Registry:
 
     def _remember(self, history: PluginHistory) -> None:
         with self._lock:
-            if len(history.revisions) > len(self.known(history.name).revisions):
+            if new := history.revisions[len(self.known(history.name).revisions) :]:
                 self._known[history.name] = history
+            for revision in new:
+                if revision.action == "delete" and revision.version:
+                    self._manifests.pop(revision.version.file, None)
 
     def _announce(self, name: str) -> None:
         """If the store fails meanwhile, `follow` tries again."""

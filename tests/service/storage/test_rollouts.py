@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +10,7 @@ from plugat_service.config import Limits
 from plugat_service.rollout import Canary, Rollout
 from plugat_service.serving.readiness import Readiness
 from plugat_service.storage.registry import Registry
+from plugat_service.storage.store import Store
 from tests.service.harness import hosted, ok, refused, until
 from tests.tiny import build_model, random_plugin
 
@@ -245,6 +248,19 @@ def test_the_cache_keeps_within_its_bound(model_dir, model):
 
         ok(api.delete(f"/plugins/{ids[-1]}"), 204)
         until(lambda: api.metric("plugat_cached_plugins") == 1)
+
+
+def test_every_replica_lets_go_of_a_deleted_versions_manifest(tmp_path, model, plugins):
+    replicas = [Registry(Store(tmp_path), model.fingerprint) for _ in range(2)]
+    for plugin in plugins[:2]:
+        replicas[0].publish("p", plugin.to_bytes())
+    kept = [weakref.ref(each.manifest("p", each.read("p").version(2))) for each in replicas]
+    assert all(each() for each in kept)
+
+    replicas[0].delete("p", 2)
+    replicas[1].follow()
+
+    assert [each() for each in kept] == [None, None]
 
 
 def test_a_restart_takes_in_a_changed_file_but_undoes_no_rollback(model_dir, tmp_path, plugins):
