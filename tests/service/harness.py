@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from unittest import mock
 
@@ -25,7 +25,7 @@ import uvicorn
 from plugat.source import ModelSource
 from plugat_service.api.app import create_app
 from plugat_service.config import Config, WorkerConfig
-from plugat_service.service import open_service
+from plugat_service.service import Service, open_service
 
 KEY = "admin-key-of-the-tests"
 # Jobs keep their priority, or on a busy machine they would wait for every other test.
@@ -121,13 +121,31 @@ _get_openapi_once = cachetools.cached({}, key=lambda **_: "schema")(fastapi.appl
 
 
 @contextmanager
+def _open_and_tidied(config):
+    """A new service tidies its store in the background. No test should race that."""
+    tidy, tidied = Service.tidy, threading.Event()
+
+    def tidy_and_tell(service):
+        try:
+            tidy(service)
+        finally:
+            tidied.set()
+
+    with ExitStack() as stack:
+        with mock.patch.object(Service, "tidy", tidy_and_tell):
+            service = stack.enter_context(open_service(config))
+        assert tidied.wait(120)
+        yield service
+
+
+@contextmanager
 def hosted(model_dir, *, device="cpu", **settings):
     """An Api for a service in this process. Its `.service` is there for tests that must hold the model up."""
     source, usual = ModelSource(str(model_dir), device=device), {"admin_key": KEY, "worker": QUICK}
     with (
         tempfile.TemporaryDirectory() as store,
         socket.create_server(("127.0.0.1", 0)) as listener,
-        open_service(Config(source, **{**usual, "store": store, **settings})) as service,
+        _open_and_tidied(Config(source, **{**usual, "store": store, **settings})) as service,
     ):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with mock.patch("fastapi.applications.get_openapi", _get_openapi_once):
