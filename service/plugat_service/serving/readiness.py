@@ -46,10 +46,19 @@ class Readiness:
             return reasons
 
     def _unloadable(self, histories: list[PluginHistory]) -> Iterator[str]:
-        for history in histories:
-            for target in history.rollout.answering if history.rollout else ():
-                if isinstance(target, int) and (failure := self._load(history.name, history.version(target))):
-                    yield failure
+        live = [
+            (history.name, history.version(target))
+            for history in histories
+            for target in (history.rollout.answering if history.rollout else ())
+            if isinstance(target, int)
+        ]
+        # A version that is no longer live is forgotten, since its load would keep it in memory.
+        for file in {*self._loads, *self._failures} - {version.file for _, version in live}:
+            self._loads.pop(file, None)
+            self._failures.pop(file, None)
+        for name, version in live:
+            if failure := self._load(name, version):
+                yield failure
 
     def _load(self, name: str, version: Version) -> str | None:
         """Load a version once, in the background. Returns why that last failed, if it did."""

@@ -1,4 +1,5 @@
 import weakref
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from plugat import Classifier, Plugin
 from plugat.errors import PlugatError
 from plugat_service.config import Limits
 from plugat_service.rollout import Canary, Rollout
+from plugat_service.serving.plugin_cache import PluginCache
 from plugat_service.serving.readiness import Readiness
 from plugat_service.storage.registry import Registry
 from plugat_service.storage.store import Store
@@ -261,6 +263,31 @@ def test_every_replica_lets_go_of_a_deleted_versions_manifest(tmp_path, model, p
     replicas[1].follow()
 
     assert [each() for each in kept] == [None, None]
+
+
+def test_a_version_that_is_live_for_only_a_moment_is_let_go_and_is_loaded_again_if_it_returns(
+    tmp_path, model, plugins
+):
+    registry = Registry(Store(tmp_path), model.fingerprint)
+    cache = PluginCache(model, registry, max_bytes=1)  # room for one
+    readiness = Readiness(registry, cache)
+
+    def make_live(number):
+        registry.change("p", lambda history: history.roll_out(Rollout(live=number), force=False, note=None))
+        assert readiness.reasons() == []
+
+    for plugin in plugins[:3]:
+        registry.publish("p", plugin.to_bytes())
+    readiness.wait_for_loads()
+    with mock.patch.object(cache, "load", wraps=cache.load) as load:
+        make_live(2)
+        second = weakref.ref(cache.get("p", registry.known("p").version(2)).result())
+        for number in (3, 1):
+            make_live(number)
+            readiness.wait_for_loads()
+
+    assert [call.args[1].number for call in load.call_args_list] == [2, 3, 1]
+    until(lambda: second() is None, seconds=10)
 
 
 def test_a_restart_takes_in_a_changed_file_but_undoes_no_rollback(model_dir, tmp_path, plugins):
