@@ -1,6 +1,7 @@
 """The jobs that go on from an earlier version: what they inherit, and what verdicts become."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
@@ -213,9 +214,14 @@ def test_a_refit_makes_a_new_base_ready_and_failing_rows_are_shown_while_they_ar
         assert new.answers("p") == "p@2"
         ok(new.delete("/reviews?caller=u"))
         assert failing()[1] == (None, verdict, None)
-        assert not [
-            path for path in store.rglob("*") if path.is_file() and b"secret was" in path.read_bytes()
-        ]
+
+        def is_erased():
+            with suppress(FileNotFoundError):  # a job's files are removed just after its result is written
+                return not any(
+                    path.is_file() and b"secret was" in path.read_bytes() for path in store.rglob("*")
+                )
+
+        until(is_erased, seconds=30)
 
 
 def rows_of(api, job_id, role):
