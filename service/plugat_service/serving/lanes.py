@@ -115,7 +115,7 @@ class Lane:
         elif not work.windows and work in self.unread:
             self.unread.remove(work)
         work.set_tokens(0)
-        # A request and its future refer to each other, so these would stay until the next full collection.
+        # A thread may still hold the request. It then finds nothing left to do.
         work.inputs, work.defense, work.windows, work.scored = Inputs([]), None, [], {}
 
 

@@ -275,6 +275,21 @@ def test_a_cancelled_request_is_freed_at_once_and_no_more_of_it_is_read(model):
     assert (len(held), scheduler.lanes.waiting_tokens) == (1, 0)
 
 
+def test_an_answer_and_its_plugin_are_freed_with_no_garbage_collection(model):
+    plugin = reviewing_plugin(model)
+    with scheduler_for(model) as scheduler:
+        gc.disable()
+        try:
+            answer = scheduler.submit(Inputs([DOUBTFUL]), plugin)
+            answer.result(60)
+            kept = [weakref.ref(answer), weakref.ref(plugin)]
+            del answer, plugin
+            scheduler.submit(Inputs([TEXT]), None).result(60)
+            until(lambda: not any(each() for each in kept), seconds=10)
+        finally:
+            gc.enable()
+
+
 def test_bodies_are_freed_at_once_when_their_clients_hang_up_or_are_refused(gate):
     body = json.dumps({"texts": ["a" * 100_000] * 10}).encode()
     head = b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % len(body)
