@@ -1,6 +1,7 @@
 """A server's memory while texts of all lengths arrive, and plugins are uploaded, rolled out and deleted.
 
 Capture and probing are on, and some texts are disguised, so that both have work.
+The clients never pause, so that the server's caches fill early in the run.
 
 python -m benchmarks.speed.soak DATA --model MODEL --plugin PLUGIN
 """
@@ -29,14 +30,19 @@ DISGUISED_SHARE, LEET = 0.2, str.maketrans("aeo", "430")
 MAX_GROWTH = 0.02  # from the third fifth of the run to the last. Before that, caches are filling.
 
 
+def own_megabytes(pid: int) -> float:
+    """Mapped files are left out. The system takes their pages back when it likes, which would hide growth."""
+    memory = psutil.Process(pid).memory_info()
+    return (memory.rss - memory.shared) / 1e6
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="a folder with sst2/test.jsonl and imdb/test.jsonl")
     parser.add_argument("--model", required=True)
     parser.add_argument("--plugin", type=Path, required=True)
-    parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--pause-s", type=float, default=0.5, help="each client's, between its requests")
-    parser.add_argument("--replace-s", type=float, default=2, help="between one new version and the next")
+    parser.add_argument("--minutes", type=float, default=40)
+    parser.add_argument("--replace-s", type=float, default=3, help="between one new version and the next")
     arguments = parser.parse_args()
     short, long = (
         [json.loads(line)["text"] for line in (arguments.data / name).read_bytes().splitlines()]
@@ -78,7 +84,6 @@ def main() -> int:
                 body = {"texts": texts, "plugin_id": rng.choice([*NAMES, "base"]), "caller": caller}
                 answer = api.post("/predict", json=body).raise_for_status().json()
                 reviewed.append(any(each["review"] for each in answer["predictions"]))
-                time.sleep(rng.uniform(0, 2 * arguments.pause_s))
             return reviewed
 
         for versions in range(len(NAMES)):
@@ -88,7 +93,7 @@ def main() -> int:
         clients = [pool.submit(client, seed) for seed in range(CLIENTS)]
         fifths: list[list[float]] = [[] for _ in range(5)]
         while (left := end - time.monotonic()) > 0:
-            fifths[4 - int(5 * left / seconds)].append(psutil.Process(process.pid).memory_info().rss / 1e6)
+            fifths[4 - int(5 * left / seconds)].append(own_megabytes(process.pid))
             replace(versions)
             versions += 1
             time.sleep(arguments.replace_s)
@@ -98,7 +103,7 @@ def main() -> int:
     growth = megabytes[4] / megabytes[2] - 1
     print(f"{arguments.minutes:g} minutes, {versions} plugin versions.")
     print(f"{len(reviewed):,} requests, none failed, {sum(reviewed):,} with a text sent to review.")
-    print(f"Resident MB, the median of each fifth: {', '.join(f'{each:.0f}' for each in megabytes)}.")
+    print(f"The server's own MB, the median of each fifth: {', '.join(f'{each:.0f}' for each in megabytes)}.")
     print(f"From the third to the last: {growth:+.1%}, {'flat' if growth <= MAX_GROWTH else 'growing'}.")
     return int(growth > MAX_GROWTH)
 
