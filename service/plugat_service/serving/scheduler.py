@@ -14,7 +14,6 @@ Whichever thread changes the state also starts the steps that the change allows,
 import math
 import threading
 import time
-import weakref
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -96,8 +95,10 @@ class Scheduler:
             if waiting or self.lanes.spare.tokens:
                 self._crowded_until = time.monotonic() + _CROWDED_S
             work = self.lanes.admit(inputs, plugin, policy, spare=spare)
-            # In a reference cycle, the answer and its texts would stay until the next garbage collection.
-            work.answer.add_done_callback(partial(self._remove, weakref.ref(work)))
+            # A future keeps its callbacks, so this one lets go of the request when it runs. Otherwise the
+            # two would form a cycle, and the answer's texts would stay until the next garbage collection.
+            unfinished = [work]
+            work.answer.add_done_callback(lambda _: self._remove(unfinished.pop()))
             self._start_steps()
         return work.answer
 
@@ -199,9 +200,7 @@ class Scheduler:
                     self._alarm = math.inf
                     self._start_steps()
 
-    def _remove(self, ended: weakref.ref[Work], _: Future[list[Decision]]) -> None:
-        work = ended()
-        assert work is not None  # its lane or a thread holds it until now
+    def _remove(self, work: Work) -> None:
         with self._lock:
             work.lane.remove(work)
             self._activity[work.lane].in_use_until = time.monotonic() + _IN_USE_S

@@ -275,6 +275,20 @@ def test_a_cancelled_request_is_freed_at_once_and_no_more_of_it_is_read(model):
     assert (len(held), scheduler.lanes.waiting_tokens) == (1, 0)
 
 
+def test_a_cancelled_request_leaves_its_lane_even_if_its_reader_notices_first(model):
+    with scheduler_for(model) as scheduler:
+        with reading_held(DOUBTFUL.__eq__) as held:
+            answer = scheduler.submit(Inputs([DOUBTFUL]), None)
+            until(lambda: held)
+            # A future counts as done a moment before it runs its callbacks.
+            run_callbacks, answer._invoke_callbacks = answer._invoke_callbacks, lambda: None
+            answer.cancel()
+        scheduler.submit(Inputs([TEXT]), None).result(60)
+        run_callbacks()
+
+        until(lambda: scheduler.lanes.waiting_tokens == 0, seconds=10)
+
+
 def test_an_answer_and_its_plugin_are_freed_with_no_garbage_collection(model):
     plugin = reviewing_plugin(model)
     with scheduler_for(model) as scheduler:
