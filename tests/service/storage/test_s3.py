@@ -12,7 +12,7 @@ from plugat_service.jobs.jobs import Jobs
 from plugat_service.rollout import Rollout
 from plugat_service.storage import s3
 from plugat_service.storage.registry import Registry
-from plugat_service.storage.store import Store, in_parallel, open_keys
+from plugat_service.storage.store import Store, open_keys
 from tests.service.harness import hosted, ok, refused, until
 from tests.service.jobs.stand_in import add_job
 
@@ -154,9 +154,12 @@ def test_an_idle_replica_makes_few_requests_however_much_the_store_holds(
 ):
     store = Store(bucket)
     registry, names = Registry(store, model.fingerprint), [f"p{n}" for n in range(20)]
-    in_parallel(lambda name: registry.publish(name, plugins[0].to_bytes()), [*names, "p0"])
-    jobs = in_parallel(lambda _: add_job(Jobs(store, registry), fingerprint=model.fingerprint), range(30))
-    in_parallel(lambda job: job.cancel(), jobs[:10])
+    # One at a time: in SeaweedFS, parallel writes to one key can time out and still land later.
+    for name in [*names, "p0"]:
+        registry.publish(name, plugins[0].to_bytes())
+    jobs = [add_job(Jobs(store, registry), fingerprint=model.fingerprint) for _ in range(30)]
+    for job in jobs[:10]:
+        job.cancel()
     redis, proxy = cluster.redis(), request.getfixturevalue("proxy")
 
     with hosted(model_dir, store=bucket, redis_url=cluster.redis_url, worker=WorkerConfig()) as api:
